@@ -1,0 +1,29 @@
+"""Source-to-source automatic differentiation for Python and NumPy."""
+
+from adtransform.api import (
+    Derivative,
+    derivative,
+    gradient,
+    hessian,
+    hvp,
+    jacobian,
+    jvp,
+    value_and_gradient,
+    vjp,
+)
+from adtransform.errors import ConvergenceError, DifferentiationError, NotNativeError
+
+__all__ = [
+    "ConvergenceError",
+    "Derivative",
+    "DifferentiationError",
+    "NotNativeError",
+    "derivative",
+    "gradient",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jvp",
+    "value_and_gradient",
+    "vjp",
+]

@@ -1,0 +1,297 @@
+"""The transforms, and the derivatives that they return."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+import re
+import sys
+import types
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
+
+import numpy as np
+
+from adtransform.driver.dispatch import Dispatcher
+from adtransform.driver.program import Program
+from adtransform.emit.names import unused_name
+from adtransform.frontend.transforms import Selector, parse_selector
+
+Function: TypeAlias = Callable[..., Any]
+Wrt: TypeAlias = int | str | Sequence[int | str]
+Mode: TypeAlias = Literal["auto", "forward", "reverse"]
+Backend: TypeAlias = Literal["auto", "numpy", "numba"]
+Parameter = inspect.Parameter
+
+_TITLES = {
+    "derivative": "Derivative",
+    "gradient": "Gradient",
+    "value_and_gradient": "Value and gradient",
+    "jacobian": "Jacobian",
+    "hessian": "Hessian",
+    "jvp": "Value and Jacobian-vector product",
+    "vjp": "Value and pullback",
+    "hvp": "Hessian-vector product",
+}
+
+
+class Derivative(Dispatcher):
+    """A derivative of `primal`. It compiles itself for each new kind of argument that it meets."""
+
+    def __init__(
+        self,
+        primal: Function,
+        kind: str = "derivative",
+        wrt: Wrt = 0,
+        *,
+        order: int = 1,
+        mode: Mode = "auto",
+        backend: Backend = "auto",
+        fold: bool = True,
+        diagonal: bool = False,
+        declaration: Function | None = None,
+    ) -> None:
+        super().__init__()
+        if not callable(primal):
+            raise TypeError(f"{kind} needs a function, not {type(primal).__name__!r}")
+        _require_one_of("mode", mode, ("auto", "forward", "reverse"))
+        _require_one_of("backend", backend, ("auto", "numpy", "numba"))
+        if isinstance(order, bool) or not isinstance(order, int) or order < 0:
+            raise ValueError(f"order must be a non-negative integer, not {order!r}")
+        self.primal, self.kind, self.wrt, self.order, self.mode = primal, kind, wrt, order, mode
+        self.backend, self.fold, self.diagonal, self.declaration = (
+            backend,
+            fold,
+            diagonal,
+            declaration,
+        )
+        self.primal_signature = _signature_of(primal)
+        self.is_tuple = not isinstance(wrt, int | str) and isinstance(wrt, Sequence)
+        chosen = list(wrt) if isinstance(wrt, Sequence) and self.is_tuple else [wrt]
+        self.selectors = tuple(_selector(self.primal_signature, each) for each in chosen)
+        if not chosen or len(set(self.selectors)) < len(chosen):
+            raise ValueError(f"wrt={wrt!r} must name each thing once")
+        labels = [_label(selector) for selector in self.selectors]
+        self.signature, self.tangent_names = self.primal_signature, ()
+        if kind in ("jvp", "hvp"):
+            self.signature, self.tangent_names = _with_tangents(
+                self.signature, self.selectors, labels
+            )
+        if declaration:
+            self.signature = _declared(declaration, self.signature)
+
+        subject = _identifier(getattr(primal, "__name__", type(primal).__name__))
+        suffix = {"jvp": "jvp", "vjp": "vjp", "hvp": "hvp"}.get(kind) or "_".join(
+            f"d{degree if (degree := 2 if kind == 'hessian' else order) != 1 else ''}{_identifier(label)}"
+            for label in labels
+        )
+        self.name = _identifier(declaration.__name__) if declaration else f"{subject}_{suffix}"
+        title = _TITLES[kind] if order == 1 else f"Derivative of order {order}"
+        title = f"Diagonal of the {title}" if diagonal else title
+        self.description = f"{title} of {subject} with respect to {', '.join(labels)}."
+        named = declaration or primal
+        self.__name__ = getattr(named, "__name__", subject)
+        self.__qualname__ = getattr(named, "__qualname__", subject)
+        self.__module__ = getattr(named, "__module__", None) or __name__
+        self.__doc__ = (declaration and declaration.__doc__) or self.description
+        self.__signature__ = self.signature
+
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+    else:
+        # As a property it costs no frame of its own, which is a fifth of a short call.
+        __call__ = property(operator.attrgetter("_enter"))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<Derivative {self.name}: {self.description.rstrip('.')}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        found: Any = sys.modules.get(self.__module__)
+        for part in self.__qualname__.split("."):
+            found = getattr(found, part, None)
+        if found is self:  # it was made by a decorator, so its function has no name of its own
+            return self.__qualname__
+        names = ("order", "mode", "backend", "fold", "diagonal", "declaration")
+        remake = functools.partial(Derivative, **{name: getattr(self, name) for name in names})
+        return remake, (self.primal, self.kind, self.wrt)
+
+    def source(self, *example_args: Any, **example_kwargs: Any) -> str:
+        """The generated Python for arguments like these.
+
+        With none, it is for the last call's, else the annotations, else what the body suggests.
+        """
+        program = self._program_for(example_args, example_kwargs)
+        if refusal := program.certain_refusal():
+            raise refusal
+        return program.module.source
+
+    def _program_for(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Program:
+        if not args and not kwargs:
+            if self._runners:
+                return self._runners[0].program
+            from adtransform.driver.assumptions import assumed_program
+
+            return assumed_program(self)
+        arguments = self.bind(args, kwargs)
+        known = self.known_runner(arguments)
+        return known[0].program if known else self.program(arguments)
+
+
+def _require_one_of(option: str, value: str, allowed: Sequence[str]) -> None:
+    if value not in allowed:
+        raise ValueError(f"{option} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
+
+
+def _identifier(text: str) -> str:
+    name = re.sub(r"\W+", "_", text).strip("_")
+    return "function" if name in ("", "lambda") else name
+
+
+def _signature_of(function: Function) -> inspect.Signature:
+    """A wrapper's own signature, unless all it says is that it passes everything on."""
+    if isinstance(function, np.ufunc):
+        names = "xyzw"[: function.nin]
+        return inspect.Signature([Parameter(name, Parameter.POSITIONAL_ONLY) for name in names])
+    try:
+        own = inspect.signature(function, follow_wrapped=False)
+        starred = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+        is_open = all(parameter.kind in starred for parameter in own.parameters.values())
+        return inspect.signature(function) if is_open else own
+    except ValueError:  # compiled functions may have none
+        return inspect.Signature([Parameter("args", Parameter.VAR_POSITIONAL)])
+
+
+def _selector(signature: inspect.Signature, wrt: object) -> Selector:
+    parameters = signature.parameters
+    if isinstance(wrt, str):
+        selector = parse_selector(wrt)
+        if selector[0] not in parameters:
+            import difflib
+
+            near = difflib.get_close_matches(selector[0], parameters, n=1)
+            hint = (
+                f"did you mean {near[0]!r}?"
+                if near
+                else f"it has {', '.join(parameters) or 'none'}"
+            )
+            raise ValueError(f"wrt={wrt!r}: the function has no such parameter; {hint}")
+        return selector
+    if isinstance(wrt, bool) or not hasattr(wrt, "__index__"):
+        raise TypeError(f"wrt must be a position, a name or a tuple of those, not {wrt!r}")
+    position = operator.index(wrt)
+    names = [name for name, p in parameters.items() if p.kind <= Parameter.POSITIONAL_OR_KEYWORD]
+    rest = next(
+        (name for name, p in parameters.items() if p.kind is Parameter.VAR_POSITIONAL), None
+    )
+    if rest and position >= len(names):
+        return rest, (position - len(names),)
+    if not -len(names) <= position < len(names):
+        raise ValueError(f"wrt={wrt}: the function has {len(names)} positional parameters")
+    return (names[position],)
+
+
+def _label(selector: Selector) -> str:
+    name, *steps = selector
+    return str(name) + "".join(f".{s}" if isinstance(s, str) else f"[{s[0]!r}]" for s in steps)
+
+
+def _with_tangents(
+    signature: inspect.Signature, selectors: Sequence[Selector], labels: Sequence[str]
+) -> tuple[inspect.Signature, tuple[str, ...]]:
+    names: list[str] = []
+    for label in labels:
+        names.append(unused_name(f"d_{_identifier(label)}", [*signature.parameters, *names]))
+    parameters = []
+    for parameter in signature.parameters.values():
+        parameters.append(parameter)
+        for name in (n for n, selector in zip(names, selectors) if selector[0] == parameter.name):
+            if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
+                raise ValueError(
+                    f"a tangent cannot follow an item of *{parameter.name}; name the parameter"
+                )
+            has_default = parameter.default is not parameter.empty
+            parameters.append(
+                parameter.replace(name=name, default=None if has_default else parameter.empty)
+            )
+    return signature.replace(parameters=parameters, return_annotation=signature.empty), tuple(names)
+
+
+def _declared(declaration: Function, expected: inspect.Signature) -> inspect.Signature:
+    declared = inspect.signature(declaration)
+    if list(declared.parameters) != list(expected.parameters):
+        raise TypeError(
+            f"{declaration.__name__} must have the parameters ({', '.join(expected.parameters)}), "
+            f"not ({', '.join(declared.parameters)})"
+        )
+    parameters = [
+        own.replace(default=other.default)
+        if own.default is own.empty or own.default is ...
+        else own
+        for own, other in zip(declared.parameters.values(), expected.parameters.values())
+    ]
+    return declared.replace(parameters=parameters)
+
+
+class Transform:
+    """Makes a `Derivative` when called on a function, and a decorator when called with options."""
+
+    def __init__(self, kind: str, options: Sequence[str], doc: str) -> None:
+        self.__name__, self.__doc__ = kind, doc
+        self._options = {"backend", "fold", *options}
+
+    @overload
+    def __call__(
+        self, function: Function, /, wrt: Wrt = 0, *, order: int = 1, mode: Mode = "auto",
+        diagonal: bool = False, backend: Backend = "auto", fold: bool = True,
+    ) -> Derivative: ...  # fmt: skip
+
+    @overload
+    def __call__(
+        self, /, *, of: Function | None = None, wrt: Wrt = 0, order: int = 1, mode: Mode = "auto",
+        diagonal: bool = False, backend: Backend = "auto", fold: bool = True,
+    ) -> Callable[[Function], Derivative]: ...  # fmt: skip
+
+    def __call__(
+        self,
+        function: Function | None = None,
+        /,
+        wrt: Wrt = 0,
+        *,
+        of: Function | None = None,
+        **options: Any,
+    ) -> Any:
+        for name in options.keys() - self._options:
+            raise TypeError(f"{self.__name__}() has no option {name!r}")
+        if function is None:
+            return functools.partial(self, wrt=wrt, of=of, **options)
+        declaration = None if of is None else function
+        return Derivative(
+            function if of is None else of, self.__name__, wrt, declaration=declaration, **options
+        )
+
+    def __repr__(self) -> str:
+        return f"<transform adtransform.{self.__name__}>"
+
+
+derivative = Transform(
+    "derivative", ["order", "mode"], "The derivative, of shape output.shape + input.shape."
+)
+gradient = Transform("gradient", ["mode"], "The derivative of a function that returns one number.")
+value_and_gradient = Transform(
+    "value_and_gradient", ["mode"], "The value and the gradient, from one run."
+)
+jacobian = Transform("jacobian", ["mode"], "The same as derivative.")
+hessian = Transform("hessian", ["mode", "diagonal"], "The second derivative, or only its diagonal.")
+jvp = Transform(
+    "jvp", [], "The value and its change along a tangent, which follows each wrt argument."
+)
+vjp = Transform(
+    "vjp", [], "The value, and a function from its cotangent to that of the wrt argument."
+)
+hvp = Transform("hvp", [], "The Hessian times a tangent, which follows each wrt argument.")

@@ -1,0 +1,70 @@
+"""Replace each request for a derivative with the code that computes it, innermost first.
+
+An inner derivative is ordinary code by the time the outer one is taken, so their perturbations
+cannot be confused.
+"""
+
+from __future__ import annotations
+
+from adtransform.analysis.aliases import Aliases
+from adtransform.autodiff.linearize import linearize
+from adtransform.autodiff.rules import RuleReader
+from adtransform.autodiff.transpose import transpose
+from adtransform.autodiff.zeros import guard_zeros
+from adtransform.ir import control
+from adtransform.ir.builder import Builder, Rewriter
+from adtransform.ir.nodes import Block, Statement, Var, is_array, type_of
+from adtransform.primitives import arrays
+
+_REQUESTS = (control.FORWARD, control.REVERSE)
+
+
+def has_requests(block: Block) -> bool:
+    return any(statement.op in _REQUESTS for statement in block.walk())
+
+
+def expand_innermost(function: Block, read_rule: RuleReader) -> Block:
+    return _Expander(function, read_rule).run(function)
+
+
+class _Expander(Rewriter):
+    def __init__(self, function: Block, read_rule: RuleReader) -> None:
+        super().__init__(Builder(function.params))
+        self.aliases, self.read_rule = Aliases(function), read_rule
+
+    def visit(self, statement: Statement) -> None:
+        if statement.op not in _REQUESTS or has_requests(statement.blocks[0]):
+            self.keep(statement)
+            return
+        (body,) = statement.blocks
+        count, reverse = len(body.params), statement.op is control.REVERSE
+        block = linearize(body, statement.attrs["outputs"], self.aliases, self.read_rule)
+        if reverse:
+            seeds = [
+                Var(value.type if is_array(value) else type_of(seed))
+                for value, seed in zip(body.yields, statement.args[count:])
+            ]
+            block = transpose(block, seeds, self.aliases, self.read_rule)
+        sparse = statement.attrs["sparse"]
+        block = guard_zeros(block, block.params[count:], sparse, reverse, self.aliases)
+        self.bind(block.params, self.values(statement.args))
+        self.bind(statement.results, self.inline(block))
+
+
+def drop_steering(function: Block) -> Block:
+    """Remove what only steered differentiation, once there is none left to do."""
+    return _Unwrapper(Builder(function.params)).run(function)
+
+
+class _Unwrapper(Rewriter):
+    def visit(self, statement: Statement) -> None:
+        args = self.values(statement.args)
+        if statement.op is control.CUSTOM:
+            self.bind(statement.blocks[0].params, args)
+            self.bind(statement.results, self.inline(statement.blocks[0]))
+        elif statement.op is arrays.hold and is_array(args[0]):
+            self.keep(statement).op = arrays.snapshot
+        elif statement.op in (arrays.hold, arrays.loose_view):
+            self.bind(statement.results, args[:1])
+        else:
+            self.keep(statement)

@@ -1,0 +1,196 @@
+"""Get the forward sweep's values to the reverse sweep: by name, by recomputing, or on a tape.
+
+Each block being reversed has a frame. Outside loops its values are simply still there. Inside,
+a value is recomputed if that is cheap and needs no more tape than it saves; otherwise the
+forward sweep appends it to a tape of its own, and the reverse sweep pops it.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from adtransform.analysis.aliases import Aliases
+from adtransform.ir import control
+from adtransform.ir.builder import Builder, Scope
+from adtransform.ir.nodes import (
+    UNDEFINED,
+    Aliasing,
+    Block,
+    Effect,
+    Operand,
+    Role,
+    Statement,
+    Var,
+    is_array,
+    variables,
+)
+from adtransform.ir.types import ListOf, Scalar, refreshed
+from adtransform.primitives import arithmetic, arrays, lists
+
+_LONGEST_RECOMPUTED_CHAIN = 60
+
+
+class Access(enum.Enum):
+    DIRECT = "the forward code is in the same block, just above"
+    EXPORTED = "the arm of a branch outside loops: values leave it as results"
+    TAPED = "the block runs many times"
+
+
+@dataclass(eq=False)
+class Frame:
+    block: Block
+    owner: Statement | None
+    access: Access
+    scope: Scope
+    recursive: bool
+    ready: dict[Var, Operand] = field(default_factory=dict)
+
+
+class Residuals:
+    def __init__(self, out: Builder, forward: Block, aliases: Aliases) -> None:
+        self.out, self.aliases = out, aliases
+        self.frames: list[Frame] = []
+        self.tapes: list[Statement] = []
+        self.home: dict[Var, Block] = {}
+        # What must be on a tape for a value to be recomputed, and how long that chain is.
+        self.sources: dict[Var, tuple[frozenset[Var], int]] = {}
+        self._index(forward)
+
+    def _index(self, block: Block) -> None:
+        self.home.update((param, block) for param in block.params)
+        for statement in block.statements:
+            self.home.update((result, block) for result in statement.results)
+            for inner in statement.blocks:
+                self._index(inner)
+
+    @contextmanager
+    def frame(self, block: Block, owner: Statement | None, access: Access) -> Iterator[Frame]:
+        recursive = owner is not None and owner.op is control.ROUTINE
+        recursive |= any(frame.recursive for frame in self.frames)
+        self.frames.append(Frame(block, owner, access, self.out.scopes[-1], recursive))
+        if access is Access.TAPED:
+            self._find_sources(block)
+        yield self.frames[-1]
+        self.frames.pop()
+
+    def frame_of(self, var: Var) -> Frame:
+        home = self.home.get(var)
+        return next((f for f in reversed(self.frames) if f.block is home), self.frames[0])
+
+    def _find_sources(self, block: Block) -> None:
+        for statement in block.statements:
+            if not self._can_recompute(statement):
+                continue
+            taped = [v for v in variables(statement.args) if not self._is_at_hand(v)]
+            found = [self.sources.get(v, (frozenset({v}), 0)) for v in taped]
+            sources = frozenset().union(*(leaves for leaves, _ in found))
+            depth = 1 + max((depth for _, depth in found), default=0)
+            # One number is never worth keeping, or rebuilding, a whole array for.
+            reads_array = any(is_array(v) and not self._is_free_view(v) for v in taped)
+            if depth < _LONGEST_RECOMPUTED_CHAIN and (
+                is_array(statement.result) or not reads_array
+            ):
+                self.sources[statement.result] = sources, depth
+
+    def _is_at_hand(self, var: Var) -> bool:
+        frame = self.frame_of(var)
+        is_index = frame.owner and frame.owner.op is control.FOR and var is frame.block.params[0]
+        return frame.access is not Access.TAPED or bool(is_index)
+
+    def _is_free_view(self, var: Var) -> bool:
+        definition = var.definition
+        if definition is None or definition.op.aliasing is not Aliasing.VIEW:
+            return False
+        return self._is_at_hand(definition.args[0]) or self._is_free_view(definition.args[0])
+
+    def _can_recompute(self, statement: Statement) -> bool:
+        op = statement.op
+        if statement.blocks or len(statement.results) != 1 or op.effect is not Effect.NONE:
+            return False
+        result = statement.result
+        if op.aliasing is Aliasing.VIEW and is_array(result):
+            return op is not arrays.reshape or not result.mutable
+        small_power = op is arithmetic.power and isinstance(statement.args[1], int)
+        stable = op.name == "dim" or self.aliases.reads_stable_memory(statement)
+        return (op.cheap or small_power) and stable and not result.mutable
+
+    def _should_recompute(self, var: Var) -> bool:
+        if var not in self.sources:
+            return False
+        assert var.definition
+        new = [v for v in self.sources[var][0] if v not in self.frame_of(v).ready]
+        if is_array(var):
+            return not new or var.definition.op.aliasing is Aliasing.VIEW
+        # A loop's own variables are nearly always needed for something else too.
+        return sum(v.definition is not None for v in new) <= 1
+
+    def get(self, operand: Operand) -> Operand:
+        """The forward sweep's value of `operand`, where the reverse sweep now is."""
+        if not isinstance(operand, Var):
+            return operand
+        frame = self.frame_of(operand)
+        if frame.access is Access.DIRECT:
+            return operand
+        if operand not in frame.ready:
+            location = operand.definition.location if operand.definition else None
+            with self.out.within(frame.scope), self.out.acting(Role.PARTIAL, location):
+                frame.ready[operand] = self._fetch(operand, frame)
+        return frame.ready[operand]
+
+    def _fetch(self, var: Var, frame: Frame) -> Operand:
+        definition = var.definition
+        if frame.access is Access.EXPORTED:
+            trivial = definition and var.name is None and self._can_recompute(definition)
+            if not trivial or (is_array(var) and definition.op.aliasing is not Aliasing.VIEW):
+                return self._export(var, frame)
+        elif not self._should_recompute(var):
+            return self._tape(var, frame)
+        assert definition
+        args = [self.get(arg) for arg in definition.args]
+        return self.out.add(definition.op, args, [var.clone()], attrs=definition.attrs).result
+
+    def _export(self, var: Var, frame: Frame) -> Operand:
+        branch = frame.owner
+        assert branch
+        for arm in branch.blocks:
+            arm.yields.append(var if arm is frame.block else UNDEFINED)
+        result = var.clone()
+        result.definition = branch
+        branch.attrs = {"always_defined": len(branch.results), **branch.attrs}
+        branch.results.append(result)
+        self.home[result] = self.frames[self.frames.index(frame) - 1].block
+        return self.get(result)
+
+    def _tape(self, var: Var, frame: Frame) -> Operand:
+        element = refreshed(var.type)
+        tape = Var(
+            ListOf(element), f"{var.name or var.hint}_tape" if var.name or var.hint else "tape"
+        )
+        location = self.out.location
+
+        def statement(op: lists.ListOp, args: list[Operand], results: list[Var]) -> Statement:
+            attrs = {"element": element, "tape": True} if op is lists.new_list else {}
+            new = Statement(op, args, attrs, results, (), location, Role.PARTIAL, False)
+            for result in results:
+                result.definition = new
+            return new
+
+        self.tapes.append(statement(lists.new_list, [], [tape]))
+        pop = statement(lists.pop, [tape], [var.clone()])
+        statements = frame.block.statements
+        if frame.recursive:
+            # Calls nest, so a value goes on after those of inner calls and comes off before.
+            statements.append(statement(lists.append, [tape, var], []))
+            frame.scope.block.statements.insert(0, pop)
+        else:
+            after = statements.index(var.definition) + 1 if var.definition else 0
+            statements.insert(after, statement(lists.append, [tape, var], []))
+            self.out.append(pop)
+        return pop.result
+
+
+def is_scalar(var: Var) -> bool:
+    return isinstance(var.type, Scalar)

@@ -1,0 +1,1 @@
+"""Runs the passes, specialises on arguments, and loads and caches the result."""

@@ -1,0 +1,143 @@
+"""The code that every call goes through first: it checks the guards and reads the globals.
+
+It is generated, since it is all the overhead that a call has.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from adtransform.driver.kernels import Kernel, declaration, passing
+from adtransform.driver.loading import load_source
+from adtransform.frontend.inputs import Input, Inputs
+from adtransform.ir.nodes import Spelling, Symbol, Var
+from adtransform.ir.types import Array, Scalar
+
+# Native code assumes that integer arguments are no larger, to spare most overflow checks.
+LARGEST_NATIVE_ARGUMENT = 2**40
+
+
+class Entries:
+    """Makes the entry functions of one program. All its own names start with `_ad`."""
+
+    def __init__(
+        self, kernel: Kernel, inputs: Inputs, hidden: Mapping[str, Input], names: Sequence[str]
+    ) -> None:
+        self.kernel, self.hidden, self.names = kernel, hidden, list(names)
+        self.namespace: dict[str, Any] = dict(inputs.constants)
+        # The user's parameters may shadow builtins, so the guards reach those by other names.
+        self.namespace.update(
+            _ad_type=type, _ad_len=len, _ad_list=list, _ad_np=np, _ad_getattr=getattr
+        )
+        self.namespace.update(
+            _ad_float=float, _ad_complex=complex, _ad_tuple=tuple, _ad_zip=zip, _ad_map=map
+        )
+        self.namespace.update(_ad_Exception=Exception)
+        conditions = (
+            self._unshadowed(test).replace("{}", path.text) for path, test in inputs.guards
+        )
+        self.test = " and ".join(dict.fromkeys(conditions)) or "True"
+
+    @staticmethod
+    def _unshadowed(text: str) -> str:
+        return re.sub(
+            r"(?<![\w.'\"])(type|len|list|float|complex|tuple|zip|map)(?=[(,])|(?<![\w.'\"])np(?=\.)",
+            r"_ad_\g<0>",
+            text,
+        )
+
+    def constant(self, value: object) -> str:
+        self.namespace[f"_ad_{id(value):x}"] = value
+        return f"_ad_{id(value):x}"
+
+    def _load(self, source: str) -> dict[str, Any]:
+        return load_source(source, f"entry of {self.kernel.name}", self.namespace)
+
+    def guard(self) -> Callable[..., dict[str, Any] | None]:
+        """A function of the arguments: the hidden inputs if the program is right for them, else None."""
+        values = ", ".join(f"{name!r}: {each.path.text}" for name, each in self.hidden.items())
+        source = (
+            f"def guard({', '.join(self.names)}):\n"
+            f"    try:\n        return {{{values}}} if {self.test} else None\n"
+            f"    except _ad_Exception:\n        return None\n"
+        )
+        guard: Callable[..., Any] = self._load(source)["guard"]
+        return guard
+
+    def entry(self, miss: Callable[..., Any], body: Sequence[str]) -> Callable[..., Any]:
+        """A function with the user's signature that runs `body`, or calls `miss(arguments)`."""
+        parameters = [p for p in self.kernel.parameters if p.name in self.names]
+        defaults = [self.constant(p.default) for p in parameters if p.default is not p.empty]
+        values = "".join(f"{name}, " for name in self.names)
+        lines = [
+            f"def enter({declaration(parameters, [p.name for p in parameters], defaults)}):",
+            f"    try:\n        _ad_fits = {self.test}",
+            *(f"        {name} = {each.path.text}" for name, each in self.hidden.items()),
+            "    except _ad_Exception:\n        _ad_fits = False",
+            "    if _ad_fits:",
+            *(f"        {line}" for line in body),
+            f"    return {self.constant(miss)}(({values}))",
+        ]
+        enter: Callable[..., Any] = self._load("\n".join(lines) + "\n")["enter"]
+        enter.__name__ = enter.__qualname__ = self.kernel.name
+        return enter
+
+    def calling(self, function: Callable[..., Any]) -> list[str]:
+        return [f"return {self.constant(function)}({passing(self.kernel.parameters)})"]
+
+    def spelled(self, spelling: Spelling, symbols: Mapping[Symbol, Any]) -> str:
+        """Variables must have been replaced by `Source`."""
+        template, operands = spelling
+        texts = [
+            x
+            if isinstance(x, Source)
+            else self.constant(symbols[x] if isinstance(x, Symbol) else x)
+            for x in operands
+        ]
+        return re.sub(r"\{(\d+)\}", lambda match: texts[int(match[1])], self._unshadowed(template))
+
+    def calling_native(
+        self,
+        kernel: Kernel,
+        machine_code: Callable[..., Any],
+        symbols: Mapping[Symbol, Any],
+        same_layout: bool,
+    ) -> list[str]:
+        """Lines that return the result of native code, and fall through if that bails out."""
+        lines, names, checks = [], [], []
+        for position, param in enumerate(kernel.block.params):
+            root, (template, constants) = kernel.sources[param]
+            names.append(name := root if template == "{0}" else f"_ad_in{position}")
+            if name != root:
+                lines.append(f"{name} = {self.spelled((template, [Source(root), *constants]), {})}")
+            if isinstance(param.type, Array) and param.type.shape:
+                if same_layout:
+                    checks.append(f"{name}.flags.c_contiguous")
+                else:
+                    names[-1] = f"{self.constant(np.ascontiguousarray)}({name})"
+            elif isinstance(param.type, Scalar) and param.type.dtype.kind in "iu":
+                checks.append(f"-{LARGEST_NATIVE_ARGUMENT} < {name} < {LARGEST_NATIVE_ARGUMENT}")
+        count = sum(isinstance(operand, Var) for operand in kernel.result[1])
+        values = [Source("_ad_out" if count == 1 else f"_ad_out[{k}]") for k in range(count)]
+        call = f"{self.constant(machine_code)}({', '.join(names)})"
+        return [
+            *lines,
+            f"_ad_out = {call}" + f" if {' and '.join(checks)} else None" * bool(checks),
+            "if _ad_out is not None:",
+            f"    return {self.spelled(kernel.result_from(values), symbols)}",
+        ]
+
+    def function(self, kernel: Kernel, body: Sequence[str]) -> Callable[..., Any]:
+        """An unguarded function with the kernel's own parameters."""
+        parameters = [parameter.replace(default=parameter.empty) for parameter in kernel.parameters]
+        lines = [f"def run({declaration(parameters, [p.name for p in parameters], [])}):", *body]
+        run: Callable[..., Any] = self._load("\n    ".join(lines) + "\n")["run"]
+        return run
+
+
+class Source(str):
+    """Text that goes into an entry function as it is."""

@@ -1,0 +1,193 @@
+"""A translation as the functions that a user calls: with the user's signature and containers."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from adtransform.analysis.aliases import Aliases
+from adtransform.emit.names import unused_name
+from adtransform.emit.python import Function
+from adtransform.frontend.inputs import Input
+from adtransform.frontend.transforms import Request
+from adtransform.frontend.translate import PULLBACK, Translation
+from adtransform.ir.builder import Builder, Rewriter
+from adtransform.ir.nodes import Block, Operand, Spelling, Symbol, Var, variables
+from adtransform.ir.types import Opaque
+from adtransform.primitives import verbatim
+from adtransform.runtime import helpers
+
+Parameter = inspect.Parameter
+
+
+@dataclass
+class Kernel:
+    """IR on numbers and arrays, and how those are had from the arguments and make the result."""
+
+    name: str
+    docstring: str
+    parameters: list[Parameter]
+    block: Block
+    # For each parameter of the block: the name that it is read from, and how, with {0} for that.
+    sources: dict[Var, tuple[str, Spelling]]
+    result: Spelling  # its variables stand for the block's yields, in order
+    symbol: Symbol | None = None
+    decorator: str = ""
+
+    def with_block(self, block: Block) -> Kernel:
+        """The same interface on transformed IR, less the parameters that this no longer reads."""
+        used = set(Block([], block.statements, block.yields).free_variables())
+        params = [param for param in self.sources if param in used]
+        return replace(self, block=Block(params, block.statements, block.yields))
+
+    def result_from(self, values: Sequence[Operand]) -> Spelling:
+        template, operands = self.result
+        remaining = iter(values)
+        return template, [next(remaining) if isinstance(x, Var) else x for x in operands]
+
+    def as_function(self) -> Function:
+        """For the emitter: unpack the arguments, run the block, and pack the result."""
+        by_name = {parameter.name: Var(Opaque(), parameter.name) for parameter in self.parameters}
+        out = Builder(list(by_name.values()))
+        copier = Rewriter(out)
+        for param in self.block.params:
+            name, (template, constants) = self.sources[param]
+            if template == "{0}":
+                by_name[name].type = param.type
+                copier.env[param] = by_name[name]
+            else:
+                (copier.env[param],) = verbatim.extract.emit(
+                    out, (template, [by_name[name], *constants]), [param.type]
+                )
+                copier.env[param].name = param.name
+        template, operands = self.result_from(copier.inline(self.block))
+        items = re.fullmatch(r"\(((\{\d+\}, ){2,})\)", template)
+        if template != "{0}" and not items:
+            operands = list(verbatim.compute.emit(out, (template, operands), [Opaque()]))
+        defaults = [p.default for p in self.parameters if p.default is not p.empty]
+        holes = [f"{{{k}}}" for k in range(len(self.parameters) + len(defaults))]
+        signature = declaration(
+            self.parameters, holes[: len(self.parameters)], holes[len(self.parameters) :]
+        )
+        return Function(
+            self.name,
+            out.finish(operands),
+            self.docstring,
+            signature,
+            defaults,
+            self.decorator,
+            self.symbol,
+        )
+
+
+class _Text(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def declaration(
+    parameters: Sequence[Parameter], names: Sequence[str], defaults: Sequence[str]
+) -> str:
+    """The text between a def's parentheses, with the given source for names and defaults."""
+    remaining = iter(defaults)
+    plain = [
+        Parameter(
+            f"_{k}_", p.kind, default=p.empty if p.default is p.empty else _Text(next(remaining))
+        )
+        for k, p in enumerate(parameters)
+    ]
+    return re.sub(
+        r"\b_(\d+)_\b", lambda match: names[int(match[1])], str(inspect.Signature(plain))[1:-1]
+    )
+
+
+def passing(parameters: Sequence[Parameter]) -> str:
+    """The text of a call that hands each parameter on."""
+    forms = {
+        Parameter.VAR_POSITIONAL: "*{0}",
+        Parameter.KEYWORD_ONLY: "{0}={0}",
+        Parameter.VAR_KEYWORD: "**{0}",
+    }
+    return ", ".join(forms.get(p.kind, "{0}").format(p.name) for p in parameters)  # type: ignore[call-overload]
+
+
+def hidden_inputs(request: Request, translation: Translation) -> dict[str, Input]:
+    """The globals and captured values that the code reads, by the names that it takes them as."""
+    hidden: dict[str, Input] = {}
+    for each in translation.inputs:
+        if each.path.argument is None:
+            taken = [*request.signature.parameters, *hidden, "journal"]
+            hidden[unused_name(each.var.name or "value", taken)] = each
+    return hidden
+
+
+def kernels(request: Request, translation: Translation, name: str, docstring: str) -> list[Kernel]:
+    """The derivative, after its pullback if it has one."""
+    parameters = list(request.signature.parameters.values())
+    hidden = hidden_inputs(request, translation)
+    roots = {each.var: key for key, each in hidden.items()}
+    sources: dict[Var, tuple[str, Spelling]] = {}
+    for each in translation.inputs:
+        position = each.path.argument
+        root, path = (
+            (roots[each.var], "{0}")
+            if position is None
+            else (parameters[position].name, each.path.relative())
+        )
+        sources[each.var] = root, (each.conversion.replace("{}", path), [])
+    if translation.journal:
+        sources[translation.journal] = "journal", ("{0}", [])
+    extra = [
+        Parameter(key, Parameter.KEYWORD_ONLY)
+        for key in [*hidden, *["journal"] * bool(translation.journal)]
+    ]
+    parameters = sorted([*parameters, *extra], key=lambda parameter: parameter.kind)
+    silenced = ", ".join(f"{kind}='ignore'" for kind in sorted(translation.cx.ignored_warnings))
+    decorator = silenced and f"np.errstate({silenced})"
+    block = Block(list(sources), translation.block.statements, translation.block.yields)
+    found = [
+        Kernel(name, docstring, parameters, block, sources, translation.result, decorator=decorator)
+    ]
+    if pullback := translation.pullback:
+        names: list[str] = []
+        for var in pullback.block.params[: pullback.captured]:
+            names.append(unused_name(var.name or var.hint or "saved", [*names, "d_value"]))
+        spellings = [(key, ("{0}", [])) for key in names]
+        spellings += [("d_value", (text, [helpers.as_cotangent])) for text in pullback.seeds]
+        found.insert(
+            0,
+            Kernel(
+                f"{name}_pullback",
+                f"The cotangent that {name} returns a function for.",
+                [Parameter(key, Parameter.POSITIONAL_OR_KEYWORD) for key in [*names, "d_value"]],
+                pullback.block,
+                dict(zip(pullback.block.params, spellings)),
+                pullback.result,
+                PULLBACK,
+                decorator,
+            ),
+        )
+    return found
+
+
+def written_inputs(translation: Translation) -> list[Input]:
+    """The arrays from outside that the function writes, or that it writes its own copies of."""
+    aliases = Aliases(translation.block)
+    copies = [
+        s
+        for s in translation.block.walk()
+        if s.attrs.get("argument") and aliases.is_written(s.result)
+    ]
+    originals = {v for s in copies for v in _copied_from(s.args[0], translation.cx.origins)}
+    return [
+        each for each in translation.inputs if each.var in originals or aliases.is_written(each.var)
+    ]
+
+
+def _copied_from(var: Var, origins: Any) -> list[Var]:
+    is_copy = var.definition and var.definition.op.name == "snapshot"
+    earlier = var.definition.args if var.definition and is_copy else origins.get(var, [])
+    return [var, *(v for source in variables(earlier) for v in _copied_from(source, origins))]

@@ -1,0 +1,42 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from adtransform.autodiff.expand import drop_steering, expand_innermost, has_requests
+from adtransform.autodiff.rules import RuleReader
+from adtransform.ir.builder import Builder, Rewriter
+from adtransform.ir.nodes import Block
+from adtransform.ir.verify import verify
+from adtransform.optimize.copies import drop_snapshots
+from adtransform.optimize.dead_code import remove_dead_code
+from adtransform.optimize.simplify import simplify
+
+Pass = Callable[[Block], Block]
+
+
+def run(block: Block, *passes: Pass) -> Block:
+    for each in passes:
+        block = each(block)
+        if os.environ.get("ADTRANSFORM_VERIFY"):
+            verify(block)
+    return block
+
+
+def tidy(block: Block, fold: bool = True) -> Block:
+    folding = [simplify, remove_dead_code] if fold else []
+    return run(block, remove_dead_code, *folding, drop_snapshots, *folding)
+
+
+def differentiate(
+    block: Block, read_rule: RuleReader, fold: bool, prepare: Pass | None = None
+) -> Block:
+    """Turn what the front end made into code that computes every derivative that it asks for."""
+    block = tidy(run(block, Rewriter(Builder(block.params)).run), fold)
+    if prepare:
+        block = tidy(run(block, prepare))
+    while has_requests(block):
+        block = tidy(run(block, lambda b: expand_innermost(b, read_rule)), fold)
+    return tidy(run(block, drop_steering), fold)

@@ -1,0 +1,96 @@
+"""A derivative, specialised on the kinds of its arguments and of the globals that it reads."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from adtransform.driver import pipeline
+from adtransform.driver.kernels import Kernel, hidden_inputs, kernels, written_inputs
+from adtransform.emit.python import Module, emit_module
+from adtransform.errors import DifferentiationError
+from adtransform.frontend.context import Lessons
+from adtransform.frontend.transforms import Request
+from adtransform.frontend.translate import translate
+from adtransform.ir.nodes import Block
+from adtransform.ir.types import Array
+from adtransform.primitives import verbatim
+
+_COMPILER_LOCK = threading.RLock()
+_RECURSION_ROOM = 20_000
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """One compilation at a time, with room to recurse once for each nested call and block."""
+    with _COMPILER_LOCK:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _RECURSION_ROOM))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+class Program:
+    """The IR and the source. `Runner` runs them."""
+
+    def __init__(
+        self,
+        request: Request,
+        arguments: Mapping[str, Any],
+        name: str,
+        docstring: str,
+        fold: bool = True,
+        lessons: Lessons | None = None,
+    ) -> None:
+        self.request, self.name, self.docstring, self.fold = request, name, docstring, fold
+        self.lessons = lessons or Lessons()
+        with compiling():
+            self.translation = translation = translate(request, arguments, self.lessons)
+            self.written = [
+                each for each in written_inputs(translation) if isinstance(each.var.type, Array)
+            ]
+            self.kernels = self.differentiated()
+        self.hidden = hidden_inputs(request, translation)
+
+    def differentiated(self, prepare: pipeline.Pass | None = None) -> list[Kernel]:
+        translation = self.translation
+        blocks = [
+            pipeline.differentiate(kernel.block, translation.read_rule, self.fold, prepare)
+            for kernel in self._interfaces()
+        ]
+        # Reading the user's rules may have found more globals, so the interfaces are made again.
+        return [kernel.with_block(block) for kernel, block in zip(self._interfaces(), blocks)]
+
+    def _interfaces(self) -> list[Kernel]:
+        return kernels(self.request, self.translation, self.name, self.docstring)
+
+    @functools.cached_property
+    def module(self) -> Module:
+        """The derivative as plain Python and NumPy."""
+        with compiling():
+            return emit_module([kernel.as_function() for kernel in self.kernels])
+
+    def certain_refusal(self) -> DifferentiationError | None:
+        """The error that every call would give, unless the function itself raised first."""
+        return next(filter(None, (_refusal_in(kernel.block) for kernel in self.kernels)), None)
+
+    def dynamic_site(self) -> DifferentiationError | None:
+        """An error for the first line whose types are only learnt by running it."""
+        site = next((s for s in self.translation.block.walk() if s.op is verbatim.classify), None)
+        return site and DifferentiationError(
+            "the type of this value is only known at run time, so this code needs the compiler then",
+            site.location,
+            "Compute the value outside and pass it as an argument, or wrap it in float() or int().",
+        )
+
+
+def _refusal_in(block: Block) -> DifferentiationError | None:
+    throws = (statement for statement in block.statements if statement.op is verbatim.throw)
+    refusal: DifferentiationError | None = next((s.attrs.get("refusal") for s in throws), None)
+    return refusal

@@ -1,0 +1,75 @@
+"""Python statements and expressions whose variables have no names yet."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from adtransform.errors import Location
+from adtransform.ir.nodes import Operand, Role, Var, variables
+
+
+class Expression:
+    """A template whose holes hold expressions, variables or constants."""
+
+    def __init__(self, template: str, parts: Sequence[Operand] = ()) -> None:
+        self.template, self.parts = template, parts
+        self.reads: list[Var] = [var for part in parts for var in reads(part)]
+        self.size: int = 1 + sum(p.size if isinstance(p, Expression) else 1 for p in parts)
+
+
+def reads(part: Operand) -> list[Var]:
+    return part.reads if isinstance(part, Expression) else variables([part])
+
+
+@dataclass
+class Line:
+    """`targets = value`, or a statement of its own if there are no targets."""
+
+    targets: list[Var]
+    value: Operand
+    location: Location | None = None
+    role: Role = Role.PRIMAL
+
+
+@dataclass
+class Moves:
+    """Assignments that happen at the same time."""
+
+    pairs: list[Line]
+
+
+@dataclass
+class Branch:
+    test: Operand
+    arms: tuple[list[Node], list[Node]]
+
+
+@dataclass
+class Loop:
+    index: Var | None  # None in a while loop
+    head: Operand
+    body: list[Node]
+
+
+@dataclass
+class Attempt:
+    """Sets `target` to the position, from 1, of the class of exception that `body` raises."""
+
+    target: Var
+    classes: list[Operand]
+    body: list[Node]
+
+
+@dataclass
+class Break:
+    pass
+
+
+@dataclass
+class Return:
+    value: Operand
+
+
+Node: TypeAlias = Line | Moves | Branch | Loop | Attempt | Break | Return

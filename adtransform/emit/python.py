@@ -1,0 +1,283 @@
+"""Build the syntax tree of a generated module, and print it."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import astor
+import gast
+
+from adtransform.emit.lines import (
+    Attempt,
+    Branch,
+    Break,
+    Expression,
+    Line,
+    Loop,
+    Moves,
+    Node,
+    Return,
+    reads,
+)
+from adtransform.emit.names import assign_names, unused_name
+from adtransform.emit.outline import Callee, Outliner
+from adtransform.emit.references import References
+from adtransform.ir import control
+from adtransform.ir.nodes import Block, Operand, Role, Symbol, Var
+from adtransform.ir.types import Scalar
+
+Tree = Any  # a gast node
+_HOLE = "__hole"
+_COMPOUND_ASSIGNMENTS = (gast.Add, gast.Sub, gast.Mult, gast.Div)
+
+
+@dataclass
+class Function:
+    """What to print. `parameters` spells the signature, with a hole for each of the block's."""
+
+    name: str
+    body: Block
+    docstring: str = ""
+    parameters: str | None = None
+    defaults: Sequence[Operand] = ()  # fill the holes after those for the parameters
+    decorator: str = ""
+    symbol: Symbol | None = None  # how the other functions refer to it
+
+
+@dataclass
+class Module:
+    """A printed module. It runs in a namespace that holds `objects`."""
+
+    imports: dict[str, str]  # by the name that each binds
+    helpers: dict[str, Any]  # which of those names are adtransform's own
+    objects: dict[str, Any]
+    tree: Tree = field(repr=False)
+    functions: str  # the source after the imports
+
+    @property
+    def source(self) -> str:
+        lines = sorted(self.imports.values(), key=lambda line: (line.startswith("from"), line))
+        return "\n".join(lines) + "\n\n\n" * bool(lines) + self.functions
+
+
+def emit_module(functions: Sequence[Function], native: bool = False) -> Module:
+    """With `native`, variables keep to one type each and routines are compiled too."""
+    names = {param.name or "" for function in functions for param in function.body.params}
+    references = References(names | {function.name for function in functions})
+    references.symbols = {f.symbol: f.name for f in functions if f.symbol}
+    definitions = []
+    for function in functions:
+        callees, routines = _lift_routines(function, references)
+        for each in (*routines, function):
+            definitions.append(_Writer(references, native).define(each, callees))
+    tree = gast.Module(definitions, [])
+    text = astor.to_source(gast.gast_to_ast(tree), pretty_source="".join)
+    return Module(references.imports, references.helpers, references.objects, tree, text)
+
+
+def _lift_routines(
+    function: Function, references: References
+) -> tuple[dict[control.Label, Callee], list[Function]]:
+    callees: dict[control.Label, Callee] = {}
+    lifted = []
+    for statement in function.body.walk():
+        if statement.op is not control.ROUTINE:
+            continue
+        (body,), label = statement.blocks, statement.attrs["label"]
+        captured = body.free_variables()
+        for inner in body.walk():
+            if inner.op is control.RECURSE and inner.attrs["label"] in callees:
+                captured += callees[inner.attrs["label"]].captured
+        name = references.reserve(f"{function.name}_{label.name}")
+        callees[label] = Callee(name, list(dict.fromkeys(captured)))
+        block = Block(body.params + callees[label].captured, body.statements, body.yields)
+        lifted.append(Function(name, block, decorator=statement.attrs.get("decorator", "")))
+    return callees, lifted
+
+
+@functools.cache
+def _parsed(template: str) -> Tree:
+    (statement,) = gast.parse(re.sub(r"\{(\d+)\}", _HOLE + r"\1", template)).body
+    return statement.value if isinstance(statement, gast.Expr) else statement
+
+
+def _name(identifier: str, context: Any = gast.Load) -> Tree:
+    return gast.Name(identifier, context(), None, None)
+
+
+def _copied(tree: Tree, name: Any) -> Tree:
+    """A copy with each name replaced. No node may have two parents, or astor misprints it."""
+    if isinstance(tree, gast.Name):
+        return name(tree)
+    if isinstance(tree, list):
+        return [_copied(item, name) for item in tree]
+    if isinstance(tree, ast.AST):
+        return type(tree)(*(_copied(getattr(tree, part, None), name) for part in tree._fields))
+    return tree
+
+
+def _walk(nodes: Sequence[Node]) -> Iterator[Operand]:
+    """Every expression in `nodes`."""
+    for node in nodes:
+        match node:
+            case Line(value=value) | Return(value):
+                yield value
+            case Moves(pairs):
+                yield from _walk(pairs)
+            case Branch(test, arms):
+                yield from (test, *_walk(arms[0] + arms[1]))
+            case Loop(_, head, body):
+                yield from (head, *_walk(body))
+            case Attempt(_, classes, body):
+                yield from (*classes, *_walk(body))
+
+
+class _Writer:
+    def __init__(self, references: References, native: bool) -> None:
+        self.references, self.native = references, native
+        self.names: dict[Var, str] = {}
+        self.commented: object = None
+
+    def define(self, function: Function, callees: dict[control.Label, Callee]) -> Tree:
+        nodes = Outliner(function.body, callees).nodes
+        for part in _walk(nodes):
+            self.claim_globals(part)
+        params: dict[Var, str] = {}
+        for param in function.body.params:
+            taken = {*params.values(), *self.references.names}
+            params[param] = unused_name(param.name or param.hint or "value", taken)
+        self.names = assign_names(nodes, params, self.references.names, self.native)
+        holes = [*params.values(), *map(self.references.constant, function.defaults)]
+        signature = ", ".join(params.values())
+        if function.parameters is not None:
+            signature = function.parameters.format(*holes)
+        (definition,) = gast.parse(f"def {function.name}({signature}): pass").body
+        docstring = [gast.Expr(gast.Constant(function.docstring, None))] * bool(function.docstring)
+        definition.body = docstring + self.suite(nodes)
+        if function.decorator:
+            definition.decorator_list = [self.tree(Expression(function.decorator))]
+        return definition
+
+    def claim_globals(self, part: Operand) -> None:
+        """Settle the global names first, so that no local takes one."""
+        if isinstance(part, Expression):
+            for word in _words(part.template):
+                self.references.word(word)
+            for inner in part.parts:
+                self.claim_globals(inner)
+        elif not isinstance(part, Var):
+            self.references.constant(part)
+
+    def tree(self, part: Operand) -> Tree:
+        if isinstance(part, Var):
+            return _name(self.names[part])
+        if not isinstance(part, Expression):
+            return gast.ast_to_gast(ast.parse(self.references.constant(part), mode="eval").body)
+
+        def fill(name: Tree) -> Tree:
+            if name.id.startswith(_HOLE):
+                return self.tree(part.parts[int(name.id.removeprefix(_HOLE))])
+            return _name(self.references.word(name.id))
+
+        return _copied(_parsed(part.template), fill)
+
+    def suite(self, nodes: Sequence[Node]) -> list[Tree]:
+        return self.statements(nodes) or [gast.Pass()]
+
+    def statements(self, nodes: Sequence[Node]) -> list[Tree]:
+        return [tree for node in nodes for tree in self.statement(node)]
+
+    def statement(self, node: Node) -> list[Tree]:
+        match node:
+            case Line():
+                return self.line(node)
+            case Moves(pairs):
+                return self.moves(pairs)
+            case Branch():
+                return self.branch(node)
+            case Loop(None, head, body):
+                return [gast.While(self.tree(head), self.suite(body), [])]
+            case Loop(index, head, body):
+                target = self.tree(index)
+                return [gast.For(target, self.tree(head), self.suite(body), [], None)]
+            case Attempt(target, classes, body):
+                outcomes = [self.line(Line([target], k)) for k in range(len(classes) + 1)]
+                handlers = [
+                    gast.ExceptHandler(self.tree(cls), None, outcome)
+                    for cls, outcome in zip(classes, outcomes[1:])
+                ]
+                return [gast.Try(self.statements(body) + outcomes[0], handlers, [], [])]
+            case Break():
+                return [gast.Break()]
+            case Return(value):
+                return [gast.Return(self.tree(value))]
+        raise AssertionError(node)
+
+    def branch(self, node: Branch) -> list[Tree]:
+        test, (body, otherwise) = self.tree(node.test), map(self.statements, node.arms)
+        if not body:
+            negated = isinstance(test, gast.UnaryOp) and isinstance(test.op, gast.Not)
+            test = test.operand if negated else gast.UnaryOp(gast.Not(), test)
+            body, otherwise = otherwise or [gast.Pass()], []
+        if isinstance(body[-1], gast.Return | gast.Break | gast.Raise):
+            return [gast.If(test, body, []), *otherwise]
+        return [gast.If(test, body, otherwise)]
+
+    def moves(self, pairs: list[Line]) -> list[Tree]:
+        def name(pair: Line) -> str:
+            return self.names[pair.targets[0]]
+
+        waiting = [
+            p for p in pairs if not isinstance(p.value, Var) or self.names[p.value] != name(p)
+        ]
+        trees = []
+        while waiting:
+            for pair in waiting:
+                others = (var for p in waiting if p is not pair for var in reads(p.value))
+                if name(pair) not in (self.names[var] for var in others):
+                    trees += self.line(pair)
+                    waiting = [p for p in waiting if p is not pair]
+                    break
+            else:
+                template = f"({', '.join(f'{{{k}}}' for k in range(len(waiting)))})"
+                values = Expression(template, [pair.value for pair in waiting])
+                return trees + self.line(Line([pair.targets[0] for pair in waiting], values))
+        return trees
+
+    def line(self, line: Line) -> list[Tree]:
+        value, targets = self.tree(line.value), [self.tree(var) for var in line.targets]
+        if not targets:
+            tree = value if isinstance(value, gast.stmt) else gast.Expr(value)
+        elif len(targets) > 1:
+            tree = gast.Assign([gast.Tuple(targets, gast.Store())], value, None)
+        elif (
+            isinstance(line.targets[0].type, Scalar)
+            and isinstance(value, gast.BinOp)
+            and isinstance(value.op, _COMPOUND_ASSIGNMENTS)
+            and getattr(value.left, "id", None) == targets[0].id
+        ):
+            tree = gast.AugAssign(targets[0], value.op, value.right)
+        else:
+            tree = gast.Assign(targets, value, None)
+        return [*self.comment(line), tree]
+
+    def comment(self, line: Line) -> list[Tree]:
+        """Above the adjoint of each of the user's statements, that statement."""
+        if line.role is not Role.ADJOINT or not line.location or not line.location.statement:
+            return []
+        if self.commented == (text := line.location.statement):
+            return []
+        self.commented = text
+        printable = "".join(c if c.isprintable() else " " for c in text)
+        return [gast.Expr(_name(f"# {printable}"))]
+
+
+@functools.cache
+def _words(template: str) -> list[str]:
+    names = (node.id for node in gast.walk(_parsed(template)) if isinstance(node, gast.Name))
+    return [name for name in names if not name.startswith(_HOLE)]

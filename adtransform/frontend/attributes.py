@@ -1,0 +1,231 @@
+"""Reading and writing attributes, with Python's rules for classes and descriptors."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import inspect
+import types
+from typing import NoReturn
+
+import numpy as np
+
+from adtransform.frontend import calls, opaque, records, regions
+from adtransform.frontend.context import Context, Raised
+from adtransform.frontend.values import (
+    UNBOUND,
+    Choice,
+    Closure,
+    Function,
+    Method,
+    Range,
+    Record,
+    Super,
+    Symbolic,
+    Value,
+    class_of,
+    is_numeric,
+    is_opaque,
+)
+from adtransform.ir.nodes import Var, dtype_of, shape_of
+from adtransform.origins import is_library
+from adtransform.primitives import base
+from adtransform.primitives.library import builtin
+
+_METHOD_TYPES = (
+    types.FunctionType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    Function,
+    type(functools.cache(len)),
+)
+_STORAGE = (types.MemberDescriptorType, types.GetSetDescriptorType)
+
+
+def _no_attribute(value: Value, name: str) -> NoReturn:
+    raise Raised(AttributeError(f"{class_of(value).__name__!r} object has no attribute {name!r}"))
+
+
+def special(cx: Context, value: Value, name: str) -> Value:
+    """What the class of `value` defines for `name`, or UNBOUND."""
+    return cx.inputs.class_attribute(class_of(value), name)
+
+
+def defines(cx: Context, value: Value, name: str) -> bool:
+    """Whether the class of `value` has a method of this name that is written in Python."""
+    return isinstance(special(cx, value, name), types.FunctionType | Function)
+
+
+def call_special(cx: Context, value: Value, name: str, /, *args: Value, **kwargs: Value) -> Value:
+    method = special(cx, value, name)
+    if method is UNBOUND or method is None:
+        raise Raised(TypeError(f"{class_of(value).__name__!r} object does not support {name}"))
+    return calls.call(cx, _described(cx, method, value, class_of(value)), args, kwargs)
+
+
+def _described(cx: Context, found: Value, receiver: Value, cls: type) -> Value:
+    """Apply the descriptor protocol. `receiver` is UNBOUND for a lookup on the class."""
+    if isinstance(found, staticmethod):
+        return found.__func__
+    if isinstance(found, classmethod):
+        return Method(found.__func__, cls)
+    if receiver is UNBOUND:
+        return found
+    if isinstance(found, property):
+        return calls.call(cx, found.fget, [receiver], {})
+    if isinstance(found, functools.cached_property):
+        value = calls.call(cx, found.func, [receiver], {})
+        if isinstance(receiver, Record) and not (receiver.path and not receiver.path.private):
+            records.set_entry(cx, receiver, found.attrname, value)
+        return value
+    if isinstance(found, Record) and defines(cx, found, "__get__"):
+        return call_special(cx, found, "__get__", receiver, cls)
+    if isinstance(found, _METHOD_TYPES) or hasattr(found, "primal"):
+        return Method(found, receiver)
+    if not isinstance(found, Var | Symbolic | type) and hasattr(type(found), "__get__"):
+        cx.refuse(f"attributes defined by {type(found).__name__} are not supported")
+    return found
+
+
+def get(cx: Context, value: Value, name: str) -> Value:
+    value = opaque.observed(cx, value)
+    if isinstance(value, Choice):
+        return regions.dispatch(cx, value, lambda option: get(cx, option, name))
+    if name == "__class__":
+        return class_of(value)
+    match value:
+        case types.ModuleType():
+            return _of_module(cx, value, name)
+        case Super(cls, receiver):
+            own = receiver if isinstance(receiver, type) else class_of(receiver)
+            found = cx.inputs.class_attribute(own, name, after=cls)
+            found = _no_attribute(receiver, name) if found is UNBOUND else found
+            return _described(cx, found, UNBOUND if receiver is own else receiver, own)
+        case Record():
+            return _of_record(cx, value, name)
+        case Range() | slice() if name in ("start", "stop", "step"):
+            return getattr(value, name)
+        case tuple() if name in getattr(value, "_fields", ()):
+            return getattr(value, name)
+        case tuple() if name in ("_replace", "_asdict") and hasattr(value, "_fields"):
+            return Method(builtin.replace_fields if name == "_replace" else builtin.as_dict, value)
+        case Method() if name in ("__self__", "__func__"):
+            return value.receiver if name == "__self__" else value.function
+        case Method():
+            return get(cx, value.function, name)
+        case Function():
+            value = value.real
+        case Closure() if name in ("__name__", "__qualname__"):
+            return getattr(value.node, "name", "<lambda>")
+        case type() if not is_library(value) and not hasattr(type(value), name):
+            found = cx.inputs.class_attribute(value, name)
+            if found is not UNBOUND and not issubclass(value, enum.Enum):
+                return _described(cx, found, UNBOUND, value)
+    if isinstance(value, Var) or is_numeric(value):
+        return _of_opaque(cx, value, name) if is_opaque(value) else _of_number(cx, value, name)
+    if isinstance(value, Symbolic | tuple):
+        found = special(cx, value, name)
+        return (
+            _no_attribute(value, name)
+            if found is UNBOUND
+            else _described(cx, found, value, class_of(value))
+        )
+    return _of_constant(cx, value, name)
+
+
+def _of_module(cx: Context, module: types.ModuleType, name: str) -> Value:
+    trusted = is_library(module)
+    if name not in vars(module):  # it may be a submodule that loads on demand
+        return cx.inputs.library_value(
+            calls.evaluate_now(getattr, module, name),
+            cx.inputs.attribute_path(cx.inputs.root(module), name),
+        )
+    return cx.read(cx.inputs.global_cell(vars(module), name, trusted))
+
+
+def _of_constant(cx: Context, value: Value, name: str) -> Value:
+    found = inspect.getattr_static(type(value), name, None)
+    if not isinstance(value, type) and isinstance(found, _METHOD_TYPES):
+        return Method(found, value)
+    path = cx.inputs.attribute_path(cx.inputs.root(value), name)
+    is_users = isinstance(value, types.FunctionType) and not is_library(value)
+    load = cx.inputs.load if is_users else cx.inputs.library_value
+    return load(calls.evaluate_now(getattr, value, name), path)
+
+
+def _of_record(cx: Context, record: Record, name: str) -> Value:
+    found = special(cx, record, name)
+    if name == "__dict__" and not record.is_dict:
+        view = records.new_record(dict, records.stored(cx, record))
+        view.frozen = True
+        return view
+    if defines(cx, record, "__getattribute__"):
+        cx.refuse("classes that define __getattribute__ are not supported")
+
+    def from_class() -> Value:
+        if found is not UNBOUND and not isinstance(found, _STORAGE):
+            return _described(cx, found, record, record.cls)
+        if defines(cx, record, "__getattr__"):
+            return call_special(cx, record, "__getattr__", name)
+        return _no_attribute(record, name)
+
+    overrides = isinstance(found, property) or (
+        isinstance(found, Record) and defines(cx, found, "__set__")
+    )
+    if record.is_dict or overrides:
+        return from_class()
+    return regions.bound(cx, cx.read(records.cell_of(cx, record, name)), from_class)
+
+
+def _of_number(cx: Context, value: Value, name: str) -> Value:
+    base.load_rules("numpy")
+    cls = class_of(value)
+    if not hasattr(cls, name):
+        _no_attribute(value, name)
+    if name == "shape":
+        return cx.out.shape(value)
+    if name in ("ndim", "dtype"):
+        return dtype_of(value) if name == "dtype" else len(shape_of(value))
+    if name in base.ARRAY_PROPERTIES:
+        return calls.call_rule(cx, base.ARRAY_PROPERTIES[name], value)
+    found = getattr(np.ndarray, name, None) or getattr(cls, name)
+    return Method(found, value) if callable(found) else opaque.attribute(cx, value, name)
+
+
+def _of_opaque(cx: Context, value: Var, name: str) -> Value:
+    cls = class_of(value)
+    found = inspect.getattr_static(cls, name, None)
+    is_method = isinstance(found, _METHOD_TYPES) or (
+        callable(found) and hasattr(type(found), "__get__")
+    )
+    if is_method and not isinstance(
+        found, staticmethod | classmethod | types.ClassMethodDescriptorType
+    ):
+        return Method(found, value)
+    return opaque.attribute(cx, value, name)
+
+
+def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = False) -> None:
+    """With `plain`, as object.__setattr__ does it."""
+    target = opaque.observed(cx, target)
+    if isinstance(target, Choice):
+        regions.dispatch(cx, target, lambda option: assign(cx, option, name, value, plain))
+    elif isinstance(target, types.ModuleType):
+        cx.write(cx.inputs.global_cell(vars(target), name, trusted=False), value)
+    elif is_opaque(target):
+        opaque.call(cx, setattr, [target, name, value], {})
+    elif not isinstance(target, Record) or target.is_dict:
+        cx.refuse(f"cannot set the attribute {name!r} of a {class_of(target).__name__} here")
+    elif not plain and getattr(getattr(target.cls, "__dataclass_params__", None), "frozen", False):
+        raise Raised(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
+    elif not plain and defines(cx, target, "__setattr__"):
+        call_special(cx, target, "__setattr__", name, value)
+    elif isinstance(found := special(cx, target, name), property):
+        if found.fset is None:
+            raise Raised(AttributeError(f"property {name!r} has no setter"))
+        calls.call(cx, found.fset, [target, value], {})
+    elif isinstance(found, Record) and defines(cx, found, "__set__"):
+        call_special(cx, found, "__set__", target, value)
+    else:
+        records.set_entry(cx, target, name, value)

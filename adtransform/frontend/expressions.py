@@ -1,0 +1,329 @@
+"""Evaluate expressions."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import gast
+
+from adtransform.frontend import (
+    attributes,
+    calls,
+    containers,
+    iteration,
+    opaque,
+    operators,
+    regions,
+    statements,
+)
+from adtransform.frontend.context import Context, Frame, Raised
+from adtransform.frontend.scopes import bound_names, mentioned_names, scope_of
+from adtransform.frontend.source import Node
+from adtransform.frontend.values import DEAD, Cell, Closure, Super, Value, is_static
+from adtransform.ir.nodes import Operand, Var
+from adtransform.origins import is_library
+
+OPERATORS: dict[type, Any] = {
+    gast.Add: operator.add,
+    gast.Sub: operator.sub,
+    gast.Mult: operator.mul,
+    gast.Div: operator.truediv,
+    gast.FloorDiv: operator.floordiv,
+    gast.Mod: operator.mod,
+    gast.Pow: operator.pow,
+    gast.MatMult: operator.matmul,
+    gast.BitAnd: operator.and_,
+    gast.BitOr: operator.or_,
+    gast.BitXor: operator.xor,
+    gast.LShift: operator.lshift,
+    gast.RShift: operator.rshift,
+    gast.Lt: operator.lt,
+    gast.LtE: operator.le,
+    gast.Gt: operator.gt,
+    gast.GtE: operator.ge,
+    gast.Eq: operator.eq,
+    gast.NotEq: operator.ne,
+    gast.USub: operator.neg,
+    gast.UAdd: operator.pos,
+    gast.Invert: operator.invert,
+}
+
+
+def evaluate(cx: Context, node: Node) -> Value:
+    match node:
+        case None:
+            return None
+        case gast.Constant():
+            return node.value
+        case gast.Name():
+            return _variable(cx, node)
+        case gast.Attribute():
+            owner = evaluate(cx, node.value)
+            cx.locate(node)
+            return attributes.get(cx, owner, mangled(cx, node.attr))
+        case gast.BinOp():
+            left, right = evaluate(cx, node.left), evaluate(cx, node.right)
+            cx.locate(node)
+            return operators.binary(cx, OPERATORS[type(node.op)], left, right)
+        case gast.Subscript():
+            container, index = evaluate(cx, node.value), evaluate(cx, node.slice)
+            cx.locate(node)
+            return containers.get_item(cx, container, index)
+        case gast.Call():
+            return _call(cx, node)
+        case gast.UnaryOp(op=gast.Not()):
+            return test(cx, node)
+        case gast.UnaryOp():
+            operand = evaluate(cx, node.operand)
+            cx.locate(node)
+            return operators.unary(cx, OPERATORS[type(node.op)], operand)
+        case gast.Compare():
+            return _compare(cx, node, evaluate(cx, node.left), 0)
+        case gast.BoolOp():
+            return _short_circuit(cx, node, node.values, evaluate)
+        case gast.IfExp():
+            condition = test(cx, node.test)
+            return regions.branch(
+                cx, condition, lambda: evaluate(cx, node.body), lambda: evaluate(cx, node.orelse)
+            )
+        case gast.Slice():
+            return slice(*(evaluate(cx, part) for part in (node.lower, node.upper, node.step)))
+        case gast.Tuple():
+            return tuple(_spread(cx, node.elts))
+        case gast.List():
+            return _list(cx, node)
+        case gast.Dict():
+            return _dict(cx, node)
+        case gast.Set():
+            members = tuple(_spread(cx, node.elts))
+            cx.locate(node)
+            return calls.call(cx, set, [members], {})
+        case gast.ListComp() | gast.GeneratorExp() | gast.SetComp() | gast.DictComp():
+            return _comprehension(cx, node)
+        case gast.Lambda():
+            return closure(cx, node)
+        case gast.NamedExpr():
+            value = evaluate(cx, node.value)
+            statements.assign(cx, node.target, value)
+            return value
+        case gast.JoinedStr():
+            return _formatted(cx, node)
+    cx.locate(node)
+    cx.refuse(f"{type(node).__name__} expressions are not supported here")
+
+
+def test(cx: Context, node: Node) -> Operand:
+    """The truth of an expression."""
+    if isinstance(node, gast.BoolOp):
+        return _short_circuit(cx, node, node.values, test)
+    if isinstance(node, gast.UnaryOp) and isinstance(node.op, gast.Not):
+        return operators.negation(cx, test(cx, node.operand))
+    value = evaluate(cx, node)
+    cx.locate(node)
+    return operators.truth(cx, value)
+
+
+def mangled(cx: Context, name: str) -> str:
+    owners = cx.frame.home.real.__code__.co_qualname.split(".")[:-1]
+    if not name.startswith("__") or name.endswith("__") or not owners:
+        return name
+    classes = [
+        o for o, following in zip(owners, [*owners[1:], ""]) if "<locals>" not in (o, following)
+    ]
+    return f"_{classes[-1].lstrip('_')}{name}" if classes else name
+
+
+def cell_named(cx: Context, name: str) -> Cell:
+    real = cx.frame.home.real
+    return cx.frame.cell(name) or cx.inputs.global_cell(real.__globals__, name, is_library(real))
+
+
+def _variable(cx: Context, node: Node) -> Value:
+    cell = cell_named(cx, node.id)
+
+    def missing() -> Value:
+        if cell.path and hasattr(builtins, node.id):
+            return getattr(builtins, node.id)
+        cx.locate(node)
+        if cell.path:
+            raise Raised(NameError(f"name {node.id!r} is not defined"))
+        raise Raised(
+            UnboundLocalError(f"cannot access local variable {node.id!r} before it is set")
+        )
+
+    value = regions.bound(cx, cx.read(cell), missing)
+    if value is not cell.value and not cell.path:
+        regions.set_cells(cx, {cell: value})  # it need not be checked again
+    return value
+
+
+def _short_circuit(cx: Context, node: Node, operands: Sequence[Node], compute: Any) -> Value:
+    first = compute(cx, operands[0])
+    if len(operands) == 1:
+        return first
+    is_and, condition = isinstance(node.op, gast.And), operators.truth(cx, first)
+    settled = (not is_and) if isinstance(first, Var) and condition is first else first
+    arms = [lambda: _short_circuit(cx, node, operands[1:], compute), lambda: settled]
+    return regions.branch(cx, condition, *(arms if is_and else arms[::-1]))
+
+
+def _compare(cx: Context, node: Node, left: Value, position: int) -> Value:
+    op, right = node.ops[position], evaluate(cx, node.comparators[position])
+    cx.locate(node)
+    if isinstance(op, gast.Is | gast.IsNot):
+        result = operators.is_same(cx, left, right)
+    elif isinstance(op, gast.In | gast.NotIn):
+        result = containers.contains(cx, right, left)
+    else:
+        result = operators.binary(cx, OPERATORS[type(op)], left, right)
+    if isinstance(op, gast.IsNot | gast.NotIn):
+        result = operators.negation(cx, result)
+    if position + 1 == len(node.ops):
+        return result
+    holds = operators.truth(cx, result)
+    return regions.branch(cx, holds, lambda: _compare(cx, node, right, position + 1), lambda: False)
+
+
+def _spread(cx: Context, nodes: Sequence[Node]) -> list[Value]:
+    values = []
+    for node in nodes:
+        if isinstance(node, gast.Starred):
+            iterable = evaluate(cx, node.value)
+            cx.locate(node)
+            values += iteration.all_items(cx, iterable)
+        else:
+            values.append(evaluate(cx, node))
+    return values
+
+
+def _list(cx: Context, node: Node) -> Value:
+    if not any(isinstance(item, gast.Starred) for item in node.elts):
+        values = _spread(cx, node.elts)
+        cx.locate(node)
+        return containers.new_list(cx, values)
+    cx.locate(node)
+    made = containers.new_list(cx, ())
+    for item in node.elts:
+        is_starred = isinstance(item, gast.Starred)
+        value = evaluate(cx, item.value if is_starred else item)
+        cx.locate(item)
+        calls.call(cx, list.extend if is_starred else list.append, [made, value], {})
+    return made
+
+
+def _entries(cx: Context, mapping: Value) -> list[tuple[Value, Value]]:
+    keys = iteration.all_items(cx, calls.call(cx, attributes.get(cx, mapping, "keys"), [], {}))
+    return [(key, containers.get_item(cx, mapping, key)) for key in keys]
+
+
+def _dict(cx: Context, node: Node) -> Value:
+    entries = []
+    for key, value in zip(node.keys, node.values):
+        pair = evaluate(cx, key), evaluate(cx, value)
+        entries += [pair] if key else _entries(cx, pair[1])
+    cx.locate(node)
+    return containers.new_dict(cx, entries)
+
+
+def _call(cx: Context, node: Node) -> Value:
+    callee, args, kwargs = evaluate(cx, node.func), _spread(cx, node.args), {}
+    for keyword in node.keywords:
+        value = evaluate(cx, keyword.value)
+        for name, item in [(keyword.arg, value)] if keyword.arg else _entries(cx, value):
+            if name in kwargs:
+                raise Raised(TypeError(f"got multiple values for keyword argument {name!r}"))
+            kwargs[name] = item
+    cx.locate(node)
+    if callee is super and not args:
+        return Super(cx.read(cell_named(cx, "__class__")), cx.frame.first_argument)
+    return calls.call(cx, callee, args, kwargs)
+
+
+def closure(cx: Context, node: Node) -> Closure:
+    arguments = node.args
+    defaults = tuple(evaluate(cx, default) for default in arguments.defaults)
+    named = zip(arguments.kwonlyargs, arguments.kw_defaults)
+    keyword_defaults = {param.id: evaluate(cx, default) for param, default in named if default}
+    cells = {name: cx.frame.cell(name) for name in sorted(scope_of(node).outer)}
+    captured = {name: cell for name, cell in cells.items() if cell}
+    return Closure(node, captured, defaults, keyword_defaults, cx.frame.home)
+
+
+def _comprehension(cx: Context, node: Node) -> Value:
+    parent, first = cx.frame, evaluate(cx, node.generators[0].iter)
+    names = set().union(*(bound_names(clause.target) for clause in node.generators))
+    lambdas = [inner for inner in gast.walk(node) if isinstance(inner, gast.Lambda)]
+    captured = set().union(*map(mentioned_names, lambdas))
+    statement, path = parent.statement, cx.path
+
+    def produce(consume: iteration.Consumer) -> None:
+        frame = Frame(
+            parent.name, parent.home, None, names, parent.cell, parent.caller, parent.is_rule
+        )
+        frame.statement, frame.first_argument = statement, parent.first_argument
+
+        def from_clause(position: int, conditions: Sequence[Node] = ()) -> Operand:
+            if conditions:
+                keep = test(cx, conditions[0])
+                return regions.branch(
+                    cx, keep, lambda: from_clause(position, conditions[1:]), lambda: True
+                )
+            if position == len(node.generators):
+                is_pair = isinstance(node, gast.DictComp)
+                return consume(
+                    tuple(_spread(cx, [node.key, node.value]))
+                    if is_pair
+                    else evaluate(cx, node.elt)
+                )
+            clause, going = node.generators[position], Cell(True, "go_on")
+            if clause.is_async:
+                cx.refuse("asynchronous comprehensions are not supported")
+
+            def body(item: Value) -> Operand:
+                with cx.running(frame):
+                    statements.assign(cx, clause.target, item)
+                    cx.write(going, from_clause(position + 1, clause.ifs))
+                    for name in bound_names(clause.target) - captured:
+                        cx.write(cell_named(cx, name), DEAD)
+                return going.value
+
+            iterable = evaluate(cx, clause.iter) if position else first
+            cx.locate(clause.iter)
+            iteration.for_each(cx, iterable, body)
+            return going.value
+
+        with cx.running(frame), cx.at((path, node)):
+            from_clause(0)
+
+    items = iteration.cursor(produce)
+    cx.locate(node)
+    builders = {gast.ListComp: list, gast.SetComp: set, gast.DictComp: dict}
+    return calls.call(cx, builders[type(node)], [items], {}) if type(node) in builders else items
+
+
+def _formatted(cx: Context, node: Node) -> Value:
+    values: list[Value] = []
+
+    def pattern(joined: Node) -> str:
+        text = ""
+        for part in joined.values:
+            if isinstance(part, gast.Constant):
+                text += part.value.replace("{", "{{").replace("}", "}}")
+                continue
+            values.append(evaluate(cx, part.value))
+            conversion = f"!{chr(part.conversion)}" if part.conversion != -1 else ""
+            text += (
+                "{"
+                + conversion
+                + (f":{pattern(part.format_spec)}" if part.format_spec else "")
+                + "}"
+            )
+        return text
+
+    text = pattern(node)
+    if is_static(tuple(values)):
+        return calls.evaluate_now(text.format, *values)
+    return opaque.text(cx, str.format, text, *values)

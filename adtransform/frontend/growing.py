@@ -1,0 +1,93 @@
+"""Lists whose length, or the index used on them, is known only at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from adtransform.frontend import records, templates
+from adtransform.frontend.context import Context, Restart
+from adtransform.frontend.templates import ListsDiffer, Packer, Template
+from adtransform.frontend.values import DEAD, GrowingList, Site, Value
+from adtransform.ir.nodes import Operand, Var
+from adtransform.ir.types import PY_BOOL, refreshed
+from adtransform.primitives import lists
+
+
+def element_template(cx: Context, items: Sequence[Value]) -> Template:
+    described = [templates.describe(cx, item, 0) for item in items]
+    return templates.joined(cx, [templates.generalized(cx, t, storing=True) for t in described])
+
+
+def learn(cx: Context, differ: ListsDiffer) -> None:
+    """Start again with the lists at these sites able to grow."""
+    try:
+        known = [cx.lessons.growing.get(site) for site in differ.sites]
+        element = templates.generalized(cx, differ.element, storing=True)
+        element = templates.joined(cx, [element, *known])
+    except ListsDiffer as inner:  # a list of lists: the inner ones come first
+        learn(cx, inner)
+    if all(site in cx.lessons.growing and old == element for site, old in zip(differ.sites, known)):
+        cx.need_constant("the items of this list cannot be kept in a list of run-time length")
+    cx.lessons.growing.update(dict.fromkeys(differ.sites, element))
+    raise Restart
+
+
+def new(cx: Context, items: Sequence[Value], site: Site, element: Template = None) -> GrowingList:
+    element = element or cx.lessons.growing[site]
+    kinds = [refreshed(type_) for type_ in templates.leaf_types(element)] or [PY_BOOL]
+    columns = tuple(cx.emit(lists.new_list, element=kind) for kind in kinds)
+    made = GrowingList(columns, element, (site,))
+    for item in items:
+        append(cx, made, item)
+    return made
+
+
+def _leaves(cx: Context, target: GrowingList, item: Value) -> list[Operand]:
+    element = templates.join(cx, target.element, element_template(cx, [item]))
+    if element != target.element:
+        learn(cx, ListsDiffer(target.sites, element))
+    packer = Packer(cx)
+    leaves = packer.flatten(item, target.element)
+    for source in packer.seen:
+        source.frozen = True
+    return leaves or [False]
+
+
+def _item(cx: Context, source: GrowingList, leaves: Sequence[Var]) -> Value:
+    if source.element is None:
+        return DEAD
+    for leaf in leaves:
+        leaf.varied = True  # it may have been appended by a later line of the same loop
+    packer = Packer(cx)
+    item = packer.rebuild(source.element, iter(leaves))
+    for copy in packer.copies:
+        copy.frozen = True
+    return item
+
+
+def _own(cx: Context, target: GrowingList) -> tuple[Var, ...]:
+    if target.shared:
+        records.give_up_on(cx, target.sites[0])
+    return target.columns
+
+
+def append(cx: Context, target: GrowingList, item: Value) -> None:
+    for column, leaf in zip(_own(cx, target), _leaves(cx, target, item)):
+        cx.emit(lists.append, column, leaf)
+
+
+def put(cx: Context, target: GrowingList, index: Operand, item: Value) -> None:
+    for column, leaf in zip(_own(cx, target), _leaves(cx, target, item)):
+        cx.emit(lists.put, column, leaf, index)
+
+
+def get(cx: Context, source: GrowingList, index: Operand) -> Value:
+    return _item(cx, source, [cx.emit(lists.get, column, index) for column in source.columns])
+
+
+def pop(cx: Context, source: GrowingList) -> Value:
+    return _item(cx, source, [cx.emit(lists.pop, column) for column in _own(cx, source)])
+
+
+def length(cx: Context, source: GrowingList) -> Operand:
+    return cx.emit(lists.length, source.columns[0])

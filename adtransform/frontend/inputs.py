@@ -1,0 +1,446 @@
+"""Everything that existed before the call: arguments, globals and captured variables.
+
+Each is reached by a path and read only when the program uses it. Numbers and arrays become
+parameters of the IR, so their current values are used on every call. Whatever else the code
+relies on becomes a guard, and a call that fails a guard is compiled afresh.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import random
+import re
+import types
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adtransform.frontend import growing, records
+from adtransform.frontend.context import Context
+from adtransform.frontend.templates import Leaf, Struct, Template
+from adtransform.frontend.values import (
+    UNBOUND,
+    Cell,
+    Function,
+    GrowingList,
+    Items,
+    Method,
+    Mutable,
+    Record,
+    Value,
+    like_tuple,
+)
+from adtransform.ir import control, sizes
+from adtransform.ir.builder import Builder
+from adtransform.ir.nodes import Var, is_array
+from adtransform.ir.types import (
+    INT64,
+    PYTHON_DTYPES,
+    Array,
+    Flavor,
+    Opaque,
+    Scalar,
+    Type,
+    refreshed,
+    type_of_value,
+)
+from adtransform.origins import is_library, package
+from adtransform.primitives import arrays, base, indexing, lists
+
+_LONGEST_UNROLLED_DATA = 12
+_BY_VALUE = (str, bytes, frozenset, range, np.dtype)
+_BY_IDENTITY = (
+    types.NoneType,
+    types.EllipsisType,
+    types.NotImplementedType,
+    bool,
+    np.bool_,
+    type,
+    enum.Enum,
+    re.Pattern,
+    types.ModuleType,
+    types.GenericAlias,
+    types.UnionType,
+    np.ufunc,
+    np.finfo,
+    np.iinfo,
+    type(np.sum),
+    type(functools.cache(len)),
+    type(np.r_),
+    type(np.c_),
+    type(np.s_),
+    type(np._NoValue),  # type: ignore[attr-defined]
+    property,
+    functools.cached_property,
+    staticmethod,
+    classmethod,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+)
+# Classes written in Python whose instances are better left whole.
+_OPAQUE_MODULES = ("logging", "random", "pandas", "scipy.sparse", "threading", "pathlib", "tqdm")
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+
+class Compiled:
+    """Marks callables that the front end knows by identity, such as derivatives."""
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """How to reach a value: `step` is source text, with {} for the parent's value."""
+
+    parent: Path | None
+    step: str
+    name: str
+    argument: int | None = None  # its root's position, if it can be read from the arguments alone
+    private: bool = False  # it is the caller's, so the derivative must not change it
+
+    @property
+    def text(self) -> str:
+        return self.step.replace("{}", self.parent.text) if self.parent else self.step
+
+    def relative(self) -> str:
+        """The same, with {0} for the argument at its root."""
+        return self.step.replace("{}", self.parent.relative()) if self.parent else "{0}"
+
+
+@dataclass
+class Input:
+    var: Var
+    path: Path
+    conversion: str = "{}"
+
+
+def is_plain_class(cls: type) -> bool:
+    """Whether all that its instances hold is attributes."""
+    if package(cls, whole=True).startswith(_OPAQUE_MODULES) or issubclass(cls, BaseException):
+        return False
+    known = (object, types.SimpleNamespace, functools.partial)
+    flags = _HEAP_TYPE | _IMMUTABLE_TYPE
+    return all(
+        c in known or c.__flags__ & flags == _HEAP_TYPE or c.__module__ == "typing"
+        for c in cls.__mro__
+    )
+
+
+def row_kind(items: Sequence[Any]) -> object:
+    """What every item is, if all are numbers or equal tuples of numbers of one kind each."""
+    kinds = set(map(type, items))
+    if kinds == {tuple} and len(set(map(len, items))) == 1:
+        columns = tuple(row_kind(column) for column in zip(*items))
+        return columns if columns and all(isinstance(c, type) for c in columns) else None
+    if kinds == {int}:
+        return int if min(items) >= -(2**63) and max(items) < 2**63 else None
+    if len(kinds) == 1:
+        return kinds.pop() if kinds <= {float, np.float64, np.int64} else None
+    return float if kinds and kinds <= {int, float, np.float64} else None
+
+
+class Inputs:
+    def __init__(self, cx: Context, function: Builder) -> None:
+        self.cx, self.function = cx, function
+        self.prologue = Builder()
+        self.inputs: list[Input] = []
+        self.guards: list[tuple[Path, str]] = []  # a condition, with {} for the path's value
+        self.constants: dict[str, Any] = {}  # the objects that paths and guards mention
+        self.variables: dict[object, Cell] = {}  # globals and captured variables
+        self.objects: dict[int, Mutable] = {}
+        self.exposed: set[Mutable] = set()  # handed to code that may change them
+        self._loaded: dict[str, Value] = {}
+
+    def constant(self, value: object) -> str:
+        name = f"_{id(value):x}"
+        self.constants[name] = value
+        return name
+
+    def root(self, value: object, name: str = "") -> Path:
+        return Path(None, self.constant(value), name)
+
+    def attribute_path(self, parent: Path, name: str) -> Path:
+        step = f"{{}}.{name}" if name.isidentifier() else f"getattr({{}}, {self.constant(name)})"
+        is_data = name.isidentifier() and not name.startswith("__")
+        return Path(parent, step, name, parent.argument if is_data else None, parent.private)
+
+    def item_path(self, parent: Path, key: Any) -> Path:
+        is_literal = type(key) is int or (type(key) is str and not set(key) & set("{}"))
+        text = repr(key) if is_literal else self.constant(key)
+        name = key if isinstance(key, str) and key.isidentifier() else f"{parent.name}_{key}"
+        argument = parent.argument if is_literal else None
+        return Path(parent, f"{{}}[{text}]", name, argument, parent.private)
+
+    def guard(self, path: Path, condition: str, *objects: object) -> None:
+        self.guards.append((path, condition.format("{}", *map(self.constant, objects))))
+
+    def load(self, value: Any, path: Path) -> Value:
+        if path.text not in self._loaded:
+            self._loaded[path.text] = self._symbolic(value, path)
+        return self._loaded[path.text]
+
+    def _symbolic(self, value: Any, path: Path) -> Value:
+        cls, type_ = type(value), type_of_value(value)
+        if isinstance(value, _BY_VALUE):
+            self.guard(path, "type({0}) is {1} and {0} == {2}", cls, value)
+            return value
+        if self._is_constant(value):
+            self.guard(path, "{0} is {1}", value)
+            return value
+        self.guard(path, "type({0}) is {1}", cls)
+        if isinstance(value, np.memmap):
+            return self._number_or_array(np.asarray(value), path, "np.asarray({})")
+        if not isinstance(type_, Opaque):
+            return self._number_or_array(value, path)
+        if isinstance(value, types.FunctionType):
+            self.guard(
+                path,
+                "{0}.__code__ is {1} and {0}.__globals__ is {2}",
+                value.__code__,
+                value.__globals__,
+            )
+            return Function(value, path, serial=0)
+        if isinstance(value, types.MethodType):
+            parts = [self.attribute_path(path, name) for name in ("__func__", "__self__")]
+            receiver = Path(path, parts[1].step, "self", None, path.private)
+            return Method(
+                self.load(value.__func__, parts[0]), self.load(value.__self__, receiver), serial=0
+            )
+        if isinstance(value, slice):
+            names = ("start", "stop", "step")
+            return slice(
+                *(self.load(getattr(value, n), self.attribute_path(path, n)) for n in names)
+            )
+        if path.text in self.cx.lessons.opaque:
+            return self.whole(path, cls)
+        if isinstance(value, tuple) or cls is list:
+            return self._once(value, path, self._sequence)
+        if cls is dict or is_plain_class(cls):
+            return self._once(value, path, lambda *_: Record(cls, original=value, serial=0))
+        return self.whole(path, cls)
+
+    def is_immutable(self, value: Any) -> bool:
+        is_number = isinstance(type_of_value(value), Scalar)
+        return is_number or isinstance(value, (*_BY_VALUE, slice)) or self._is_constant(value)
+
+    @staticmethod
+    def _is_constant(value: Any) -> bool:
+        if isinstance(value, types.FunctionType):
+            return (
+                not value.__closure__
+                or hasattr(value, "dispatch")
+                or base.lookup(value) is not None
+            )
+        if isinstance(value, types.BuiltinFunctionType | types.MethodType):
+            owner = value.__self__
+            return (
+                owner is None
+                or isinstance(owner, types.ModuleType | np.random.RandomState | np.ufunc | type)
+                or owner is getattr(random, "_inst", None)
+            )
+        is_jitted = package(type(value)) == "numba" and hasattr(value, "py_func")
+        return (
+            is_jitted
+            or type(value) is object
+            or isinstance(value, (*_BY_IDENTITY, Compiled, base.Primitive))
+            or package(type(value)) == "typing"
+        )
+
+    def _once(self, value: Any, path: Path, make: Any) -> Value:
+        """One symbolic object for each real one, however many paths lead to it."""
+        known = self.objects.get(id(value))
+        if known and known.path:
+            self.guards.append((path, "{} is " + known.path.text))
+            return known
+        made = make(value, path)
+        if isinstance(made, Mutable):
+            made.path, made.site = path, path.text
+            self.objects[id(value)] = made
+            self.constant(value)  # keeps its id from being reused
+        return made
+
+    def parameter(self, type_: Type, path: Path, conversion: str = "{}") -> Var:
+        name = path.name if path.name.isidentifier() else "value"
+        var = Var(type_, name)
+        var.serial = 0
+        self.inputs.append(Input(var, path, conversion))
+        self.function.scopes[0].block.params.append(var)
+        self.function.offer_sizes(var, self.function.scopes[0])
+        return var
+
+    def whole(self, path: Path, cls: type) -> Var:
+        """The real object, for code that is kept as written."""
+        key = f"whole {path.text}"
+        if key not in self._loaded:
+            self._loaded[key] = self.parameter(Opaque(cls), path)
+            self.cx.sites[self._loaded[key]] = path.text
+        whole: Var = self._loaded[key]
+        return whole
+
+    def _number_or_array(self, value: Any, path: Path, conversion: str = "{}") -> Value:
+        type_, pinned = type_of_value(value), path.text in self.cx.lessons.pinned
+        if isinstance(type_, Scalar):
+            if pinned:
+                self.guard(path, "{0} == {1}", value)
+                return value
+            return self.parameter(refreshed(type_), path)
+        self.guard(path, "{0}.dtype == {1}", value.dtype)
+        if pinned:
+            self.guard(path, f"{{0}}.shape == {value.shape}")
+        else:
+            self.guard(path, f"{{0}}.ndim == {value.ndim}")
+        return self.parameter(type_ if pinned else refreshed(type_), path, conversion)
+
+    def _sequence(self, value: Any, path: Path) -> Value:
+        lessons = self.cx.lessons
+        is_data = len(value) > _LONGEST_UNROLLED_DATA or path.text in lessons.growing
+        kind = row_kind(value) if is_data and type(value) in (list, tuple) else None
+        if kind and path.text not in lessons.pinned:
+            return self._columns(value, path, kind)
+        self.guard(path, f"len({{0}}) == {len(value)}")
+        items = tuple(self.load(item, self.item_path(path, k)) for k, item in enumerate(value))
+        if isinstance(value, tuple):
+            return like_tuple(type(value), items)
+        if path.text in lessons.growing:
+            with self.cx.building(self.prologue):
+                made = growing.new(self.cx, items, path.text)
+            made.serial, made.shared = 0, not path.private
+            return made
+        fixed = records.fixed_list(Items(items, path.text))
+        fixed.serial = fixed.cell.serial = 0
+        return fixed
+
+    def _columns(self, value: Any, path: Path, kind: Any) -> GrowingList:
+        """A long list of numbers, or of rows of numbers, whose length is not compiled in."""
+        self.guard(path, "{1}({0}) == {2}", row_kind, kind)
+        out, columns, leaves = self.prologue, [], []
+        for k, cls in enumerate(kind if isinstance(kind, tuple) else [kind]):
+            source = f"[row[{k}] for row in {{}}]" if isinstance(kind, tuple) else "{}"
+            dtype, python = np.dtype(cls), cls in PYTHON_DTYPES
+            type_ = Array(dtype, (sizes.unknown_length(),))
+            array = self.parameter(type_, path, f"np.array({source}, np.{dtype.name})")
+            element = Scalar(dtype, Flavor.PYTHON if python else Flavor.NUMPY)
+            column = out.emit(lists.new_list, element=element)
+            index = Var(Scalar(INT64, size=sizes.unknown(0, sizes.add(type_.shape[0], -1))), "k")
+            length = out.dim(array, 0)
+            with out.block([index]) as body:
+                item = out.emit(indexing.load, array, index, pattern="i")
+                out.emit(
+                    lists.append, column, out.emit(arrays.cast, item, dtype=dtype, python=python)
+                )
+                body.yields = [True]
+            out.add(control.FOR, [0, length, 1], [], [body])
+            column.serial, column.name = 0, array.name
+            columns.append(column)
+            leaves.append(Leaf(element))
+        template: Template = leaves[0]
+        if isinstance(kind, tuple):
+            template = Struct((tuple, len(kind)), tuple(leaves), tuple)
+        return GrowingList(
+            tuple(columns), template, (path.text,), type(value), not path.private, serial=0
+        )
+
+    def keys(self, record: Record) -> list[Any]:
+        assert record.path
+        if record.is_dict:
+            self.guard(record.path, "list({0}) == {1}", list(record.original))
+            return list(record.original)
+        names = list(getattr(record.original, "__dict__", ()))
+        if names:
+            self.guard(record.path, "list({0}.__dict__) == {1}", names)
+        slots = (
+            n
+            for c in record.cls.__mro__
+            for n, v in vars(c).items()
+            if isinstance(v, types.MemberDescriptorType)
+        )
+        return [*names, *(name for name in slots if not name.startswith("__"))]
+
+    def entry(self, record: Record, key: Any) -> Value:
+        """A key of a real dict, or an attribute that a real instance holds itself."""
+        path, real = record.path, record.original
+        assert path
+        if record.is_dict:
+            if key in real:
+                return self.load(real[key], self.item_path(path, key))
+            self.guard(path, "{1} not in {0}", key)
+            return UNBOUND
+        in_slot = isinstance(getattr(record.cls, key, None), types.MemberDescriptorType)
+        if key in getattr(real, "__dict__", ()) or (in_slot and hasattr(real, key)):
+            return self.load(object.__getattribute__(real, key), self.attribute_path(path, key))
+        if hasattr(real, "__dict__"):
+            self.guard(path, "{1} not in {0}.__dict__", key)
+        return UNBOUND
+
+    def library_value(self, value: Any, path: Path) -> Value:
+        """A constant of an installed library, which is not expected to change."""
+        if isinstance(value, tuple) and len(value) < 100:
+            items = (self.library_value(v, self.item_path(path, k)) for k, v in enumerate(value))
+            return like_tuple(type(value), items)
+        return value if self.is_immutable(value) else self.load(value, path)
+
+    def global_cell(self, namespace: dict[str, Any], name: str, trusted: bool) -> Cell:
+        key = id(namespace), name
+        if key not in self.variables:
+            root = self.root(namespace)
+            path, value = self.item_path(root, name), UNBOUND
+            if name in namespace:
+                value = (self.library_value if trusted else self.load)(namespace[name], path)
+            elif not trusted:
+                self.guard(root, "{1} not in {0}", name)
+            self.variables[key] = Cell(value, name, path=path, serial=0)
+        return self.variables[key]
+
+    def captured_cell(self, function: Function, name: str) -> Cell | None:
+        real = function.real
+        if name not in real.__code__.co_freevars or not real.__closure__:
+            return None
+        if function.captured is not None:
+            return Cell(function.captured[name], name, frozen=True)
+        position = real.__code__.co_freevars.index(name)
+        cell = real.__closure__[position]
+        owner = function.path or self.root(real)
+        holder = Path(owner, f"{{}}.__closure__[{position}]", name)
+        path = Path(holder, "{}.cell_contents", name)
+        known = self.variables.get(id(cell))
+        if known is None:
+            self.constant(cell)
+            try:
+                contents = cell.cell_contents
+            except ValueError:
+                return Cell(UNBOUND, name, serial=0)
+            known = Cell(self.load(contents, path), name, path=path, serial=0)
+            self.variables[id(cell)] = known
+        elif known.path and known.path.parent and known.path.text != path.text:
+            self.guards.append((holder, "{} is " + known.path.parent.text))
+        return known
+
+    def class_attribute(self, cls: type, name: str, after: type | None = None) -> Value:
+        """What a class or its bases define, before any descriptor is applied."""
+        bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
+        for owner in bases:
+            if name in vars(owner):
+                value = vars(owner)[name]
+                path = self.item_path(Path(self.root(owner), "{}.__dict__", ""), name)
+                is_descriptor = isinstance(
+                    value, types.MemberDescriptorType | types.GetSetDescriptorType
+                )
+                if is_descriptor or (
+                    hasattr(type(value), "__get__")
+                    and is_library(type(value))
+                    and not isinstance(value, (types.FunctionType, *_BY_IDENTITY))
+                ):
+                    return value
+                return (self.library_value if is_library(owner) else self.load)(value, path)
+        return UNBOUND
+
+    def sources(self, values: list[Var]) -> set[str]:
+        """The inputs whose sizes, or integer values, `values` were computed from."""
+        found = self.cx.provenance(values)
+        return {
+            each.path.text
+            for each in self.inputs
+            if each.var in found
+            and (is_array(each.var) or getattr(each.var.type, "dtype", None) == INT64)
+        }

@@ -1,0 +1,131 @@
+"""The `match` statement."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import gast
+
+from adtransform.frontend import (
+    attributes,
+    calls,
+    containers,
+    expressions,
+    iteration,
+    opaque,
+    operators,
+    regions,
+    statements,
+)
+from adtransform.frontend.context import Context
+from adtransform.frontend.source import Node
+from adtransform.frontend.values import Value, class_of
+from adtransform.ir.nodes import Operand
+
+Test = Callable[[], Operand]
+
+
+def run_match(cx: Context, node: Node) -> None:
+    subject = opaque.observed(cx, expressions.evaluate(cx, node.subject))
+
+    def from_case(position: int, value: Value) -> None:
+        if position < len(node.cases):
+            case = node.cases[position]
+            guard = [partial(expressions.test, cx, case.guard)] if case.guard else []
+            regions.branch(
+                cx,
+                _all(cx, [partial(_matches, cx, case.pattern, value), *guard]),
+                lambda: (statements.run_block(cx, case.body), finish())[1],
+                lambda: from_case(position + 1, value),
+            )
+        finish()
+
+    def finish() -> None:
+        statements.forget_dead(cx, statements.live_after(cx, node))
+
+    regions.dispatch(cx, subject, partial(from_case, 0))
+
+
+def _all(cx: Context, tests: Sequence[Test]) -> Operand:
+    if not tests:
+        return True
+    return regions.branch(cx, tests[0](), lambda: _all(cx, tests[1:]), lambda: False)
+
+
+def _bind(cx: Context, name: str | None, value: Value) -> bool:
+    if name:
+        cx.write(expressions.cell_named(cx, name), value)
+    return True
+
+
+def _matches(cx: Context, pattern: Node, value: Value) -> Operand:
+    def each(patterns: Sequence[Node], get: Callable[[int], Value]) -> Operand:
+        return _all(cx, [lambda k=k, p=p: _matches(cx, p, get(k)) for k, p in enumerate(patterns)])  # type: ignore[misc]
+
+    match pattern:
+        case gast.MatchValue():
+            wanted = expressions.evaluate(cx, pattern.value)
+            return operators.truth(cx, operators.binary(cx, operator.eq, value, wanted))
+        case gast.MatchSingleton():
+            return operators.is_same(cx, value, pattern.value)
+        case gast.MatchAs() | gast.MatchStar():
+            inner = (
+                [partial(_matches, cx, pattern.pattern, value)]
+                if getattr(pattern, "pattern", None)
+                else []
+            )
+            return _all(cx, [*inner, partial(_bind, cx, pattern.name, value)])
+        case gast.MatchOr():
+            failures = [
+                lambda p=p: operators.negation(cx, _matches(cx, p, value)) for p in pattern.patterns
+            ]
+            return operators.negation(cx, _all(cx, failures))
+        case gast.MatchSequence():
+            if not issubclass(class_of(value), tuple | list):
+                return False
+            count = len(pattern.patterns)
+            star = next(
+                (k for k, p in enumerate(pattern.patterns) if isinstance(p, gast.MatchStar)), None
+            )
+            fits = (operator.eq, count) if star is None else (operator.ge, count - 1)
+            long_enough = operators.binary(cx, fits[0], containers.length(cx, value), fits[1])
+            return _all(
+                cx,
+                [
+                    lambda: long_enough,
+                    lambda: each(
+                        pattern.patterns, iteration.unpack(cx, value, count, star).__getitem__
+                    ),
+                ],
+            )
+        case gast.MatchMapping() if not pattern.rest:
+            if not issubclass(class_of(value), dict):
+                return False
+            keys = [expressions.evaluate(cx, key) for key in pattern.keys]
+            present = [partial(containers.contains, cx, value, key) for key in keys]
+            return _all(
+                cx,
+                [
+                    *present,
+                    lambda: each(
+                        pattern.patterns, lambda k: containers.get_item(cx, value, keys[k])
+                    ),
+                ],
+            )
+        case gast.MatchClass():
+            cls = expressions.evaluate(cx, pattern.cls)
+            names = [
+                *getattr(cls, "__match_args__", [None])[: len(pattern.patterns)],
+                *pattern.kwd_attrs,
+            ]
+
+            def field(k: int) -> Value:
+                return attributes.get(cx, value, names[k]) if names[k] else value
+
+            is_instance = partial(calls.call, cx, isinstance, [value, cls], {})
+            return _all(
+                cx, [is_instance, lambda: each(pattern.patterns + pattern.kwd_patterns, field)]
+            )
+    cx.refuse("this pattern is not supported")

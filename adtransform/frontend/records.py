@@ -1,0 +1,92 @@
+"""Dicts and instances, whose entries are cells, and lists whose length is a constant."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from adtransform.frontend.context import Context, Restart
+from adtransform.frontend.values import (
+    UNBOUND,
+    Cell,
+    Choice,
+    Closure,
+    FixedList,
+    GrowingList,
+    Items,
+    Method,
+    Record,
+    Site,
+    Value,
+)
+from adtransform.ir.nodes import Var
+
+
+def fixed_list(items: Items) -> FixedList:
+    made = FixedList(Cell(items), site=items.site)
+    made.cell.owner = made
+    return made
+
+
+def new_record(cls: type, entries: Mapping[Any, Value], site: Site = None) -> Record:
+    record = Record(cls, site=site)
+    record.cells = {key: Cell(value, _name(key), record) for key, value in entries.items()}
+    return record
+
+
+def _name(key: object) -> str | None:
+    return key if isinstance(key, str) and key.isidentifier() else None
+
+
+def cell_of(cx: Context, record: Record, key: Any) -> Cell:
+    if key not in record.cells:
+        value = UNBOUND if record.path is None else cx.inputs.entry(record, key)
+        record.cells[key] = Cell(value, _name(key), record, serial=record.serial)
+    return record.cells[key]
+
+
+def stored(cx: Context, record: Record) -> dict[Any, Value]:
+    """Every entry, in order. One that only some paths have set is a choice with UNBOUND."""
+    keys = dict.fromkeys([*(cx.inputs.keys(record) if record.path else ()), *record.cells])
+    entries = {key: cx.read(cell_of(cx, record, key)) for key in keys}
+    return {key: value for key, value in entries.items() if value is not UNBOUND}
+
+
+def set_entry(cx: Context, record: Record, key: Any, value: Value) -> None:
+    cell = cell_of(cx, record, key)
+    if cell.value is UNBOUND:
+        record.cells[key] = record.cells.pop(key)  # a new key comes last
+    if isinstance(value, Var) and value.hint is None:
+        value.hint = cell.name
+    cx.write(cell, value)
+
+
+def held_by(value: Value) -> Sequence[Value]:
+    """The values directly inside `value`, of those that have been read so far."""
+    match value:
+        case tuple():
+            return value
+        case Cell():
+            return [value.value]
+        case Items():
+            return value.values
+        case FixedList():
+            return [value.cell]
+        case GrowingList():
+            return value.columns
+        case Record():
+            return list(value.cells.values())
+        case Closure():
+            return [*value.cells.values(), *value.defaults, *value.keyword_defaults.values()]
+        case Method():
+            return [value.function, value.receiver]
+        case Choice():
+            return value.options
+    return ()
+
+
+def give_up_on(cx: Context, site: Site) -> None:
+    """Start again, keeping the object from `site` as a real one that ordinary Python handles."""
+    if site is not None and site not in cx.lessons.opaque:
+        cx.lessons.opaque.add(site)
+        raise Restart

@@ -1,0 +1,118 @@
+"""Find the syntax tree of a function from its code object."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+import linecache
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import gast
+
+from adtransform.origins import is_library_file
+
+Node = Any  # a gast node
+
+
+class NoSource(Exception):
+    """The message says why."""
+
+
+def function_tree(function: types.FunctionType) -> Node:
+    code = function.__code__
+    linecache.lazycache(code.co_filename, function.__globals__)
+    try:
+        return _tree(code, code.co_filename)
+    except NoSource:
+        # The lines may have been read before the module was edited and reloaded.
+        linecache.checkcache(code.co_filename)
+        linecache.lazycache(code.co_filename, function.__globals__)
+        return _tree(code, code.co_filename)
+
+
+@functools.lru_cache(maxsize=2048)
+def _tree(code: types.CodeType, file: str) -> Node:
+    text = "".join(linecache.getlines(file))
+    if not text:
+        raise NoSource("Python kept no source for it; define it in a file or a notebook cell")
+    try:
+        definitions = _definitions(text).get(code.co_firstlineno, [])
+        unchanged = is_library_file(file) or any(_same(code, other) for other in _compiled(text))
+    except SyntaxError:
+        definitions, unchanged = [], False
+    named = [node for node in definitions if getattr(node, "name", "<lambda>") == code.co_name]
+    if not named or not unchanged:
+        raise NoSource("its file has changed since it was imported; reload the module")
+    if len(named) > 1:
+        spans = [
+            ((line, start), (last, end))
+            for line, last, start, end in code.co_positions()
+            if line is not None and start is not None and (line, start) != (last, end)
+        ]
+        named = [node for node in named if all(_contains(node.body, *span) for span in spans)]
+        if not named or not spans:
+            raise NoSource("several lambdas share its line; give it a line of its own")
+    return gast.ast_to_gast(max(named, key=lambda node: node.col_offset))
+
+
+def _contains(node: Any, start: tuple[Any, Any], end: tuple[Any, Any]) -> bool:
+    return bool(
+        (node.lineno, node.col_offset) <= start and end <= (node.end_lineno, node.end_col_offset)
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(text: str) -> dict[int, list[Any]]:
+    by_line: dict[int, list[Any]] = {}
+    pending: list[ast.AST] = [ast.parse(text)]
+    has_lambdas = "lambda" in text
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            first = min([node.lineno, *(d.lineno for d in getattr(node, "decorator_list", ()))])
+            by_line.setdefault(first, []).append(node)
+        pending += (
+            c for c in ast.iter_child_nodes(node) if has_lambdas or not isinstance(c, ast.expr)
+        )
+    return by_line
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(text: str) -> list[types.CodeType]:
+    def nested(code: types.CodeType) -> Iterator[types.CodeType]:
+        yield code
+        for constant in code.co_consts:
+            if isinstance(constant, types.CodeType):
+                yield from nested(constant)
+
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    return list(nested(compile(text, "<source>", "exec", flags, dont_inherit=True)))
+
+
+def _same(running: types.CodeType, saved: types.CodeType) -> bool:
+    if (running.co_name, running.co_firstlineno) != (saved.co_name, saved.co_firstlineno):
+        return False
+    # pytest rewrites assertions as it imports, so there the two cannot be compared.
+    return (
+        running == saved
+        or "@pytest_ar" in repr(_meaning(running))
+        or _meaning(running) == _meaning(saved)
+    )
+
+
+def _meaning(code: types.CodeType) -> list[object]:
+    """A function's instructions, less those that vary with how its module was compiled."""
+    steps: list[object] = [code.co_varnames]
+    for instruction in dis.get_instructions(code):
+        name, value = instruction.opname.replace("LOAD_METHOD", "LOAD_ATTR"), instruction.argval
+        if isinstance(value, types.CodeType):
+            steps.append(_meaning(value))
+        elif name not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
+            is_jump = instruction.opcode in dis.hasjrel
+            steps.append(
+                (name, None if is_jump else value if isinstance(value, frozenset) else repr(value))
+            )
+    return steps

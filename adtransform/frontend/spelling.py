@@ -1,0 +1,149 @@
+"""Spell a symbolic value as the Python expression that would make the real one."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gast
+
+from adtransform.frontend import containers, records
+from adtransform.frontend.context import Context
+from adtransform.frontend.source import Node
+from adtransform.frontend.templates import Leaf, Same, Struct, Template
+from adtransform.frontend.values import (
+    DEAD,
+    UNBOUND,
+    Choice,
+    Closure,
+    Cursor,
+    FixedList,
+    Function,
+    GrowingList,
+    Indexed,
+    Method,
+    Mutable,
+    Range,
+    Record,
+    Symbolic,
+    Value,
+    class_of,
+    is_static,
+)
+from adtransform.ir.nodes import Operand
+from adtransform.runtime import helpers
+
+
+class Speller:
+    def __init__(self, cx: Context) -> None:
+        self.cx = cx
+        self.operands: list[Operand] = []
+        self.containers: list[Mutable | GrowingList] = []  # those that were spelled
+        self._open: list[Value] = []
+
+    def hole(self, operand: Operand) -> str:
+        self.operands.append(operand)
+        return f"{{{len(self.operands) - 1}}}"
+
+    def arguments(self, args: Sequence[Value], kwargs: Mapping[str, Value]) -> str:
+        named = (f"{name}={self.text(value)}" for name, value in kwargs.items())
+        return ", ".join([*map(self.text, args), *named])
+
+    def text(self, value: Value) -> str:
+        if is_static(value) or not isinstance(value, tuple | slice | Symbolic):
+            if not isinstance(value, tuple) or type(value) is tuple:
+                return self.hole(None if value is UNBOUND or value is DEAD else value)
+        if any(value is outer for outer in self._open):
+            self.cx.refuse("an object that contains itself cannot be handed on")
+        self._open.append(value)
+        text = self._compound(value)
+        self._open.pop()
+        return text
+
+    def _compound(self, value: Value) -> str:
+        cx = self.cx
+        if isinstance(value, Mutable | GrowingList):
+            self.containers.append(value)
+        match value:
+            case tuple():
+                items = "".join(f"{self.text(item)}, " for item in value)
+                return (
+                    f"({items})" if type(value) is tuple else f"{self.hole(type(value))}({items})"
+                )
+            case slice() | Range():
+                bounds = self.arguments([value.start, value.stop, value.step], {})
+                return f"{class_of(value).__name__}({bounds})"
+            case Choice(tag, options):
+                text = self.text(options[0])
+                for position, option in enumerate(options[1:], 1):
+                    text = f"({self.text(option)} if {self.hole(tag)} == {position} else {text})"
+                return text
+            case FixedList():
+                return f"[{self.arguments(containers.items(cx, value), {})}]"
+            case GrowingList():
+                return f"{value.cls.__name__}({self._rows(value.element, iter(value.columns))})"
+            case Record(path=path) if path and not value.is_dict and not self._is_changed(value):
+                return self.hole(cx.inputs.whole(path, value.cls))
+            case Record() if value.is_dict:
+                entries = records.stored(cx, value).items()
+                return "{" + ", ".join(f"{self.text(k)}: {self.text(v)}" for k, v in entries) + " }"
+            case Record():
+                arguments = self.arguments([value.cls], records.stored(cx, value))
+                return f"{self.hole(helpers.with_fields)}({arguments})"
+            case Function(real, path):
+                return self.hole(cx.inputs.whole(path, types.FunctionType) if path else real)
+            case Method(function, receiver):
+                return f"{self.hole(functools.partial)}({self.arguments([function, receiver], {})})"
+            case Cursor() | Indexed():
+                return f"iter({self.text(containers.collect(cx, value))})"
+            case Closure() if not value.defaults and not value.keyword_defaults:
+                if not any(isinstance(node, gast.Nonlocal) for node in gast.walk(value.node)):
+                    captured = {
+                        n: cx.read(c) for n, c in value.cells.items() if c.value is not value
+                    }
+                    factory = _closure_factory(value.node, tuple(captured), value.home.real)
+                    return f"{self.hole(factory)}({self.arguments(list(captured.values()), {})})"
+        cx.refuse(
+            f"this {class_of(value).__name__} cannot be handed to code that is not differentiated"
+        )
+
+    def _is_changed(self, record: Record) -> bool:
+        return any(cell.owner is record for cell, _ in self.cx.trail)
+
+    def _rows(self, element: Template, columns: Any) -> str:
+        match element:
+            case Leaf():
+                return self.hole(next(columns))
+            case None:
+                return "()"
+            case Struct((cls, _), parts) if cls is tuple and not any(
+                isinstance(p, Same) for p in parts
+            ):
+                return f"zip({', '.join(self._rows(part, columns) for part in parts)})"
+            case Struct((cls, Leaf(), _), _) if cls is GrowingList:
+                return f"map(list, {self.hole(next(columns))})"
+        self.cx.need_constant("a list of such items can only be handed on if its length is known")
+
+
+@functools.lru_cache(maxsize=256)
+def _closure_factory(node: Node, captured: tuple[str, ...], home: types.FunctionType) -> Any:
+    """A real function that makes the inner function `node` from the values that it captures."""
+    inner = gast.gast_to_ast(node)
+    factory: Any = ast.parse(
+        f"def make_function({', '.join(captured)}): return {getattr(node, 'name', 0)}"
+    )
+    if isinstance(inner, ast.Lambda):
+        factory.body[0].body[0].value = inner
+    else:
+        inner.decorator_list = []
+        factory.body[0].body.insert(0, inner)
+    made: dict[str, Any] = {}
+    exec(
+        compile(ast.fix_missing_locations(factory), home.__code__.co_filename, "exec"),
+        home.__globals__,
+        made,
+    )
+    return made["make_function"]

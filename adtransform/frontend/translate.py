@@ -1,0 +1,241 @@
+"""Translate one call of a derivative, for arguments of given kinds, to IR."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adtransform.errors import Location
+
+from adtransform.frontend import calls, growing, records, transforms  # isort: skip
+from adtransform.frontend.context import (
+    Context,
+    Frame,
+    Lessons,
+    NeedsConstant,
+    Raised,
+    Restart,
+    Unreachable,
+    Unsupported,
+)
+from adtransform.frontend.inputs import Input, Inputs, Path
+from adtransform.frontend.regions import emit_raise
+from adtransform.frontend.replay import has_effects, route_through
+from adtransform.frontend.spelling import Speller
+from adtransform.frontend.templates import ListsDiffer
+from adtransform.frontend.values import UNBOUND, Cell, Function, Record
+from adtransform.ir.builder import Builder
+from adtransform.ir.nodes import (
+    Attrs,
+    Block,
+    Operand,
+    Spelling,
+    Statement,
+    Symbol,
+    Var,
+    dtype_of,
+    is_array,
+    shape_of,
+    variables,
+)
+from adtransform.ir.types import FLOAT64, Array, Opaque, Scalar, refreshed
+from adtransform.primitives import arrays, verbatim
+from adtransform.primitives.base import Rule
+from adtransform.runtime.helpers import Journal
+
+
+@dataclass
+class Pullback:
+    """The function that vjp returns. It takes what it `captured`, then the leaves of a cotangent."""
+
+    block: Block
+    result: Spelling
+    captured: int
+    seeds: list[str]  # how to get each leaf from the cotangent, {0}
+
+
+PULLBACK = Symbol("pullback")
+
+
+@dataclass
+class Translation:
+    """`block` takes the values of `inputs`, and `result` spells the answer from its yields."""
+
+    block: Block
+    result: Spelling
+    cx: Context
+    pullback: Pullback | None = None
+    journal: Var | None = None  # a parameter, if a dynamic site may rerun code that has effects
+
+    @property
+    def inputs(self) -> list[Input]:
+        return self.cx.inputs.inputs
+
+    @property
+    def has_sites(self) -> bool:
+        return any(statement.op is verbatim.classify for statement in self.block.walk())
+
+    def read_rule(
+        self,
+        out: Builder,
+        rule: Rule,
+        args: Sequence[Any],
+        attrs: Attrs,
+        slope_of: Statement | None = None,
+    ) -> Any:
+        cx = self.cx
+        cx.slope_of = slope_of
+        with cx.building(out):
+            try:
+                return calls.call_rule(cx, rule, *args, **attrs)
+            except (Unsupported, NeedsConstant) as failure:
+                raise failure.error from None
+            finally:
+                cx.slope_of = None
+
+
+def translate(
+    request: transforms.Request, arguments: Mapping[str, Any], lessons: Lessons
+) -> Translation:
+    while True:
+        cx = Context(Builder(), lessons)
+        cx.inputs = Inputs(cx, cx.out)
+        try:
+            try:
+                return _attempt(cx, request, arguments)
+            except ListsDiffer as differ:
+                growing.learn(cx, differ)
+        except Restart:
+            continue
+        except Unsupported as unsupported:
+            raise unsupported.error from None
+        except NeedsConstant as need:
+            sources = cx.inputs.sources(need.wanted) - lessons.pinned
+            if not sources and need.error.location in lessons.hopeless:
+                raise need.error from None
+            lessons.pinned |= sources
+            if not sources:
+                lessons.hopeless.add(need.error.location)
+
+
+def _definition_site(function: Any) -> Location | None:
+    while isinstance(function, transforms.Request):
+        function = function.primal
+    code = getattr(function, "__code__", None)
+    return code and Location(code.co_filename, code.co_name, code.co_firstlineno, 0, None, "", None)
+
+
+def _attempt(cx: Context, request: transforms.Request, arguments: Mapping[str, Any]) -> Translation:
+    cx.frame = Frame("", Function(_attempt), None, set(), lambda _: None, None, is_rule=True)  # type: ignore[arg-type]
+    cx.out.location = cx.outermost = _definition_site(request)
+    speller, template, pullback = Speller(cx), "None", None
+    try:
+        loaded = {
+            name: cx.inputs.load(value, Path(None, name, name, position, private=True))
+            for position, (name, value) in enumerate(arguments.items())
+        }
+        result = transforms.apply_by_name(cx, request, loaded)
+        _publish_changes(cx)
+        if request.kind == "vjp":
+            pullback, captured = _split_off(cx, result[1])
+            held = speller.arguments([PULLBACK, *captured], {})
+            template = f"({speller.text(result[0])}, {speller.hole(functools.partial)}({held}))"
+        else:
+            template = speller.text(result)
+    except Raised as raised:
+        emit_raise(cx, raised.exception)
+    except Unreachable:
+        pass
+    block = cx.out.finish(variables(speller.operands))
+    block.statements[:0] = cx.inputs.prologue.current.statements
+    _settle_outside_state(cx, block)
+    translation = Translation(block, (template, speller.operands), cx, pullback)
+    if translation.has_sites and has_effects(block):
+        translation.journal = Var(Opaque(Journal), "journal")
+        route_through(translation.journal, block)
+    return translation
+
+
+def _split_off(
+    cx: Context, pullback: transforms.PullbackFunction
+) -> tuple[Pullback, list[Operand]]:
+    like, seeds, spellings = pullback.outputs.leaves(), [], pullback.outputs.spellings("{0}")
+    for position, leaf in enumerate(like):
+        dtype = dtype_of(leaf.value) if dtype_of(leaf.value).kind in "fc" else FLOAT64
+        if is_array(leaf.value):
+            seeds.append(Var(Array(dtype, refreshed(leaf.value.type).shape), "d_value"))  # type: ignore[union-attr]
+            spellings[position] = (
+                f"{{1}}({spellings[position]}, {len(shape_of(leaf.value))}, np.{dtype.name})"
+            )
+        else:
+            seeds.append(Var(Scalar(np.result_type(dtype, FLOAT64)), "d_value"))
+            spellings[position] = f"{seeds[-1].type}({spellings[position]})"
+    speller = Speller(cx)
+    with cx.out.block(seeds) as block:
+        template = speller.text(pullback.on_leaves(seeds))
+        block.yields = list(variables(speller.operands))
+    captured = block.free_variables()
+    block.params[:0] = captured
+    kept = [cx.emit(arrays.snapshot, var) if is_array(var) else var for var in captured]
+    return Pullback(block, (template, speller.operands), len(captured), spellings), kept
+
+
+def _changed_outside(cx: Context) -> list[Cell]:
+    cells = dict.fromkeys(cell for cell, _ in cx.trail)
+    return [c for c in cells if (path := (c.owner or c).path) and not path.private]
+
+
+def _publish_changes(cx: Context) -> None:
+    """Globals and their attributes were changed symbolically; now change the real ones."""
+    for cell in _changed_outside(cx):
+        owner, speller = cell.owner, Speller(cx)
+        if isinstance(owner, Record) and owner.path:
+            key: Operand = next(key for key, each in owner.cells.items() if each is cell)
+            holder, store = owner.path, operator.setitem if owner.is_dict else object.__setattr__
+        else:
+            assert cell.path and cell.path.parent
+            holder, is_global = cell.path.parent, cell.path.parent.parent is None
+            key, store = (cell.name, operator.setitem) if is_global else ("cell_contents", setattr)
+        if cell.value is UNBOUND:
+            cx.refuse("an entry of a global object cannot be deleted here")
+        call = (
+            speller.text(store),
+            speller.arguments([cx.inputs.whole(holder, object), key, cell.value], {}),
+        )
+        refusal = cx.error(
+            f"a differentiated value is kept in {cell.name}, where code that is not differentiated may read it",
+            "Return it instead, or store stop_gradient(value).",
+        )
+        verbatim.publish.emit(
+            cx.out, ("{}({})".format(*call), speller.operands), call=call, refusal=refusal
+        )
+
+
+def _settle_outside_state(cx: Context, block: Block) -> None:
+    """Unknown code may read or change what the program itself stores outside, or reads there."""
+    for record in cx.inputs.exposed:
+        if isinstance(record, Record) and any(
+            cell.value is not UNBOUND for cell in record.cells.values()
+        ):
+            records.give_up_on(cx, record.site)
+    statements = list(block.walk())
+    unknown = [s for s in statements if s.op in (verbatim.invoke, verbatim.observe)]
+    if not unknown:
+        return
+    for cell in _changed_outside(cx):
+        if cell.owner:
+            records.give_up_on(cx, cell.owner.site)
+        if any(s.op is verbatim.invoke for s in unknown):
+            cx.out.location = unknown[0].location
+            cx.refuse(
+                f"this call could not see the new value that the function gives the global {cell.name}",
+                "Pass the value as an argument.",
+            )
+    for statement in statements:
+        if statement.op is verbatim.publish:
+            statement.op = verbatim.invoke

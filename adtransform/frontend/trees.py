@@ -1,0 +1,138 @@
+"""Nests of containers, as the arguments and results of derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from adtransform.frontend import arrays, attributes, calls, containers, opaque, records, regions
+from adtransform.frontend.context import Context
+from adtransform.frontend.templates import Leaf
+from adtransform.frontend.values import (
+    Choice,
+    FixedList,
+    GrowingList,
+    Record,
+    Value,
+    class_of,
+    is_numeric,
+    like_tuple,
+)
+from adtransform.ir.nodes import Operand, dtype_of, is_array, shape_of
+from adtransform.ir.types import Scalar
+from adtransform.primitives.library import builtin
+
+_DEEPEST = 64
+
+
+@dataclass
+class Tree:
+    """A container with keys and children, one leaf, or (with neither) a constant."""
+
+    cls: type | None = None
+    keys: Sequence[Any] = ()
+    children: Sequence[Tree] = ()
+    value: Value = None
+    is_leaf: bool = False  # a leaf with a class is a long list of numbers, held as one array
+
+    def leaves(self) -> list[Tree]:
+        return [self] if self.is_leaf else [leaf for c in self.children for leaf in c.leaves()]
+
+    def values(self) -> list[Operand]:
+        return [leaf.value for leaf in self.leaves()]
+
+    def rebuild(self, cx: Context, leaves: Iterator[Value], constants: bool = True) -> Value:
+        """The same containers around other leaves. Constants become None unless `constants`."""
+        if self.is_leaf:
+            leaf = next(leaves)
+            return (
+                calls.call_rule(cx, builtin.along_last_axis, leaf, self.cls)
+                if self.cls and is_array(leaf)
+                else leaf
+            )
+        if self.cls is None:
+            return self.value if constants else None
+        parts = []
+        for position, child in enumerate(self.children):
+            with cx.at(position):
+                parts.append(child.rebuild(cx, leaves, constants))
+        if issubclass(self.cls, tuple):
+            return like_tuple(self.cls, parts)
+        if self.cls is list:
+            return containers.new_list(cx, parts)
+        return records.new_record(self.cls, dict(zip(self.keys, parts)))
+
+    def spellings(self, whole: str) -> list[str]:
+        """For each leaf, source that gets it from the source `whole` of such a tree."""
+        if self.is_leaf or self.cls is None:
+            return [whole] * self.is_leaf
+        is_instance = not issubclass(self.cls, tuple | list | dict)
+        parts = (f"{whole}.{key}" if is_instance else f"{whole}[{key!r}]" for key in self.keys)
+        return [text for child, part in zip(self.children, parts) for text in child.spellings(part)]
+
+    def matching(self, cx: Context, other: Value) -> list[Value]:
+        """The parts of `other` that are where this tree's leaves are."""
+        if self.is_leaf:
+            return [other if other is None else arrays.as_operand(cx, other)]
+        if self.cls is None:
+            return []
+        is_instance = not issubclass(self.cls, tuple | list | dict)
+        get = attributes.get if is_instance else containers.get_item
+        pairs = zip(self.keys, self.children)
+        return [
+            leaf
+            for key, child in pairs
+            if child.leaves()
+            for leaf in child.matching(cx, get(cx, other, key))
+        ]
+
+
+def _settled(cx: Context, value: Value) -> Value:
+    """Of several kinds that a value may have, the one that a derivative is most likely meant for."""
+    value = opaque.observed(cx, value)
+    if not isinstance(value, Choice):
+        return value
+    best = max(
+        value.options,
+        key=lambda v: (
+            v is not None,
+            len(shape_of(v)) if is_numeric(v) else 0,
+            is_numeric(v) and dtype_of(v).kind == "f",
+        ),
+    )
+
+    def only_best(option: Value) -> Value:
+        if option is not best and not (
+            is_numeric(option) and is_numeric(best) and len(shape_of(option)) == len(shape_of(best))
+        ):
+            cx.refuse(
+                f"the result is a {class_of(option).__name__} here, but a {class_of(best).__name__} on other paths",
+                "Return the same kind of value on every path.",
+            )
+        return arrays.as_array(cx, option, dtype_of(best)) if is_array(option) else option
+
+    return regions.dispatch(cx, value, only_best)
+
+
+def tree_of(
+    cx: Context, value: Value, is_leaf: Callable[[Value], bool] = is_numeric, depth: int = 0
+) -> Tree:
+    value = _settled(cx, value)
+    if depth > _DEEPEST:
+        cx.refuse(
+            "this value contains itself, or nests too deeply", "Pass its numbers on their own."
+        )
+    if isinstance(value, GrowingList):
+        holds_numbers = isinstance(value.element, Leaf) and isinstance(value.element.type, Scalar)
+        if not holds_numbers and value.element is not None:
+            cx.need_constant("the length of this list must be known in advance", *value.columns)
+        return Tree(value.cls, value=arrays.as_array(cx, value), is_leaf=True)
+    if isinstance(value, tuple | FixedList):
+        entries = dict(enumerate(containers.items(cx, value)))
+    elif isinstance(value, Record):
+        entries = records.stored(cx, value)
+    else:
+        return Tree(value=value, is_leaf=is_leaf(value))
+    children = [tree_of(cx, item, is_leaf, depth + 1) for item in entries.values()]
+    return Tree(class_of(value), list(entries), children)

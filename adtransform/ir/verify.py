@@ -1,0 +1,85 @@
+"""Checks that a pass left well-formed IR, and prints IR for people."""
+
+from __future__ import annotations
+
+from adtransform.ir import control
+from adtransform.ir.nodes import UNDEFINED, Block, Operand, Statement, Var, type_of, variables
+from adtransform.ir.types import Array, Type
+
+
+def verify(function: Block) -> None:
+    """Raise AssertionError unless values are defined once, before use, and flow by kind."""
+    defined: set[Var] = set()
+
+    def fail(problem: str) -> None:
+        raise AssertionError(f"{problem}\n{to_text(function)}")
+
+    def define(new: list[Var], visible: set[Var]) -> None:
+        if defined.intersection(new):
+            fail(f"{new} defined twice")
+        defined.update(new)
+        visible.update(new)
+
+    def use(operands: list[Operand], visible: set[Var], where: object) -> None:
+        if not visible.issuperset(variables(operands)):
+            fail(f"{where} reads a value that is not in scope: {operands}")
+
+    def check(block: Block, outer: set[Var]) -> None:
+        visible = set(outer)
+        define(block.params, visible)
+        for statement in block.statements:
+            use(statement.args, visible, statement.op)
+            for inner in statement.blocks:
+                check(inner, visible)
+            if not _counts_agree(statement):
+                fail(f"{statement.op} passes the wrong number of values")
+            if any(result.definition is not statement for result in statement.results):
+                fail(f"a result of {statement.op} points at another statement")
+            define(statement.results, visible)
+        use(block.yields, visible, "a yield")
+
+    check(function, set())
+    for source, target in control.flows(function):
+        if source is not UNDEFINED and _kind(type_of(source)) != _kind(target.type):
+            fail(f"{type_of(source)} flows into {target}, which is {target.type}")
+
+
+def _kind(type_: Type) -> object:
+    return len(type_.shape) if isinstance(type_, Array) else type(type_)
+
+
+def _counts_agree(statement: Statement) -> bool:
+    if statement.op not in (control.IF, *control.REPEATING):
+        return True
+    args, params, yields = control.fixed_counts(statement.op)
+    return all(
+        len(block.yields) - yields == len(statement.results)
+        and len(block.params) - params == len(statement.args) - args
+        for block in statement.blocks
+    )
+
+
+def to_text(function: Block) -> str:
+    numbers: dict[Var, int] = {}
+
+    def show(operand: Operand) -> str:
+        if not isinstance(operand, Var):
+            return str(getattr(operand, "__name__", None) or repr(operand))
+        return f"%{operand.name or ''}.{numbers.setdefault(operand, len(numbers))}"
+
+    def declare(values: list[Var]) -> str:
+        return ", ".join(f"{show(value)}: {value.type}" for value in values)
+
+    def lines(block: Block, indent: str) -> list[str]:
+        text = [f"{indent}block({declare(block.params)}):"]
+        for statement in block.statements:
+            args = [*map(show, statement.args)]
+            args += [f"{key}={show(value)}" for key, value in statement.attrs.items()]
+            target = f"{declare(statement.results)} = " if statement.results else ""
+            note = "  # may raise" if statement.checked else ""
+            text.append(f"{indent}  {target}{statement.op}({', '.join(args)}){note}")
+            for inner in statement.blocks:
+                text += lines(inner, indent + "    ")
+        return [*text, f"{indent}  yield {', '.join(map(show, block.yields))}"]
+
+    return "\n".join(lines(function, "")) + "\n"

@@ -1,0 +1,1 @@
+"""Passes that make IR smaller and faster without changing what it computes."""

@@ -1,0 +1,39 @@
+"""Whether code is the user's own, which may change between calls, or an installed library's."""
+
+from __future__ import annotations
+
+import functools
+import site
+import sys
+import sysconfig
+import types
+from pathlib import Path
+
+
+@functools.cache
+def is_library_file(file: str) -> bool:
+    folders = [sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib")]
+    folders += [*site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parent)]
+    return file.startswith("<frozen") or any(Path(file).is_relative_to(f) for f in folders)
+
+
+def is_library(value: object) -> bool:
+    """For a module, a function or a class."""
+    if isinstance(value, types.FunctionType):
+        return is_library_file(value.__code__.co_filename)
+    module = (
+        value
+        if isinstance(value, types.ModuleType)
+        else sys.modules.get(package(value, whole=True))
+    )
+    if module is None:
+        return isinstance(value, types.BuiltinFunctionType) or not hasattr(value, "__module__")
+    file = getattr(module, "__file__", None)
+    return is_library_file(file) if file else module.__name__ in sys.builtin_module_names
+
+
+def package(value: object, whole: bool = False) -> str:
+    """The name of the top-level package that defines a function or class, or of its module."""
+    module = getattr(value, "__module__", None)
+    name = module if isinstance(module, str) else ""
+    return name if whole else name.partition(".")[0]

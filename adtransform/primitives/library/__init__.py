@@ -1,0 +1,1 @@
+"""Rules for library functions, a family to a module."""

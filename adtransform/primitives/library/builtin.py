@@ -1,0 +1,334 @@
+"""Python's builtins, and the methods of its lists and dicts."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from adtransform.primitives.base import Function, Linearity, Num, composite, is_constant
+
+_MISSING = object()
+
+
+def add_at(array: Num, index: Any, value: Num) -> None:
+    """In a rule: np.add.at."""
+    raise TypeError("add_at is compiled, not called")
+
+
+@composite(sum)
+def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
+    total = start
+    for item in items:
+        total = total + item
+    return total
+
+
+def _extreme(items: Any, key: Any, default: Any, largest: bool) -> Any:
+    """Like Python, keeps the first of equal items."""
+    if not isinstance(items, tuple | list | np.ndarray):
+        items = list(items)
+    if len(items) == 0:
+        if default is _MISSING:
+            raise ValueError("max() or min() of an empty sequence")
+        return default
+    best = items[0]
+    best_rank = best if key is None else key(best)
+    for item in items[1:]:
+        rank = item if key is None else key(item)
+        if rank > best_rank if largest else rank < best_rank:
+            best, best_rank = item, rank
+    return best
+
+
+@composite(max)
+def _max(*items: Any, key: Any = None, default: Any = _MISSING) -> Any:
+    if len(items) == 2 and key is None:
+        return items[1] if items[1] > items[0] else items[0]
+    return _extreme(items[0] if len(items) == 1 else items, key, default, True)
+
+
+@composite(min)
+def _min(*items: Any, key: Any = None, default: Any = _MISSING) -> Any:
+    if len(items) == 2 and key is None:
+        return items[1] if items[1] < items[0] else items[0]
+    return _extreme(items[0] if len(items) == 1 else items, key, default, False)
+
+
+@composite(any)
+def _any(items: Iterable[Any]) -> bool:
+    found = False
+    for item in items:
+        if item:
+            found = True
+            break
+    return found
+
+
+@composite(all)
+def _all(items: Iterable[Any]) -> bool:
+    return not any(not item for item in items)
+
+
+@composite(sorted)
+def _sorted(items: Iterable[Any], /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    values = list(items)
+    ranks = values if key is None else [key(value) for value in values]
+    if len(ranks) == 0:
+        return values
+    if isinstance(ranks[0], str):
+        order: Any = sorted(zip(tuple(ranks), range(len(ranks))), reverse=reverse)
+        return [values[k] for _, k in order]
+    if isinstance(ranks[0], tuple):
+        signs = -1 if reverse else 1
+        order = np.lexsort(
+            [signs * np.array([r[k] for r in ranks]) for k in range(len(ranks[0]))][::-1]
+        )
+    else:
+        order = np.argsort(-np.array(ranks) if reverse else np.array(ranks), kind="stable")
+    return [values[k] for k in order]
+
+
+@composite(map)
+def _map(function: Callable[..., Any], *iterables: Iterable[Any]) -> Iterator[Any]:
+    if len(iterables) == 1:
+        return (function(item) for item in iterables[0])
+    return (function(*items) for items in zip(*iterables))
+
+
+@composite(filter)
+def _filter(keep: Any, items: Iterable[Any]) -> Iterator[Any]:
+    return (item for item in items if (item if keep is None else keep(item)))
+
+
+@composite(functools.reduce)
+def _reduce(function: Callable[[Any, Any], Any], items: Any, initial: Any = _MISSING) -> Any:
+    if initial is _MISSING:
+        items = items if isinstance(items, tuple | list | np.ndarray) else list(items)
+        if len(items) == 0:
+            raise TypeError("reduce() of empty iterable with no initial value")
+        initial, items = items[0], items[1:]
+    value = initial
+    for item in items:
+        value = function(value, item)
+    return value
+
+
+@composite(pow)
+def _pow(base: Num, exp: Num) -> Num:
+    return base**exp
+
+
+@composite(divmod)
+def _divmod(x: Num, y: Num) -> tuple[Num, Num]:
+    return x // y, x % y
+
+
+rounded = Function(round, linearity=Linearity.FLAT)
+
+
+@composite(round)
+def _round(number: Num, ndigits: int | None = None) -> Num:
+    if ndigits is not None:
+        return rounded(number, ndigits)
+    return int(np.rint(number))
+
+
+@composite(complex)
+def _complex(real: Num, imag: Num) -> Num:
+    return real + 1j * imag
+
+
+def numbered(items: Iterable[Any], start: int) -> Iterator[tuple[int, Any]]:
+    for item in items:
+        yield start, item
+        start += 1
+
+
+def repeated(items: list[Any], count: int) -> list[Any]:
+    return [item for _ in range(count) for item in items]
+
+
+def concatenated(first: Any, second: Any) -> Any:
+    joined = [*first, *second]
+    return tuple(joined) if isinstance(first, tuple) else joined
+
+
+def copied(items: Any, copy: Any) -> Any:
+    copies = [item if copy is None else copy(item) for item in items]
+    return tuple(copies) if isinstance(items, tuple) else copies
+
+
+def along_last_axis(array: Num, cls: type) -> Any:
+    return cls(
+        [
+            float(array[k]) if array.ndim == 1 else array[..., k].copy()
+            for k in range(array.shape[-1])
+        ]
+    )
+
+
+def compared(compare: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    for a, b in zip(first, second):
+        if a != b:
+            return compare(a, b)
+    return compare(len(first), len(second))
+
+
+def has_item(items: Any, wanted: Any) -> Any:
+    if isinstance(items, np.ndarray):
+        return np.any(items == wanted)
+    if isinstance(items, range) and is_constant(items.step) and items.step == 1:
+        return items.start <= wanted < items.stop and wanted == int(wanted)
+    return any(item == wanted for item in items)
+
+
+def _positions(length: int, index: slice) -> range:
+    step = 1 if index.step is None else index.step
+    lowest, highest = (0, length) if step > 0 else (-1, length - 1)
+
+    def clipped(bound: Any, default: int) -> Any:
+        if bound is None:
+            return default
+        return max(bound + length, lowest) if bound < 0 else min(bound, highest)
+
+    ends = (lowest, highest) if step > 0 else (highest, lowest)
+    return range(clipped(index.start, ends[0]), clipped(index.stop, ends[1]), step)
+
+
+def sliced(items: Any, index: slice) -> Any:
+    part = [items[k] for k in _positions(len(items), index)]
+    return tuple(part) if isinstance(items, tuple) else part
+
+
+def assign_slice(items: list[Any], index: slice, values: Any) -> None:
+    values, positions = list(values), _positions(len(items), index)
+    if len(values) != len(positions):
+        raise NotImplementedError("assigning to a slice may not change this list's length")
+    for k, value in zip(positions, values):
+        items[k] = value
+
+
+def range_item(numbers: range, index: int) -> int:
+    if not -len(numbers) <= index < len(numbers):
+        raise IndexError("range object index out of range")
+    return numbers.start + numbers.step * (index + len(numbers) if index < 0 else index)
+
+
+def pop_at(items: list[Any], index: int) -> Any:
+    item = items[index]
+    for k in range(index + len(items) if index < 0 else index, len(items) - 1):
+        items[k] = items[k + 1]
+    items.pop()
+    return item
+
+
+@composite(list.extend)
+def _extend(items: list[Any], more: Iterable[Any]) -> None:
+    for item in list(more):
+        items.append(item)
+
+
+@composite(list.insert)
+def _insert(items: list[Any], index: int, item: Any) -> None:
+    index = max(index + len(items), 0) if index < 0 else min(index, len(items))
+    items.append(item)
+    for k in range(len(items) - 1, index, -1):
+        items[k] = items[k - 1]
+    items[index] = item
+
+
+@composite(list.copy)
+def _copy(items: list[Any]) -> list[Any]:
+    return list(items)
+
+
+@composite(list.reverse)
+def _reverse(items: list[Any]) -> None:
+    items[:] = items[::-1]
+
+
+@composite(list.sort)
+def _sort(items: list[Any], *, key: Any = None, reverse: bool = False) -> None:
+    for k, item in enumerate(sorted(items, key=key, reverse=reverse)):
+        items[k] = item
+
+
+@composite(list.clear)
+def _clear(items: list[Any]) -> None:
+    for _ in range(len(items)):
+        items.pop()
+
+
+@composite(list.index, tuple.index)
+def _index(items: Any, wanted: Any) -> int:
+    for position, item in enumerate(items):
+        if item == wanted:
+            return position
+    raise ValueError("the item is not in the sequence")
+
+
+@composite(list.count, tuple.count)
+def _count(items: Any, wanted: Any) -> int:
+    return sum(1 for item in items if item == wanted)
+
+
+@composite(list.remove)
+def _remove(items: list[Any], wanted: Any) -> None:
+    items.pop(items.index(wanted))
+
+
+@composite(dict.values)
+def _values(mapping: dict[Any, Any]) -> tuple[Any, ...]:
+    return tuple([mapping[key] for key in mapping])
+
+
+@composite(dict.items)
+def _items(mapping: dict[Any, Any]) -> tuple[Any, ...]:
+    return tuple([(key, mapping[key]) for key in mapping])
+
+
+@composite(dict.get)
+def _get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
+    return mapping[key] if key in mapping else default  # noqa: SIM401
+
+
+@composite(dict.setdefault)
+def _setdefault(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
+    if key not in mapping:
+        mapping[key] = default
+    return mapping[key]
+
+
+@composite(dict.pop)
+def _pop(mapping: dict[Any, Any], key: Any, default: Any = _MISSING) -> Any:
+    if default is not _MISSING and key not in mapping:
+        return default
+    value = mapping[key]
+    del mapping[key]
+    return value
+
+
+@composite(dict.update)
+def update(mapping: dict[Any, Any], source: Any = (), /, **entries: Any) -> None:
+    for key, value in source.items() if isinstance(source, dict) else source:
+        mapping[key] = value
+    for key in entries:
+        mapping[key] = entries[key]
+
+
+@composite(dict.copy)
+def merged(first: dict[Any, Any], second: Any = ()) -> dict[Any, Any]:
+    both = dict(first)
+    both.update(second)
+    return both
+
+
+def as_dict(record: Any) -> dict[str, Any]:
+    return dict(zip(record._fields, record))
+
+
+def replace_fields(record: Any, /, **changes: Any) -> Any:
+    return type(record)(**{**as_dict(record), **changes})

@@ -1,0 +1,1 @@
+"""Code that generated modules call. `build` embeds the pieces that a module uses."""

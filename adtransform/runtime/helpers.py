@@ -1,0 +1,87 @@
+"""Helpers for generated Python. Each stands alone, needing only NumPy, so it can be embedded."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def unbroadcast(value: Any, shape: tuple[int, ...]) -> Any:
+    """Sum `value` over the axes along which an array of `shape` was broadcast."""
+    if value.shape == shape:
+        return value
+    extra = value.ndim - len(shape)
+    stretched = [extra + axis for axis, length in enumerate(shape) if length == 1]
+    return value.sum(axis=(*range(extra), *stretched)).reshape(shape)
+
+
+def discard_nan(value: Any, used: Any) -> Any:
+    """`value`, with 0 for NaN wherever `used` is zero: what is not used contributes nothing."""
+    if not isinstance(value, np.ndarray):
+        return 0.0 if value != value and used == 0 else value
+    missing = np.isnan(value)
+    return np.where(missing & (used == 0), 0, value) if missing.any() else value
+
+
+def last_writes(shape: tuple[int, ...], index: Any) -> Any:
+    """Which of the values stored by `array[index] = values` survive repeated indices."""
+    owner = np.empty(shape, np.intp)
+    order = owner[index]
+    order[...] = np.arange(order.size).reshape(order.shape)
+    owner[index] = order
+    return owner[index] == order
+
+
+def as_cotangent(value: Any, rank: int, dtype: Any) -> Any:
+    """What the caller gave a pullback, as an array of the kind that its code is written for."""
+    array = np.asarray(value, dtype)
+    if array.ndim != rank:
+        raise ValueError(f"expected a cotangent with {rank} dimensions, not {array.ndim}")
+    return array
+
+
+def with_fields(cls: Any, /, **fields: Any) -> Any:
+    """An instance of `cls` that holds `fields`, made without running its constructor."""
+    instance = cls.__new__(cls)
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+class Journal:
+    """Makes side effects happen once in code that runs several times.
+
+    The first run records what each call returned and left in its array arguments. After
+    `rewind`, the same calls are answered from the record.
+    """
+
+    def __init__(self, outer: Journal | None = None) -> None:
+        self.outer = outer
+        self.entries: list[tuple[Any, Any, list[Any]]] = []
+        self.position = 0
+
+    def rewind(self) -> None:
+        self.position = 0
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        arrays = [a for a in (*args, *kwargs.values()) if isinstance(a, np.ndarray)]
+        arrays = [a for a in arrays if a.flags.writeable]
+        self.position += 1
+        if self.position <= len(self.entries):
+            result, returned, contents = self.entries[self.position - 1]
+            for array, content in zip(arrays, contents):
+                array[...] = content
+            return self.unshared(result) if returned is None else arrays[returned]
+        if self.outer:
+            result = self.outer.call(function, *args, **kwargs)
+        else:
+            result = function(*args, **kwargs)
+        returned = next((k for k, array in enumerate(arrays) if array is result), None)
+        self.entries.append((self.unshared(result), returned, [a.copy() for a in arrays]))
+        return result
+
+    def unshared(self, result: Any) -> Any:
+        if type(result) is tuple:
+            return tuple(map(self.unshared, result))
+        return result.copy(order="K") if isinstance(result, np.ndarray) else result
