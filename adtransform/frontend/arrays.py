@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -209,7 +210,7 @@ def get_item(cx: Context, array: Var, index: Value) -> Value:
 
 
 def set_item(cx: Context, array: Var, index: Value, value: Value, adding: bool = False) -> None:
-    def write(target: Var, pattern: str, operands: list[Operand], item: Operand) -> None:
+    def write(item: Operand, target: Var, pattern: str, operands: list[Operand]) -> None:
         if dtype_of(item).kind == "c" != dtype_of(target).kind:
             if class_of(item) is complex:
                 raise Raised(TypeError("cannot store a complex number in a real array"))
@@ -220,5 +221,5 @@ def set_item(cx: Context, array: Var, index: Value, value: Value, adding: bool =
     regions.dispatch(
         cx,
         as_operand(cx, value),
-        lambda item: _with_index(cx, array, index, lambda *place: write(*place, item)),
+        lambda item: _with_index(cx, array, index, functools.partial(write, item)),
     )

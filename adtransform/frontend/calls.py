@@ -1,4 +1,4 @@
-"""Decide what a call is: a rule, a function to inline, a constructor, or Python to keep as it is."""
+"""Decide what a call is: a rule, a function to inline, a constructor, or Python to keep."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from adtransform.frontend import (
     transforms,
 )
 from adtransform.frontend.context import Context, NeedsConstant, Raised, Unsupported
-from adtransform.frontend.inputs import is_plain_class
+from adtransform.frontend.kinds import is_plain_class
 from adtransform.frontend.values import (
     UNBOUND,
     Builtin,
@@ -48,7 +48,7 @@ from adtransform.origins import is_library, package
 from adtransform.primitives import base
 from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
-from adtransform.primitives.library import ufuncs
+from adtransform.primitives.library import builtin, ufuncs
 
 Arguments = Sequence[Value]
 Keywords = Mapping[str, Value]
@@ -92,7 +92,7 @@ def call(cx: Context, callee: Value, args: Arguments, kwargs: Keywords) -> Value
             return inlining.inline(cx, callee, args, kwargs)
         case Record() if issubclass(callee.cls, functools.partial):
             return call_rule(
-                cx, intrinsics.call_partial, callee, tuple(args), records.new_record(dict, kwargs)
+                cx, builtin.call_partial, callee, tuple(args), records.new_record(dict, kwargs)
             )
         case Record() if steering.has_rule(callee):
             return steering.call_with_rule(cx, callee, args, kwargs)
@@ -148,7 +148,7 @@ def call_without_custom_rule(
         return call(cx, real.__func__, [real.__self__, *args], kwargs)
     varies = may_vary((callee, *args, *kwargs.values()))
     if package(type(real)) == "numba":
-        return call(cx, cx.inputs.load(real.py_func, cx.inputs.root(real.py_func)), args, kwargs)
+        return call(cx, attributes.get(cx, real, "py_func"), args, kwargs)
     if hasattr(real, "cache_info") and varies:
         return call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
     if hasattr(real, "dispatch") and hasattr(real, "registry") and args:
@@ -260,7 +260,7 @@ def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Ke
         if not isinstance(rule, Elementwise):
             return inlining.inline(cx, rule, args, kwargs)
         if function is rule.math_function:
-            operands = [intrinsics.to_number(cx, arg) for arg in args]
+            operands = [intrinsics.numeric.to_number(cx, arg) for arg in args]
             return _primitive(cx, rule, operands, {"style": MATH})
         if kwargs or len(args) != getattr(function, "nin", len(args)):
             return call_rule(cx, ufuncs.call_with_options, function, *args, **kwargs)

@@ -14,7 +14,16 @@ from adtransform.frontend.scopes import Scope
 from adtransform.frontend.source import Node
 from adtransform.frontend.values import DEAD, UNBOUND, Cell, Function, Mutable, Site, Value
 from adtransform.ir.builder import Builder
-from adtransform.ir.nodes import Effect, Op, Operand, Statement, Var, next_serial, variables
+from adtransform.ir.nodes import (
+    Aliasing,
+    Effect,
+    Op,
+    Operand,
+    Statement,
+    Var,
+    next_serial,
+    variables,
+)
 from adtransform.ir.types import is_inexact
 
 if TYPE_CHECKING:
@@ -206,7 +215,7 @@ class Context:
             while isinstance(target, Var):
                 target.varied = True
                 source = target.definition
-                target = source.args[0] if source and source.op.aliasing.name == "VIEW" else None
+                target = source.args[0] if source and source.op.aliasing is Aliasing.VIEW else None
         return result
 
     def provenance(self, values: list[Var]) -> set[Var]:
@@ -257,20 +266,17 @@ class Context:
 
     def checkpoint(self) -> Callable[[], None]:
         """A function that takes back everything emitted and written from now on."""
-        scope, mark, node, location = (
-            self.out.scopes[-1],
-            len(self.trail),
-            self.node,
-            self.out.location,
-        )
-        lengths = len(scope.block.statements), len(scope.providers), len(scope.known)
+        scope, mark = self.out.scopes[-1], len(self.trail)
+        node, location = self.node, self.out.location
+        emitted = len(scope.block.statements)
+        tables: list[dict[Any, Any]] = [scope.providers, scope.known]
+        lengths = [len(table) for table in tables]
 
         def roll_back() -> None:
             self.undo(mark)
             self.node, self.out.location = node, location
-            del scope.block.statements[lengths[0] :]
-            table: dict[Any, Any]
-            for table, length in zip((scope.providers, scope.known), lengths[1:]):
+            del scope.block.statements[emitted:]
+            for table, length in zip(tables, lengths):
                 while len(table) > length:
                     table.popitem()
 

@@ -121,7 +121,8 @@ def _bind(
 ) -> dict[str, Value]:
     positional = [param.id for param in signature.posonlyargs + signature.args]
     named = positional[len(signature.posonlyargs) :] + [param.id for param in signature.kwonlyargs]
-    given, extra = dict(zip(positional, args)), {}
+    given = dict(zip(positional, args))
+    extra: dict[str, Value] = {}
     if len(args) > len(positional) and not signature.vararg:
         raise TypeError(f"takes {len(positional)} positional arguments but {len(args)} were given")
     for name, value in kwargs.items():

@@ -7,12 +7,7 @@ relies on becomes a guard, and a call that fails a guard is compiled afresh.
 
 from __future__ import annotations
 
-import enum
-import functools
-import random
-import re
 import types
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +15,15 @@ import numpy as np
 
 from adtransform.frontend import growing, records
 from adtransform.frontend.context import Context
+from adtransform.frontend.kinds import (
+    BY_IDENTITY,
+    BY_VALUE,
+    Compiled,
+    is_immutable,
+    is_known_by_identity,
+    is_plain_class,
+    row_kind,
+)
 from adtransform.frontend.templates import Leaf, Struct, Template
 from adtransform.frontend.values import (
     UNBOUND,
@@ -47,46 +51,13 @@ from adtransform.ir.types import (
     refreshed,
     type_of_value,
 )
-from adtransform.origins import is_library, package
-from adtransform.primitives import arrays, base, indexing, lists
+from adtransform.origins import is_library
+from adtransform.primitives import arrays, indexing, lists
 
 _LONGEST_UNROLLED_DATA = 12
-_BY_VALUE = (str, bytes, frozenset, range, np.dtype)
-_BY_IDENTITY = (
-    types.NoneType,
-    types.EllipsisType,
-    types.NotImplementedType,
-    bool,
-    np.bool_,
-    type,
-    enum.Enum,
-    re.Pattern,
-    types.ModuleType,
-    types.GenericAlias,
-    types.UnionType,
-    np.ufunc,
-    np.finfo,
-    np.iinfo,
-    type(np.sum),
-    type(functools.cache(len)),
-    type(np.r_),
-    type(np.c_),
-    type(np.s_),
-    type(np._NoValue),  # type: ignore[attr-defined]
-    property,
-    functools.cached_property,
-    staticmethod,
-    classmethod,
-    types.MethodDescriptorType,
-    types.WrapperDescriptorType,
-)
-# Classes written in Python whose instances are better left whole.
-_OPAQUE_MODULES = ("logging", "random", "pandas", "scipy.sparse", "threading", "pathlib", "tqdm")
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
-class Compiled:
-    """Marks callables that the front end knows by identity, such as derivatives."""
+__all__ = ["Compiled", "Input", "Inputs", "Path"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,31 +84,6 @@ class Input:
     var: Var
     path: Path
     conversion: str = "{}"
-
-
-def is_plain_class(cls: type) -> bool:
-    """Whether all that its instances hold is attributes."""
-    if package(cls, whole=True).startswith(_OPAQUE_MODULES) or issubclass(cls, BaseException):
-        return False
-    known = (object, types.SimpleNamespace, functools.partial)
-    flags = _HEAP_TYPE | _IMMUTABLE_TYPE
-    return all(
-        c in known or c.__flags__ & flags == _HEAP_TYPE or c.__module__ == "typing"
-        for c in cls.__mro__
-    )
-
-
-def row_kind(items: Sequence[Any]) -> object:
-    """What every item is, if all are numbers or equal tuples of numbers of one kind each."""
-    kinds = set(map(type, items))
-    if kinds == {tuple} and len(set(map(len, items))) == 1:
-        columns = tuple(row_kind(column) for column in zip(*items))
-        return columns if columns and all(isinstance(c, type) for c in columns) else None
-    if kinds == {int}:
-        return int if min(items) >= -(2**63) and max(items) < 2**63 else None
-    if len(kinds) == 1:
-        return kinds.pop() if kinds <= {float, np.float64, np.int64} else None
-    return float if kinds and kinds <= {int, float, np.float64} else None
 
 
 class Inputs:
@@ -182,10 +128,10 @@ class Inputs:
 
     def _symbolic(self, value: Any, path: Path) -> Value:
         cls, type_ = type(value), type_of_value(value)
-        if isinstance(value, _BY_VALUE):
+        if isinstance(value, BY_VALUE):
             self.guard(path, "type({0}) is {1} and {0} == {2}", cls, value)
             return value
-        if self._is_constant(value):
+        if is_known_by_identity(value):
             self.guard(path, "{0} is {1}", value)
             return value
         self.guard(path, "type({0}) is {1}", cls)
@@ -219,33 +165,6 @@ class Inputs:
         if cls is dict or is_plain_class(cls):
             return self._once(value, path, lambda *_: Record(cls, original=value, serial=0))
         return self.whole(path, cls)
-
-    def is_immutable(self, value: Any) -> bool:
-        is_number = isinstance(type_of_value(value), Scalar)
-        return is_number or isinstance(value, (*_BY_VALUE, slice)) or self._is_constant(value)
-
-    @staticmethod
-    def _is_constant(value: Any) -> bool:
-        if isinstance(value, types.FunctionType):
-            return (
-                not value.__closure__
-                or hasattr(value, "dispatch")
-                or base.lookup(value) is not None
-            )
-        if isinstance(value, types.BuiltinFunctionType | types.MethodType):
-            owner = value.__self__
-            return (
-                owner is None
-                or isinstance(owner, types.ModuleType | np.random.RandomState | np.ufunc | type)
-                or owner is getattr(random, "_inst", None)
-            )
-        is_jitted = package(type(value)) == "numba" and hasattr(value, "py_func")
-        return (
-            is_jitted
-            or type(value) is object
-            or isinstance(value, (*_BY_IDENTITY, Compiled, base.Primitive))
-            or package(type(value)) == "typing"
-        )
 
     def _once(self, value: Any, path: Path, make: Any) -> Value:
         """One symbolic object for each real one, however many paths lead to it."""
@@ -378,7 +297,7 @@ class Inputs:
         if isinstance(value, tuple) and len(value) < 100:
             items = (self.library_value(v, self.item_path(path, k)) for k, v in enumerate(value))
             return like_tuple(type(value), items)
-        return value if self.is_immutable(value) else self.load(value, path)
+        return value if is_immutable(value) else self.load(value, path)
 
     def global_cell(self, namespace: dict[str, Any], name: str, trusted: bool) -> Cell:
         key = id(namespace), name
@@ -429,7 +348,7 @@ class Inputs:
                 if is_descriptor or (
                     hasattr(type(value), "__get__")
                     and is_library(type(value))
-                    and not isinstance(value, (types.FunctionType, *_BY_IDENTITY))
+                    and not isinstance(value, (types.FunctionType, *BY_IDENTITY))
                 ):
                     return value
                 return (self.library_value if is_library(owner) else self.load)(value, path)

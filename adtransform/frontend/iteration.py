@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from adtransform.frontend import attributes, containers, growing, opaque, operators, regions
@@ -254,13 +255,18 @@ def _grow_or_unroll(
 
 
 def _unroll(cx: Context, length: Callable[[], int], body: Callable[[int], Operand]) -> None:
-    going, k = Cell(True, "go_on"), 0
-    while k < length() and going.value is not False:
+    going = Cell(True, "go_on")
+
+    def step(k: int) -> None:
+        regions.branch(
+            cx, going.value, lambda: cx.write(going, body(k)), lambda: cx.write(going, False)
+        )
+
+    for k in itertools.count():
+        if k >= length() or going.value is False:
+            return
         with cx.at(k):
-            regions.branch(
-                cx, going.value, lambda: cx.write(going, body(k)), lambda: cx.write(going, False)
-            )
-        k += 1
+            step(k)
         cx.spend()
 
 

@@ -15,12 +15,18 @@ from typing import Any
 import numpy as np
 
 from adtransform.errors import DifferentiationError
-from adtransform.frontend import arrays, calls, containers, iteration, operators, records, regions
+from adtransform.frontend import (
+    arrays,
+    calls,
+    operators,
+    records,
+    regions,
+    trials,
+)
 from adtransform.frontend.context import Context, Unreachable
 from adtransform.frontend.spelling import Speller
 from adtransform.frontend.values import (
     Choice,
-    FixedList,
     Function,
     GrowingList,
     Indexed,
@@ -36,7 +42,7 @@ from adtransform.frontend.values import (
     like_tuple,
 )
 from adtransform.ir import types as ir_types
-from adtransform.ir.nodes import Var, is_array, numeric_type
+from adtransform.ir.nodes import Var, is_array
 from adtransform.ir.types import PY_BOOL, PY_INT, Opaque, Type
 from adtransform.origins import package
 from adtransform.primitives import base, effects, verbatim
@@ -44,7 +50,6 @@ from adtransform.primitives.effects import Behaviour
 from adtransform.runtime import sites
 
 MOST_KINDS = 16
-_OPERATOR_TEMPLATES = {operator.getitem: "{}[{}]", operator.is_: "{} is {}"}
 NO_RULE_ADVICE = (
     "Give it a rule with custom_jvp, or wrap the argument in stop_gradient to hold it constant."
 )
@@ -68,13 +73,13 @@ def _describe(callee: Value) -> str:
 def _refusal(cx: Context, callee: Value, behaviour: Behaviour) -> DifferentiationError:
     if behaviour is Behaviour.STORES:
         return cx.error(
-            "a differentiated value is stored outside the function, where its derivative would be lost",
+            "a differentiated value is stored outside the function, where its derivative is lost",
             "Return it instead, or store stop_gradient(value).",
         )
     return cx.error(
         f"no derivative is known for {_describe(callee)}",
-        "An argument depends on what is being differentiated, and it has no Python source to differentiate.\n"
-        + NO_RULE_ADVICE,
+        "An argument depends on what is being differentiated, "
+        f"and it has no Python source to differentiate.\n{NO_RULE_ADVICE}",
     )
 
 
@@ -100,7 +105,7 @@ def call(
     refusal: DifferentiationError | None = None,
     typed: bool = True,
 ) -> Value:
-    real = callee.real if isinstance(callee, Function) else callee
+    real: Any = callee.real if isinstance(callee, Function) else callee
     values = (*args, *kwargs.values())
     behaviour = effects.behaviour(real, [class_of(value) for value in args], list(kwargs))
     if behaviour is Behaviour.PURE and any(_may_act(value) for value in values):
@@ -108,7 +113,7 @@ def call(
     is_typed = typed and (base.is_typed_by_sample(real) or effects.is_typed(real, behaviour))
     if (
         behaviour is Behaviour.PURE
-        and (known := _evaluated(cx, real, args, kwargs, is_typed)) is not None
+        and (known := trials.evaluated(cx, real, args, kwargs)) is not None
     ):
         return known[0]
 
@@ -123,13 +128,10 @@ def call(
     if behaviour in (Behaviour.UNKNOWN, Behaviour.STORES):
         _expose(cx, speller, args[0] if behaviour is Behaviour.STORES else None)
 
-    example, shares = _sample(cx, real, args, kwargs, behaviour) if is_typed else (None, True)
+    example, shares = trials.on_samples(cx, real, args, kwargs) if is_typed else (None, True)
     if (
-        (isinstance(real, type)
-        and example is None
-        and behaviour is not Behaviour.PURE)
-        or _is_exception(real)
-    ):
+        isinstance(real, type) and example is None and behaviour is not Behaviour.PURE
+    ) or _is_exception(real):
         kinds: list[Type] = [Opaque(real)]
     else:
         kinds = [Opaque()] if example is None else base.result_types(example)
@@ -169,92 +171,10 @@ def _may_act(value: Value) -> bool:
         return not effects.is_inert(class_of(value))
     if isinstance(value, Record) and value.path and not value.is_dict:
         return not effects.is_inert(value.cls)
-    is_function = (
-        (callable(value)
-        and not isinstance(value, type))
-        or issubclass(class_of(value), types.FunctionType | types.MethodType)
+    is_function = (callable(value) and not isinstance(value, type)) or issubclass(
+        class_of(value), types.FunctionType | types.MethodType
     )
     return is_function and effects.behaviour(value, [], []) is not Behaviour.PURE
-
-
-def _constant(cx: Context, value: Value) -> Any:
-    """The real object that `value` stands for. Raises LookupError if that is not known."""
-    if isinstance(value, FixedList):
-        return [_constant(cx, item) for item in containers.items(cx, value)]
-    if isinstance(value, tuple):
-        return like_tuple(type(value), [_constant(cx, item) for item in value])
-    if class_of(value) is range and is_static((value.start, value.stop, value.step)):
-        return range(value.start, value.stop, value.step)
-    if not is_static(value):
-        raise LookupError
-    return value
-
-
-def _evaluated(
-    cx: Context, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value], is_typed: bool
-) -> tuple[Value] | None:
-    """The result of a pure call on constants, unless it is something to make at run time."""
-    try:
-        real_args, real_kwargs = (
-            _constant(cx, tuple(args)),
-            {k: _constant(cx, v) for k, v in kwargs.items()},
-        )
-    except LookupError:
-        return None
-    result = calls.evaluate_now(function, *real_args, **real_kwargs)
-
-    def adopted(value: Any) -> Value:
-        if isinstance(value, tuple):
-            return like_tuple(type(value), [adopted(item) for item in value])
-        if type(value) is list:
-            with cx.at(next(counter)):
-                return containers.new_list(cx, [adopted(item) for item in value])
-        if isinstance(value, effects.FINITE_ITERATORS):
-            return iteration.cursor(iteration.indexed(cx, adopted(tuple(value))))
-        if isinstance(value, BaseException) or cx.inputs.is_immutable(value):
-            return value
-        raise LookupError
-
-    counter = iter(range(1 << 62))
-    try:
-        return (adopted(result),)
-    except LookupError:
-        return None
-
-
-def _sample(
-    cx: Context,
-    function: Any,
-    args: Sequence[Value],
-    kwargs: Mapping[str, Value],
-    behaviour: Behaviour,
-) -> tuple[Any, bool]:
-    """What the call returns on harmless arguments, and whether that shares their memory."""
-    made: list[Any] = []
-
-    def sample(value: Value) -> Any:
-        if is_opaque(value):
-            return effects.stand_in(class_of(value))
-        if isinstance(value, Var):
-            made.append(ir_types.sample(numeric_type(value)))
-            return made[-1]
-        if isinstance(value, tuple | FixedList):
-            items = [sample(item) for item in containers.items(cx, value)]
-            return like_tuple(type(value), items) if isinstance(value, tuple) else items
-        return _constant(cx, value)
-
-    try:
-        harmless = effects.harmless_twin(function)
-        result = base.call_quietly(
-            harmless, *map(sample, args), **{k: sample(v) for k, v in kwargs.items()}
-        )
-    except Exception:
-        return None, True
-    parts = result if isinstance(result, tuple) else (result,)
-    if any(isinstance(part, list | tuple | types.NoneType) for part in parts):
-        return None, True
-    arrays_made = [part for part in parts if isinstance(part, np.ndarray)]
-    return result, any(np.may_share_memory(a, b) for a in arrays_made for b in made)
 
 
 def _expose(cx: Context, speller: Speller, only: Value) -> None:
@@ -274,7 +194,7 @@ def real_object(cx: Context, value: Value, site: Site, cls: type | None = None) 
     text = speller.text(value)
     spelling = f"{cls.__name__}({text})" if cls else text, speller.operands
     refusal = cx.error(
-        "this container is handed to code that cannot be differentiated, and holds a differentiated value",
+        "this container holds a differentiated value, but has to be an ordinary Python object",
         NO_RULE_ADVICE,
     )
     (made,) = verbatim.extract.emit(
@@ -332,11 +252,8 @@ def operate(cx: Context, function: Callable[..., Any], a: Value, b: Value) -> Va
                 return operators.binary(
                     cx, function, *((other, this) if position else (this, other))
                 )
-    if isinstance(a, str) or (
-        class_of(a) is str and function in (operator.add, operator.mod, operator.mul)
-    ):
-        if function not in (operator.eq, operator.ne):
-            return text(cx, function, a, b)
+    if class_of(a) is str and function in (operator.add, operator.mod, operator.mul):
+        return text(cx, function, a, b)
     return call(cx, function, [a, b], {})
 
 

@@ -162,9 +162,9 @@ def binary(cx: Context, function: Rule, a: Value, b: Value) -> Value:
         return (
             _power(cx, a, b) if function is operator.pow else apply(cx, BY_OPERATOR[function], a, b)
         )
-    if isinstance(a, _SEQUENCES) or isinstance(b, _SEQUENCES):
-        if (result := _on_sequences(cx, function, a, b)) is not NotImplemented:
-            return result
+    has_sequence = isinstance(a, _SEQUENCES) or isinstance(b, _SEQUENCES)
+    if has_sequence and (result := _on_sequences(cx, function, a, b)) is not NotImplemented:
+        return result
     if name == "or" and all(isinstance(v, Record) and v.is_dict for v in (a, b)):
         return calls.call_rule(cx, builtin.merged, a, b)
     if name in ("eq", "ne"):
@@ -175,10 +175,13 @@ def binary(cx: Context, function: Rule, a: Value, b: Value) -> Value:
     raise Raised(TypeError(f"unsupported operand types for {name}: {names}"))
 
 
+def _outranks_arrays(cls: type) -> bool:
+    return getattr(cls, "__array_ufunc__", 0) is None or hasattr(cls, "__array_priority__")
+
+
 def _overloaded(cx: Context, name: str, a: Value, b: Value) -> Value:
-    if is_array(a) and isinstance(b, Record) and getattr(b.cls, "__array_ufunc__", 0) is not None:
-        if not hasattr(b.cls, "__array_priority__"):
-            cx.refuse("NumPy would apply this operator to the object once for each element")
+    if is_array(a) and isinstance(b, Record) and not _outranks_arrays(b.cls):
+        cx.refuse("NumPy would apply this operator to the object once for each element")
     for receiver, other, method in ((a, b, name), (b, a, _REFLECTED.get(name, f"r{name}"))):
         is_custom = isinstance(receiver, Record) or (
             isinstance(receiver, tuple) and type(receiver) is not tuple

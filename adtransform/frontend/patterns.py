@@ -37,9 +37,13 @@ def run_match(cx: Context, node: Node) -> None:
             regions.branch(
                 cx,
                 _all(cx, [partial(_matches, cx, case.pattern, value), *guard]),
-                lambda: (statements.run_block(cx, case.body), finish())[1],
+                lambda: run_case(case),
                 lambda: from_case(position + 1, value),
             )
+        finish()
+
+    def run_case(case: Node) -> None:
+        statements.run_block(cx, case.body)
         finish()
 
     def finish() -> None:
@@ -62,7 +66,10 @@ def _bind(cx: Context, name: str | None, value: Value) -> bool:
 
 def _matches(cx: Context, pattern: Node, value: Value) -> Operand:
     def each(patterns: Sequence[Node], get: Callable[[int], Value]) -> Operand:
-        return _all(cx, [lambda k=k, p=p: _matches(cx, p, get(k)) for k, p in enumerate(patterns)])  # type: ignore[misc]
+        def matches_part(position: int) -> Operand:
+            return _matches(cx, patterns[position], get(position))
+
+        return _all(cx, [partial(matches_part, k) for k in range(len(patterns))])
 
     match pattern:
         case gast.MatchValue():

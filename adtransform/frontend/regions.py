@@ -200,10 +200,11 @@ def bound(cx: Context, value: Value, missing: Callable[[], Value]) -> Value:
 
 def _index_variable(bounds: Sequence[Operand]) -> Var:
     start, stop, step = map(size_of, bounds)
+    size = None
     if sizes.is_nonnegative(step):
         size = sizes.unknown(start, sizes.add(stop, -1))
-    else:
-        size = sizes.unknown(sizes.add(stop, 1), start) if isinstance(step, int) else None
+    elif isinstance(step, int):
+        size = sizes.unknown(sizes.add(stop, 1), start)
     return Var(Scalar(INT64, size=size))
 
 

@@ -28,12 +28,11 @@ from adtransform.frontend.values import (
     Mutable,
     Range,
     Record,
-    Symbolic,
     Value,
     class_of,
     is_static,
 )
-from adtransform.ir.nodes import Operand
+from adtransform.ir.nodes import Operand, Var
 from adtransform.runtime import helpers
 
 
@@ -53,9 +52,9 @@ class Speller:
         return ", ".join([*map(self.text, args), *named])
 
     def text(self, value: Value) -> str:
-        if is_static(value) or not isinstance(value, tuple | slice | Symbolic):
-            if not isinstance(value, tuple) or type(value) is tuple:
-                return self.hole(None if value is UNBOUND or value is DEAD else value)
+        is_named_tuple = isinstance(value, tuple) and type(value) is not tuple
+        if isinstance(value, Var) or (is_static(value) and not is_named_tuple):
+            return self.hole(None if value is UNBOUND or value is DEAD else value)
         if any(value is outer for outer in self._open):
             self.cx.refuse("an object that contains itself cannot be handed on")
         self._open.append(value)

@@ -51,7 +51,7 @@ from adtransform.runtime.helpers import Journal
 
 @dataclass
 class Pullback:
-    """The function that vjp returns. It takes what it `captured`, then the leaves of a cotangent."""
+    """The function that vjp returns. It takes what it `captured`, then a cotangent's leaves."""
 
     block: Block
     result: Spelling
@@ -208,7 +208,8 @@ def _publish_changes(cx: Context) -> None:
             speller.arguments([cx.inputs.whole(holder, object), key, cell.value], {}),
         )
         refusal = cx.error(
-            f"a differentiated value is kept in {cell.name}, where code that is not differentiated may read it",
+            f"a differentiated value is kept in {cell.name}, "
+            "where code that is not differentiated may read it",
             "Return it instead, or store stop_gradient(value).",
         )
         verbatim.publish.emit(
@@ -233,7 +234,7 @@ def _settle_outside_state(cx: Context, block: Block) -> None:
         if any(s.op is verbatim.invoke for s in unknown):
             cx.out.location = unknown[0].location
             cx.refuse(
-                f"this call could not see the new value that the function gives the global {cell.name}",
+                f"this call could not see the value that the function gives the global {cell.name}",
                 "Pass the value as an argument.",
             )
     for statement in statements:

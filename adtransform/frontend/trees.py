@@ -89,7 +89,7 @@ class Tree:
 
 
 def _settled(cx: Context, value: Value) -> Value:
-    """Of several kinds that a value may have, the one that a derivative is most likely meant for."""
+    """Of several kinds that a value may have, the one that a derivative is meant for."""
     value = opaque.observed(cx, value)
     if not isinstance(value, Choice):
         return value
@@ -107,7 +107,8 @@ def _settled(cx: Context, value: Value) -> Value:
             is_numeric(option) and is_numeric(best) and len(shape_of(option)) == len(shape_of(best))
         ):
             cx.refuse(
-                f"the result is a {class_of(option).__name__} here, but a {class_of(best).__name__} on other paths",
+                f"the result is a {class_of(option).__name__} here, "
+                f"but a {class_of(best).__name__} on other paths",
                 "Return the same kind of value on every path.",
             )
         return arrays.as_array(cx, option, dtype_of(best)) if is_array(option) else option

@@ -33,31 +33,27 @@ FINITE_ITERATORS = (
     reversed,
     np.ndindex,
 )
-_PURE_PACKAGES = {
-    "numpy",
-    "scipy",
-    "math",
-    "cmath",
-    "fractions",
-    "decimal",
-    "statistics",
-    "_operator",
-    "textwrap",
-    "re",
-    "typing",
-    "sklearn",
-}
-_PURE_BUILTINS = {
-    *["abs", "all", "any", "ascii", "bin", "bool", "bytes", "chr", "complex", "divmod", "float", "format", "frozenset", "getattr", "hash", "hex", "int"],
-    *["isinstance", "issubclass", "len", "list", "max", "min", "oct", "ord", "pow", "range", "repr", "round", "sorted", "str", "sum", "tuple"],
-    *["dict", "enumerate", "reversed", "set", "slice", "zip"],
-}
-_WRITERS = {
-    *["at", "copyto", "fill", "fill_diagonal", "itemset", "nditer", "partition", "place", "put", "put_along_axis", "putmask"],
-    *["resize", "setfield", "setflags", "shuffle", "permuted", "sort", "byteswap", "setitem", "delitem"],
-    *["load", "loadtxt", "genfromtxt", "fromfile", "memmap", "save", "savez", "savez_compressed", "savetxt", "tofile"],
-    *["seterr", "set_printoptions", "rvs", "fit", "seed", "set_state"],
-}
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_PURE_PACKAGES = _names(
+    "numpy scipy sklearn math cmath fractions decimal statistics _operator textwrap re typing"
+)
+_PURE_BUILTINS = _names(
+    """abs all any ascii bin bool bytes chr complex dict divmod enumerate float format frozenset
+    getattr hash hex int isinstance issubclass len list max min oct ord pow range repr reversed
+    round set slice sorted str sum tuple zip"""
+)
+# The exceptions in those packages: they write an argument, a file or the library's own state.
+_WRITERS = _names(
+    """at byteswap copyto delitem fill fill_diagonal itemset nditer partition permuted place put
+    put_along_axis putmask resize setfield setflags setitem shuffle sort
+    fromfile genfromtxt load loadtxt memmap save savetxt savez savez_compressed tofile
+    fit rvs seed set_printoptions set_state seterr"""
+)
 _IMMUTABLE = (str, bytes, tuple, frozenset, range, int, float, complex, np.generic, np.dtype)
 _REPORTERS = {"print", "pprint", "warn", "debug", "info", "warning", "error", "critical", "log"}
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -150,6 +146,6 @@ def stand_in(cls: type) -> Any:
     """A harmless instance of `cls`. Raises LookupError if there is none."""
     if cls is np.random.Generator:
         return np.random.default_rng(0)
-    if cls in _GENERATORS or cls is str:
+    if cls is np.random.RandomState or cls is random.Random or cls is str:
         return cls(0)
     raise LookupError(cls)

@@ -21,7 +21,7 @@ _CONSTANT = (
 )
 
 
-def kind_of(value: Any) -> tuple[Hashable, ...]:
+def kind_of(value: Any) -> tuple[Any, ...]:
     """What compiled code may rely on about a value."""
     if type(value) is np.ndarray:
         return "array", value.dtype, value.ndim

@@ -332,3 +332,7 @@ def as_dict(record: Any) -> dict[str, Any]:
 
 def replace_fields(record: Any, /, **changes: Any) -> Any:
     return type(record)(**{**as_dict(record), **changes})
+
+
+def call_partial(partial: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    return partial.func(*partial.args, *args, **{**partial.keywords, **keywords})

@@ -1,0 +1,9 @@
+"""The builtins and library functions that the front end answers itself.
+
+Each returns NotImplemented for arguments that it leaves to a rule, or to ordinary Python.
+"""
+
+from adtransform.frontend.intrinsics import collections, iterators, numeric, objects
+from adtransform.frontend.intrinsics.table import intrinsic, lookup, run
+
+__all__ = ["collections", "intrinsic", "iterators", "lookup", "numeric", "objects", "run"]

@@ -1,0 +1,106 @@
+"""Sorts real objects by how compiled code may depend on them: value, identity or contents."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import random
+import re
+import types
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adtransform.ir.types import (
+    Scalar,
+    type_of_value,
+)
+from adtransform.origins import package
+from adtransform.primitives import base
+
+BY_VALUE = (str, bytes, frozenset, range, np.dtype)
+BY_IDENTITY = (
+    types.NoneType,
+    types.EllipsisType,
+    types.NotImplementedType,
+    bool,
+    np.bool_,
+    type,
+    enum.Enum,
+    re.Pattern,
+    types.ModuleType,
+    types.GenericAlias,
+    types.UnionType,
+    np.ufunc,
+    np.finfo,
+    np.iinfo,
+    type(np.sum),
+    type(functools.cache(len)),
+    type(np.r_),
+    type(np.c_),
+    type(np.s_),
+    type(np._NoValue),
+    property,
+    functools.cached_property,
+    staticmethod,
+    classmethod,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+)
+# Classes written in Python whose instances are better left whole.
+_OPAQUE_MODULES = ("logging", "random", "pandas", "scipy.sparse", "threading", "pathlib", "tqdm")
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+
+class Compiled:
+    """Marks callables that the front end knows by identity, such as derivatives."""
+
+
+def is_plain_class(cls: type) -> bool:
+    """Whether all that its instances hold is attributes."""
+    if package(cls, whole=True).startswith(_OPAQUE_MODULES) or issubclass(cls, BaseException):
+        return False
+    known = (object, types.SimpleNamespace, functools.partial)
+    flags = _HEAP_TYPE | _IMMUTABLE_TYPE
+    return all(
+        c in known or c.__flags__ & flags == _HEAP_TYPE or c.__module__ == "typing"
+        for c in cls.__mro__
+    )
+
+
+def row_kind(items: Sequence[Any]) -> object:
+    """What every item is, if all are numbers or equal tuples of numbers of one kind each."""
+    kinds = set(map(type, items))
+    if kinds == {tuple} and len(set(map(len, items))) == 1:
+        columns = tuple(row_kind(column) for column in zip(*items))
+        return columns if columns and all(isinstance(c, type) for c in columns) else None
+    if kinds == {int}:
+        return int if min(items) >= -(2**63) and max(items) < 2**63 else None
+    if len(kinds) == 1:
+        return kinds.pop() if kinds <= {float, np.float64, np.int64} else None
+    return float if kinds and kinds <= {int, float, np.float64} else None
+
+
+def is_immutable(value: Any) -> bool:
+    is_number = isinstance(type_of_value(value), Scalar)
+    return is_number or isinstance(value, (*BY_VALUE, slice)) or is_known_by_identity(value)
+
+
+def is_known_by_identity(value: Any) -> bool:
+    if isinstance(value, types.FunctionType):
+        return not value.__closure__ or hasattr(value, "dispatch") or base.lookup(value) is not None
+    if isinstance(value, types.BuiltinFunctionType | types.MethodType):
+        owner = value.__self__
+        return (
+            owner is None
+            or isinstance(owner, types.ModuleType | np.random.RandomState | np.ufunc | type)
+            or owner is getattr(random, "_inst", None)
+        )
+    is_jitted = package(type(value)) == "numba" and hasattr(value, "py_func")
+    return (
+        is_jitted
+        or type(value) is object
+        or isinstance(value, (*BY_IDENTITY, Compiled, base.Primitive))
+        or package(type(value)) == "typing"
+    )

@@ -1,0 +1,99 @@
+"""Call a harmless function at compile time, to learn its result or the type of its result."""
+
+from __future__ import annotations
+
+import itertools
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from adtransform.frontend import calls, containers, iteration
+from adtransform.frontend.context import Context
+from adtransform.frontend.kinds import is_immutable
+from adtransform.frontend.values import (
+    FixedList,
+    Value,
+    class_of,
+    is_opaque,
+    is_static,
+    like_tuple,
+)
+from adtransform.ir import types as ir_types
+from adtransform.ir.nodes import Var, numeric_type
+from adtransform.primitives import base, effects
+
+
+def _constant(cx: Context, value: Value) -> Any:
+    """The real object that `value` stands for. Raises LookupError if that is not known."""
+    if isinstance(value, FixedList):
+        return [_constant(cx, item) for item in containers.items(cx, value)]
+    if isinstance(value, tuple):
+        return like_tuple(type(value), [_constant(cx, item) for item in value])
+    if class_of(value) is range and is_static((value.start, value.stop, value.step)):
+        return range(value.start, value.stop, value.step)
+    if not is_static(value):
+        raise LookupError
+    return value
+
+
+def evaluated(
+    cx: Context, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> tuple[Value] | None:
+    """The result of a pure call on constants, unless it is something to make at run time."""
+    try:
+        real_args = _constant(cx, tuple(args))
+        real_kwargs = {name: _constant(cx, value) for name, value in kwargs.items()}
+    except LookupError:
+        return None
+    result = calls.evaluate_now(function, *real_args, **real_kwargs)
+
+    def adopted(value: Any) -> Value:
+        if isinstance(value, tuple):
+            return like_tuple(type(value), [adopted(item) for item in value])
+        if type(value) is list:
+            with cx.at(next(counter)):
+                return containers.new_list(cx, [adopted(item) for item in value])
+        if isinstance(value, effects.FINITE_ITERATORS):
+            return iteration.cursor(iteration.indexed(cx, adopted(tuple(value))))
+        if isinstance(value, BaseException) or is_immutable(value):
+            return value
+        raise LookupError
+
+    counter = itertools.count()
+    try:
+        return (adopted(result),)
+    except LookupError:
+        return None
+
+
+def on_samples(
+    cx: Context, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> tuple[Any, bool]:
+    """What the call returns on harmless arguments, and whether that shares their memory."""
+    made: list[Any] = []
+
+    def sample(value: Value) -> Any:
+        if is_opaque(value):
+            return effects.stand_in(class_of(value))
+        if isinstance(value, Var):
+            made.append(ir_types.sample(numeric_type(value)))
+            return made[-1]
+        if isinstance(value, tuple | FixedList):
+            items = [sample(item) for item in containers.items(cx, value)]
+            return like_tuple(type(value), items) if isinstance(value, tuple) else items
+        return _constant(cx, value)
+
+    try:
+        harmless = effects.harmless_twin(function)
+        result = base.call_quietly(
+            harmless, *map(sample, args), **{k: sample(v) for k, v in kwargs.items()}
+        )
+    except Exception:
+        return None, True
+    parts = result if isinstance(result, tuple) else (result,)
+    if any(isinstance(part, list | tuple | types.NoneType) for part in parts):
+        return None, True
+    arrays_made = [part for part in parts if isinstance(part, np.ndarray)]
+    return result, any(np.may_share_memory(a, b) for a in arrays_made for b in made)
