@@ -1,0 +1,180 @@
+"""Running sums and products, and the derivative of a product."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adtransform.primitives import arrays
+from adtransform.primitives.base import Function, Linearity, Num, composite
+from adtransform.primitives.library.creation import into, with_dtype
+from adtransform.primitives.library.shapes import array_and_axis, on_axis, with_length
+
+
+def _same_shape(shape: Any, *others: Any, **options: Any) -> Any:
+    return shape
+
+
+def _scan(combine: Any, a: Num, axis: int) -> Num:
+    result = a.astype(np.result_type(np.sum(a[:0])))
+    steps = np.moveaxis(result, axis, 0)
+    for k in range(1, len(steps)):
+        steps[k] = combine(steps[k - 1], steps[k])
+    return result
+
+
+running_sum = Function(
+    np.cumsum,
+    shape=_same_shape,
+    linearity=Linearity.JOINT,
+    transpose=(lambda d, a, axis: np.flip(running_sum(np.flip(d, axis), axis=axis), axis),),
+    native=lambda a, axis: _scan(np.add, a, axis),
+)
+
+
+def delayed(a: Any, axis: int, first: int) -> Any:
+    """`a` moved one place along an axis, with `first` in the place that this frees."""
+    result = np.empty_like(a)
+    steps = np.moveaxis(result, axis, 0)
+    steps[:1] = first
+    steps[1:] = np.moveaxis(a, axis, 0)[:-1]
+    return result
+
+
+delay = Function(
+    delayed,
+    shape=_same_shape,
+    jvp=(lambda d, result, a, axis, first: delay(d, axis=axis, first=0),),
+    transpose=(
+        lambda d, a, axis, first: np.flip(delay(np.flip(d, axis), axis=axis, first=0), axis),
+    ),
+    native=delayed,
+)
+
+
+def linear_recurrence(factors: Any, terms: Any, axis: int) -> Any:
+    """y[k] = factors[k] * y[k - 1] + terms[k] along an axis, from y[0] = terms[0]."""
+    result = np.array(terms, np.result_type(factors, terms))
+    steps, factors = np.moveaxis(result, axis, 0), np.moveaxis(factors, axis, 0)
+    with np.errstate(all="ignore"):
+        growth = np.cumprod(factors[1:], axis=0)
+        solved = growth * (steps[:1] + np.cumsum(steps[1:] / growth, axis=0))
+    # That closed form divides by the products, so it needs them to be far from 0 and infinity.
+    limit = np.finfo(result.dtype).max ** 0.25
+    if np.all((abs(growth) < limit) & (abs(growth) > 1 / limit) & np.isfinite(solved)):
+        steps[1:] = solved
+    else:
+        for k in range(1, len(steps)):
+            steps[k] += factors[k] * steps[k - 1]
+    return result
+
+
+def _recurrence_by_loop(factors: Num, terms: Num, axis: int) -> Num:
+    if factors.shape != terms.shape:
+        raise ValueError
+    result = terms.astype(np.result_type(factors, terms))
+    steps, factors = np.moveaxis(result, axis, 0), np.moveaxis(factors, axis, 0)
+    for k in range(1, len(steps)):
+        steps[k] += factors[k] * steps[k - 1]
+    return result
+
+
+def _recurrence_jvp(position: int, d: Num, result: Num, factors: Num, terms: Num, axis: int) -> Num:
+    change = d * delay(result, axis=axis, first=0) if position == 0 else d
+    return recurrence(factors, change, axis=axis)
+
+
+def _recurrence_backwards(d: Num, factors: Num, terms: Num, axis: int) -> Num:
+    following = delay(np.flip(factors, axis), axis=axis, first=0)
+    return np.flip(recurrence(following, np.flip(d, axis), axis=axis), axis)
+
+
+recurrence = Function(
+    linear_recurrence,
+    shape=_same_shape,
+    dtype=lambda factors, terms, axis: np.result_type(factors, terms),
+    jvp=_recurrence_jvp,
+    transpose=(None, _recurrence_backwards),
+    native=_recurrence_by_loop,
+)
+
+
+def _running_product_jvp(d: Num, result: Num, a: Num, axis: int) -> Num:
+    return recurrence(a, d * delay(result, axis=axis, first=1), axis=axis)
+
+
+running_product = Function(
+    np.cumprod,
+    shape=_same_shape,
+    jvp=(_running_product_jvp,),
+    native=lambda a, axis: _scan(np.multiply, a, axis),
+)
+
+
+def _products_before(a: Num, axis: int) -> Num:
+    return running_product(delay(a, axis=axis, first=1), axis=axis)
+
+
+def _product_jvp(d: Num, result: Num, a: Num, axes: tuple[int, ...], keepdims: bool = False) -> Num:
+    # Each element's slope is the product of the others. Dividing the result would fail at zeros.
+    for axis in axes:
+        others = _products_before(a, axis) * np.flip(_products_before(np.flip(a, axis), axis), axis)
+        d, a = d * others, arrays.product(a, axes=(axis,), keepdims=True)
+    return arrays.total(d, axes=axes, keepdims=keepdims)
+
+
+arrays.product.jvp = (_product_jvp,)
+
+
+def _running(scan: Function, a: Num, axis: int | None, dtype: Any) -> Num:
+    a, axis = array_and_axis(np.asarray(a, dtype), axis)
+    return with_dtype(scan(a, axis=axis), dtype)
+
+
+@composite(
+    np.cumsum, method="cumsum", samples=[lambda m: m.cumsum() ** 2, lambda t: np.cumsum(t, -2)]
+)
+def _cumsum(a: Num, axis: int | None = None, dtype: Any = None, out: Num = None) -> Num:
+    return into(out, _running(running_sum, a, axis, dtype))
+
+
+@composite(
+    np.cumprod,
+    method="cumprod",
+    samples=[
+        lambda m: m.cumprod(),
+        lambda t: np.cumprod(t, axis=1),
+        lambda v: np.cumprod(v - np.array([0.0, -1.3, 0.0, 0.4, 0.0])),
+    ],
+)
+def _cumprod(a: Num, axis: int | None = None, dtype: Any = None, out: Num = None) -> Num:
+    return into(out, _running(running_product, a, axis, dtype))
+
+
+def _cumulative(scan: Function, x: Num, axis: int | None, dtype: Any, initial: int | None) -> Num:
+    if axis is None and np.ndim(x) > 1:
+        raise ValueError("For arrays which have more than one dimension axis argument is required.")
+    x, axis = array_and_axis(x, axis)
+    result = _running(scan, x, axis, dtype)
+    if initial is None:
+        return result
+    longer = np.full(with_length(x.shape, axis, x.shape[axis] + 1), initial, result.dtype)
+    longer[on_axis(axis, slice(1, None))] = result
+    return longer
+
+
+@composite(
+    np.cumulative_sum, samples=[lambda m: np.cumulative_sum(m, axis=1, include_initial=True)]
+)
+def _cumulative_sum(
+    x: Num, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Num:
+    return _cumulative(running_sum, x, axis, dtype, 0 if include_initial else None)
+
+
+@composite(np.cumulative_prod, samples=[lambda v: np.cumulative_prod(v, include_initial=True)])
+def _cumulative_prod(
+    x: Num, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Num:
+    return _cumulative(running_product, x, axis, dtype, 1 if include_initial else None)

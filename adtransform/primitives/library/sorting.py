@@ -1,0 +1,114 @@
+"""Sorting, and finding the distinct values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adtransform.primitives.base import Function, Linearity, Num, composite, typed_by_sample
+from adtransform.primitives.library.shapes import array_and_axis, each_lane
+
+typed_by_sample(np.lexsort)
+
+
+def sorts_before(x: Num, y: Num) -> Num:
+    """In a native rule: NumPy's order, in which NaN comes last."""
+    return x < y or (y != y and x == x)  # noqa: PLR0124
+
+
+def _merge_sort(values: Num, order: Num) -> None:
+    count = len(values)
+    merged = np.empty(count, np.intp)
+    for k in range(count):
+        order[k] = k
+    width = 1
+    while width < count:
+        for start in range(0, count, 2 * width):
+            middle, stop = min(start + width, count), min(start + 2 * width, count)
+            left, right = start, middle
+            for k in range(start, stop):
+                if left == middle or (
+                    right < stop and sorts_before(values[order[right]], values[order[left]])
+                ):
+                    merged[k] = order[right]
+                    right += 1
+                else:
+                    merged[k] = order[left]
+                    left += 1
+        order[:] = merged
+        width *= 2
+
+
+def _merge_sort_without_ties(values: Num, order: Num) -> None:
+    _merge_sort(values, order)
+    for k in range(1, len(values)):
+        if not sorts_before(values[order[k - 1]], values[order[k]]):
+            raise ValueError("only NumPy knows how its unstable sort orders equal values")
+
+
+def _argsort_by_merging(a: Num, axis: int, kind: str | None = None) -> Num:
+    if a.dtype.kind == "c":
+        return argsort(a, axis=axis, kind=kind)
+    order = np.empty(a.shape, np.intp)
+    each_lane(_merge_sort if kind == "stable" else _merge_sort_without_ties, axis, a, order)
+    return order
+
+
+argsort = Function(
+    np.argsort,
+    shape=lambda shape, **options: shape,
+    linearity=Linearity.FLAT,
+    native=_argsort_by_merging,
+)
+
+
+def _in_order_of(values: Num, keys: Num, axis: int) -> Num:
+    return np.take_along_axis(values, argsort(keys, axis=axis, kind="stable"), axis)
+
+
+sort = Function(
+    np.sort,
+    shape=lambda shape, axis: shape,
+    jvp=(lambda d, result, a, axis: _in_order_of(d, a, axis),),
+    native=lambda a, axis: _in_order_of(a, a, axis),
+)
+
+
+@composite(
+    np.argsort,
+    method="argsort",
+    samples=[
+        lambda v: v[np.argsort(v)] * v,
+        lambda t, index: t * t.argsort(axis=1) * np.argsort(index, kind="stable")[2:],
+    ],
+)
+def _argsort(
+    a: Num, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Num:
+    a, axis = array_and_axis(a, axis)
+    if stable or kind in ("stable", "mergesort"):
+        return argsort(a, axis=axis, kind="stable")
+    return argsort(a, axis=axis) if kind is None else argsort(a, axis=axis, kind=kind)
+
+
+@composite(np.sort, samples=[lambda t: np.sort(t, axis=1) * t, lambda m: np.sort(m, None) ** 2])
+def _sort(
+    a: Num, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Num:
+    if np.ndim(a) == 0 and axis is not None:
+        raise np.exceptions.AxisError(axis, 0)
+    a, axis = array_and_axis(a, axis)
+    return sort(a, axis=axis)
+
+
+def _sorted_in_place(a: Num) -> Num:
+    a.sort()
+    return a
+
+
+@composite(method="sort", samples=[lambda m: _sorted_in_place(m * m) * m])
+def _sort_method(
+    a: Num, axis: int = -1, kind: str | None = None, *, stable: bool | None = None
+) -> None:
+    a[...] = np.sort(a, axis)
