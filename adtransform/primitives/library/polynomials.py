@@ -97,6 +97,4 @@ def _polyfit(
         raise NotImplementedError("polyfit is only supported on a real vector, without full or cov")
     if deg < 0:
         raise ValueError("expected deg >= 0")
-    x = inexact(x)
-    cutoff = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
-    return fitted(np.vander(x, int(deg) + 1), inexact(y), w, cutoff)
+    return fitted(np.vander(inexact(x), int(deg) + 1), inexact(y), w, rcond)

@@ -1,4 +1,7 @@
-"""Functions of a matrix. The slope of f at a along d is the corner of f([[a, d], [0, a]])."""
+"""Functions of a matrix, and matrix equations.
+
+The slope of a function f at a along d is the upper corner of f([[a, d], [0, a]]).
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,14 @@ import numpy as np
 from scipy import linalg
 
 from adtransform.primitives.base import Function, Num, composite
-from adtransform.primitives.library.matrices import inexact, same_shape
+from adtransform.primitives.library.matrices import (
+    adjoint,
+    identity_like,
+    inexact,
+    nan_where,
+    same_shape,
+)
+from adtransform.primitives.library.scipy_linalg_solving import one_matrix
 
 
 def frechet_derivative(a: Any, d: Any, of: str) -> Any:
@@ -65,3 +75,89 @@ def _square(a: Num) -> Num:
 )
 def _expm(A: Num) -> Num:
     return _exponential(_square(A))
+
+
+def _sylvester_tangent(position: int, d: Num, x: Num, a: Num, b: Num, q: Num) -> Num:
+    return _sylvester(a, b, d @ -x if position == 0 else -x @ d if position == 1 else d)
+
+
+def sylvester_solution(a: Any, b: Any, q: Any) -> Any:
+    """The x for which a @ x + x @ b == q, or NaN where an argument is not finite."""
+    from scipy import linalg
+
+    dtype = np.result_type(a, b, q)
+    if not all(np.all(np.isfinite(each)) for each in (a, b, q)):
+        return np.full(q.shape, np.nan, dtype)
+    return linalg.solve_sylvester(a.astype(dtype), b.astype(dtype), q.astype(dtype))
+
+
+_sylvester: Function = Function(
+    sylvester_solution,
+    shape=lambda a, b, q: q,
+    dtype=np.result_type,
+    jvp=_sylvester_tangent,
+    transpose=(None, None, lambda d, a, b, q: _sylvester(a.T, b.T, d)),
+    raises=True,
+)
+
+
+@composite(linalg.solve_sylvester, samples=[lambda a, m: linalg.solve_sylvester(m @ m.T, a, m)])
+def _solve_sylvester(a: Num, b: Num, q: Num) -> Num:
+    return _sylvester(one_matrix(a, True), one_matrix(b, True), one_matrix(q, True))
+
+
+@composite(
+    linalg.solve_continuous_lyapunov,
+    samples=[lambda a, m: linalg.solve_continuous_lyapunov(a, m.T @ m**2)],
+)
+def _solve_continuous_lyapunov(a: Num, q: Num) -> Num:
+    a = one_matrix(a, True)
+    return _sylvester(a, adjoint(a), one_matrix(q, True))
+
+
+@composite(
+    linalg.solve_discrete_lyapunov,
+    samples=[lambda a, m: linalg.solve_discrete_lyapunov(a / 5, m.T @ m**2)],
+)
+def _solve_discrete_lyapunov(a: Num, q: Num, method: str | None = None) -> Num:
+    # The Cayley transform turns it into the continuous equation.
+    a, q = one_matrix(a, True), one_matrix(q, True)
+    inverse = np.linalg.inv(a + identity_like(a))
+    cayley = identity_like(a) - 2.0 * inverse
+    return _sylvester(cayley, adjoint(cayley), -2.0 * inverse @ q @ adjoint(inverse))
+
+
+def principal_value(a: Any, of: str) -> tuple[Any, bool]:
+    """scipy.linalg.<of>(a) as a complex matrix, and whether SciPy returned a real one."""
+    from scipy import linalg
+
+    value = getattr(linalg, of)(a)
+    return value.astype(np.result_type(a, 1j)), np.isrealobj(value)
+
+
+def _principal_tangent(d: Num, result: tuple[Num, bool], a: Num, of: str) -> tuple[Num, None]:
+    value, is_real = result
+    if of == "sqrtm":
+        return _sylvester(value, value, d), None
+    # A real matrix with a complex logarithm has an eigenvalue on the branch cut.
+    return _slope(a, d, of=of) * nan_where(np.isrealobj(a) and not is_real), None
+
+
+_principal = Function(
+    principal_value, shape=lambda a, of: [a, ()], jvp=(_principal_tangent,), raises=True
+)
+
+
+def _real_if_possible(a: Num, of: str) -> Num:
+    value, is_real = _principal(one_matrix(a, False), of=of)
+    return np.real(value) if is_real else value
+
+
+@composite(linalg.sqrtm, samples=[lambda a: linalg.sqrtm(a), lambda a: linalg.sqrtm(1j * a).imag])
+def _sqrtm(A: Num) -> Num:
+    return _real_if_possible(A, "sqrtm")
+
+
+@composite(linalg.logm, samples=[lambda a: linalg.logm(a)])
+def _logm(A: Num) -> Num:
+    return _real_if_possible(A, "logm")

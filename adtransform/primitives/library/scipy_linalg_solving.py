@@ -247,3 +247,76 @@ def _lu_solve(
     flipped = lu.T if trans == 1 else adjoint(lu)
     x = substitute(flipped, substitute(flipped, b, True), False, unit_diagonal=True)
     return x[np.argsort(order)]
+
+
+def _as_assumed(a: Num, structure: str | None, lower: bool) -> Num:
+    """The matrix that SciPy sees, given that it reads only the entries that it needs."""
+    if constant(structure) in (None, "gen", "general"):
+        return a
+    if structure in ("pos", "positive definite", "her", "hermitian"):
+        return hermitian_from(a, lower)
+    if structure in ("sym", "symmetric"):
+        half = lower_half(a if lower else a.mT)
+        return half + half.mT
+    if structure in ("lower triangular", "upper triangular"):
+        return _triangle(a, structure == "lower triangular", unit_diagonal=False)
+    raise NotImplementedError(f"assume_a={structure!r} is not supported")
+
+
+def _square(a: Num, check_finite: bool, structure: str | None = None, lower: bool = False) -> Num:
+    if np.ndim(a) < 2:
+        raise NotImplementedError("the argument must be a matrix")
+    a = checked(a, check_finite)
+    if a.shape[-2] != a.shape[-1]:
+        raise ValueError("expected a square matrix")
+    return _as_assumed(a, structure, lower)
+
+
+def _solve_positive(a: Num, b: Num, lower: bool) -> Num:
+    factor = linalg.cho_factor(a, lower, check_finite=False)
+    return linalg.cho_solve(factor, b, check_finite=False)
+
+
+@composite(
+    linalg.solve,
+    samples=[
+        lambda a, u: linalg.solve(a, u, transposed=True),
+        lambda a, u: linalg.solve(a, u, assume_a="pos"),
+        lambda a, m: linalg.solve(a, m.T, lower=True, assume_a="sym"),
+    ],
+)
+def _solve(
+    a: Num,
+    b: Num,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+    transposed: bool = False,
+) -> Num:
+    if np.ndim(b) == 0 or (transposed and np.iscomplexobj(a)):
+        raise NotImplementedError("this form of solve is not supported")
+    b = checked(b, check_finite)
+    if constant(assume_a) in ("pos", "positive definite") and np.ndim(a) == 2 and b.ndim <= 2:
+        return _solve_positive(_square(a, check_finite), b, lower)
+    a = _square(a, check_finite, assume_a, lower)
+    return np.linalg.solve(a.mT if transposed else a, b)
+
+
+@composite(linalg.inv, samples=[lambda a: linalg.inv(a)])
+def _inv(
+    a: Num,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    assume_a: str | None = None,
+    lower: bool = False,
+) -> Num:
+    return np.linalg.inv(_square(a, check_finite, assume_a, lower))
+
+
+@composite(linalg.det, samples=[lambda a: linalg.det(a)])
+def _det(a: Num, overwrite_a: bool = False, check_finite: bool = True) -> Num:
+    a = _square(a, check_finite)
+    return np.linalg.det(np.asarray(a, np.result_type(a, np.float64)))
