@@ -77,7 +77,8 @@ class Aliases:
             self._writes += [(arg, statement) for arg in args if is_reference(arg)]
         if isinstance(op, lists.ListOp):
             stored = args[1:2] if op in (lists.append, lists.put) else []
-            for element in [] if op is lists.new_list else filter(is_reference, stored + results):
+            results = [] if op is lists.new_list else results
+            for element in filter(is_reference, stored + results):
                 self._held.append(element)
                 self._unite(self._contents.setdefault(self.root(args[0]), element), element)
         elif op.aliasing is not Aliasing.FRESH:
@@ -102,6 +103,10 @@ class Aliases:
             if b in self._contents:
                 inner = self._contents.pop(b)
                 self._unite(self._contents.setdefault(a, inner), inner)
+
+    def contents(self, container: Var) -> Var | None:
+        """One of the arrays or lists that a list may hold."""
+        return self._contents.get(self.root(container))
 
     def is_written(self, operand: Operand) -> bool:
         return isinstance(operand, Var) and self.root(operand) in self.writes

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from adtransform.analysis.activity import data_operands
 from adtransform.autodiff.cotangents import Cotangents
-from adtransform.autodiff.rules import RuleReader
 from adtransform.errors import DifferentiationError
 from adtransform.ir import control
 from adtransform.ir.nodes import (
@@ -19,7 +18,7 @@ from adtransform.ir.nodes import (
     shape_of,
 )
 from adtransform.primitives import arithmetic, arrays, indexing, lists, verbatim
-from adtransform.primitives.base import Linearity, Primitive, rule_for
+from adtransform.primitives.base import Linearity, Primitive, RuleReader, rule_for
 from adtransform.primitives.elementwise import Elementwise
 
 

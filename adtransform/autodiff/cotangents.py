@@ -34,10 +34,11 @@ class Cotangents:
         tangents: list[Var],
         dims: dict[Var, tuple[Operand, ...]],
         aliases: Aliases,
+        preallocate: bool,
     ) -> None:
         self.out, self.aliases, self.forward_dims = out, aliases, dims
         self.is_linear = Activity(forward, aliases, tangents).is_varied
-        self.residuals = Residuals(out, forward, aliases)
+        self.residuals = Residuals(out, forward, aliases, preallocate)
         self.pending: dict[Var, Operand] = {}
         self.buffers: dict[Var, Var] = {}
         self._reshaped = {aliases.root(s.result) for s in forward.walk() if s.op is arrays.reshape}

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.autodiff.linearize import linearize
-from adtransform.autodiff.rules import RuleReader
 from adtransform.autodiff.transpose import transpose
 from adtransform.autodiff.zeros import guard_zeros
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Statement, Var, is_array, type_of
 from adtransform.primitives import arrays
+from adtransform.primitives.base import RuleReader
 
 _REQUESTS = (control.FORWARD, control.REVERSE)
 
@@ -23,14 +23,14 @@ def has_requests(block: Block) -> bool:
     return any(statement.op in _REQUESTS for statement in block.walk())
 
 
-def expand_innermost(function: Block, read_rule: RuleReader) -> Block:
-    return _Expander(function, read_rule).run(function)
+def expand_innermost(function: Block, read_rule: RuleReader, preallocate: bool) -> Block:
+    return _Expander(function, read_rule, preallocate).run(function)
 
 
 class _Expander(Rewriter):
-    def __init__(self, function: Block, read_rule: RuleReader) -> None:
+    def __init__(self, function: Block, read_rule: RuleReader, preallocate: bool) -> None:
         super().__init__(Builder(function.params))
-        self.aliases, self.read_rule = Aliases(function), read_rule
+        self.aliases, self.read_rule, self.preallocate = Aliases(function), read_rule, preallocate
 
     def visit(self, statement: Statement) -> None:
         if statement.op not in _REQUESTS or has_requests(statement.blocks[0]):
@@ -44,7 +44,7 @@ class _Expander(Rewriter):
                 Var(value.type if is_array(value) else type_of(seed))
                 for value, seed in zip(body.yields, statement.args[count:])
             ]
-            block = transpose(block, seeds, self.aliases, self.read_rule)
+            block = transpose(block, seeds, self.aliases, self.read_rule, self.preallocate)
         sparse = statement.attrs["sparse"]
         block = guard_zeros(block, block.params[count:], sparse, reverse, self.aliases)
         self.bind(block.params, self.values(statement.args))

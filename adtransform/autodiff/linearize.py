@@ -17,7 +17,7 @@ from typing import Any
 
 from adtransform.analysis.activity import Activity, data_operands
 from adtransform.analysis.aliases import Aliases
-from adtransform.autodiff.rules import RuleReader, name_derivative
+from adtransform.autodiff.naming import name_derivative
 from adtransform.errors import DifferentiationError
 from adtransform.ir import control, types
 from adtransform.ir.builder import Builder, Rewriter
@@ -38,7 +38,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.types import Array, Flavor, ListOf, Opaque, Scalar
 from adtransform.primitives import arithmetic, arrays, indexing, lists, verbatim
-from adtransform.primitives.base import Linearity, Primitive, rule_for
+from adtransform.primitives.base import Linearity, Primitive, RuleReader, rule_for
 from adtransform.primitives.elementwise import Elementwise
 
 

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from adtransform.analysis.aliases import Aliases
+from adtransform.autodiff import preallocation
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Scope
 from adtransform.ir.nodes import (
@@ -28,7 +29,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import ListOf, Scalar, refreshed
-from adtransform.primitives import arithmetic, arrays, lists
+from adtransform.primitives import arithmetic, arrays, indexing, lists
 
 _LONGEST_RECOMPUTED_CHAIN = 60
 
@@ -50,8 +51,8 @@ class Frame:
 
 
 class Residuals:
-    def __init__(self, out: Builder, forward: Block, aliases: Aliases) -> None:
-        self.out, self.aliases = out, aliases
+    def __init__(self, out: Builder, forward: Block, aliases: Aliases, preallocate: bool) -> None:
+        self.out, self.aliases, self.preallocate = out, aliases, preallocate
         self.frames: list[Frame] = []
         self.tapes: list[Statement] = []
         self.home: dict[Var, Block] = {}
@@ -147,7 +148,7 @@ class Residuals:
             if not trivial or (is_array(var) and definition.op.aliasing is not Aliasing.VIEW):
                 return self._export(var, frame)
         elif not self._should_recompute(var):
-            return self._tape(var, frame)
+            return self._array_tape(var, frame) or self._tape(var, frame)
         assert definition
         args = [self.get(arg) for arg in definition.args]
         return self.out.add(definition.op, args, [var.clone()], attrs=definition.attrs).result
@@ -164,15 +165,45 @@ class Residuals:
         self.home[result] = self.frames[self.frames.index(frame) - 1].block
         return self.get(result)
 
+    def _array_tape(self, var: Var, frame: Frame) -> Var | None:
+        frames = self.frames[: self.frames.index(frame) + 1]
+        taped = [each for each in frames if each.access is Access.TAPED]
+        regions = [each.owner for each in taped if each.owner]
+        if not self.preallocate or frame.recursive:
+            return None
+        plan = preallocation.plan_tape(var, regions, {each.block for each in taped}, self.home)
+        if plan is None:
+            return None
+        plan.tape.name = _tape_name(var)
+        outer = frames[-len(taped) - 1].block
+        at = outer.statements.index(regions[0])
+        outer.statements[at:at] = plan.setup
+        self.home.update((result, outer) for each in plan.setup for result in each.results)
+
+        loops = [region for region in regions if region.op is control.FOR]
+        indices = [loop.blocks[0].params[0] for loop in loops]
+        attrs = {"pattern": "i" * len(loops), "tape": True}
+        forward = Builder()
+        forward.role, forward.location = Role.PARTIAL, self.out.location
+        place = preallocation.positions(forward, loops, indices, plan.starts)
+        forward.emit(indexing.store, plan.tape, var, *place, **attrs)
+        after = frame.block.statements.index(var.definition) + 1 if var.definition else 0
+        frame.block.statements[after:after] = forward.current.statements
+
+        place = preallocation.positions(
+            self.out, loops, *([*map(self.get, each)] for each in (indices, plan.starts))
+        )
+        return self.out.add(
+            indexing.load, [self.get(plan.tape), *place], [var.clone()], attrs=attrs
+        ).result
+
     def _tape(self, var: Var, frame: Frame) -> Operand:
         element = refreshed(var.type)
-        tape = Var(
-            ListOf(element), f"{var.name or var.hint}_tape" if var.name or var.hint else "tape"
-        )
+        tape = Var(ListOf(element), _tape_name(var))
         location = self.out.location
 
         def statement(op: lists.ListOp, args: list[Operand], results: list[Var]) -> Statement:
-            attrs = {"element": element, "tape": True} if op is lists.new_list else {}
+            attrs = {"element": element} if op is lists.new_list else {}
             new = Statement(op, args, attrs, results, (), location, Role.PARTIAL, False)
             for result in results:
                 result.definition = new
@@ -190,6 +221,10 @@ class Residuals:
             statements.insert(after, statement(lists.append, [tape, var], []))
             self.out.append(pop)
         return pop.result
+
+
+def _tape_name(var: Var) -> str:
+    return f"{var.name or var.hint}_tape" if var.name or var.hint else "tape"
 
 
 def is_scalar(var: Var) -> bool:

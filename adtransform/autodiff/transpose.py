@@ -21,7 +21,6 @@ from adtransform.autodiff import summing
 from adtransform.autodiff.adjoints import transpose_primitive
 from adtransform.autodiff.cotangents import Cotangents
 from adtransform.autodiff.residuals import Access, is_scalar
-from adtransform.autodiff.rules import RuleReader
 from adtransform.ir import control, types
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import (
@@ -38,9 +37,12 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.types import PY_INT
 from adtransform.primitives import arithmetic, arrays, lists
+from adtransform.primitives.base import RuleReader
 
 
-def transpose(linear: Block, seeds: Sequence[Var], outer: Aliases, read: RuleReader) -> Block:
+def transpose(
+    linear: Block, seeds: Sequence[Var], outer: Aliases, read: RuleReader, preallocate: bool
+) -> Block:
     count, outputs = len(linear.params) // 2, len(linear.yields) - len(seeds)
     point, tangents = linear.params[:count], linear.params[count:]
     preparer = _Preparer(linear, tangents, Aliases(linear, outer))
@@ -48,7 +50,7 @@ def transpose(linear: Block, seeds: Sequence[Var], outer: Aliases, read: RuleRea
 
     out = Builder([*point, *seeds])
     out.role = Role.ADJOINT
-    state = Cotangents(out, forward, tangents, preparer.dims, Aliases(forward, outer))
+    state = Cotangents(out, forward, tangents, preparer.dims, Aliases(forward, outer), preallocate)
     with state.residuals.frame(forward, None, Access.DIRECT):
         _Sweep(state, read).run_both(forward, list(zip(forward.yields[outputs:], seeds)))
         result = out.finish(forward.yields[:outputs] + [state.take_dense(t) for t in tangents])

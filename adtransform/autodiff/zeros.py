@@ -147,14 +147,16 @@ class _Guard(Rewriter):
             return
         raw = {arg: value for arg, (value, _, _) in zip(linear, links)}
         args = [raw[arg] if self.is_linear(arg) else self.value(arg) for arg in statement.args]
-        dirty = any(flag for _, _, flag in links) or (op in _PRODUCTS and self.may_spoil(statement))
+        spoils = op in _PRODUCTS and self.may_spoil(statement)
+        dirty = spoils or any(flag for _, _, flag in links)
         value = self.restate(statement, args, self.cloned([result])).result
         self.chains[result] = value, gate, dirty
         if dirty:
-            self.env[result] = out.add(
-                arithmetic.discard_nan, [value, gate], [result.clone()]
-            ).result
             value.name = None
+            if spoils:
+                out.add(arithmetic.discard_nan, [value, gate], self.cloned([result]))
+            else:
+                self.keep(statement)
 
     def link(self, var: Var) -> tuple[Operand, Operand, bool]:
         if var in self.chains:

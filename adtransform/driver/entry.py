@@ -126,7 +126,10 @@ class Entries:
         call = f"{self.constant(machine_code)}({', '.join(names)})"
         return [
             *lines,
-            f"_ad_out = {call}" + f" if {' and '.join(checks)} else None" * bool(checks),
+            "try:",
+            f"    _ad_out = {call}" + f" if {' and '.join(checks)} else None" * bool(checks),
+            "except _ad_Exception:",
+            "    _ad_out = None",
             "if _ad_out is not None:",
             f"    return {self.spelled(kernel.result_from(values), symbols)}",
         ]

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from adtransform.autodiff.expand import drop_steering, expand_innermost, has_requests
-from adtransform.autodiff.rules import RuleReader
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block
 from adtransform.ir.verify import verify
 from adtransform.optimize.copies import drop_snapshots
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.simplify import simplify
+from adtransform.primitives.base import RuleReader
 
 Pass = Callable[[Block], Block]
 
@@ -31,12 +31,15 @@ def tidy(block: Block, fold: bool = True) -> Block:
 
 
 def differentiate(
-    block: Block, read_rule: RuleReader, fold: bool, prepare: Pass | None = None
+    block: Block, read_rule: RuleReader, fold: bool, prepare: Sequence[Pass] = ()
 ) -> Block:
-    """Turn what the front end made into code that computes every derivative that it asks for."""
+    """Turn what the front end made into code that computes every derivative that it asks for.
+
+    Optimistic native code has passes that `prepare` for this, and gets tapes that are arrays.
+    """
     block = tidy(run(block, Rewriter(Builder(block.params)).run), fold)
-    if prepare:
-        block = tidy(run(block, prepare))
+    for each in prepare:
+        block = tidy(run(block, each))
     while has_requests(block):
-        block = tidy(run(block, lambda b: expand_innermost(b, read_rule)), fold)
+        block = tidy(run(block, lambda b: expand_innermost(b, read_rule, bool(prepare))), fold)
     return tidy(run(block, drop_steering), fold)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -58,7 +58,7 @@ class Program:
             self.kernels = self.differentiated()
         self.hidden = hidden_inputs(request, translation)
 
-    def differentiated(self, prepare: pipeline.Pass | None = None) -> list[Kernel]:
+    def differentiated(self, prepare: Sequence[pipeline.Pass] = ()) -> list[Kernel]:
         translation = self.translation
         blocks = [
             pipeline.differentiate(kernel.block, translation.read_rule, self.fold, prepare)

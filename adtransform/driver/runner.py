@@ -66,15 +66,15 @@ class Runner:
 
         with compiling():
             try:
-                compiled = native.compile_program(self.program, self.is_optimistic)
+                compiled = native.lowered(self.program, self.is_optimistic)
+                entry_points = native.compile_lowered(compiled)
             except NotNativeError as error:
                 if self.backend == "numba":
                     raise self.program.certain_refusal() or error from None
                 self.not_native = error
                 return self._enter_python_directly()
-            self.is_optimistic = compiled.is_optimistic
             symbols: dict[Any, Call] = {}
-            for kernel, machine_code in zip(compiled.kernels, compiled.machine_code):
+            for kernel, machine_code in zip(compiled.kernels, entry_points):
                 body = self.entries.calling_native(
                     kernel, machine_code, symbols, compiled.same_layout
                 )

@@ -13,11 +13,12 @@ import pkgutil
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from adtransform.ir import types
+from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import (
     Aliasing,
     Attrs,
@@ -68,6 +69,20 @@ class Primitive(Op):
 
     def __call__(self, *operands: Any, **attrs: Any) -> Any:
         raise TypeError(f"{self.name} is compiled, not called")
+
+
+class RuleReader(Protocol):
+    """How passes reach the front end, which reads rules for them."""
+
+    def __call__(
+        self,
+        out: Builder,
+        rule: Rule,
+        args: Sequence[Any],
+        attrs: Attrs,
+        slope_of: Statement | None = None,
+    ) -> Any:
+        """Emit `rule(*args, **attrs)`. A slope is spelled in the style of its statement."""
 
 
 def rule_for(rules: Rules, position: int) -> tuple[Rule, tuple[int, ...]] | None:

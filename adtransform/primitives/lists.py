@@ -26,6 +26,8 @@ class ListOp(Primitive):
         return self in (pop, get, put)
 
     def spell(self, statement: Statement) -> Spelling:
+        if self is new_list and statement.args:  # Numba needs an example to learn the type from
+            return "[{0}] * 0", statement.args
         return self.template, statement.args
 
 

@@ -1,0 +1,130 @@
+"""Lower a program, and have Numba compile it."""
+
+from __future__ import annotations
+
+import sys
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+
+from adtransform.driver import cache, pipeline
+from adtransform.driver.kernels import Kernel
+from adtransform.driver.loading import load_source
+from adtransform.driver.program import Program, compiling
+from adtransform.emit.python import Function, Module, emit_module
+from adtransform.errors import NotNativeError
+from adtransform.ir import control
+from adtransform.ir.nodes import Block
+from adtransform.lower import loops, machine, short_arrays
+from adtransform.lower.forms import expand_forms
+from adtransform.lower.lowering import Lowering, numba_type
+from adtransform.lower.unrolling import unroll_short_loops
+from adtransform.optimize.dead_code import remove_dead_code
+from adtransform.optimize.simplify import simplify
+
+# Numba's own checks would raise its own exceptions; the generated code makes the checks itself.
+OPTIONS = {"nogil": True, "error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True}
+
+
+@dataclass
+class Lowered:
+    """`module` has a plain function for each kernel, which returns None or raises to bail out."""
+
+    kernels: list[Kernel]
+    module: Module
+    signatures: list[str]  # source for the argument types of each
+    options: dict[str, Any]
+    same_layout: bool  # arguments must be C-ordered as they are, since a reshape is written through
+    is_optimistic: bool  # a general variant exists that bails out less
+
+
+def lowered(program: Program, optimistic: bool) -> Lowered:
+    read_rule = program.translation.read_rule
+    with compiling():
+        kernels = program.differentiated(
+            [unroll_short_loops, short_arrays.scalarize] if optimistic else []
+        )
+        functions, lowerings = [], []
+        for kernel in kernels:
+            block = pipeline.tidy(pipeline.run(kernel.block, lambda b: expand_forms(b, read_rule)))
+            lowerings.append(Lowering(block, read_rule, optimistic))
+            block = pipeline.run(lowerings[-1].lowered, simplify, remove_dead_code)
+            out = machine.Machine(block.params, optimistic, read_rule)
+            block = pipeline.run(
+                block, lambda b: loops.optimize_loops(b, out), simplify, loops.contract
+            )
+            block = pipeline.run(block, remove_dead_code, machine.spell_checks)
+            _declare_routines(block)
+            functions.append(Function(kernel.name, block, kernel.docstring))
+        module = emit_module(functions, native=True)
+    signatures = [
+        "(" + "".join(numba_type(p.type, True) + ", " for p in k.block.params) + ")"
+        for k in kernels
+    ]
+    same_layout = any(lowering.reshapes for lowering in lowerings)
+    return Lowered(kernels, module, signatures, OPTIONS, same_layout, optimistic)
+
+
+def _declare_routines(function: Block) -> None:
+    """Numba needs to be told the types of a function that calls itself."""
+    for statement in function.walk():
+        if statement.op is not control.ROUTINE:
+            continue
+        (body,) = statement.blocks
+        if any(s.op is control.ROUTINE and _calls(s, statement) for s in body.walk()):
+            raise NotNativeError(
+                "this cannot run as native code: these functions call each other",
+                statement.location,
+            )
+        results = [numba_type(result.type) for result in statement.results]
+        returned = results[0] if len(results) == 1 else f"numba.types.Tuple([{', '.join(results)}])"
+        taken = ", ".join(
+            numba_type(var.type, var in function.params)
+            for var in body.params + body.free_variables()
+        )
+        options = ", ".join(f"{key}={value!r}" for key, value in OPTIONS.items())
+        decorator = f"numba.njit(numba.core.typing.signature({returned}, {taken}), {options})"
+        statement.attrs = {**statement.attrs, "decorator": decorator}
+
+
+def _calls(inner: Any, outer: Any) -> bool:
+    return any(
+        s.op is control.RECURSE and s.attrs["label"] is outer.attrs["label"] for s in inner.walk()
+    )
+
+
+def compile_lowered(code: Lowered) -> list[Callable[..., Any]]:
+    """The entry point of each kernel. It trusts its caller for the types of the arguments."""
+    source = code.module.source
+    name = cache.module_name(source + repr((code.signatures, code.options)))
+    file = None if code.module.objects else cache.store(name, source)
+    try:
+        return _compile(code, name, file)
+    except numba.NumbaError as error:
+        raise NotNativeError(f"Numba could not compile this function: {error}") from error
+    except Exception:
+        if file is None:
+            raise
+        cache.discard(file.parent)  # a damaged entry, or a full disk
+        return _compile(code, name, None)
+
+
+def _compile(code: Lowered, name: str, file: Any) -> list[Callable[..., Any]]:
+    module = sys.modules[name] = types.ModuleType(name)
+    if file:
+        exec(compile(code.module.source, file, "exec"), vars(module))
+    else:
+        vars(module).update(
+            load_source(
+                code.module.source, code.kernels[-1].name, {**code.module.objects, "__name__": name}
+            )
+        )
+    entry_points = []
+    for kernel, text in zip(code.kernels, code.signatures):
+        dispatcher = numba.njit(getattr(module, kernel.name), cache=bool(file), **code.options)
+        entry_points.append(dispatcher.compile(eval(text, {"numba": numba})))
+        setattr(module, kernel.name, dispatcher)  # keeps the machine code alive
+    return entry_points

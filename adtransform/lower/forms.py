@@ -1,0 +1,165 @@
+"""Rewrite IR into the few operations that lowering knows.
+
+Primitives become their native forms, masks become integer indices, and every counted loop
+counts up from zero in steps of one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adtransform.ir import control, sizes
+from adtransform.ir.builder import Builder, Rewriter
+from adtransform.ir.nodes import (
+    Block,
+    Operand,
+    Role,
+    Statement,
+    Var,
+    dtype_of,
+    identity,
+    is_array,
+    shape_of,
+)
+from adtransform.ir.types import FLOAT64, INT64, Scalar
+from adtransform.primitives import arithmetic as ops
+from adtransform.primitives import indexing
+from adtransform.primitives.base import Num, Primitive, RuleReader
+from adtransform.primitives.matmul import matmul
+
+_SHORT_AXIS = 4  # a product over an axis this short is quicker as a loop than as a call
+
+
+def expand_forms(function: Block, read_rule: RuleReader) -> Block:
+    return _Expander(Builder(function.params), read_rule).run(function)
+
+
+def _positions(mask: Num, *lengths: int) -> Any:
+    if mask.shape != lengths:
+        raise IndexError
+    return np.nonzero(mask)
+
+
+def _multiply_and_sum(a: Num, b: Num) -> Num:
+    if a.shape[-1] != b.shape[-2:][0]:
+        raise ValueError
+    if b.ndim == 1:
+        return np.sum(a * b, axis=-1).astype(np.result_type(a, b), copy=False)
+    if a.ndim == 1:
+        return np.sum(a[:, None] * b, axis=-2).astype(np.result_type(a, b), copy=False)
+    return np.sum(a[..., None] * b[..., None, :, :], axis=-2).astype(
+        np.result_type(a, b), copy=False
+    )
+
+
+def _trip_count(start: int, stop: int, step: int) -> int:
+    if step == 0:
+        raise ValueError
+    return stop - start if step == 1 else start - stop if step == -1 else -((start - stop) // step)
+
+
+def _suits_blas(statement: Statement) -> bool:
+    ranks = sorted(len(shape_of(arg)) for arg in statement.args)
+    inner = shape_of(statement.args[0])[-1]
+    is_short = isinstance(inner, int) and inner <= _SHORT_AXIS
+    is_plain = ranks == [1, 2] or ranks[0] >= 2
+    return is_plain and not is_short and all(dtype_of(arg) == FLOAT64 for arg in statement.args)
+
+
+class _Expander(Rewriter):
+    def __init__(self, out: Builder, read_rule: RuleReader) -> None:
+        super().__init__(out)
+        self.read = read_rule
+        self.open: list[object] = []  # the primitives whose forms are being expanded
+
+    def visit(self, statement: Statement) -> None:
+        op, args = statement.op, self.values(statement.args)
+        if op is control.FOR and (
+            statement.attrs.get("backwards") or identity(args[2]) != identity(1)
+        ):
+            self.recount(statement)
+        elif op is control.ATTEMPT:  # if it would raise, the real run bails out
+            self.bind(statement.results, [0])
+        elif "m" in statement.attrs.get("pattern", ""):
+            self.unmask(statement, args)
+        elif op is matmul and not _suits_blas(statement):
+            self.expand(statement, _multiply_and_sum, args)
+        elif isinstance(op, Primitive) and op.native and op not in self.open:
+            self.expand(statement, op.native, args)
+        elif op is indexing.store and "tape" in statement.attrs and is_array(args[1]):
+            self.keep(statement)
+            if args[1].definition and not args[1].mutable:  # its place on the tape is its only home
+                home = self.cloned([statement.args[1]])
+                self.out.add(indexing.load, [args[0], *args[2:]], home, attrs=statement.attrs)
+        else:
+            self.keep(statement)
+
+    def translated(self, rule: Any, args: Sequence[Operand], attrs: Any) -> list[Operand]:
+        """Read a rule, and expand what it emits in turn."""
+        with self.out.block() as block, self.out.acting(Role.PRIMAL):
+            result = self.read(self.out, rule, args, attrs)
+            block.yields = list(result) if isinstance(result, tuple) else [result]
+        return self.inline(block)
+
+    def expand(self, statement: Statement, rule: Any, args: Sequence[Operand]) -> None:
+        self.open.append(statement.op)
+        attrs = {key: value for key, value in statement.attrs.items()}
+        self.bind(statement.results, self.translated(rule, args, attrs))
+        self.open.pop()
+
+    def unmask(self, statement: Statement, args: list[Operand]) -> None:
+        out, op, pattern = self.out, statement.op, statement.attrs["pattern"]
+        is_store = isinstance(op, indexing.Store)
+        first = statement.attrs.get("rank", 1 + is_store)
+        dims = list(args[:first] if op is indexing.last_writes else out.shape(args[0]))
+        if (
+            pattern == "m"
+            and op is indexing.store
+            and not is_array(args[1])
+            and shape_of(args[2]) == shape_of(args[0])
+        ):
+            out.emit(op, args[0], out.emit(ops.where, args[2], args[1], args[0]), pattern="")
+            return
+        letters, operands = "", []
+        for letter, given in indexing.items(pattern, args[first:]):
+            if letter == "m":
+                axis, rank = len(letters.replace("n", "")), len(shape_of(given[0]))
+                letter, given = (
+                    "a" * rank,
+                    self.translated(_positions, [given[0], *dims[axis : axis + rank]], {}),
+                )
+            letters += letter
+            operands += given
+        with out.block() as block:
+            results = self.cloned(statement.results)
+            self.restate(statement, args[:first] + operands, results).attrs = {
+                **statement.attrs,
+                "pattern": letters,
+            }
+            block.yields = list(results)
+        self.bind(statement.results, self.inline(block))
+
+    def recount(self, loop: Statement) -> None:
+        out, (body,) = self.out, loop.blocks
+        start, stop, step, *firsts = self.values(loop.args)
+        (count,) = self.translated(_trip_count, [start, stop, step], {})
+        trip = Var(Scalar(INT64, size=sizes.unknown(0)), hint="trip")
+        with out.acting(Role.PARTIAL):
+            if loop.attrs.get("backwards"):
+                start = out.emit(
+                    ops.add, start, out.emit(ops.multiply, out.emit(ops.subtract, count, 1), step)
+                )
+                step = out.emit(ops.negative, step) if isinstance(step, Var) else -step
+        with out.block([trip, *self.cloned(body.params[1:])]) as new:
+            with out.acting(Role.PARTIAL):
+                moved = (
+                    [ops.subtract, trip]
+                    if identity(step) == identity(-1)
+                    else [ops.add, out.emit(ops.multiply, trip, step)]
+                )
+                out.add(moved[0], [start, moved[1]], self.cloned(body.params[:1]))
+            new.yields = self.inline(body)
+        out.add(control.FOR, [0, count, 1, *firsts], self.cloned(loop.results), [new])

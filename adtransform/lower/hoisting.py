@@ -1,0 +1,158 @@
+"""Move out of each loop what does not change in it: arithmetic, reads, buffers and checks.
+
+A check on an index that is linear in the loop's counter is made once, at both ends of the range.
+Failing a check early is always safe, since it only hands the call back to Python.
+"""
+
+from __future__ import annotations
+
+from adtransform.analysis.aliases import Aliases
+from adtransform.ir import control
+from adtransform.ir.nodes import Block, Effect, Operand, Role, Statement, Var, dtype_of, variables
+from adtransform.ir.types import FLOAT64, INT64
+from adtransform.lower import machine
+from adtransform.lower.machine import Machine, number
+from adtransform.primitives import arithmetic as ops
+from adtransform.primitives.elementwise import NATIVE, Elementwise
+
+# An integer as a sum of multiples of variables; the key None holds the constant.
+LinearForm = dict[Var | None, int]
+
+
+def linear_form(operand: Operand) -> LinearForm:
+    if not isinstance(operand, Var):
+        return {None: int(operand)}
+    statement = operand.definition
+    op, args = (statement.op, statement.args) if statement else (None, [])
+    weighted: list[tuple[Operand, int]] = []
+    if op in (ops.add, ops.subtract):
+        weighted = [(args[0], 1), (args[1], 1 if op is ops.add else -1)]
+    elif op is ops.negative:
+        weighted = [(args[0], -1)]
+    elif op is ops.multiply and len(variables(args)) == 1:
+        weighted = [(args[0], args[1]) if isinstance(args[0], Var) else (args[1], args[0])]
+    if not weighted or dtype_of(operand) != INT64:
+        return {operand: 1}
+    form: LinearForm = {}
+    for part, weight in weighted:
+        for term, factor in linear_form(part).items():
+            form[term] = form.get(term, 0) + weight * factor
+    return {term: factor for term, factor in form.items() if factor}
+
+
+def defined_in(body: Block) -> set[Var]:
+    inside = set(body.params)
+    for statement in body.walk():
+        inside.update(statement.results, *(block.params for block in statement.blocks))
+    return inside
+
+
+def is_entered(out: Machine, loop: Statement) -> Operand:
+    return out.do(ops.less, *loop.args[:2]) if loop.op is control.FOR else loop.args[0]
+
+
+def hoist(out: Machine, loop: Statement, aliases: Aliases) -> None:
+    """Emit what can leave `loop` into `out`, and remove it from the loop."""
+    (body,) = loop.blocks
+    inside, kept = defined_in(body), []
+    written = {aliases.root(s.args[0]) for s in body.walk() if s.op.effect is Effect.WRITE}
+    skipped = out.do(ops.logical_not, is_entered(out, loop))
+    reciprocals: dict[Var, Var] = {}
+    for statement in body.statements:
+        op, args = statement.op, statement.args
+        is_invariant = inside.isdisjoint(variables(args)) and not statement.blocks
+        if is_invariant and op in (machine.require, machine.require_within):
+            out.require(out.do(ops.bitwise_or, skipped, _holds(out, statement, args)))
+        elif (
+            op is machine.require_within
+            and _is_monotonic(loop, args[0], inside)
+            and args[1] not in inside
+        ):
+            ends = (loop.args[0], out.sum(loop.args[1], -1))
+            tests = [
+                _holds(out, statement, [at_iteration(out, args[0], body, inside, end), args[1]])
+                for end in ends
+            ]
+            out.require(out.do(ops.bitwise_or, skipped, out.do(ops.bitwise_and, *tests)))
+        elif is_invariant and _can_leave(statement, aliases, written):
+            if op is machine.read:  # a loop that never runs may not have a valid address
+                args[1] = out.choose(skipped, 0, args[1])
+            out.append(statement)
+            inside.difference_update(statement.results)
+        else:
+            if out.optimistic and _divides_by_invariant(statement, inside):
+                divisor = args[1]
+                if divisor not in reciprocals:
+                    reciprocals[divisor] = _reciprocal(out, divisor, skipped)
+                statement.op, args[1] = ops.multiply, reciprocals[divisor]
+            kept.append(statement)
+    body.statements = kept
+
+
+def _holds(out: Machine, check: Statement, args: list[Operand]) -> Operand:
+    return args[0] if check.op is machine.require else out.is_within(*args)
+
+
+def _can_leave(statement: Statement, aliases: Aliases, written: set[Var]) -> bool:
+    if statement.op is machine.read:
+        return aliases.root(statement.args[0]) not in written
+    if statement.op is machine.allocate:
+        return not aliases.is_indirect(statement.result)
+    return machine.is_arithmetic(statement)
+
+
+def _is_monotonic(loop: Statement, index: Operand, inside: set[Var]) -> bool:
+    (body,) = loop.blocks
+    if loop.op is not control.FOR or body.yields[0] is not True:
+        return False
+
+    def is_affine(operand: Operand) -> bool:
+        varying = [
+            term for term in linear_form(operand) if term in inside and term is not body.params[0]
+        ]
+        return all(is_scaled(term) for term in varying if term)
+
+    def is_scaled(term: Var) -> bool:
+        product = term.definition
+        if not product or product.op is not ops.multiply:
+            return False
+        factors = [arg for arg in variables(product.args) if arg in inside]
+        return len(factors) == 1 and is_affine(factors[0])
+
+    return is_affine(index)
+
+
+def at_iteration(
+    out: Machine, index: Operand, body: Block, inside: set[Var], counter: Operand
+) -> Operand:
+    """`index`, in the iteration whose counter is `counter`."""
+    if index is body.params[0]:
+        return counter
+    if not isinstance(index, Var) or index not in inside:
+        return index
+    assert index.definition and isinstance(index.definition.op, Elementwise)
+    return out.do(
+        index.definition.op,
+        *(at_iteration(out, arg, body, inside, counter) for arg in index.definition.args),
+    )
+
+
+def _divides_by_invariant(statement: Statement, inside: set[Var]) -> bool:
+    if statement.op is not ops.divide or statement.role is Role.PRIMAL:
+        return False
+    divisor = statement.args[1]
+    return (
+        isinstance(divisor, Var) and divisor not in inside and dtype_of(statement.result) == FLOAT64
+    )
+
+
+def _reciprocal(out: Machine, divisor: Var, skipped: Operand) -> Var:
+    """Multiplying by it is as good as dividing, unless it is near the limits of the type."""
+    inverse = Var(number(FLOAT64))
+    out.add(ops.divide, [1.0, divisor], [inverse], attrs={"style": NATIVE, "reciprocal": True})
+    size = out.do(ops.absolute, inverse)
+    is_moderate = out.do(
+        ops.bitwise_and, out.do(ops.greater, size, 1e-300), out.do(ops.less, size, 1e300)
+    )
+    out.require(out.do(ops.bitwise_or, skipped, is_moderate))
+    return inverse

@@ -1,0 +1,347 @@
+"""Put innermost loops in the form that LLVM vectorises.
+
+Reverse mode scatters: d[i] += a; d[i + 1] += b. Each iteration then waits for the last one's
+store. Carrying b to the next iteration leaves one store for each element, and sums into a fixed
+element, such as d_p[0], stay in a register until the loop ends.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from adtransform.analysis.aliases import Aliases
+from adtransform.ir import control
+from adtransform.ir.flatten import Flattener, Slot, when
+from adtransform.ir.nodes import (
+    Block,
+    Effect,
+    Operand,
+    Role,
+    Statement,
+    Var,
+    defined_by,
+    dtype_of,
+    variables,
+)
+from adtransform.ir.types import BOOL, FLOAT64
+from adtransform.lower import hoisting, machine, scalars
+from adtransform.lower.hoisting import linear_form
+from adtransform.lower.machine import Machine, number
+from adtransform.primitives import arithmetic as ops
+from adtransform.primitives.elementwise import Elementwise
+from adtransform.runtime import native_math
+
+_LONGEST_DELAY = 4
+_VECTOR_FORMS = {
+    name: getattr(native_math, f"vector_{name}")
+    for name in ("exp", "log", "log1p", "tanh", "sin", "cos")
+}
+_LARGEST_ANGLE = 1e6
+
+
+def optimize_loops(function: Block, out: Machine) -> Block:
+    _visit(function, out, Aliases(function))
+    return function
+
+
+def _visit(block: Block, out: Machine, aliases: Aliases) -> None:
+    with out.block() as new, out.acting(Role.PARTIAL):
+        for statement in block.statements:
+            for inner in statement.blocks:
+                _visit(inner, out, aliases)
+            out.location = statement.location
+            if statement.op in control.LOOPS:
+                hoisting.hoist(out, statement, aliases)
+            is_innermost = not any(
+                s.op in (*control.REPEATING, control.RECURSE)
+                for b in statement.blocks
+                for s in b.walk()
+            )
+            if (
+                statement.op is control.FOR
+                and is_innermost
+                and statement.blocks[0].yields[0] is True
+            ):
+                _Innermost(out, statement, aliases).emit()
+            else:
+                out.append(statement)
+    block.statements = new.statements
+
+
+class _Innermost(Flattener):
+    out: Machine
+
+    def __init__(self, out: Machine, loop: Statement, aliases: Aliases) -> None:
+        super().__init__(out)
+        self.loop, self.aliases, (self.body,) = loop, aliases, loop.blocks
+        self.inside, self.counter = hoisting.defined_in(self.body), self.body.params[0]
+        self.accesses: dict[Var, list[Statement]] = defaultdict(list)
+        for statement in self.body.walk():
+            if statement.op is machine.read or statement.op.effect is Effect.WRITE:
+                self.accesses[aliases.root(statement.args[0])].append(statement)
+        self.uses = Counter(
+            v
+            for s in self.body.walk()
+            for v in variables(s.args + [y for b in s.blocks for y in b.yields])
+        )
+        self.uses.update(variables(self.body.yields))
+        self.slots: list[Slot] = []
+        self.registers: dict[Statement, Slot] = {}
+        self.delayed: dict[Statement, list[list[Statement]]] = {}  # by the last of each family
+        self.delays: dict[Statement, list[Slot]] = {}
+        self.first_touch: set[Statement] = set()
+        self.sums = self.find_sums()
+        for statements in self.accesses.values():
+            if all(s.op is machine.add_to and s.args[0] not in self.inside for s in statements):
+                self.plan_additions(statements)
+        self.is_vectorised = self.can_vectorise()
+        self.out_of_range = self.slot(BOOL, False)
+
+    def slot(self, dtype: object, start: Operand, name: str | None = None) -> Slot:
+        self.slots.append(Slot(number(dtype), start, name))  # type: ignore[arg-type]
+        return self.slots[-1]
+
+    def find_sums(self) -> dict[Var, list[Statement]]:
+        """The loop's variables that are only added to, with those additions."""
+        users = {v: s for s in self.body.statements for v in variables(s.args)}
+        sums = {}
+        for _, param, following, _ in control.carried(self.loop):
+            chain, var = [], param
+            while var is not following and self.uses[var] == 1 and (user := users.get(var)):
+                is_generated = user.role is not Role.PRIMAL and dtype_of(var).kind == "f"
+                is_sum = user.op is ops.add or (user.op is ops.subtract and user.args[0] is var)
+                if not (
+                    (is_sum and is_generated) or user.op in (machine.add_unordered, ops.bitwise_or)
+                ):
+                    break
+                chain.append(user)
+                var = user.result
+            if var is following and self.uses[var] == 1:
+                sums[param] = chain
+        return sums
+
+    def plan_additions(self, additions: Sequence[Statement]) -> None:
+        """Nothing else in the loop touches this memory, so the additions can be made in any order."""
+        families: dict[object, dict[int, list[Statement]]] = defaultdict(lambda: defaultdict(list))
+        fixed: dict[object, Slot] = {}
+        for addition in additions:
+            buffer, _, address = addition.args
+            if addition.role is Role.PRIMAL or dtype_of(buffer).kind != "f":
+                continue
+            form = linear_form(address)
+            if self.inside.isdisjoint(form):
+                key = buffer, frozenset(form.items())
+                fixed[key] = fixed.get(key) or self.slot(
+                    dtype_of(buffer), 0.0, buffer.name or buffer.hint
+                )
+                self.registers[addition] = fixed[key]
+            elif (
+                addition in self.body.statements
+                and self.inside.intersection(form) == {self.counter}
+                and abs(form[self.counter]) == 1
+            ):
+                lead = form.pop(None, 0) * form[self.counter]
+                families[buffer, frozenset(form.items())][lead].append(addition)
+        for family in families.values():
+            members = [addition for same in family.values() for addition in same]
+            if max(family) - min(family) <= _LONGEST_DELAY:
+                last = max(members, key=self.body.statements.index)
+                self.delayed.update({member: [] for member in members})
+                self.delayed[last] = [
+                    family.get(lead, []) for lead in range(min(family), max(family) + 1)
+                ]
+                self.delays[last] = [
+                    self.slot(dtype_of(last.args[0]), 0.0, "carried")
+                    for _ in self.delayed[last][1:]
+                ]
+                if len(members) == len(additions):
+                    self.first_touch.add(last)
+
+    def can_vectorise(self) -> bool:
+        if any(param not in self.sums for param in self.body.params[1:]):
+            return False
+        for statements in self.accesses.values():
+            rest = [s for s in statements if s not in self.registers and s not in self.delayed]
+            addresses = [
+                frozenset(linear_form(s.args[-1]).items())
+                for s in rest
+                if s.op in (machine.read, machine.write, machine.add_to)
+            ]
+            only_added = all(s.op is machine.add_to for s in rest)
+            if len(addresses) < len(rest) or (
+                any(s.op is not machine.read for s in rest)
+                and len(set(addresses)) > 1
+                and not only_added
+            ):
+                return False
+        return all(self.is_vectorisable(statement) for statement in self.body.walk())
+
+    def is_vectorisable(self, statement: Statement) -> bool:
+        op = statement.op
+        if isinstance(op, Elementwise):
+            return op.cheap or self.has_vector_form(statement)
+        return machine.is_arithmetic(statement) or op in (
+            machine.read,
+            machine.write,
+            machine.add_to,
+            control.IF,
+        )
+
+    def has_vector_form(self, statement: Statement) -> bool:
+        name = statement.op.name
+        is_double = all(dtype_of(value) == FLOAT64 for value in statement.args + statement.results)
+        return (
+            name in _VECTOR_FORMS
+            and is_double
+            and (self.out.optimistic or name not in ("sin", "cos"))
+        )
+
+    def slots_in(self, statement: Statement) -> Sequence[Slot]:
+        return self.slots
+
+    def emit(self) -> None:
+        out, loop = self.out, self.loop
+        self.first_touch = {last for last in self.first_touch if self.skip_clearing(last)}
+        self.unordered = {statement for chain in self.sums.values() for statement in chain}
+        new = self.region(loop)
+        for old, result in zip(loop.results, new.results):
+            old.definition = new
+        new.results[: len(loop.results)] = loop.results
+        out.require(out.do(ops.logical_not, self.out_of_range.value))
+        for slot, addition in {slot: addition for addition, slot in self.registers.items()}.items():
+            # If the addition never ran, its address may not be valid.
+            when(
+                out,
+                out.do(ops.not_equal, slot.value, 0.0),
+                [],
+                lambda: self.add_at(addition, 0, slot.value, loop.args[0]),
+            )  # noqa: B023
+        for last, slots in self.delays.items():
+            if slots:
+                when(out, hoisting.is_entered(out, loop), [], lambda: self.drain(last))  # noqa: B023
+
+    def address(self, addition: Statement, counter: Operand) -> Operand:
+        return hoisting.at_iteration(self.out, addition.args[2], self.body, self.inside, counter)
+
+    def add_at(self, addition: Statement, ahead: int, amount: Operand, counter: Operand) -> None:
+        address = self.address(addition, self.out.sum(counter, ahead))
+        self.out.emit(machine.add_to, addition.args[0], amount, address)
+
+    def drain(self, last: Statement) -> None:
+        for ahead, slot in enumerate(self.delays[last]):
+            self.add_at(self.delayed[last][0][0], ahead, slot.value, self.loop.args[1])
+
+    def skip_clearing(self, last: Statement) -> bool:
+        """If the loop is the first to touch a buffer of zeros, clear only what it will not write."""
+        out, buffer, root = self.out, last.args[0], self.aliases.root(last.args[0])
+        statements = out.current.statements
+        touches = (
+            s
+            for s in reversed(statements)
+            if any(self.aliases.root(v) is root for v in Block(statements=[s]).free_variables())
+        )
+        clearing = next(touches, None)
+        if (
+            not clearing
+            or clearing.op is not machine.clear
+            or clearing.args[0] is not buffer
+            or clearing.args[1] != 0
+        ):
+            return False
+        statements.remove(clearing)
+        first, size = self.delayed[last][0][0], clearing.args[2]
+        ends = [
+            self.address(first, self.loop.args[0]),
+            self.address(first, out.sum(self.loop.args[1], -1)),
+        ]
+        low, high = ends if linear_form(first.args[2])[self.counter] > 0 else ends[::-1]
+        entered = hoisting.is_entered(out, self.loop)
+        out.emit(machine.clear, buffer, 0, out.choose(entered, low, 0))
+        out.emit(machine.clear, buffer, out.choose(entered, out.sum(high, 1), 0), size)
+        return True
+
+    def visit(self, statement: Statement) -> None:
+        out, op, args = self.out, statement.op, self.values(statement.args)
+        if statement.blocks:
+            self.region(statement)
+        elif statement in self.registers:
+            slot = self.registers[statement]
+            slot.value = out.emit(
+                machine.add_unordered,
+                scalars.converted(out, slot.value, dtype_of(args[1])),
+                args[1],
+                type=slot.type,
+            )
+        elif statement in self.delayed:
+            if self.delayed[statement]:
+                self.gather(statement)
+        elif statement in self.unordered and op in (ops.add, ops.subtract):
+            term = (
+                args[1]
+                if op is ops.add
+                else scalars.apply(out, ops.negative, args[1:], dtype_of(args[1]))
+            )
+            self.bind(
+                statement.results,
+                [out.emit(machine.add_unordered, args[0], term, type=statement.result.type)],
+            )
+        elif self.is_vectorised and self.has_vector_form(statement):
+            if op.name in ("sin", "cos"):
+                is_huge = out.do(ops.greater, out.do(ops.absolute, args[0]), _LARGEST_ANGLE)
+                self.out_of_range.value = out.do(ops.bitwise_or, self.out_of_range.value, is_huge)
+            self.bind(
+                statement.results,
+                [out.formula("{1}({0})", number(FLOAT64), args[0], _VECTOR_FORMS[op.name])],
+            )
+        else:
+            self.keep(statement)
+
+    def gather(self, last: Statement) -> None:
+        out, dtype, slots = self.out, dtype_of(last.args[0]), self.delays[last]
+        totals = []
+        for lead, additions in enumerate(self.delayed[last]):
+            terms = [self.value(a.args[1]) for a in additions] + [
+                slot.value for slot in slots[lead : lead + 1]
+            ]
+            total = scalars.converted(out, terms[0], dtype)
+            for term in terms[1:]:
+                total = scalars.apply(
+                    out, ops.add, [total, scalars.converted(out, term, dtype)], dtype
+                )
+            totals.append(total)
+        for slot, total in zip(slots, totals[1:]):
+            slot.value = total
+        address = self.value(self.delayed[last][0][0].args[2])
+        out.emit(
+            machine.write if last in self.first_touch else machine.add_to,
+            last.args[0],
+            totals[0],
+            address,
+        )
+
+
+def contract(function: Block) -> Block:
+    """Fuse the generated code's multiplications into its additions. The user's are left alone."""
+    for statement in function.walk():
+        if statement.op not in (ops.add, ops.subtract) or statement.role is Role.PRIMAL:
+            continue
+        if any(dtype_of(value) != FLOAT64 for value in statement.args + statement.results):
+            continue
+        for position, arg in enumerate(statement.args):
+            product = defined_by(arg, ops.multiply)
+            if product and product.role is not Role.PRIMAL:
+                signs = ["", ""]
+                signs[position == 0] = "-" * (statement.op is ops.subtract)
+                template = f"{{3}}({signs[0]}{{0}}, {{1}}, {signs[1]}{{2}})"
+                statement.args = [
+                    *product.args,
+                    statement.args[1 - position],
+                    native_math.multiply_add,
+                ]
+                statement.op, statement.attrs = (
+                    machine.formula,
+                    {"template": template, "safe": True},
+                )
+                break
+    return function

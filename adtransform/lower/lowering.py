@@ -1,0 +1,302 @@
+"""Lower a function to loops over flat buffers.
+
+Requires: `expand_forms` has run, and no derivative is left to expand.
+Ensures: only numbers, flat buffers and lists remain, and every access is checked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from adtransform.analysis.aliases import Aliases
+from adtransform.ir import control
+from adtransform.ir.builder import DIM
+from adtransform.ir.flatten import Slot
+from adtransform.ir.nodes import (
+    UNDEFINED,
+    Block,
+    Operand,
+    Role,
+    Statement,
+    Var,
+    dtype_of,
+    is_array,
+    shape_of,
+)
+from adtransform.ir.types import PY_INT, Array, ListOf, Opaque, Scalar, Type
+from adtransform.lower import fusion, machine, nests, products, scalars, tensors
+from adtransform.lower.array_ops import ArrayLowering, name_of
+from adtransform.lower.machine import Machine, buffer_type, number
+from adtransform.lower.tensors import Tensor
+from adtransform.primitives import arithmetic as ops
+from adtransform.primitives import arrays, indexing, lists, verbatim
+from adtransform.primitives.base import RuleReader
+from adtransform.primitives.elementwise import Elementwise
+from adtransform.primitives.matmul import matmul
+from adtransform.runtime import native
+
+DEEPEST_RECURSION = 1500
+_PLAIN = (DIM, indexing.load, arrays.transpose, arrays.reshape, arrays.shares_memory, arrays.pack)
+
+
+def numba_type(type_: Type, is_argument: bool = False) -> str:
+    """Source for the Numba type of a lowered value."""
+    if isinstance(type_, ListOf):
+        return f"numba.types.List({numba_type(type_.element)})"
+    assert not isinstance(type_, Opaque)
+    element = f"numba.types.{'boolean' if type_.dtype.kind == 'b' else type_.dtype.name}"
+    if isinstance(type_, Scalar):
+        return element
+    return f"numba.types.Array({element}, {len(type_.shape)}, 'C'{', readonly=True' * is_argument})"
+
+
+class Lowering(ArrayLowering):
+    def __init__(self, function: Block, read_rule: RuleReader, optimistic: bool) -> None:
+        super().__init__(Machine(function.params, optimistic, read_rule))
+        self.aliases = aliases = Aliases(function)
+        self.assumed_lengths = fusion.Lengths(function, optimistic)
+        statements = list(function.walk())
+        # Memory that is written keeps its layout as it passes through control flow and lists.
+        self.strided = {
+            aliases.root(s.result) for s in statements if _may_leave_gaps(s) and s.result.mutable
+        }
+        self.reshapes = [
+            s for s in statements if s.op is arrays.reshape and self.could_see_sharing(s)
+        ]
+        if self.reshapes and any(
+            s.op is arrays.transpose and s.role is Role.PRIMAL for s in statements
+        ):
+            self.out.location = self.reshapes[0].location
+            raise self.out.not_native("whether this reshape copies depends on the layout in memory")
+        self.depth = Slot(PY_INT, 0, "depth")
+        self.unbounded: set[Block] = set()
+        self.lowered = self.function(function)
+
+    def could_see_sharing(self, reshape: Statement) -> bool:
+        is_users = reshape.role is Role.PRIMAL and len(shape_of(reshape.args[0])) > 1
+        return is_users and self.aliases.overwritten_after(reshape, reshape.result)
+
+    def function(self, function: Block) -> Block:
+        out = self.out
+        for param in function.params:
+            users = (s for s in function.walk() if any(arg is param for arg in s.args))
+            out.location = next((s.location for s in users), None)
+            if not isinstance(param.type, Scalar | Array):
+                raise out.not_native(f"it uses a {param.type} object")
+            scalars.check_dtype(out, param.type.dtype)
+            if is_array(param):
+                if param.mutable:
+                    raise out.not_native(f"it writes to the global array {param.name}")
+                self.env[param] = self.from_array(param, param.type)
+        self.visit_block(function)
+        out.stop_if_failed()
+        return out.finish([self.as_object(value) for value in function.yields] or [True])
+
+    def from_array(self, array: Var, type_: Array) -> Tensor:
+        out = self.out
+        buffer = out.formula("{1}({0})", buffer_type(type_.dtype), array, native.flat)
+        buffer.hint = array.name and f"{array.name}_data"
+        dims = [
+            n if isinstance(n, int) else out.emit(DIM, array, axis=k)
+            for k, n in enumerate(type_.shape)
+        ]
+        for axis, dim in enumerate(dims):
+            if isinstance(dim, Var):
+                dim.name = f"{array.name}_size{axis if len(dims) > 1 else ''}"
+        return tensors.dense(out, buffer, dims)
+
+    def as_object(self, operand: Operand) -> Operand:
+        """A value as Python will see it."""
+        out, value = self.out, self.value(operand)
+        if not is_array(operand):
+            if isinstance(value, list):
+                if not isinstance(operand.type.element, Scalar):
+                    raise out.not_native("the result is a list of arrays")
+                return value[0]
+            return scalars.converted(out, value, dtype_of(operand))
+        whole = self.dense(value)
+        shape = "".join(f"{{{k + 3}}}, " for k in range(len(whole.dims)))
+        return out.emit(
+            machine.shaped,
+            whole.buffer,
+            whole.offset,
+            native.shaped,
+            *whole.dims,
+            template=f"{{2}}({{0}}, {{1}}, ({shape}))",
+            type=operand.type,
+        )
+
+    def leaf_types(self, var: Var, type_: Type | None = None) -> list[Type]:
+        type_ = type_ or var.type
+        if isinstance(type_, Opaque):
+            raise self.out.not_native(f"it uses a {type_} object")
+        if isinstance(type_, Scalar):
+            return [number(type_.dtype)]
+        if isinstance(type_, ListOf):
+            return [ListOf(leaf) for leaf in self.leaf_types(var, type_.element)]
+        return [
+            buffer_type(type_.dtype),
+            *[PY_INT] * (1 + len(type_.shape) * (1 + self.is_strided(var))),
+        ]
+
+    def is_strided(self, var: Var) -> bool:
+        while isinstance(var.type, ListOf) and (inner := self.aliases.contents(var)):
+            var = inner
+        return self.aliases.root(var) in self.strided
+
+    def parts(self, operand: Operand, target: Var, type_: Type | None = None) -> list[Operand]:
+        out, type_ = self.out, type_ or target.type
+        if operand is UNDEFINED:
+            return [self.stand_in(leaf) for leaf in self.leaf_types(target, type_)]
+        value = self.value(operand)
+        if isinstance(type_, Array):
+            if self.is_strided(target):
+                return [value.buffer, value.offset, *value.dims, *value.strides]
+            whole = self.dense(value)
+            return [whole.buffer, whole.offset, *whole.dims]
+        self.leaf_types(target, type_)
+        return (
+            [scalars.converted(out, value, type_.dtype)]
+            if isinstance(type_, Scalar)
+            else list(value)
+        )
+
+    def stand_in(self, type_: Type) -> Operand:
+        out = self.out
+        if isinstance(type_, Scalar):
+            return scalars.converted(out, 0, type_.dtype)
+        if isinstance(type_, Array):
+            return out.buffer(0, type_.dtype)
+        assert isinstance(type_, ListOf)
+        return out.emit(lists.new_list, self.stand_in(type_.element), element=type_.element)
+
+    def assemble(self, target: Var, leaves: Sequence[Operand]) -> None:
+        if isinstance(target.type, Array):
+            shape = target.type.shape
+            buffer, offset, *rest = leaves
+            dims = [n if isinstance(n, int) else dim for n, dim in zip(shape, rest)]
+            strided = Tensor(buffer, offset, dims, rest[len(shape) :], is_forward=False)
+            self.env[target] = (
+                strided
+                if self.is_strided(target)
+                else tensors.dense(self.out, buffer, dims, offset)
+            )
+        else:
+            self.env[target] = list(leaves) if isinstance(target.type, ListOf) else leaves[0]
+
+    def receive(self, target: Var) -> tuple[list[Var], Callable[[], None]]:
+        leaves = [
+            Var(leaf, hint=name_of(target) and f"{name_of(target)}_size")
+            for leaf in self.leaf_types(target)
+        ]
+        leaves[0].name, leaves[0].hint = target.name, target.hint
+        return leaves, lambda: self.assemble(target, leaves)
+
+    def slots_in(self, statement: Statement) -> Sequence[Slot]:
+        recurses = any(s.op is control.RECURSE for s in statement.walk())
+        return [self.out.failed, *[self.depth] * recurses]
+
+    def visit_block(self, block: Block) -> None:
+        out = self.out
+        plan = fusion.Plan(block, self.aliases, self.assumed_lengths, out.optimistic)
+        for step in plan.steps:
+            works, endings = [], []
+            for statement in step if isinstance(step, list) else [step]:
+                out.role, out.location = statement.role, statement.location
+                if statement.results and statement.results[0] in plan.virtual:
+                    self.env[statement.result] = self.mapped(statement)
+                elif isinstance(step, list):
+                    work, ending = self.work(statement, statement in plan.overlapping)
+                    work.statement = statement
+                    works.append(work)
+                    endings.append(ending)
+                else:
+                    self.visit(statement)
+            if works:
+                out.has_assumed |= out.optimistic and len(works) > 1
+                nests.run(out, works)
+            for ending in endings:
+                ending()
+        if block in self.unbounded:
+            out.stop_if_failed()
+
+    def visit(self, statement: Statement) -> None:
+        out, op, args = self.out, statement.op, self.values(statement.args)
+        if control.is_control(statement):
+            self.control(statement)
+        elif op is verbatim.throw:
+            out.require(False)
+        elif isinstance(op, lists.ListOp):
+            self.list_operation(statement)
+        elif isinstance(op, indexing.Store) or fusion.is_map(statement, out.optimistic):
+            work, ending = self.work(statement, False)
+            nests.run(out, [work])
+            ending()
+        elif isinstance(op, Elementwise):
+            self.bind(statement.results, [scalars.elementwise(out, statement, args)])
+        elif op is arrays.cast:
+            self.bind(
+                statement.results, [scalars.converted(out, args[0], dtype_of(statement.result))]
+            )
+        elif op is matmul:
+            self.env[statement.result] = products.matmul(out, statement, *args)
+        elif op in _PLAIN or isinstance(op, arrays.Allocate | arrays.AllocateLike):
+            self.bind(statement.results, [self.plain(statement)])
+        else:
+            self.in_python(statement)
+
+    def in_python(self, statement: Statement) -> None:
+        raise self.out.not_native(f"{statement.op.name} has no native form")
+
+    def control(self, statement: Statement) -> None:
+        out, op = self.out, statement.op
+        if op in (control.WHILE, control.ROUTINE):
+            self.unbounded.add(statement.blocks[0])  # garbage could keep it from ending
+        if op is not control.RECURSE:
+            self.region(statement)
+            return
+        # The machine's stack has no guard, so deep recursion is left to Python.
+        out.stop_if_failed()
+        out.require(out.do(ops.less, self.depth.value, DEEPEST_RECURSION))
+        self.depth.value = out.sum(self.depth.value, 1)
+        self.region(statement)
+        self.depth.value = out.sum(self.depth.value, -1)
+
+    def list_operation(self, statement: Statement) -> None:
+        """A list is one list for each leaf of its items."""
+        out, op = self.out, statement.op
+        if op is lists.new_list:
+            made = [self.stand_in(leaf) for leaf in self.leaf_types(statement.result)]
+            for column in made:
+                column.hint = name_of(statement.result)
+            self.env[statement.result] = made
+            return
+        container = statement.args[0]
+        columns, index = self.value(container), []
+        if op is lists.length:
+            self.bind(statement.results, [out.emit(op, columns[0])])
+            return
+        if op in (lists.get, lists.put):
+            index = [
+                tensors.position(
+                    out, self.value(statement.args[-1]), out.emit(lists.length, columns[0])
+                )
+            ]
+        elif op is lists.pop and statement.checked:
+            out.require(out.do(ops.greater, out.emit(lists.length, columns[0]), 0))
+        with out.acting(Role.PARTIAL):
+            if statement.results:
+                self.assemble(
+                    statement.result, [out.emit(op, column, *index) for column in columns]
+                )
+                return
+            for column, leaf in zip(
+                columns, self.parts(statement.args[1], container, container.type.element)
+            ):
+                out.emit(op, column, leaf, *index)
+
+
+def _may_leave_gaps(statement: Statement) -> bool:
+    if statement.op is indexing.load and is_array(statement.result):
+        return not tensors.keeps_density(statement.attrs["pattern"], statement.args[1:])
+    return statement.op is arrays.transpose

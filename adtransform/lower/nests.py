@@ -1,0 +1,155 @@
+"""Emit one loop nest for a group of fused array operations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from adtransform.ir.flatten import Slot, counted_loop
+from adtransform.ir.nodes import Operand, Statement
+from adtransform.ir.types import DType
+from adtransform.lower import machine, scalars, tensors
+from adtransform.lower.machine import Machine, number
+from adtransform.lower.tensors import Index, Source, Tensor
+from adtransform.primitives import arithmetic as ops
+from adtransform.primitives.arrays import Reduction
+
+_INDEX_NAMES = "ijklmnpq"
+
+
+@dataclass
+class Work:
+    """What one operation does for each element."""
+
+    dims: Sequence[Operand]
+    each: Callable[[Index], None]
+    is_dense: bool  # it can take one position in C order for an index
+    statement: Statement | None = None
+    # A reduction keeps its running value in `slot` while the axes from `depth` on are traversed.
+    slot: Slot | None = None
+    depth: int = 0
+    begin: Callable[[], None] = field(default=lambda: None)
+    end: Callable[[Sequence[Operand]], None] = field(default=lambda index: None)
+
+
+def run(out: Machine, works: Sequence[Work]) -> None:
+    dims = works[0].dims
+    for work in works[1:]:
+        for own, shared in zip(work.dims, dims):
+            out.require_equal(own, shared)
+    is_flat = len(dims) > 1 and all(work.is_dense for work in works)
+    lengths = [out.product(*dims)] if is_flat else dims
+
+    def level(index: list[Operand]) -> None:
+        depth = len(index)
+        here = [work for work in works if work.slot and work.depth == depth]
+        for work in here:
+            work.begin()
+        if depth < len(lengths):
+            slots = [work.slot for work in works if work.slot and work.depth <= depth]
+            name = _INDEX_NAMES[depth % len(_INDEX_NAMES)]
+            counted_loop(
+                out, lengths[depth], [*slots, out.failed], lambda i: level([*index, i]), name
+            )
+        else:
+            for work in works:
+                statement = work.statement
+                with out.acting(
+                    statement.role if statement else out.role, statement and statement.location
+                ):
+                    work.each(index[0] if is_flat else index)
+        for work in here:
+            work.end(index)
+
+    level([])
+
+
+def copying(out: Machine, source: Source, target: Tensor) -> Work:
+    def each(index: Index) -> None:
+        target.write(out, index, source.element(out, index))
+
+    return Work(target.dims, each, source.is_dense and target.is_dense)
+
+
+def stored(out: Machine, source: Source, name: str | None = None) -> Tensor:
+    """A dense copy."""
+    target = tensors.new_tensor(out, source.dims, source.dtype, name)
+    run(out, [copying(out, source, target)])
+    return target
+
+
+def _identity(reduction: Reduction, dtype: DType) -> Operand:
+    if reduction.identity is not None:
+        return reduction.identity
+    is_max = reduction.combine is ops.maximum
+    if dtype.kind in "iu":
+        return dtype.type(
+            np.iinfo(dtype).min + 1
+            if is_max and dtype.kind == "i"
+            else 0
+            if is_max
+            else np.iinfo(dtype).max
+        )
+    return not is_max if dtype.kind == "b" else -math.inf if is_max else math.inf
+
+
+def reducing(
+    out: Machine,
+    reduction: Reduction,
+    source: Source,
+    axes: Sequence[int],
+    dtype: DType,
+    name: str | None,
+) -> tuple[Work, Slot | Tensor]:
+    """The work, and where its result will be. The reduced axes of a tensor have length 1."""
+    rank, combine = len(source.dims), reduction.combine
+    kept = [axis for axis in range(rank) if axis not in axes]
+    depth, start = (
+        kept[-1] + 1 if kept else 0,
+        scalars.converted(out, _identity(reduction, dtype), dtype),
+    )
+    slot = Slot(number(dtype), start, name or reduction.name.replace("sum", "total"))
+    if reduction.identity is None:
+        for axis in axes:
+            out.require(out.do(ops.greater, source.dims[axis], 0))
+
+    def combined(total: Operand, term: Operand) -> Operand:
+        if combine is ops.add and dtype.kind == "f":
+            return out.emit(machine.add_unordered, total, term, type=number(dtype))
+        return scalars.apply(out, combine, [total, term], dtype)
+
+    def each(index: Index) -> None:
+        term = scalars.converted(out, source.element(out, index), dtype)
+        slot.value = term if depth == rank and rank else combined(slot.value, term)
+
+    def begin() -> None:
+        slot.value = start
+
+    work = Work(
+        source.dims, each, source.is_dense and not kept, slot=slot, depth=depth, begin=begin
+    )
+    if not kept:
+        return work, slot
+    result = tensors.new_tensor(
+        out, [1 if k in axes else n for k, n in enumerate(source.dims)], dtype, name
+    )
+    is_revisited = any(axis < depth for axis in axes)
+    if is_revisited and reduction.identity == 0:
+        tensors.zeroed(out, result)
+    elif is_revisited:
+        run(out, [copying(out, tensors.Virtual(result.dims, dtype, lambda _: start, True), result)])
+
+    def end(index: Sequence[Operand]) -> None:
+        place = [0 if axis in axes else position for axis, position in enumerate(index)]
+        if not is_revisited:
+            result.write(out, place, slot.value)
+        elif combine is ops.add:
+            result.add(out, place, slot.value)
+        else:
+            result.write(out, place, combined(result.element(out, place), slot.value))
+
+    work.end = end
+    return work, result

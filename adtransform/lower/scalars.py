@@ -1,0 +1,219 @@
+"""Operations on numbers, with NumPy's types and a check wherever Python would raise."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from adtransform.ir import control, sizes, types
+from adtransform.ir.builder import DIM
+from adtransform.ir.nodes import Operand, Role, Statement, Var, dtype_of, numeric_type, size_of
+from adtransform.ir.types import BOOL, FLOAT64, INT64, PY_BOOL, DType, Flavor, Scalar
+from adtransform.lower import machine
+from adtransform.lower.machine import Machine, number
+from adtransform.primitives import arithmetic as ops
+from adtransform.primitives.elementwise import MATH, NATIVE, OPERATOR, Elementwise
+
+ARGUMENT_BITS = 40  # the entry function checks integer arguments against this
+_LARGEST_INTEGER = 4.6e18
+_LARGEST_EXPANDED_POWER = 24
+_SUPPORTED = {np.dtype(code) for code in "?bhiqBHIQfdFD"}
+
+
+def check_dtype(out: Machine, dtype: DType) -> None:
+    if dtype not in _SUPPORTED:
+        raise out.not_native(f"Numba has no {dtype}")
+
+
+def converted(out: Machine, value: Operand, dtype: DType) -> Operand:
+    have = dtype_of(value)
+    if type(value) is int and abs(value) > _LARGEST_INTEGER and dtype.kind in "iu":
+        out.require(False)
+        value = 0
+    if have == dtype:
+        return (
+            value.item()
+            if isinstance(value, np.generic) and dtype in types.PYTHON_CLASSES
+            else value
+        )
+    check_dtype(out, dtype)
+    if have.kind == "c" != dtype.kind and dtype != BOOL:
+        return converted(out, apply(out, ops.real, [value], np.finfo(have).dtype), dtype)
+    if dtype == BOOL:
+        return out.do(ops.not_equal, value, 0)
+    if dtype.kind in "iu" and (have.kind == "f" or (have == INT64 and dtype.itemsize < 8)):
+        limits, wide = np.iinfo(dtype), converted(out, value, FLOAT64)
+        above = out.do(ops.greater, wide, max(limits.min - 1.0, -_LARGEST_INTEGER))
+        fits = out.do(
+            ops.bitwise_and, above, out.do(ops.less, wide, min(limits.max + 1.0, _LARGEST_INTEGER))
+        )
+        out.require(fits)
+        value = value if fits is not False else 0
+    if not isinstance(value, Var):
+        return types.PYTHON_CLASSES.get(dtype, dtype.type)(value)
+    return out.emit(machine.convert, value, dtype.type, type=number(dtype))
+
+
+def _raw(out: Machine, op: Elementwise, args: Sequence[Operand], dtype: DType) -> Operand:
+    result = Var(number(dtype))
+    out.add(op, args, [result], attrs={"style": NATIVE})
+    return result
+
+
+def apply(out: Machine, op: Elementwise, args: Sequence[Operand], dtype: DType) -> Operand:
+    """`op` on numbers that already have the types in which NumPy would compute it."""
+    first, last = args[0], args[-1]
+    if op is ops.where:
+        return out.choose(
+            converted(out, first, BOOL), *(converted(out, arg, dtype) for arg in args[1:])
+        )
+    if op is ops.discard_nan:
+        first = converted(out, first, dtype)
+        unused = out.do(ops.logical_not, converted(out, last, BOOL))
+        is_nan = _raw(out, ops.not_equal, [first, first], BOOL)
+        return out.choose(out.do(ops.bitwise_and, is_nan, unused), converted(out, 0, dtype), first)
+    if op in (ops.maximum, ops.minimum) and dtype.kind != "c":
+        wins = _raw(out, ops.greater if op is ops.maximum else ops.less, args, BOOL)
+        if dtype.kind == "f":
+            wins = out.do(ops.bitwise_or, wins, _raw(out, ops.not_equal, [first, first], BOOL))
+        return out.choose(wins, first, last)
+    if op in (ops.logical_and, ops.logical_or):
+        both = ops.bitwise_and if op is ops.logical_and else ops.bitwise_or
+        return out.do(both, *(converted(out, arg, BOOL) for arg in args))
+    if op is ops.power:
+        return _power(out, first, last, dtype)
+    if op.scalar == "":
+        raise out.not_native(f"{op.name} has no native form")
+    if (
+        dtype in (INT64, BOOL)
+        and op.written
+        and all(dtype_of(arg) == dtype == INT64 for arg in args)
+    ):
+        return (
+            out.do(op, *args)
+            if any(isinstance(a, Var) for a in args)
+            else _raw(out, op, args, dtype)
+        )
+    result = _raw(out, op, args, dtype)
+    # Numba widens small integers, and sums of booleans, where NumPy does not.
+    is_widened = (
+        dtype.kind in "iu" and dtype != INT64 or (dtype == BOOL and op in (ops.add, ops.multiply))
+    )
+    return (
+        out.emit(machine.convert, result, dtype.type, type=number(dtype)) if is_widened else result
+    )
+
+
+def _power(out: Machine, base: Operand, exponent: Operand, dtype: DType) -> Operand:
+    is_literal = not isinstance(exponent, Var) and np.isreal(exponent)
+    n = float(np.real(exponent)) if is_literal else np.nan
+    if n.is_integer() and 0 < abs(n) <= _LARGEST_EXPANDED_POWER and (n > 0 or dtype.kind in "fc"):
+        result = base
+        for bit in f"{int(abs(n)):b}"[1:]:
+            result = apply(out, ops.multiply, [result, result], dtype)
+            result = apply(out, ops.multiply, [result, base], dtype) if bit == "1" else result
+        return result if n > 0 else _raw(out, ops.divide, [converted(out, 1, dtype), result], dtype)
+    if n in (0.5, -0.5, 1.5, -1.5) and dtype.kind == "f":
+        root = out.emit(
+            machine.formula, base, template="np.sqrt({0})", type=number(dtype), safe=True
+        )
+        root = apply(out, ops.multiply, [root, base], dtype) if abs(n) > 1 else root
+        return root if n > 0 else _raw(out, ops.divide, [converted(out, 1, dtype), root], dtype)
+    if dtype.kind in "iu":
+        out.require(out.do(ops.greater_equal, exponent, 0))
+    return converted(
+        out, _raw(out, ops.power, [base, exponent], INT64 if dtype.kind in "iub" else dtype), dtype
+    )
+
+
+@functools.cache
+def _working_dtype(op: Elementwise, result: DType, *kinds: Scalar) -> DType | None:
+    """The type that the operands are converted to first; None if they are left as they are."""
+    if op in (ops.where, ops.discard_nan, ops.logical_not, ops.logical_and, ops.logical_or):
+        return None
+    if op.name in ("ldexp", "polygamma"):
+        return None
+    common = np.result_type(*map(types.sample, kinds))
+    if result == BOOL:
+        return FLOAT64 if common.kind in "bi" and op.written is None else common
+    return common if common.kind == "c" != result.kind else result
+
+
+def elementwise(out: Machine, statement: Statement, args: Sequence[Operand]) -> Operand:
+    """One element of an elementwise statement, given the same element of each operand."""
+    op, result = statement.op, numeric_type(statement.result)
+    assert isinstance(op, Elementwise)
+    kinds = [
+        Scalar(kind.dtype, kind.flavor if isinstance(kind, Scalar) else Flavor.NUMPY)
+        for kind in map(numeric_type, statement.args)
+    ]
+    working = _working_dtype(op, result.dtype, *kinds)
+    operands = [arg if working is None else converted(out, arg, working) for arg in args]
+    value = apply(out, op, operands, result.dtype)
+    style = statement.attrs.get("style", OPERATOR)
+    is_python = style == MATH or (style == OPERATOR and op.on_python_numbers(statement.args))
+    if is_python and result.dtype == INT64:
+        _check_overflow(out, statement, operands)
+    if is_python and statement.role is Role.PRIMAL:
+        _check_domain(out, statement, operands, value)
+    return value
+
+
+def _check_domain(
+    out: Machine, statement: Statement, args: Sequence[Operand], value: Operand
+) -> None:
+    op = statement.op
+    assert isinstance(op, Elementwise)
+    if op.invalid:
+        with out.acting(Role.PARTIAL):
+            out.fail_if(out.read_rule(out, op.invalid, args, {}))
+    elif dtype_of(value).kind in "fc" and (
+        op is ops.power or op.may_raise(statement.args, statement.attrs)
+    ):
+        finite = out.emit(
+            machine.formula, value, template="abs({0}) < math.inf", type=PY_BOOL, safe=True
+        )
+        out.fail_if(out.do(ops.logical_not, finite))
+
+
+def _bits(operand: Operand, depth: int = 12) -> int:
+    """An upper bound on the bits in an integer's magnitude."""
+    if not isinstance(operand, Var):
+        return int(abs(operand)).bit_length()
+    statement = operand.definition
+    if dtype_of(operand) == BOOL:
+        return 1
+    if statement is None:
+        is_index = getattr(sizes.sole_atom(size_of(operand)), "high", None) is not None
+        return ARGUMENT_BITS + 8 if is_index or operand.serial == 0 else 62
+    if statement.op is DIM or statement.op.name == "length":
+        return ARGUMENT_BITS
+    if depth == 0 or control.is_control(statement) or not isinstance(statement.op, Elementwise):
+        return 62
+    bits = [_bits(arg, depth - 1) for arg in statement.args if dtype_of(arg).kind in "bi"] or [62]
+    if statement.op in (ops.power, ops.left_shift):
+        return 64
+    return sum(bits) if statement.op is ops.multiply else max(bits) + 1
+
+
+def _check_overflow(out: Machine, statement: Statement, args: Sequence[Operand]) -> None:
+    """Python's integers keep growing, where the machine's would wrap."""
+    op = statement.op
+    assert isinstance(op, Elementwise)
+    if op in (ops.left_shift, ops.right_shift):
+        out.fail_if(
+            out.do(ops.bitwise_or, out.do(ops.less, args[1], 0), out.do(ops.greater, args[1], 62))
+        )
+    if op not in (ops.add, ops.subtract, ops.multiply, ops.power, ops.left_shift):
+        return
+    # Counting up in small steps would take years to overflow.
+    is_count = op in (ops.add, ops.subtract) and min(map(_bits, statement.args)) <= 16
+    if is_count or _bits(statement.result) < 62:
+        return
+    a, b = (converted(out, arg, FLOAT64) for arg in args)
+    if op is ops.left_shift:
+        op, b = ops.multiply, _raw(out, ops.power, [2.0, b], FLOAT64)
+    size = _raw(out, ops.absolute, [apply(out, op, [a, b], FLOAT64)], FLOAT64)
+    out.fail_if(out.do(ops.greater, size, _LARGEST_INTEGER))

@@ -1,0 +1,128 @@
+"""What native code is built from, as Numba intrinsics, which compile in no time.
+
+Native code keeps every array as a flat buffer, and does its own index arithmetic and checks.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+def array_over(context: Any, builder: Any, kind: Any, data: Any, shape: Any, meminfo: Any) -> Any:
+    """A C-ordered array of Numba type `kind` on existing memory."""
+    array = context.make_array(kind)(context, builder)
+    itemsize = context.get_constant(
+        types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype))
+    )
+    strides = [itemsize]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    context.populate_array(
+        array,
+        data=builder.bitcast(data, array.data.type),
+        shape=shape,
+        strides=strides[: len(shape)],
+        itemsize=itemsize,
+        meminfo=meminfo,
+    )
+    return array._getvalue()
+
+
+@intrinsic
+def flat(typing: Any, array: Any) -> Any:
+    """The elements of a C-ordered argument. The caller keeps it alive, so nothing is counted."""
+    kind = types.Array(array.dtype, 1, "C")
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source = context.make_array(array)(context, builder, args[0])
+        return array_over(context, builder, kind, source.data, [source.nitems], None)
+
+    return kind(array), lower
+
+
+@intrinsic
+def shaped(typing: Any, buffer: Any, offset: Any, shape: Any) -> Any:
+    """The part of a buffer from `offset` on, as a C-ordered array."""
+    kind = types.Array(buffer.dtype, len(shape), "C")
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source = context.make_array(buffer)(context, builder, args[0])
+        context.nrt.incref(builder, buffer, args[0])
+        lengths = cgutils.unpack_tuple(builder, args[2], len(shape))
+        return array_over(
+            context, builder, kind, builder.gep(source.data, [args[1]]), lengths, source.meminfo
+        )
+
+    return kind(
+        buffer, types.intp, types.UniTuple(types.intp, len(shape)) if len(shape) else shape
+    ), lower
+
+
+@intrinsic
+def allocate(typing: Any, count: Any, dtype: Any) -> Any:
+    """An uninitialised buffer. Like NumPy, it asks for huge pages when it is large."""
+    kind = types.Array(dtype.instance_type, 1, "C")
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        intp = args[0].type
+        itemsize = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+        length = builder.select(builder.icmp_signed(">", args[0], intp(0)), args[0], intp(0))
+        size = builder.mul(length, intp(itemsize))
+        meminfo = context.nrt.meminfo_alloc_aligned(builder, size, 64)
+        data = context.nrt.meminfo_data(builder, meminfo)
+        if sys.platform == "linux":
+            with cgutils.if_unlikely(builder, builder.icmp_signed(">=", size, intp(4 << 20))):
+                page = builder.and_(
+                    builder.add(builder.ptrtoint(data, intp), intp(4095)), intp(-4096)
+                )
+                advise = ir.FunctionType(ir.IntType(32), [intp, intp, ir.IntType(32)])
+                huge_pages = ir.IntType(32)(14)
+                madvise = cgutils.get_or_insert_function(builder.module, advise, "madvise")
+                builder.call(madvise, [page, builder.sub(size, intp(4096)), huge_pages])
+        return array_over(context, builder, kind, data, [length], meminfo)
+
+    return kind(types.intp, dtype), lower
+
+
+@intrinsic
+def clear(typing: Any, buffer: Any, start: Any, stop: Any) -> Any:
+    """buffer[start:stop] = 0, for 0 <= start <= stop <= len(buffer)."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(buffer)(context, builder, args[0])
+        size = builder.mul(builder.sub(args[2], args[1]), array.itemsize)
+        cgutils.memset(builder, builder.gep(array.data, [args[1]]), size, 0)
+        return context.get_dummy_value()
+
+    return types.none(buffer, types.intp, types.intp), lower
+
+
+@intrinsic
+def at(typing: Any, index: Any) -> Any:
+    """An index that is known to be in range, so that Numba does not test it for being negative."""
+    return types.uintp(types.intp), lambda context, builder, signature, args: args[0]
+
+
+@intrinsic
+def select(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """A conditional expression without a branch."""
+    kind = typing.unify_types(types.unliteral(if_true), types.unliteral(if_false))
+    return kind(
+        types.boolean, kind, kind
+    ), lambda context, builder, signature, args: builder.select(*args)
+
+
+@intrinsic
+def add_unordered(typing: Any, total: Any, term: Any) -> Any:
+    """An addition to a sum whose order does not matter, which lets the loop be vectorised."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(*args, flags=("reassoc", "nsz", "contract"))
+
+    return total(total, total), lower
