@@ -9,7 +9,7 @@ import numpy as np
 from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 from adtransform.primitives.library.products import conjugate
 
-_LARGEST_BY_LOOPS = 48  # from this many taps on, NumPy's calls to BLAS are faster
+MOST_TAPS = 48  # for loops; with more, NumPy's calls to BLAS are faster
 
 
 def convolution_window(a: Any, v: Any, start: int, length: int) -> Any:
@@ -24,7 +24,7 @@ def convolution_window(a: Any, v: Any, start: int, length: int) -> Any:
 
 
 def _window_by_loops(a: Num, v: Num, start: int, length: int) -> Num:
-    if not min(len(a), len(v)) > 0 or min(len(a), len(v), length) > _LARGEST_BY_LOOPS:
+    if not min(len(a), len(v)) > 0 or min(len(a), len(v), length) > MOST_TAPS:
         return window(a, v, start, length)
     result = np.zeros(length, np.result_type(a, v))
     # The innermost loop runs along the longest of the three.

@@ -59,7 +59,7 @@ def default_cutoff(a: Num) -> Num:
     samples=[
         lambda m: np.linalg.pinv(m),
         lambda t: np.linalg.pinv(t, rcond=1e-8),
-        lambda u, v: np.linalg.pinv(np.outer(u, v), rtol=None),
+        lambda u, v: np.linalg.pinv(np.outer(u, v), rtol=1e-12),
         lambda m: np.linalg.pinv(m + 1j * m**2).imag,
     ],
 )

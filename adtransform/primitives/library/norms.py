@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.primitives.base import Num, composite, constant
-from adtransform.primitives.elementwise import elementwise
+from adtransform.primitives.base import Function, Linearity, Num, composite, constant
+from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.library import ufuncs
 from adtransform.primitives.library.linalg_determinants import try_to_invert
 from adtransform.primitives.library.matrices import as_matrices, inexact
@@ -20,17 +20,23 @@ def reciprocal_or_zero(x: Any) -> Any:
     return (x != 0) / (x + (x == 0))
 
 
-@elementwise(
+# Unlike `*`, this product keeps 0 * NaN even where the 0 looks like an entry that is not used.
+_strict_product: Function = Function(
+    np.multiply,
+    shape=lambda d, factor: factor or (),
+    linearity=Linearity.EACH,
+    transpose=(lambda d, a, b: _strict_product(d, b), lambda d, a, b: _strict_product(d, a)),
+    native=lambda a, b: a * b,
+)
+_reciprocal_or_zero = Elementwise(
     reciprocal_or_zero,
     cheap=True,
     total=True,
     scalar="1.0 / {0} if {0} != 0 else 0.0",
     samples=[(1.5,)],
 )
-def _reciprocal_or_zero(result: Num, x: Num) -> Num:
-    # NaN at 0, because 0 would be wrong there for the second derivative of a squared norm.
-    return (-result / x,)
-
+# NaN at 0, because 0 would be wrong there for the second derivative of a squared norm.
+_reciprocal_or_zero.jvp = (lambda d, result, x: _strict_product(d, -result / x),)
 
 # The square root of a sum of squares: np.sqrt in all but its slope at 0.
 root = copy.copy(ufuncs.sqrt)
@@ -130,7 +136,7 @@ def _norm_of_matrices(x: Num, /, *, keepdims: bool = False, ord: Any = "fro") ->
 def _cond(x: Num, p: Any = None) -> Num:
     if constant(p) in (None, 2, -2):
         s = np.linalg.svdvals(x)
-        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+        ratio: Num = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
         ratio = np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(
             try_to_invert(as_matrices(x)), ord=p

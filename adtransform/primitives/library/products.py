@@ -70,7 +70,7 @@ def _flattened(a: Num) -> Num:
 @composite(
     np.vecdot,
     np.linalg.vecdot,
-    samples=[lambda m, u: np.vecdot(m, u), lambda m: np.linalg.vecdot(m, m**2, axis=0)],
+    samples=[lambda m, u: np.vecdot(m, u), lambda m: np.vecdot(m, m**2, axis=0)],
 )
 def _vecdot(a: Num, b: Num, /, *, axis: int = -1) -> Num:
     a, b = np.asarray(a), np.asarray(b)
@@ -92,11 +92,14 @@ if hasattr(np, "matvec"):  # NumPy 2.2
 
     @composite(np.matvec, samples=[lambda t, m: np.matvec(t, m[:, :2])])
     def _matvec(a: Num, x: Num, /) -> Num:
-        return np.vecdot(conjugate(np.asarray(x))[..., None, :], np.asarray(a)[..., :, :])
+        a, x = np.asarray(a), np.asarray(x)
+        if a.ndim < 2:
+            raise ValueError("matvec: the first operand must be a matrix")
+        return a @ x if x.ndim == 1 else (a @ x[..., None])[..., 0]
 
     @composite(np.vecmat, samples=[lambda m, t: np.vecmat(m, t)])
     def _vecmat(x: Num, a: Num, /) -> Num:
-        return np.vecdot(np.asarray(x)[..., None, :], np.asarray(a).mT)
+        return np.matvec(np.asarray(a).mT, conjugate(np.asarray(x)))
 
 
 @composite(

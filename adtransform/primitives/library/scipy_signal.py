@@ -15,13 +15,22 @@ from adtransform.primitives.library.shapes import axis_number
 
 
 def convolution_region(a: Any, v: Any, *bounds: int, method: str) -> Any:
-    """Part of the full convolution. `bounds` holds each axis's start, then each axis's length."""
+    """Part of the full convolution, extended with zeros.
+
+    `bounds` holds each axis's start, then each axis's length.
+    """
     from scipy import signal
 
     values, kernel = (a, v) if a.size >= v.size else (v, a)
-    padded = np.pad(values, [(n - 1, n - 1) for n in kernel.shape])
-    extents = zip(bounds[: a.ndim], bounds[a.ndim :], kernel.shape)
-    needed = padded[tuple(slice(start, start + length + n - 1) for start, length, n in extents)]
+    extents = [
+        (first - n + 1, first + length)
+        for first, length, n in zip(bounds, bounds[a.ndim :], kernel.shape)
+    ]
+    margins = [(max(-low, 0), max(high - n, 0)) for (low, high), n in zip(extents, values.shape)]
+    index = (
+        slice(low + before, high + before) for (low, high), (before, _) in zip(extents, margins)
+    )
+    needed = np.pad(values, margins)[tuple(index)]
     if method == "direct" and a.ndim == 2:
         return signal.convolve2d(needed, kernel, "valid")
     return signal.convolve(needed, kernel, "valid", method).astype(np.result_type(a, v), copy=False)
@@ -38,7 +47,7 @@ def _region_transposed(position: int, d: Num, a: Num, v: Num, *bounds: int, meth
 
 
 def _region_by_loops(a: Num, v: Num, *bounds: int, method: str) -> Num:
-    if a.ndim == 1 and method == "direct":
+    if a.ndim == 1 and method != "fft" and min(len(a), len(v), bounds[1]) <= convolution.MOST_TAPS:
         return convolution.window(a, v, *bounds)
     return _region(a, v, *bounds, method=method)
 

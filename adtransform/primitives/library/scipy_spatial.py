@@ -38,7 +38,7 @@ def _points(x: Num) -> Num:
         lambda m, a: distance.cdist(m, a),
         lambda a: distance.cdist(a, a, "sqeuclidean"),
         lambda m, a: [distance.cdist(m, a, "cosine"), distance.cdist(m, a, "minkowski", p=3)],
-        lambda m, a: [distance.cdist(m, a, "cityblock"), distance.cdist(m, a, "chebyshev")],
+        lambda m, a: [distance.cdist(m, a, "cityblock"), distance.cdist(m**3, a, "chebyshev")],
     ],
 )
 def _cdist(XA: Num, XB: Num, metric: str = "euclidean", *, p: Num = None) -> Num:
