@@ -118,7 +118,7 @@ def _with_several_results(function: Any, slopes: Rule, *samples: Rule) -> None:
     """slopes: (results, *arguments) -> each result's slope in the first argument."""
 
     def shape(*shapes: Any) -> list[Any]:
-        broadcast = sizes.broadcast_shapes(*(each for each in shapes if isinstance(each, tuple)))
+        broadcast = sizes.broadcast_shapes(*(each for each in shapes if type(each) is tuple))
         return [broadcast] * int(function.nout)
 
     def jvp(d: Num, results: Num, *args: Num) -> Num:

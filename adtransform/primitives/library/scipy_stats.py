@@ -1,0 +1,183 @@
+"""The methods of SciPy's distributions: arguments, location and scale, and the support."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from adtransform.primitives.base import Num, Rule, composite, is_constant
+from adtransform.primitives.library.scipy_stats_families import CONTINUOUS, DISCRETE
+
+_FAMILIES = {
+    type(getattr(stats, name)): family for name, family in (CONTINUOUS | DISCRETE).items()
+}
+
+
+@functools.cache
+def _field(cls: type, name: str) -> Any:
+    """Being cached, this is evaluated while compiling. None if the distribution is not known."""
+    return getattr(_FAMILIES.get(cls), name, None)
+
+
+def _double(value: Num) -> Num:
+    return np.float64(value) if np.isscalar(value) else np.asarray(value, np.float64)
+
+
+def _parameters(cls: type, args: tuple[Num, ...], kwargs: dict[str, Num], *last: str) -> Any:
+    """The shapes, followed by those of loc and scale that are named in `last`."""
+    if _field(cls, "shapes") is None:
+        raise NotImplementedError(f"no derivative is known for {cls.__name__}")
+    names = (*_field(cls, "shapes"), *last)
+    given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, args)), **kwargs}
+    is_stray = any([name not in names[len(args) :] for name in kwargs])
+    if is_stray or len(args) > len(names) or any([name not in given for name in names]):
+        raise TypeError("wrong arguments for this distribution")
+    return tuple([_double(given[name]) for name in names])
+
+
+def _select(condition: Num, if_true: Num, if_false: Num) -> Num:
+    return np.where(condition, if_true, if_false)[()]
+
+
+def _checked(value: Num, *positive: Num) -> Num:
+    """NaN wherever a parameter is not positive, and so is the derivative."""
+    for parameter in positive:
+        if not (is_constant(parameter) and parameter > 0):
+            value = value * np.where(parameter > 0, 1.0, np.nan)
+    return value
+
+
+def _within(cls: type, value: Num, x: Num, below: Num, above: Num, is_open: bool) -> Num:
+    low, high = _field(cls, "low"), _field(cls, "high")
+    if low is not None:
+        value = _select(x <= low if is_open else x < low, below, value)
+        if high is None:
+            value = _select(x == np.inf, above, value)
+    if high is not None:
+        value = _select(x >= high if is_open else x > high, above, value)
+    return value
+
+
+def _log_tail(cls: type, own: str, other: str, x: Num, shapes: Any) -> Num:
+    if _field(cls, f"log{own}") is not None:
+        return _field(cls, f"log{own}")(x, *shapes)
+    probability = _field(cls, own)(x, *shapes)
+    return _select(probability < 0.5, np.log(probability), np.log1p(-_field(cls, other)(x, *shapes)))
+
+
+def _evaluate(cls: type, method: str, x: Num, shapes: Any, loc: Num, scale: Num) -> Num:
+    if method in ("ppf", "isf"):
+        quantile = _field(cls, method)(x, *shapes)
+        low, high = _field(cls, "low"), _field(cls, "high")
+        ends = (-np.inf if low is None else low, np.inf if high is None else high)
+        first, last = ends if method == "ppf" else ends[::-1]
+        quantile = _select(x == 0, first, _select(x == 1, last, quantile))
+        return quantile * np.where((x >= 0) & (x <= 1), scale, np.nan) + loc
+    x = (x - loc) / scale
+    if method == "pdf":
+        density = np.exp(_field(cls, "logpdf")(x, *shapes))
+        return _within(cls, density, x, 0.0, 0.0, _field(cls, "is_open")) / scale
+    if method == "logpdf":
+        density = _field(cls, "logpdf")(x, *shapes) - np.log(scale)
+        return _within(cls, density, x, -np.inf, -np.inf, _field(cls, "is_open"))
+    if method == "cdf":
+        return _within(cls, _field(cls, "cdf")(x, *shapes), x, 0.0, 1.0, True)
+    if method == "sf":
+        return _within(cls, _field(cls, "sf")(x, *shapes), x, 1.0, 0.0, True)
+    if method == "logcdf":
+        return _within(cls, _log_tail(cls, "cdf", "sf", x, shapes), x, -np.inf, 0.0, True)
+    return _within(cls, _log_tail(cls, "sf", "cdf", x, shapes), x, 0.0, -np.inf, True)
+
+
+def _continuous_sample(name: str, method: str) -> Rule:
+    distribution, shapes = getattr(stats, name), (2.5, 1.5)[: len(CONTINUOUS[name].shapes)]
+    if method in ("ppf", "isf"):
+        return lambda p, s: getattr(distribution, method)(p / 3.0, *shapes, scale=s)
+    return lambda v, s, r: getattr(distribution, method)(v, *shapes, -s / 2.0, scale=r)
+
+
+def _define_continuous(method: str) -> None:
+    def rule(self: Any, x: Num, *args: Num, **kwargs: Num) -> Num:
+        *shapes, loc, scale = _parameters(type(self), args, kwargs, "loc", "scale")
+        with np.errstate(all="ignore"):
+            value = _evaluate(type(self), method, _double(x), shapes, loc, scale)
+            return _checked(value, scale, *shapes)
+
+    rule.__name__ = method
+    samples = [_continuous_sample(name, method) for name in CONTINUOUS]
+    composite(getattr(stats.rv_continuous, method), samples=samples)(rule)
+
+
+for _method in ("pdf", "logpdf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"):
+    _define_continuous(_method)
+
+
+@composite(
+    stats.rv_discrete.logpmf,
+    samples=[
+        lambda index, r: stats.poisson.logpmf(index, mu=r),
+        lambda index, s: stats.binom.logpmf(index, 4, s),
+        lambda index, r, s: stats.nbinom.logpmf(index, r, s),
+    ],
+)
+def _logpmf(self: Any, k: Num, *args: Num, **kwargs: Num) -> Num:
+    cls = type(self)
+    *shapes, loc = _parameters(cls, args, kwargs, "loc")
+    k = _double(k) - loc
+    low, high = _field(cls, "support")(*shapes)
+    with np.errstate(all="ignore"):
+        impossible = (k < low) | (k > high) | (k > np.floor(k))
+        value = _select(impossible, -np.inf, _field(cls, "logpmf")(k, *shapes))
+        return value * np.where(_field(cls, "is_valid")(*shapes), 1.0, np.nan)
+
+
+@composite(
+    stats.rv_discrete.pmf,
+    samples=[lambda index, s: stats.bernoulli.pmf(index, s) + stats.geom.pmf(index, s)],
+)
+def _pmf(self: Any, k: Num, *args: Num, **kwargs: Num) -> Num:
+    return np.exp(_logpmf(self, k, *args, **kwargs))
+
+
+@composite(
+    type(stats.norm()).__init__,
+    samples=[lambda v, s, r: stats.norm(s, scale=r).logpdf(v), lambda r: stats.poisson(r).pmf(2)],
+)
+def _freeze(self: Any, dist: Any, *args: Num, **kwargs: Num) -> None:
+    # SciPy also copies the distribution, which only matters for seeding it.
+    self.dist, self.args, self.kwds = dist, args, kwargs
+
+
+_Multivariate = type(stats.multivariate_normal)
+
+
+@composite(
+    _Multivariate.logpdf,
+    samples=[
+        lambda m, u, a: stats.multivariate_normal.logpdf(m, u, a),
+        lambda u, s: stats.multivariate_normal.logpdf(u, mean=u * u, cov=s),
+    ],
+)
+def _multivariate_logpdf(self: Any, x: Num, mean: Num = None, cov: Num = 1.0) -> Num:
+    x, cov = np.asarray(x, np.float64), np.asarray(cov, np.float64)
+    if np.ndim(mean) != 1 and (mean is not None or cov.ndim == 0):
+        raise NotImplementedError("give the mean as a vector")
+    count = len(cov) if mean is None else len(mean)
+    # SciPy squeezes its result, whose rank would then depend on the lengths.
+    if x.ndim == 0 or x.shape[-1] != count or any([length == 1 for length in x.shape[:-1]]):
+        raise NotImplementedError("give one point as a vector, or several along the last axis")
+    cov = cov if cov.ndim == 2 else np.eye(count) * cov
+    factor = np.linalg.cholesky(cov)
+    offsets = (x if mean is None else x - np.asarray(mean)).reshape(-1, count)
+    distances = np.sum(np.square(np.linalg.solve(factor, offsets.T)), axis=0)
+    scale = 0.5 * count * math.log(2.0 * math.pi) + np.sum(np.log(np.diagonal(factor)))
+    return (-0.5 * distances - scale).reshape(x.shape[:-1])[()]
+
+
+@composite(_Multivariate.pdf, samples=[lambda u, a: stats.multivariate_normal.pdf(u, cov=a)])
+def _multivariate_pdf(self: Any, x: Num, mean: Num = None, cov: Num = 1.0) -> Num:
+    return np.exp(_multivariate_logpdf(self, x, mean, cov))
