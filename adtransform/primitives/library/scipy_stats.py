@@ -12,6 +12,8 @@ from scipy import stats
 from adtransform.primitives.base import Num, Rule, composite, is_constant
 from adtransform.primitives.library.scipy_stats_families import CONTINUOUS, DISCRETE
 
+_METHODS = ("pdf", "logpdf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
+_Frozen: Any = type(stats.norm())
 _FAMILIES = {
     type(getattr(stats, name)): family for name, family in (CONTINUOUS | DISCRETE).items()
 }
@@ -27,11 +29,15 @@ def _double(value: Num) -> Num:
     return np.float64(value) if np.isscalar(value) else np.asarray(value, np.float64)
 
 
-def _parameters(cls: type, args: tuple[Num, ...], kwargs: dict[str, Num], *last: str) -> Any:
-    """The shapes, followed by those of loc and scale that are named in `last`."""
+def _shape_names(cls: type) -> Any:
     if _field(cls, "shapes") is None:
         raise NotImplementedError(f"no derivative is known for {cls.__name__}")
-    names = (*_field(cls, "shapes"), *last)
+    return _field(cls, "shapes")
+
+
+def _parameters(cls: type, args: tuple[Num, ...], kwargs: dict[str, Num], *last: str) -> Any:
+    """The shapes, followed by those of loc and scale that are named in `last`."""
+    names = (*_shape_names(cls), *last)
     given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, args)), **kwargs}
     is_stray = any([name not in names[len(args) :] for name in kwargs])
     if is_stray or len(args) > len(names) or any([name not in given for name in names]):
@@ -97,6 +103,9 @@ def _continuous_sample(name: str, method: str) -> Rule:
     distribution, shapes = getattr(stats, name), (2.5, 1.5)[: len(CONTINUOUS[name].shapes)]
     if method in ("ppf", "isf"):
         return lambda p, s: getattr(distribution, method)(p / 3.0, *shapes, scale=s)
+    if method.startswith("log"):  # differences of -inf would be NaN
+        start = CONTINUOUS[name].low or 0.0
+        return lambda p, s: getattr(distribution, method)(1.1 * start + p / 4.0, *shapes, -s / 9.0, s * 1.5)
     return lambda v, s, r: getattr(distribution, method)(v, *shapes, -s / 2.0, scale=r)
 
 
@@ -112,7 +121,7 @@ def _define_continuous(method: str) -> None:
     composite(getattr(stats.rv_continuous, method), samples=samples)(rule)
 
 
-for _method in ("pdf", "logpdf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"):
+for _method in _METHODS:
     _define_continuous(_method)
 
 
@@ -144,13 +153,32 @@ def _pmf(self: Any, k: Num, *args: Num, **kwargs: Num) -> Num:
 
 
 @composite(
-    type(stats.norm()).__init__,
+    _Frozen.__init__,
     samples=[lambda v, s, r: stats.norm(s, scale=r).logpdf(v), lambda r: stats.poisson(r).pmf(2)],
 )
 def _freeze(self: Any, dist: Any, *args: Num, **kwargs: Num) -> None:
     # SciPy also copies the distribution, which only matters for seeding it.
     self.dist, self.args, self.kwds = dist, args, kwargs
 
+
+def _define_frozen(method: str) -> None:
+    def rule(self: Any, x: Num) -> Num:
+        if _field(type(self.dist), "logpdf") is None:
+            raise NotImplementedError("no derivative is known for this distribution")
+        # Reading by name also works on an object that was made while the function ran.
+        args, names = self.args, (*_shape_names(type(self.dist)), "loc", "scale")
+        rest = [self.kwds.get(name, 1.0 if name == "scale" else 0.0) for name in names[len(args) :]]
+        return getattr(self.dist, method)(x, *args, *rest)
+
+    def sample(p: Num, r: Num) -> Num:
+        return getattr(stats.gamma(2.5, scale=r), method)(p / 3.0)
+
+    rule.__name__ = f"frozen_{method}"
+    composite(getattr(_Frozen, method), samples=[sample])(rule)
+
+
+for _method in _METHODS:
+    _define_frozen(_method)
 
 _Multivariate = type(stats.multivariate_normal)
 

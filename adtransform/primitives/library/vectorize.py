@@ -55,7 +55,7 @@ def _vectorize(pyfunc: Any, otypes: Any = None) -> Callable[..., Any]:
 _BENT = np.vectorize(_bent)
 
 
-@composite(np.vectorize.__call__, samples=[lambda v, s: _BENT(v, s)])
+@composite(np.vectorize.__call__, samples=[lambda m, s: _BENT(m, s)])
 def _call(self: Any, *args: Num, **kwargs: Num) -> Num:
     if self.signature is not None or self.excluded or self.cache:
         raise NotImplementedError("signature, excluded and cache are not supported")
