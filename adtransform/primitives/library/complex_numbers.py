@@ -122,5 +122,3 @@ def _polar(z: Num) -> tuple[Num, Num]:
 @composite(cmath.rect, samples=[lambda s, r: cmath.rect(s, r).imag])
 def _rect(r: Num, phi: Num) -> Num:
     return complex(r * math.cos(phi), r * math.sin(phi))
-
-

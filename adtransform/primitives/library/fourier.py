@@ -16,8 +16,8 @@ def along(axis: int, part: Any) -> tuple[Any, ...]:
     return (*(slice(None),) * axis, part)
 
 
-def checked_axis(axis: int, rank: int) -> int:
-    axis = constant(operator.index(axis))
+def checked_axis(given: Any, rank: int) -> int:
+    axis: int = constant(operator.index(given))
     if not -rank <= axis < rank:
         raise IndexError("the axis is out of range")
     return axis % rank

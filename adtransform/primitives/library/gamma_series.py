@@ -43,14 +43,11 @@ def hurwitz_zeta(s: float, q: float) -> float:
             if term <= 1e-18 * total and s > 10.0:
                 return total
             start += 1.0
-        # Each weight is a Bernoulli number over its factorial.
-        weights = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 1307674368000)
-        weights += (1 / 74724249600, -3617 / 10670622842880000, 43867 / 5109094217170944000)
-        tail, factor, order = 1.0 / (s - 1.0) + 0.5 / start, s / start / start, s
-        for weight in weights:
-            tail += weight * factor
-            factor *= (order + 1.0) / start * (order + 2.0) / start
-            order += 2.0
+        tail, factor, k = 1.0 / (s - 1.0) + 0.5 / start, 0.5 * s / start / start, 2.0
+        for bernoulli in (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510):
+            tail += bernoulli * factor
+            factor *= (s + k - 1.0) / start * (s + k) / start / ((k + 1.0) * (k + 2.0))
+            k += 2.0
         return total + tail * math.pow(start, 1.0 - s)
 
     s, q = float(s), float(q)

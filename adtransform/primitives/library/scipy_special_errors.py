@@ -70,7 +70,7 @@ def _faddeeva_slope(w: Num, z: Num) -> Num:
     return where(far, -1j * ERF_SCALE * _tail(far, z, 1.0), 1j * ERF_SCALE - 2.0 * z * w)
 
 
-@elementwise(special.wofz, scalar="")
+@elementwise(special.wofz, scalar="", samples=[*ANY, (70.0,)])
 def wofz(result: Num, z: Num) -> Num:
     return (_faddeeva_slope(result, z),)
 

@@ -14,19 +14,17 @@ from adtransform.primitives.library.scipy_stats_families import CONTINUOUS, DISC
 
 _METHODS = ("pdf", "logpdf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
 _Frozen: Any = type(stats.norm())
-_FAMILIES = {
-    type(getattr(stats, name)): family for name, family in (CONTINUOUS | DISCRETE).items()
-}
+_FAMILIES = {type(getattr(stats, name)): family for name, family in (CONTINUOUS | DISCRETE).items()}
 
 
 @functools.cache
-def _field(cls: type, name: str) -> Any:
+def _field(cls: Any, name: str) -> Any:
     """Being cached, this is evaluated while compiling. None if the distribution is not known."""
     return getattr(_FAMILIES.get(cls), name, None)
 
 
 def _double(value: Num) -> Num:
-    return np.float64(value) if np.isscalar(value) else np.asarray(value, np.float64)
+    return np.float64(value) if isinstance(value, int | float) else np.asarray(value, np.float64)
 
 
 def _shape_names(cls: type) -> Any:
@@ -46,7 +44,8 @@ def _parameters(cls: type, args: tuple[Num, ...], kwargs: dict[str, Num], *last:
 
 
 def _select(condition: Num, if_true: Num, if_false: Num) -> Num:
-    return np.where(condition, if_true, if_false)[()]
+    chosen: Num = np.where(condition, if_true, if_false)
+    return chosen[()]
 
 
 def _checked(value: Num, *positive: Num) -> Num:
@@ -72,7 +71,9 @@ def _log_tail(cls: type, own: str, other: str, x: Num, shapes: Any) -> Num:
     if _field(cls, f"log{own}") is not None:
         return _field(cls, f"log{own}")(x, *shapes)
     probability = _field(cls, own)(x, *shapes)
-    return _select(probability < 0.5, np.log(probability), np.log1p(-_field(cls, other)(x, *shapes)))
+    return _select(
+        probability < 0.5, np.log(probability), np.log1p(-_field(cls, other)(x, *shapes))
+    )
 
 
 def _evaluate(cls: type, method: str, x: Num, shapes: Any, loc: Num, scale: Num) -> Num:
@@ -105,7 +106,9 @@ def _continuous_sample(name: str, method: str) -> Rule:
         return lambda p, s: getattr(distribution, method)(p / 3.0, *shapes, scale=s)
     if method.startswith("log"):  # differences of -inf would be NaN
         start = CONTINUOUS[name].low or 0.0
-        return lambda p, s: getattr(distribution, method)(1.1 * start + p / 4.0, *shapes, -s / 9.0, s * 1.5)
+        return lambda p, s: getattr(distribution, method)(
+            1.1 * start + p / 4.0, *shapes, -s / 9.0, s * 1.5
+        )
     return lambda v, s, r: getattr(distribution, method)(v, *shapes, -s / 2.0, scale=r)
 
 
@@ -134,7 +137,7 @@ for _method in _METHODS:
     ],
 )
 def _logpmf(self: Any, k: Num, *args: Num, **kwargs: Num) -> Num:
-    cls = type(self)
+    cls: Any = type(self)
     *shapes, loc = _parameters(cls, args, kwargs, "loc")
     k = _double(k) - loc
     low, high = _field(cls, "support")(*shapes)
@@ -163,7 +166,7 @@ def _freeze(self: Any, dist: Any, *args: Num, **kwargs: Num) -> None:
 
 def _define_frozen(method: str) -> None:
     def rule(self: Any, x: Num) -> Num:
-        if _field(type(self.dist), "logpdf") is None:
+        if _field(self.dist.__class__, "logpdf") is None:
             raise NotImplementedError("no derivative is known for this distribution")
         # Reading by name also works on an object that was made while the function ran.
         args, names = self.args, (*_shape_names(type(self.dist)), "loc", "scale")

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.primitives.base import Num, composite, constant
+from adtransform.primitives.base import Function, Num, composite, constant
 from adtransform.primitives.library.builtin import add_at
+from adtransform.primitives.library.shapes import axis_number
 from adtransform.primitives.library.ufunc_options import operand, store
 
 _REDUCTIONS: tuple[tuple[Any, Any], ...] = (
@@ -22,9 +23,7 @@ _REDUCTIONS: tuple[tuple[Any, Any], ...] = (
 
 def _leading(axis: int, rank: int) -> tuple[slice, ...]:
     """The part of an index that comes before `axis`."""
-    if not -rank <= constant(axis) < rank:
-        raise np.exceptions.AxisError(axis, rank)
-    return (slice(None),) * (constant(axis) % rank)
+    return (slice(None),) * axis_number(axis, rank)
 
 
 def _inexact(array: Num, dtype: Any) -> Num:
@@ -91,20 +90,56 @@ def _reduce(
     return store(out, total)
 
 
+def accumulate(array: Any, ufunc: Any, axis: int) -> Any:
+    return ufunc.accumulate(array, axis)
+
+
+def _scan(array: Num, ufunc: Any, axis: int) -> Num:
+    running, before = array.copy(), _leading(axis, array.ndim)
+    for k in range(1, array.shape[axis]):
+        running[(*before, k)] = ufunc(running[(*before, k - 1)], running[(*before, k)])
+    return running
+
+
+def _share_among_records(d: Num, result: Num, array: Num, ufunc: Any, axis: int) -> Num:
+    """Each entry of the result takes the mean of `d` over the entries so far that tie with it."""
+    rest, earlier = (*_leading(axis, array.ndim), slice(1, None)), slice(None, -1)
+    is_record = np.ones(array.shape, bool)
+    is_record[rest] = result[rest] != result[(*rest[:-1], earlier)]
+    steps = np.arange(array.shape[axis])[(slice(None), *(None,) * (array.ndim - axis - 1))]
+    record = running_extreme(np.where(is_record, steps, 0), ufunc=np.maximum, axis=axis)
+    first = np.take_along_axis(d, record, axis)
+    is_tie = (array == result) & ~is_record
+    sums, counts = np.cumsum(np.where(is_tie, d, 0.0), axis), np.cumsum(is_tie, axis)
+    tied = counts - np.take_along_axis(counts, record, axis) + 1.0
+    return (first + (sums - np.take_along_axis(sums, record, axis))) / tied.astype(d.dtype)
+
+
+running_extreme = Function(
+    accumulate,
+    shape=lambda shape, **_: shape,
+    dtype=lambda dtype, **_: dtype,
+    jvp=(_share_among_records,),
+    native=_scan,
+)
+
+
 @composite(
     np.ufunc.accumulate,
-    samples=[lambda v: np.maximum.accumulate(v), lambda m: np.logaddexp.accumulate(m, axis=1)],
+    samples=[
+        lambda v: np.maximum.accumulate(v),
+        lambda t: np.minimum.accumulate(t, axis=1),
+        lambda m: np.logaddexp.accumulate(m, axis=1),
+    ],
 )
 def _accumulate(ufunc: Any, array: Num, axis: int = 0, dtype: Any = None, out: Num = None) -> Num:
     if ufunc is np.add:
         return store(out, np.cumsum(array, axis, dtype))
     if ufunc is np.multiply:
         return store(out, np.cumprod(array, axis, dtype))
-    running = _inexact(array, dtype).copy()
-    before = _leading(axis, running.ndim)
-    for k in range(1, running.shape[len(before)]):
-        running[(*before, k)] = ufunc(running[(*before, k - 1)], running[(*before, k)])
-    return store(out, running)
+    array = _inexact(array, dtype)
+    scan = running_extreme if ufunc is np.maximum or ufunc is np.minimum else _scan
+    return store(out, scan(array, ufunc=ufunc, axis=axis_number(axis, array.ndim)))
 
 
 @composite(
@@ -149,9 +184,12 @@ def _scattered(ufunc: Any, a: Num, indices: Any, b: Num = None) -> Num:
 def _at(ufunc: Any, a: Num, indices: Any, b: Num = None, /) -> None:
     if (b is None) != (ufunc.nin == 1):
         raise ValueError("the ufunc takes another number of operands")
+    if ufunc is np.add and (a.dtype.kind in "fc" or a.dtype == np.result_type(operand(b), 1)):
+        add_at(a, indices, b)
+        return
     a = _inexact(a, None)
-    if ufunc is np.add or ufunc is np.subtract:
-        add_at(a, indices, b if ufunc is np.add else -operand(b))
+    if ufunc is np.subtract:
+        add_at(a, indices, operand(b) * -1.0)
         return
     positions = np.asarray(np.arange(a.size).reshape(a.shape)[indices])
     entries, order = a.flatten(), positions.ravel()
