@@ -97,6 +97,8 @@ def _slopes(f: Num, spacing: Num, edge_order: int) -> Num:
     ],
 )
 def _gradient(f: Num, *varargs: Num, axis: Any = None, edge_order: int = 1) -> Any:
+    if np.asarray(f).dtype == bool:
+        raise TypeError("booleans cannot be subtracted")
     f = as_inexact(f)
     axes = tuple(range(f.ndim)) if axis is None else axis_sequence(axis, f.ndim)
     spacings = tuple([number(spacing) for spacing in varargs]) or (1.0,)
@@ -185,7 +187,7 @@ interp = Function(
         lambda v, p: np.interp(3 * v, np.cumsum(p), p * v),
         lambda s, u: np.interp(s, [0, 1, 2], u) ** 2,
         lambda m, s, u: np.interp(m, [-1, 0, 1], u, left=s, right=s * s),
-        lambda v, u: np.interp(v, [0.9, 0.2, 1.6], u, period=1.5),
+        lambda v, u: np.interp(v, [0.95, 0.25, 1.6], u, period=1.5),
     ],
 )
 def _interp(
@@ -208,3 +210,17 @@ def _interp(
     if right is not None:
         values = np.where(x > xp[-1], right, values)[()]
     return values
+
+
+@composite(
+    np.unwrap, samples=[lambda v, r: np.unwrap(v, period=r) ** 2, lambda m: np.unwrap(4 * m)]
+)
+def _unwrap(p: Num, discont: Num = None, axis: int = -1, *, period: Num = 2 * np.pi) -> Num:
+    p = np.asarray(p)
+    if p.ndim == 0 or np.result_type(p, period).kind != "f":
+        raise NotImplementedError("only arrays of floats can be unwrapped")
+    steps, half = np.diff(p, axis=axis), period / 2
+    # Counting whole turns leaves the correction with no slope in p. A half turn keeps its sign.
+    turns = np.sign(steps) * np.ceil(abs(steps) / period - 0.5)
+    turns = np.where(abs(steps) < (half if discont is None else discont), 0, turns)
+    return p - period * np.cumulative_sum(turns, axis=axis, include_initial=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from typing import Any
 
@@ -183,7 +184,7 @@ def _c(key: Any) -> Num:
 
 @composite(
     np.array_split,
-    samples=[lambda v, n: np.array_split(v * v, n), lambda v: np.array_split(v * v, 2)],
+    samples=[lambda v, n: np.array_split(v * v, n)[1], lambda v: np.array_split(v * v, 2)],
 )
 def _array_split(ary: Num, indices_or_sections: Any, axis: int = 0) -> list[Num]:
     a = np.asarray(ary)
@@ -196,7 +197,7 @@ def _array_split(ary: Num, indices_or_sections: Any, axis: int = 0) -> list[Num]
         if count <= 0:
             raise ValueError("number sections must be larger than 0.")
         cuts = [k * (length // count) + min(k, length % count) for k in range(count + 1)]
-    return [a[on_axis(axis, slice(start, stop))] for start, stop in zip(cuts[:-1], cuts[1:])]
+    return [a[on_axis(axis, slice(start, stop))] for start, stop in itertools.pairwise(cuts)]
 
 
 @composite(
@@ -204,7 +205,7 @@ def _array_split(ary: Num, indices_or_sections: Any, axis: int = 0) -> list[Num]
     samples=[
         lambda m: np.split(m * m, 3, axis=1),
         lambda v: np.split(v * v, [1, 3]),
-        lambda v, index: np.split(v * v, index),
+        lambda v, index: np.concatenate(np.split(v * v, index)),
     ],
 )
 def _split(ary: Num, indices_or_sections: Any, axis: int = 0) -> list[Num]:
@@ -234,7 +235,7 @@ def _dsplit(ary: Num, indices_or_sections: Any) -> list[Num]:
     return _split_with_rank(ary, indices_or_sections, 2, 3)
 
 
-@composite(np.unstack, samples=[lambda m: np.unstack(m * m, axis=1)])
+@composite(np.unstack, samples=[lambda m: np.unstack(m * m, axis=1)[1]])
 def _unstack(x: Num, /, *, axis: int = 0) -> tuple[Num, ...]:
     if x.ndim == 0:
         raise ValueError("Input array must be at least 1-d.")
@@ -260,7 +261,7 @@ def _delete(arr: Num, obj: Any, axis: int | None = None) -> Num:
 
 
 def _insertion_points(obj: Any, length: int) -> Num:
-    points = np.arange(length)[obj] if isinstance(obj, slice) else np.asarray(obj)
+    points = np.arange(length)[obj] if isinstance(obj, slice) else np.asarray(obj)[()]
     if points.dtype.kind not in "iu" or points.ndim > 1:
         raise NotImplementedError("the places to insert at must be integers or a vector of them")
     if np.any((points < -length) | (points > length)):

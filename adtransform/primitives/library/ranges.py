@@ -77,8 +77,8 @@ def _arange(start: Num = None, stop: Num = None, step: Num = None, dtype: Any = 
     else:
         given = (0 if start is None else start, stop, step)
     bounds = [number(bound) for bound in given]
-    if np.result_type(*bounds).kind == "c":
-        raise NotImplementedError("complex bounds are not supported")
+    if np.result_type(*bounds).kind == "c" or max([np.ndim(bound) for bound in bounds]) > 0:
+        raise NotImplementedError("the bounds must be real numbers")
     return arange(*bounds) if dtype is None else arange(*bounds, dtype=np.dtype(dtype))
 
 

@@ -47,6 +47,8 @@ def _fliplr(m: Num) -> Num:
 )
 def _rot90(m: Num, k: int = 1, axes: Any = (0, 1)) -> Num:
     m = np.asarray(m)
+    if m.ndim < 2:
+        raise ValueError("Axes are out of range for the array.")
     first, second = axis_sequence(axes, m.ndim)
     if k % 4 == 0:
         return m

@@ -86,7 +86,7 @@ def _extreme(reduction: Any, a: Num, axis: Any, keepdims: bool, initial: Num, wh
             raise ValueError("to use a where mask one has to specify 'initial'")
         return reduce(reduction, a, axis, keepdims)
     # With `initial` as one more candidate, there may be no others.
-    candidates = merged_axes(_masked(a, where, initial), axis)
+    candidates = merged_axes(_masked(a, where, initial), axis if a.ndim else None)
     extra = np.full((1, *candidates.shape[1:]), initial, a.dtype)
     best = reduce(reduction, np.concatenate([extra, candidates]), 0, False)
     return with_kept_axes(best, a.ndim, axis, keepdims)

@@ -173,7 +173,7 @@ def _select(condlist: Any, choicelist: Any, default: Num = 0) -> Num:
         if np.asarray(condition).dtype != bool:
             raise TypeError("invalid entry in condlist: should be boolean ndarray")
         chosen = np.where(condition, choice, chosen)
-    return chosen
+    return np.asarray(chosen)
 
 
 @composite(

@@ -178,7 +178,7 @@ def _squeeze(a: Num, axis: Any = None) -> Num:
     a = np.asarray(a)
     if axis is None:
         for each, length in tuple(enumerate(a.shape))[::-1]:
-            if length == 1:
+            if constant(length) == 1:  # the rank of the result depends on it
                 a = _without_axis(a, each)
         return a
     for each in sorted(axis_sequence(axis, a.ndim), reverse=True):
@@ -237,7 +237,7 @@ def _broadcast_shapes(*given: Any) -> tuple[int, ...]:
 def _broadcast_length(first: int, second: int) -> int:
     if first == 1:
         return second
-    if second != 1 and second != first:  # noqa: PLR1714
+    if second != 1 and second != first:
         raise ValueError("shape mismatch: objects cannot be broadcast to a single shape")
     return first
 

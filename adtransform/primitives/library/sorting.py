@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from adtransform.primitives.base import Function, Linearity, Num, composite, typed_by_sample
+from adtransform.primitives.library.creation import number
 from adtransform.primitives.library.shapes import array_and_axis, each_lane
 
-typed_by_sample(np.lexsort)
+typed_by_sample(np.lexsort, np.isin, np.array_equiv)
 
 
 def sorts_before(x: Num, y: Num) -> Num:
     """In a native rule: NumPy's order, in which NaN comes last."""
-    return x < y or (y != y and x == x)  # noqa: PLR0124
+    return x < y or (y != y and x == x)
 
 
 def _merge_sort(values: Num, order: Num) -> None:
@@ -112,3 +113,85 @@ def _sort_method(
     a: Num, axis: int = -1, kind: str | None = None, *, stable: bool | None = None
 ) -> None:
     a[...] = np.sort(a, axis)
+
+
+def _partition_jvp(d: Num, result: Num, a: Num, kth: Num, axis: int) -> Num:
+    # np.argpartition may leave each side in another order, so elements are matched by rank.
+    ranks = argsort(argsort(result, axis=axis, kind="stable"), axis=axis)
+    return np.take_along_axis(_in_order_of(d, a, axis), ranks, axis)
+
+
+partition = Function(
+    np.partition,
+    shape=lambda shape, kth, axis: shape,
+    dtype=lambda dtype, kth, axis: dtype,
+    jvp=(_partition_jvp,),
+    raises=True,
+)
+argpartition = Function(
+    np.argpartition,
+    shape=lambda shape, kth, axis: shape,
+    dtype=lambda dtype, kth, axis: np.intp,
+    linearity=Linearity.FLAT,
+    raises=True,
+)
+
+
+@composite(
+    np.partition, samples=[lambda v, n: np.partition(v, n) * v, lambda m: np.partition(m, [0, 1])]
+)
+def _partition(a: Num, kth: Any, axis: int | None = -1) -> Num:
+    a, axis = array_and_axis(a, axis)
+    return partition(a, number(kth), axis=axis)
+
+
+def _partitioned_in_place(a: Num) -> Num:
+    a.partition(1)
+    return a
+
+
+@composite(method="partition", samples=[lambda v: _partitioned_in_place(v * v) * v])
+def _partition_method(a: Num, kth: Any, axis: int = -1) -> None:
+    a[...] = np.partition(a, kth, axis)
+
+
+@composite(np.argpartition, method="argpartition", samples=[lambda v: v[v.argpartition(2)] * v])
+def _argpartition(a: Num, kth: Any, axis: int | None = -1) -> Num:
+    a, axis = array_and_axis(a, axis)
+    return argpartition(a, number(kth), axis=axis)
+
+
+@composite(
+    np.unique,
+    samples=[
+        lambda v, index: np.unique(v[index]) ** 2,
+        lambda m: np.unique(np.vstack([m, m[0]]), True, True, True),
+    ],
+)
+def _unique(
+    ar: Num,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+) -> Any:
+    a = np.asarray(ar)
+    if axis is not None or a.dtype.kind == "c":
+        raise NotImplementedError("only the distinct real numbers of a whole array are supported")
+    values = a.reshape(-1)
+    order = np.argsort(values, kind="stable")
+    ordered = values[order]
+    is_first = np.ones(len(ordered), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    if equal_nan and a.dtype.kind == "f":
+        is_first[1:] &= ~np.isnan(ordered[:-1])
+    extras: tuple[Num, ...] = (order[is_first],) if return_index else ()
+    if return_inverse:
+        inverse = np.empty(len(order), np.intp)
+        inverse[order] = np.cumsum(is_first) - 1
+        extras = (*extras, inverse.reshape(a.shape))
+    if return_counts:
+        extras = (*extras, np.diff(np.flatnonzero(is_first), append=len(ordered)))
+    return (ordered[is_first], *extras) if extras else ordered[is_first]

@@ -195,7 +195,12 @@ def _covariances(
 
 
 def _has_one_variable(m: Num, y: Num, matrix: Num) -> bool:
-    return y is None and (np.ndim(m) < 2 or len(matrix) == 1)
+    """Whether NumPy returns a single number in place of the matrix."""
+    if y is not None or np.ndim(m) < 2:
+        return y is None
+    if len(matrix) == 1:
+        raise NotImplementedError("a single variable must be given as a vector")
+    return False
 
 
 @composite(
