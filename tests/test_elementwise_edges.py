@@ -180,12 +180,20 @@ def test_draws_are_the_generators_own():
     assert np.array_equal(value(function, x), function(x))
 
 
-def test_vectorize_takes_its_dtype_from_the_first_result():
-    def function(x):
-        return np.vectorize(lambda t: t * t if t > 0 else 0)(x) * 1.0
+@pytest.mark.parametrize("x", [np.array([-1.0, 1.5]), np.array([1.5, -1.0])])
+def test_vectorize_with_a_whole_number_first(x):
+    assert slope(lambda x: np.vectorize(floored)(x).sum(), x).max() == 3.0
+    if x[0] < 0:
+        with pytest.raises(adtransform.DifferentiationError, match="otypes"):
+            slope(lambda x: np.vectorize(truncating)(x).sum(), x)
 
-    for x in (np.array([-1.0, 1.5]), np.array([1.5, -1.0])):
-        assert np.array_equal(value(function, x), function(x))
+
+def floored(t):
+    return t * t if t > 0 else 0.0
+
+
+def truncating(t):
+    return t * t if t > 0 else 0
 
 
 def test_gamma_series_agree_with_scipy():

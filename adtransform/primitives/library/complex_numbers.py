@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import cmath
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from adtransform.ir.nodes import Attrs, Operand
+from adtransform.ir.types import COMPLEX128, Scalar, Type
 from adtransform.primitives import arithmetic, arrays
 from adtransform.primitives.base import Function, Num, composite
 from adtransform.primitives.library import ufuncs
@@ -60,6 +63,13 @@ def _iscomplex(x: Num) -> Num:
     return np.imag(x) != 0
 
 
+class _ComplexFunction(Function):
+    """Its type cannot come from a sample, since cmath.atanh(1) raises."""
+
+    def infer(self, args: Sequence[Operand], attrs: Attrs) -> Sequence[Type]:
+        return [Scalar(COMPLEX128)]
+
+
 def _holomorphic(function: Any, twin: Any) -> Function:
     """A function of `cmath`, with the slope of its twin in NumPy. Only the former raises."""
 
@@ -76,7 +86,7 @@ def _holomorphic(function: Any, twin: Any) -> Function:
         return op(complex(z))
 
     partials = twin.partials
-    op = Function(function, jvp=(jvp,), native=native, raises=True)
+    op = _ComplexFunction(function, jvp=(jvp,), native=native, raises=True)
     rule.__name__ = function.__name__
     composite(function, samples=[lambda s, r: abs(1 + function(s + 1j * r))])(rule)
     return op

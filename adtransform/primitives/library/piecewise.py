@@ -28,6 +28,16 @@ bitwise_count = flat(np.bitwise_count, scalar="")
 rounded = flat(np.round, scalar="")
 
 
+def _round_natively(a: Num, decimals: Num, **style: str) -> Num:
+    if np.result_type(a).kind != "f":
+        return rounded(a, decimals)
+    scale = 10.0 ** abs(decimals)
+    return rint(a * scale) / scale if decimals >= 0 else rint(a / scale) * scale
+
+
+rounded.native = _round_natively
+
+
 @composite(
     np.round,
     np.around,
@@ -103,7 +113,7 @@ def binary_exponent(x: Any) -> Any:
     return np.frexp(x)[1]
 
 
-exponent_of = flat(binary_exponent, scalar="np.int32(math.frexp({0})[1])")
+exponent_of = flat(binary_exponent, scalar="")
 
 
 @composite_ufunc(np.frexp, samples=[lambda v: np.frexp(v)])

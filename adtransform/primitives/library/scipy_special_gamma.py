@@ -11,7 +11,7 @@ from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, composite, is_constant
 from adtransform.primitives.elementwise import elementwise, flat
 from adtransform.primitives.library.gamma_series import scalar_digamma, scalar_zeta
-from adtransform.primitives.library.ufunc_options import operand
+from adtransform.primitives.library.ufunc_options import entry_by_entry, operand
 from adtransform.primitives.library.ufuncs import ANY, POSITIVE
 
 gammasgn = flat(special.gammasgn, scalar="")
@@ -50,8 +50,16 @@ def hurwitz_zeta(result: Num, s: Num, q: Num) -> Num:
     return None, -s * special.zeta(s + 1.0, q)
 
 
-digamma.native = lambda x: scalar_digamma(x)
-hurwitz_zeta.native = lambda s, q: scalar_zeta(s, q)
+def _native_digamma(x: Num, **style: str) -> Num:
+    exact = digamma(x)  # only lends its dtype, unless x is complex
+    return exact if np.iscomplexobj(x) else entry_by_entry(scalar_digamma, exact.dtype, x)
+
+
+def _native_zeta(s: Num, q: Num, **style: str) -> Num:
+    return entry_by_entry(scalar_zeta, hurwitz_zeta(s, q).dtype, s, q)
+
+
+digamma.native, hurwitz_zeta.native = _native_digamma, _native_zeta
 
 
 @composite(special.zeta, samples=[lambda p: special.zeta(2.5, q=p)])

@@ -80,6 +80,18 @@ def _masked(value: Num, where: Num) -> Num:
     return arithmetic.where(where, value, value.dtype.type(1))
 
 
+def entry_by_entry(function: Any, dtype: Any, *args: Num) -> Num:
+    """In a native form: a function of numbers, applied to arrays that broadcast together."""
+    if all([np.ndim(arg) == 0 for arg in args]):
+        return dtype.type(function(*[np.asarray(arg)[()] for arg in args]))
+    shape = np.shape(sum(args[1:], args[0]))
+    columns = [np.full(shape, arg).ravel() for arg in args]
+    results = np.empty(len(columns[0]), dtype)
+    for k in range(len(results)):
+        results[k] = function(*[column[k] for column in columns])
+    return results.reshape(shape)
+
+
 def composite_ufunc(ufunc: Any, samples: Sequence[Rule]) -> Callable[[Rule], Rule]:
     """Like `composite`, for a rule that takes only the ufunc's inputs."""
 

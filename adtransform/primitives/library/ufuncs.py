@@ -219,6 +219,13 @@ register(np.deg2rad, radians)
 register(np.rad2deg, degrees)
 
 
+@elementwise(np.i0, scalar="", samples=ANY)
+def i0(result: Num, x: Num) -> Num:
+    from scipy import special  # NumPy has no i1
+
+    return (special.i1(x),)
+
+
 def polynomial(x: Num, coefficients: tuple[float, ...]) -> Num:
     """In a rule: the polynomial with these coefficients, the constant term first."""
     if len(coefficients) == 1:

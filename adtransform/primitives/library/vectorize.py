@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from adtransform.primitives.base import Num, composite
+from adtransform.primitives import arrays
+from adtransform.primitives.base import Num, composite, is_constant
+
+
+def returns_dtypes(function: Any, args: tuple[Any, ...], dtypes: tuple[Any, ...]) -> bool:
+    value = function(*args)
+    return tuple(map(np.result_type, value if type(value) is tuple else (value,))) == dtypes
+
+
+def _agrees(function: Any, args: tuple[Num, ...], dtypes: tuple[Any, ...]) -> bool:
+    """In a rule: returns_dtypes, run as Python rather than compiled."""
+    return bool(operator.call(returns_dtypes, function, args, dtypes))
 
 
 def _mapped(function: Any, otypes: Any, args: tuple[Num, ...], kwargs: dict[str, Num]) -> Num:
@@ -33,7 +45,17 @@ def _mapped(function: Any, otypes: Any, args: tuple[Num, ...], kwargs: dict[str,
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
     # As in NumPy, an extra call on the first entries settles the dtype.
     first = call([column[0] for column in columns])
-    return filled([np.result_type(part) for part in (first if type(first) is tuple else (first,))])
+    parts = first if type(first) is tuple else (first,)
+    # Compiled code holds `0 if x < 0 else x` as a float, where NumPy would see the integer.
+    if any([isinstance(part, float) and part % 1.0 == 0 for part in parts]):
+        held = tuple([arrays.hold(column[0]) for column in columns])
+        dtypes = tuple([np.result_type(part) for part in parts])
+        if not is_constant(function) or kwargs or not _agrees(function, held, dtypes):
+            raise NotImplementedError(
+                "np.vectorize may truncate every result, since the first is a whole number: "
+                "give it otypes"
+            )
+    return filled([np.result_type(part) for part in parts])
 
 
 def _bent(x: float, floor: float = 0.0) -> float:
