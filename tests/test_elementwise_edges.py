@@ -143,9 +143,9 @@ def test_value_has_the_type_that_the_library_gives(function, x):
 def unary_complex_ufuncs():
     for function, rule in base.registered():
         is_unary = isinstance(function, np.ufunc) and function.nin == 1
-        if is_unary and isinstance(rule, Elementwise) and rule.partials:
-            if "D->D" in function.types and function is not special.digamma:
-                yield pytest.param(function, id=function.__name__)
+        has_slope = isinstance(rule, Elementwise) and rule.partials and rule.name != "psi"
+        if is_unary and has_slope and "D->D" in function.types:
+            yield pytest.param(function, id=function.__name__)
 
 
 @pytest.mark.slow
