@@ -11,6 +11,7 @@ from adtransform.api import (
     value_and_gradient,
     vjp,
 )
+from adtransform.checking import check_derivative
 from adtransform.errors import ConvergenceError, DifferentiationError, NotNativeError
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Derivative",
     "DifferentiationError",
     "NotNativeError",
+    "check_derivative",
     "derivative",
     "gradient",
     "hessian",

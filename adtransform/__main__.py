@@ -1,0 +1,5 @@
+import sys
+
+from adtransform.cli import main
+
+sys.exit(main())

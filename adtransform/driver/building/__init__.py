@@ -1,0 +1,1 @@
+"""Writes derivatives as a module that needs neither adtransform nor the original file."""

@@ -1,0 +1,204 @@
+"""The guards on a program's arguments, as conditions that a built module can evaluate."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import re
+import types
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from adtransform.driver.building.namespace import Namespace, NotPortable
+from adtransform.driver.program import Program
+from adtransform.frontend.inputs import Input, Path
+from adtransform.ir.types import FLOAT64, INT64, Array, Flavor, Scalar, Type
+from adtransform.runtime import arguments
+
+_RANK = re.compile(r"\{\}\.ndim == (\d+)")
+_CLASS = re.compile(r"type\(\{\}\) is (\w+)")
+_ROWS = re.compile(r"_[0-9a-f]+\(\{\}\) == _[0-9a-f]+")  # a long list, read as data
+_IDENTITY = re.compile(r"\{\} is (_[0-9a-f]+)")
+
+
+def root_of(path: Path) -> Path:
+    return root_of(path.parent) if path.parent else path
+
+
+def argument_classes(program: Program) -> dict[type, Path]:
+    """Where among the arguments there is an instance of each class."""
+    inputs, found = program.translation.cx.inputs, {}
+    for path, condition in reversed(inputs.guards):
+        if path.argument is not None and (match := _CLASS.fullmatch(condition)):
+            found[inputs.constants[match[1]]] = path
+    return found
+
+
+def pairs_that_must_not_overlap(program: Program) -> list[tuple[Input, Input]]:
+    inputs = program.translation.inputs
+    arrays = [e for e in inputs if isinstance(e.var.type, Array) and e.conversion == "{}"]
+    pairs = itertools.combinations(arrays, 2)
+    return [(a, b) for a, b in pairs if a in program.written or b in program.written]
+
+
+def conversion(type_: Type) -> str:
+    """A template that turns what the checks accept into exactly what the code is written for."""
+    if isinstance(type_, Array):
+        return f"np.asarray({{}}, np.{type_.dtype.type.__name__})"
+    if isinstance(type_, Scalar):
+        return f"{'np.' * (type_.flavor is not Flavor.PYTHON)}{type_}({{}})"
+    return "{}"
+
+
+@dataclass(frozen=True)
+class Check:
+    """`text` has {} for the `ranks`, if it is the check on an array."""
+
+    text: str
+    ranks: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.ranks)).join(
+            self.text.rsplit("{}", 1) if self.ranks else [self.text]
+        )
+
+
+@dataclass
+class Checks:
+    """All must hold, and are evaluated in order."""
+
+    checks: list[Check] = field(default_factory=list)
+    fixed: list[str] = field(default_factory=list)  # those on sizes and values, for the docstring
+
+    def absorb(self, other: Checks) -> bool:
+        """Accept what `other` does as well, if all that differs is the rank of one array."""
+        if [check.text for check in self.checks] != [check.text for check in other.checks]:
+            return False
+        differing = [
+            k for k, pair in enumerate(zip(self.checks, other.checks)) if len(set(pair)) > 1
+        ]
+        if len(differing) > 1:
+            return False
+        for k in differing:
+            ranks = {*self.checks[k].ranks, *other.checks[k].ranks}
+            self.checks[k] = Check(self.checks[k].text, tuple(sorted(ranks)))
+        return True
+
+
+def checks_for(
+    program: Program, namespace: Namespace, default_of: Callable[[str], tuple[Any, str]]
+) -> Checks:
+    """`default_of` gives a parameter's default, and the source that the built signature has."""
+    return _Translator(program, namespace, default_of).run()
+
+
+class _Translator:
+    def __init__(
+        self, program: Program, namespace: Namespace, default_of: Callable[[str], tuple[Any, str]]
+    ) -> None:
+        self.inputs, self.namespace = program.translation.cx.inputs, namespace
+        self.default_of, self.result = default_of, Checks()
+        self.numeric = {
+            each.path.text: each.var.type
+            for each in self.inputs.inputs
+            if each.conversion == "{}" and isinstance(each.var.type, Scalar | Array)
+        }
+
+    def run(self) -> Checks:
+        settled: set[str] = set()
+        for path, condition in self.inputs.guards:
+            root = root_of(path)
+            if root.argument is None or root.text in settled:
+                continue  # what is not reached from an argument is frozen
+            if path.argument is None or ".__code__" in condition:
+                # A closure or a bound method is compiled in whole, with what it holds.
+                settled.add(root.text)
+                self.result.checks = [c for c in self.result.checks if c not in self.on(root)]
+                self.add(f"{root.text} is {self.default(root, None)}")
+                continue
+            if path.parent and path.step.startswith("{}."):
+                self.add(f"{self.namespace.word('hasattr')}({path.parent.text}, {path.name!r})")
+            elif path.parent and path.step.startswith("{}['"):
+                self.add(f"{path.step[3:-1]} in {path.parent.text}")
+            self.guard(path, condition)
+        return self.result
+
+    def on(self, root: Path) -> list[Check]:
+        return [c for c in self.result.checks if f"({root.text})" in c.text]
+
+    def add(self, text: str, ranks: Sequence[int] = ()) -> None:
+        if (check := Check(text, tuple(ranks))) not in self.result.checks:
+            self.result.checks.append(check)
+
+    def default(self, path: Path, value: Any) -> str:
+        """What cannot be written down is recognised by the caller's leaving it out."""
+        default, text = self.default_of(root_of(path).text)
+        if path.parent or not text or (value is not None and value is not default):
+            raise NotPortable(value or default)
+        return text
+
+    def guard(self, path: Path, condition: str) -> None:
+        spell, where, type_ = self.namespace.constant, path.text, self.numeric.get(path.text)
+        is_class = _CLASS.fullmatch(condition)
+        if isinstance(type_, Array) and (
+            is_class or ".dtype" in condition or _RANK.match(condition)
+        ):
+            test = f"{spell(arguments.is_array)}({where}, {spell(type_.dtype.type)}, {{}})"
+            self.add(test, [len(type_.shape)])
+        elif isinstance(type_, Array) and condition.startswith("{}.shape"):
+            shape = condition.removeprefix("{}.shape")
+            self.add(f"{self.namespace.word('np')}.shape({where}){shape}")
+            self.result.fixed.append(f"{where}.shape{shape}")
+        elif _ROWS.fullmatch(condition) and self.inputs.constants[condition.split()[-1]] is float:
+            self.add(f"{spell(arguments.is_array)}({where}, {spell(np.float64)}, {{}})", [1])
+        elif is_class:
+            self.has_class(where, self.inputs.constants[is_class[1]])
+        elif match := _IDENTITY.fullmatch(condition):
+            self.is_object(path, self.inputs.constants[match[1]])
+        else:
+            self.add(text := self.respelled(condition).replace("{}", where, condition.count("{}")))
+            if condition.startswith("{} == "):
+                self.result.fixed.append(text)
+
+    def has_class(self, where: str, cls: type) -> None:
+        spell, type_word = self.namespace.constant, self.namespace.word("type")
+        dtype = np.dtype(cls) if cls in (float, int) or issubclass(cls, np.number) else None
+        if dtype is not None and dtype in (FLOAT64, INT64):
+            self.add(
+                f"{spell(arguments.is_int if dtype == INT64 else arguments.is_float)}({where})"
+            )
+        elif cls is not types.SimpleNamespace:  # which stands for anything with those attributes
+            try:
+                self.add(f"{type_word}({where}) is {spell(cls)}")
+            except NotPortable:
+                self.add(f"{type_word}({where}).__name__ == {cls.__name__!r}")
+                if fields := getattr(cls, "_fields", None):
+                    found = f"{self.namespace.word('getattr')}({where}, '_fields', None)"
+                    self.add(f"{found} == {spell(fields)}")
+
+    def is_object(self, path: Path, value: Any) -> None:
+        try:
+            self.add(f"{path.text} is {self.namespace.constant(value)}")
+        except NotPortable:
+            if not isinstance(value, enum.Enum):
+                return self.add(f"{path.text} is {self.default(path, value)}")
+            cls = f"{self.namespace.word('type')}({path.text}).__name__"
+            test = f"{cls} == {type(value).__name__!r} and {path.text}.name == {value.name!r}"
+            default, text = self.default_of(root_of(path).text)
+            self.add(f"({path.text} is {text} or {test})" if default is value else test)
+
+    def respelled(self, condition: str) -> str:
+        def replace(match: re.Match[str]) -> str:
+            if match[0] in self.inputs.constants:
+                return self.namespace.constant(self.inputs.constants[match[0]])
+            return self.namespace.word(match[0]) if match[1] else match[0]
+
+        if "{}.__dict__" in condition:
+            vars_ = f"{self.namespace.word('getattr')}({{}}, '__dict__', ())"
+            return self.respelled(condition.replace("{}.__dict__", "<vars>")).replace(
+                "<vars>", vars_
+            )
+        return re.sub(r"(?<![\w.'\"])(?:_[0-9a-f]+\b|(type|len|list)(?=\())", replace, condition)

@@ -1,0 +1,1 @@
+"""Works out the kinds of a function's arguments without calling it."""

@@ -1,0 +1,273 @@
+"""Example arguments, from stated types, else annotations, else defaults, else the body."""
+
+from __future__ import annotations
+
+import collections.abc
+import dataclasses
+import enum
+import inspect
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adtransform.driver.guessing import hints
+from adtransform.driver.guessing.hints import UNSTATED, ArrayKind
+from adtransform.driver.guessing.reading import usages
+from adtransform.driver.guessing.usage import Usage
+from adtransform.frontend.kinds import is_plain_class
+from adtransform.frontend.transforms import Request, Selector
+from adtransform.runtime.helpers import with_fields
+
+_LENGTH = 3
+_LIST_LENGTH = 16  # long enough to be read as data, so that the code is for any length
+_HIGHEST_RANK = 4
+
+
+class Choice(NamedTuple):
+    """What one value might be, likeliest first. Only the first `likely` deserve their own code."""
+
+    options: Sequence[Any]
+    likely: int
+
+
+Key = tuple[Selector, str]
+
+
+class Examples:
+    """Makes arguments for `request`. Where there is a choice, `picks` says which to take."""
+
+    def __init__(self, request: Request, stated: Mapping[Selector, Any]) -> None:
+        self.request, self.stated = request, stated
+        self.choices: dict[Key, Choice] = {}
+        self.picks: Mapping[Key, int] = {}
+        self.annotations = _parameter_annotations(request)
+        classes = {
+            path: cls
+            for path, cls in {**self.annotations, **stated}.items()
+            if isinstance(cls, type) and cls is not UNSTATED and _is_record(cls)
+        }
+        self.usages = usages(request, classes)
+        for path in stated:
+            self.usages.setdefault(path, Usage())
+
+    def arguments(self, picks: Mapping[Key, int]) -> list[Any]:
+        """In the order of the derivative's signature."""
+        self.picks, request = picks, self.request
+        primals = dict(zip(request.tangent_names, request.selectors))
+        made: dict[str, Any] = {}
+        for name, parameter in request.signature.parameters.items():
+            annotation = self.annotations.get((name,), UNSTATED)
+            if name in primals and (name,) not in self.stated:
+                made[name] = _tangent(_select(made, primals[name]))
+                if parameter.default is None:
+                    made[name] = self.choose((name,), "given", [made[name], None])
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                made[name] = self.value((name,), UNSTATED, {})
+            elif parameter.kind is parameter.VAR_POSITIONAL and (name,) not in self.stated:
+                chosen = [s[1][0] for s in request.selectors if s[0] == name and s[1:]]
+                made[name] = tuple(
+                    self.value((name, (k,)), annotation) for k in range(max(chosen, default=-1) + 1)
+                )
+            else:
+                made[name] = self.value((name,), annotation, parameter.default)
+        return list(made.values())
+
+    def choose(self, path: Selector, what: str, options: Sequence[Any], likely: int = 0) -> Any:
+        if len(options) > 1:
+            self.choices[path, what] = Choice(options, likely or len(options))
+        return options[min(self.picks.get((path, what), 0), len(options) - 1)]
+
+    def value(self, path: Selector, annotation: Any, default: Any = UNSTATED) -> Any:
+        if path in self.stated:
+            made = self.of_type(path, self.stated[path], default)
+            if made is UNSTATED:
+                name = getattr(self.stated[path], "__name__", self.stated[path])
+                raise ValueError(f"cannot make up a {name} for {path[0]}; state a value instead")
+            return made
+        made = self.of_type(path, annotation, default)
+        if made is not UNSTATED:
+            is_optional = default is None and made is not None
+            return self.choose(path, "given", [made, None]) if is_optional else made
+        if default is UNSTATED:
+            return self.guess(path)
+        if default is None or type(default) is int:
+            counts = self.usages.get(path, Usage()).counts and default is not None
+            is_wrt = path in self.request.selectors
+            options = [default] if counts else [default, self.guess(path)]
+            return self.choose(path, "given", options[::-1] if is_wrt else options)
+        return self.of_type(path, bool, default) if type(default) is bool else default
+
+    def of_type(self, path: Selector, kind: Any, default: Any) -> Any:
+        origin, args = typing.get_origin(kind), typing.get_args(kind)
+        if array := hints.array_kind(kind):
+            return self.array(path, array, default)
+        if origin is typing.Annotated or hasattr(kind, "__supertype__"):
+            return self.of_type(path, args[0] if args else kind.__supertype__, default)
+        if type(kind).__name__ == "TypeAliasType":
+            return self.of_type(path, kind.__value__, default)
+        if origin in (typing.Union, types.UnionType):
+            members = sorted(args, key=lambda member: member is types.NoneType)
+            return self.of_type(path, self.choose(path, "member", members), default)
+        if origin is typing.Literal or kind is bool:
+            values = sorted(args or (False, True), key=lambda value: value != default)
+            return self.choose(path, "value", values)
+        if origin in (tuple, list, collections.abc.Sequence) and args:
+            return self.sequence(path, origin, args, default)
+        if (origin or kind) is dict and default is UNSTATED:
+            return self.entries(path, args[1] if args else UNSTATED) or UNSTATED
+        if isinstance(kind, type) and kind is not UNSTATED:
+            return self.instance(path, kind, default)
+        if type(kind) in (tuple, list):
+            return type(kind)(self.value((*path, (k,)), item) for k, item in enumerate(kind))
+        if type(kind) is dict:
+            return {key: self.value((*path, (key,)), item) for key, item in kind.items()}
+        is_typing = origin or kind is UNSTATED or type(kind).__module__ == "typing"
+        return UNSTATED if is_typing else kind
+
+    def sequence(self, path: Selector, cls: Any, items: Sequence[Any], default: Any) -> Any:
+        if cls is tuple and ... not in items:
+            return self.of_type(path, tuple(items), default)
+        if items[0] not in (float, int):
+            return UNSTATED
+        if cls in (list, tuple):
+            return cls([items[0](1)] * _LIST_LENGTH)
+        return self.array(path, ArrayKind(np.dtype(items[0]), (None,)), default)
+
+    def instance(self, path: Selector, cls: type, default: Any) -> Any:
+        if cls is types.NoneType:
+            return None
+        if issubclass(cls, enum.Enum):
+            return self.choose(path, "value", sorted(cls, key=lambda value: value is not default))
+        if (dtype := hints.dtype_named(cls)) is not None:
+            make = cls if cls in (float, int, complex) else dtype.type
+            return make(default if isinstance(default, int | float) else _LENGTH)
+        if not _is_record(cls):
+            return UNSTATED
+        declared = hints.fields_of(cls)
+        is_complete = dataclasses.is_dataclass(cls) or issubclass(cls, tuple | dict)
+        used = [step for step in self.steps_from(path) if isinstance(step, str)]
+        for name in used if not is_complete else ():
+            if not hasattr(cls, name) or inspect.ismemberdescriptor(getattr(cls, name)):
+                declared.setdefault(name, _constructor_annotation(cls, name))
+        if issubclass(cls, dict):
+            return self.of_type(path, declared, default)
+        defaults = getattr(cls, "_field_defaults", None) or {
+            name: value
+            for name in declared
+            if not inspect.isdatadescriptor(value := getattr(cls, name, UNSTATED))
+        }
+        fields = {
+            name: self.value((*path, name), annotation, defaults.get(name, UNSTATED))
+            for name, annotation in declared.items()
+        }
+        return cls(**fields) if issubclass(cls, tuple) else with_fields(cls, **fields)
+
+    def steps_from(self, path: Selector) -> list[Any]:
+        """The fields and keys of `path` that the body reads or that wrt names."""
+        known = [*self.usages, *self.request.selectors]
+        inside = (each for each in known if each[: len(path)] == path != each)
+        return list(dict.fromkeys(each[len(path)] for each in inside))
+
+    def entries(self, path: Selector, annotation: Any) -> dict[Any, Any]:
+        keys = [s[0] for s in self.steps_from(path) if type(s) is tuple and type(s[0]) is str]
+        return {key: self.value((*path, (key,)), annotation) for key in keys}
+
+    def guess(self, path: Selector) -> Any:
+        usage, steps = self.usages.get(path, Usage()), self.steps_from(path)
+        if entries := self.entries(path, UNSTATED):
+            return entries
+        if names := [step for step in steps if isinstance(step, str)]:
+            return types.SimpleNamespace(**{n: self.value((*path, n), UNSTATED) for n in names})
+        if usage.rank or steps:
+            return self.array(path, ArrayKind(), UNSTATED)
+        if usage.counts:
+            return _LENGTH
+        ranks = [0] if usage.is_scalar else [0, *sorted(usage.other_ranks)]
+        likely = len(ranks)
+        ranks += [r for r in (1, 2) if r not in ranks and not usage.is_scalar and not usage.in_loop]
+        rank = self.choose(path, "rank", ranks, likely)
+        return np.ones((_LENGTH,) * rank) if rank else 1.0
+
+    def array(self, path: Selector, kind: ArrayKind, default: Any) -> Any:
+        usage, shape = self.usages.get(path, Usage()), kind.shape
+        if isinstance(default, np.ndarray) and path not in self.stated:
+            return default
+        if shape is None:
+            least = max(usage.rank, 1)
+            likely = {least, *(rank for rank in usage.other_ranks if rank > least)}
+            likely |= set() if usage.is_indexed else {least + 1, max(least, 3)}
+            ranks = [*sorted(likely), *sorted(set(range(least, _HIGHEST_RANK + 1)) - likely)]
+            shape = (None,) * self.choose(path, "rank", ranks, len(likely))
+        dtype = kind.dtype if kind.dtype is not None else int if usage.counts else float
+        return np.ones([_LENGTH if length is None else length for length in shape], dtype)
+
+
+def _is_record(cls: type) -> bool:
+    if cls.__module__ in ("builtins", "typing", "numbers", "collections.abc"):
+        return False
+    return hasattr(cls, "_fields") or typing.is_typeddict(cls) or is_plain_class(cls)
+
+
+def _constructor_annotation(cls: Any, name: str) -> Any:
+    """An attribute is usually what the constructor was given under the same name."""
+    annotation = getattr(cls.__init__, "__annotations__", {}).get(name.lstrip("_"), UNSTATED)
+    return hints.resolved(annotation, hints.namespace_of(cls))
+
+
+def _parameter_annotations(request: Request) -> dict[Selector, Any]:
+    """A forward declaration's take precedence over those of the function itself."""
+    primal = request.primal
+    while isinstance(primal, Request):
+        primal = primal.primal
+    sources = [(request.primal_signature, inspect.unwrap(primal))]
+    if declaration := getattr(request, "declaration", None):
+        sources.append((request.signature, declaration))
+    found: dict[Selector, Any] = {}
+    if (owner := class_of_method(primal)) and request.signature.parameters:
+        found[(next(iter(request.signature.parameters)),)] = owner
+    for signature, function in sources:
+        for name, parameter in signature.parameters.items():
+            kind = hints.resolved(parameter.annotation, hints.namespace_of(function))
+            if kind is not UNSTATED and (kind is not typing.Self or (name,) not in found):
+                found[(name,)] = kind
+    return found
+
+
+def class_of_method(function: Any) -> type | None:
+    """The class whose instances an unbound method takes as its first argument."""
+    if not isinstance(function, types.FunctionType) or "." not in function.__qualname__:
+        return None
+    first, *rest, name = function.__qualname__.split(".")
+    owner = hints.namespace_of(inspect.unwrap(function)).get(first)
+    for part in rest:
+        owner = getattr(owner, part, None)
+    if not isinstance(owner, type) or isinstance(vars(owner).get(name), staticmethod):
+        return None
+    return owner
+
+
+def _select(arguments: Mapping[str, Any], selector: Selector) -> Any:
+    value = arguments[selector[0]]
+    for step in selector[1:]:
+        if isinstance(step, str):
+            value = getattr(value, step)
+        else:  # an example array may be shorter than the real one
+            value = value[0 if isinstance(value, np.ndarray) and type(step[0]) is int else step[0]]
+    return value
+
+
+def _tangent(value: Any) -> Any:
+    """Like `value`, in new containers: one object given twice would be required to be so."""
+    if isinstance(value, np.ndarray):
+        return value.astype(value.dtype if value.dtype.kind == "f" else float)
+    if isinstance(value, dict):
+        return {key: _tangent(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return getattr(type(value), "_make", type(value))(map(_tangent, value))
+    if _is_record(type(value)) and not isinstance(value, enum.Enum):
+        names = getattr(value, "__dict__", None) or hints.fields_of(type(value))
+        return with_fields(type(value), **{name: _tangent(getattr(value, name)) for name in names})
+    return 1.0 if type(value) in (int, np.float64) else value

@@ -1,0 +1,33 @@
+"""How a built module calls its native code."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+import numpy as np
+
+
+def compile_on_demand(
+    function: Any, signature: Any, same_layout: bool, largest_integer: int, **options: Any
+) -> Any:
+    """`function` as native code, which returns None wherever Python has to run instead."""
+    compiled: list[Any] = []
+
+    def call(*args: Any) -> Any:
+        ready = list(args)
+        for position, arg in enumerate(args):
+            if isinstance(arg, np.ndarray) and not arg.flags.c_contiguous:
+                if same_layout:
+                    return None
+                ready[position] = np.ascontiguousarray(arg)
+            elif isinstance(arg, (int, np.integer)) and abs(int(arg)) >= largest_integer:
+                return None
+        if not compiled:
+            compiled.append(numba.njit(signature, **options)(function))
+        try:
+            return compiled[0](*ready)
+        except Exception:
+            return None
+
+    return call
