@@ -72,7 +72,7 @@ class Derivative(Dispatcher):
         self.selectors = tuple(_selector(self.primal_signature, each) for each in chosen)
         if not chosen or len(set(self.selectors)) < len(chosen):
             raise ValueError(f"wrt={wrt!r} must name each thing once")
-        labels = [_label(selector) for selector in self.selectors]
+        labels = [label_of(selector) for selector in self.selectors]
         self.signature, self.tangent_names = self.primal_signature, ()
         if kind in ("jvp", "hvp"):
             self.signature, self.tangent_names = _with_tangents(
@@ -134,13 +134,13 @@ class Derivative(Dispatcher):
     def _program_for(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Program:
         if not args and not kwargs:
             if self._runners:
-                return self._runners[0].program
+                return self._runners[0].general
             from adtransform.driver.assumptions import assumed_program
 
             return assumed_program(self)
         arguments = self.bind(args, kwargs)
         known = self.known_runner(arguments)
-        return known[0].program if known else self.program(arguments)
+        return known[0].general if known else self.program(arguments)
 
 
 def _require_one_of(option: str, value: str, allowed: Sequence[str]) -> None:
@@ -196,7 +196,7 @@ def _selector(signature: inspect.Signature, wrt: object) -> Selector:
     return (names[position],)
 
 
-def _label(selector: Selector) -> str:
+def label_of(selector: Selector) -> str:
     name, *steps = selector
     return str(name) + "".join(f".{s}" if isinstance(s, str) else f"[{s[0]!r}]" for s in steps)
 
@@ -243,7 +243,7 @@ class Transform:
 
     def __init__(self, kind: str, options: Sequence[str], doc: str) -> None:
         self.__name__, self.__doc__ = kind, doc
-        self._options = {"backend", "fold", *options}
+        self.options = {"backend", "fold", *options}
 
     @overload
     def __call__(
@@ -266,7 +266,7 @@ class Transform:
         of: Function | None = None,
         **options: Any,
     ) -> Any:
-        for name in options.keys() - self._options:
+        for name in options.keys() - self.options:
             raise TypeError(f"{self.__name__}() has no option {name!r}")
         if function is None:
             return functools.partial(self, wrt=wrt, of=of, **options)

@@ -7,8 +7,11 @@ from typing import Any
 
 from adtransform.driver.program import Program, compiling
 from adtransform.driver.runner import Runner
+from adtransform.errors import NotNativeError
 from adtransform.frontend.context import Lessons
 from adtransform.frontend.transforms import Request
+from adtransform.ir import control
+from adtransform.ir.nodes import Effect, is_array
 from adtransform.runtime.helpers import Journal
 from adtransform.runtime.sites import NewKind
 
@@ -48,36 +51,73 @@ class Dispatcher(Request):
                 return runner, hidden
         return None
 
-    def _new_runner(
-        self, arguments: Sequence[Any], lessons: Lessons | None
-    ) -> tuple[Runner, dict[str, Any]]:
-        with compiling():
-            runner = Runner(self.program(arguments, lessons), self.backend, self._dispatch)
-        hidden = runner.guard(*arguments)
-        assert hidden is not None, "a program must accept the arguments that it was made for"
-        return runner, hidden
+    def _add(self, program: Program, general: Program | None = None) -> Runner:
+        runner = Runner(program, self._dispatch, general)
+        if self.backend == "numpy":
+            runner.settle_on_python()
+        self._runners = [runner, *self._runners][:MOST_PROGRAMS]
+        return runner
+
+    def _forget(self, runner: Runner) -> None:
+        self._runners = [each for each in self._runners if each is not runner]
+
+    def _made_native(self, runner: Runner, arguments: Sequence[Any]) -> Runner:
+        """A runner for the same call, compiled if it can be."""
+        program = runner.program
+        inputs, statements = program.translation.inputs, list(program.translation.block.walk())
+        # The first native program takes short axes as constants. If other lengths follow, they
+        # are not worth a compilation each.
+        has_short_axes = any(is_array(each.var) for each in inputs) and any(
+            statement.op in control.LOOPS for statement in statements
+        )
+        short_axes = has_short_axes and not any(r.program.lessons.short_axes for r in self._runners)
+        journaled = any(statement.op.effect is Effect.WORLD for statement in statements)
+        if (short_axes or journaled) and runner.general is program:
+            lessons = Lessons(examples=program.lessons.examples, short_axes=short_axes, journaled=journaled)
+            fitted = self._add(self.program(arguments, lessons), program)
+        else:
+            fitted = runner
+        try:
+            fitted.settle_on_native()
+        except NotNativeError as error:
+            if fitted is not runner or self.backend == "numba":
+                self._forget(fitted)
+            if self.backend == "numba":
+                raise program.certain_refusal() or error from None
+            runner.not_native = error
+            runner.settle_on_python()
+            return runner
+        return fitted
 
     def _dispatch(self, arguments: Sequence[Any]) -> Any:
-        runner, hidden = self.known_runner(arguments) or self._new_runner(arguments, None)
-        journal = Journal()
+        known, journal = self.known_runner(arguments), Journal()
+        runner = known[0] if known else self._add(self.program(arguments))
         while True:
+            hidden = known[1] if known else _hidden_for(runner, arguments)
+            if not runner.is_settled and (self.backend == "numba" or runner.pays_to_compile(arguments, hidden)):
+                with compiling():
+                    found = self.known_runner(arguments)  # another thread may have got there first
+                    runner = found[0] if found and found[0].is_settled else self._made_native(runner, arguments)
+                hidden = _hidden_for(runner, arguments)
             if self._runners[:1] != [runner]:
-                self._runners = [runner, *(r for r in self._runners if r is not runner)][
-                    :MOST_PROGRAMS
-                ]
-            written = [
-                n for n, each in runner.program.hidden.items() if each in runner.program.written
-            ]
+                self._runners = [runner, *(each for each in self._runners if each is not runner)]
+            written = [n for n, each in runner.program.hidden.items() if each in runner.program.written]
             before = [(hidden[name], hidden[name].copy()) for name in written if runner.has_sites]
             try:
                 return runner.run(arguments, hidden, journal)
-            except NewKind as found:
-                runner.program.lessons.examples[found.site.key].append(found.value)
+            except NewKind as new:
+                runner.program.lessons.examples[new.site.key].append(new.value)
             finally:
                 self._enter = runner.enter or self._enter_slowly
             # A dynamic site met a new kind of value. The journal keeps effects from repeating.
             for array, content in before:
                 array[...] = content
             journal.rewind()
-            self._runners = [each for each in self._runners if each is not runner]
-            runner, hidden = self._new_runner(arguments, runner.program.lessons)
+            self._runners = [each for each in self._runners if each.general is not runner.general]
+            known, runner = None, self._add(self.program(arguments, runner.general.lessons))
+
+
+def _hidden_for(runner: Runner, arguments: Sequence[Any]) -> dict[str, Any]:
+    hidden = runner.guard(*arguments)
+    assert hidden is not None, "a program must accept the arguments that it was made for"
+    return hidden

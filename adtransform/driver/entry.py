@@ -15,7 +15,7 @@ from adtransform.driver.kernels import Kernel, declaration, passing
 from adtransform.driver.loading import load_source
 from adtransform.frontend.inputs import Input, Inputs
 from adtransform.ir.nodes import Spelling, Symbol, Var
-from adtransform.ir.types import Array, Scalar
+from adtransform.ir.types import Array, Opaque, Scalar
 
 # Native code assumes that integer arguments are no larger, to spare most overflow checks.
 LARGEST_NATIVE_ARGUMENT = 2**40
@@ -121,6 +121,12 @@ class Entries:
                     names[-1] = f"{self.constant(np.ascontiguousarray)}({name})"
             elif isinstance(param.type, Scalar) and param.type.dtype.kind in "iu":
                 checks.append(f"-{LARGEST_NATIVE_ARGUMENT} < {name} < {LARGEST_NATIVE_ARGUMENT}")
+        is_object = [isinstance(param.type, Opaque) for param in kernel.block.params]
+        objects = [name for name, held in zip(names, is_object) if held]
+        names = [name for name, held in zip(names, is_object) if not held]
+        if kernel.calls_python:
+            lines.append(f"_ad_objects = [{', '.join(objects)}]")
+            names.append(f"{self.constant(id)}(_ad_objects)")
         count = sum(isinstance(operand, Var) for operand in kernel.result[1])
         values = [Source("_ad_out" if count == 1 else f"_ad_out[{k}]") for k in range(count)]
         call = f"{self.constant(machine_code)}({', '.join(names)})"

@@ -35,7 +35,8 @@ class Kernel:
     sources: dict[Var, tuple[str, Spelling]]
     result: Spelling  # its variables stand for the block's yields, in order
     symbol: Symbol | None = None
-    decorator: str = ""
+    decorator: Spelling | None = None
+    calls_python: bool = False  # its native form takes its objects as one list, by address
 
     def with_block(self, block: Block) -> Kernel:
         """The same interface on transformed IR, less the parameters that this no longer reads."""
@@ -146,7 +147,7 @@ def kernels(request: Request, translation: Translation, name: str, docstring: st
     ]
     parameters = sorted([*parameters, *extra], key=lambda parameter: parameter.kind)
     silenced = ", ".join(f"{kind}='ignore'" for kind in sorted(translation.cx.ignored_warnings))
-    decorator = silenced and f"np.errstate({silenced})"
+    decorator = (f"np.errstate({silenced})", ()) if silenced else None
     block = Block(list(sources), translation.block.statements, translation.block.yields)
     found = [
         Kernel(name, docstring, parameters, block, sources, translation.result, decorator=decorator)

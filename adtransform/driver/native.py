@@ -17,13 +17,15 @@ from adtransform.driver.program import Program, compiling
 from adtransform.emit.python import Function, Module, emit_module
 from adtransform.errors import NotNativeError
 from adtransform.ir import control
-from adtransform.ir.nodes import Block
+from adtransform.ir.nodes import Block, Symbol, Var, is_array
+from adtransform.ir.types import Array, Scalar
 from adtransform.lower import loops, machine, short_arrays
 from adtransform.lower.forms import expand_forms
 from adtransform.lower.lowering import Lowering, numba_type
 from adtransform.lower.unrolling import unroll_short_loops
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.simplify import simplify
+from adtransform.runtime.native_callbacks import callback
 
 # Numba's own checks would raise its own exceptions; the generated code makes the checks itself.
 OPTIONS = {"nogil": True, "error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True}
@@ -47,7 +49,7 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
         kernels = program.differentiated(
             [unroll_short_loops, short_arrays.scalarize] if optimistic else []
         )
-        functions, lowerings = [], []
+        functions, lowerings, blocks = [], [], []
         for kernel in kernels:
             block = pipeline.tidy(pipeline.run(kernel.block, lambda b: expand_forms(b, read_rule)))
             lowerings.append(Lowering(block, read_rule, optimistic))
@@ -58,14 +60,26 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
             )
             block = pipeline.run(block, remove_dead_code, machine.spell_checks)
             _declare_routines(block)
+            functions += [_callback(kernel.name, *pair) for pair in lowerings[-1].callbacks.items()]
+            blocks.append(block)
             functions.append(Function(kernel.name, block, kernel.docstring))
         module = emit_module(functions, native=True)
-    signatures = [
-        "(" + "".join(numba_type(p.type, True) + ", " for p in k.block.params) + ")"
-        for k in kernels
-    ]
+    signatures = [f"({''.join(numba_type(p.type, True) + ', ' for p in b.params)})" for b in blocks]
+    for kernel, lowering in zip(kernels, lowerings):
+        kernel.calls_python = bool(lowering.callbacks)
     same_layout = any(lowering.reshapes for lowering in lowerings)
     return Lowered(kernels, module, signatures, OPTIONS, same_layout, optimistic)
+
+
+def _callback(owner: str, symbol: Symbol, block: Block) -> Function:
+    def kind(var: Var) -> tuple[str, int | None] | None:
+        if not isinstance(var.type, Scalar | Array):
+            return None
+        return var.type.dtype.name, len(var.type.shape) if is_array(var) else None
+
+    takes_object = tuple(kind(param) is None for param in block.params)
+    decorator = "{0}({1}, {2})", [callback, takes_object, tuple(map(kind, block.yields))]
+    return Function(f"{owner}_{symbol.name}", block, decorator=decorator, symbol=symbol)
 
 
 def _declare_routines(function: Block) -> None:
@@ -87,7 +101,7 @@ def _declare_routines(function: Block) -> None:
         )
         options = ", ".join(f"{key}={value!r}" for key, value in OPTIONS.items())
         decorator = f"numba.njit(numba.core.typing.signature({returned}, {taken}), {options})"
-        statement.attrs = {**statement.attrs, "decorator": decorator}
+        statement.attrs = {**statement.attrs, "decorator": (decorator, ())}
 
 
 def _calls(inner: Any, outer: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,9 +15,10 @@ from adtransform.driver.kernels import Kernel, hidden_inputs, kernels, written_i
 from adtransform.emit.python import Module, emit_module
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.context import Lessons
+from adtransform.frontend.inputs import Input
 from adtransform.frontend.transforms import Request
 from adtransform.frontend.translate import translate
-from adtransform.ir.nodes import Block
+from adtransform.ir.nodes import Block, is_array
 from adtransform.ir.types import Array
 from adtransform.primitives import verbatim
 
@@ -64,7 +66,7 @@ class Program:
             pipeline.differentiate(kernel.block, translation.read_rule, self.fold, prepare)
             for kernel in self._interfaces()
         ]
-        # Reading the user's rules may have found more globals, so the interfaces are made again.
+        # Reading the user's rules may have found more globals, so the interfaces are made anew.
         return [kernel.with_block(block) for kernel, block in zip(self._interfaces(), blocks)]
 
     def _interfaces(self) -> list[Kernel]:
@@ -75,6 +77,13 @@ class Program:
         """The derivative as plain Python and NumPy."""
         with compiling():
             return emit_module([kernel.as_function() for kernel in self.kernels])
+
+    def pairs_that_must_not_overlap(self) -> list[tuple[Input, Input]]:
+        """Each array has its own copy and its own shadow, which is wrong if two were one."""
+        inputs = self.translation.inputs
+        arrays = [each for each in inputs if is_array(each.var) and each.conversion == "{}"]
+        pairs = itertools.combinations(arrays, 2)
+        return [(a, b) for a, b in pairs if a in self.written or b in self.written]
 
     def certain_refusal(self) -> DifferentiationError | None:
         """The error that every call would give, unless the function itself raised first."""

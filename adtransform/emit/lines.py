@@ -55,9 +55,9 @@ class Loop:
 
 @dataclass
 class Attempt:
-    """Sets `target` to the position, from 1, of the class of exception that `body` raises."""
+    """Sets the position, from 1, of the class that `body` raises; then the exception itself."""
 
-    target: Var
+    targets: list[Var]
     classes: list[Operand]
     body: list[Node]
 

@@ -94,9 +94,10 @@ class _Interference:
                     )
                 case Loop():
                     live = self.before_loop(node, live)
-                case Attempt(target, _, body):
-                    self.define(target, live)
-                    live = self.live_before(body, live - {target}, at_break)
+                case Attempt(targets, _, body):
+                    for target in targets:
+                        self.define(target, live.union(targets))
+                    live = self.live_before(body, live.difference(targets), at_break)
                 case Break():
                     live = set(at_break)
                 case Return(value):
@@ -142,8 +143,8 @@ def _exposed(nodes: Sequence[Node]) -> set[Var]:
                 defined = _results(node)
             case Loop(index, head, body):
                 read = [*reads(head), *(_exposed(body) - {index})]
-            case Attempt(target, _, body):
-                read, defined = [*_exposed(body)], [target]
+            case Attempt(targets, _, body):
+                read, defined = [*_exposed(body)], targets
             case Return(value):
                 read = reads(value)
         needed.update(var for var in read if var not in assigned)

@@ -164,7 +164,7 @@ class Outliner:
             return self.loop(statement)
         if op is control.ATTEMPT:
             return [
-                Attempt(results[0], statement.args, self.block(statement.blocks[0], lambda _: []))
+                Attempt(results, statement.args, self.block(statement.blocks[0], lambda _: []))
             ]
         if op is control.IF:
             nodes = self.branch(statement, lambda given: [self.moves(results, given)])

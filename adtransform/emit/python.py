@@ -28,7 +28,7 @@ from adtransform.emit.names import assign_names, unused_name
 from adtransform.emit.outline import Callee, Outliner
 from adtransform.emit.references import References
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Operand, Role, Symbol, Var
+from adtransform.ir.nodes import Block, Operand, Role, Spelling, Symbol, Var
 from adtransform.ir.types import Scalar
 
 Tree = Any  # a gast node
@@ -45,7 +45,7 @@ class Function:
     docstring: str = ""
     parameters: str | None = None
     defaults: Sequence[Operand] = ()  # fill the holes after those for the parameters
-    decorator: str = ""
+    decorator: Spelling | None = None
     symbol: Symbol | None = None  # how the other functions refer to it
 
 
@@ -96,7 +96,7 @@ def _lift_routines(
         name = references.reserve(f"{function.name}_{label.name}")
         callees[label] = Callee(name, list(dict.fromkeys(captured)))
         block = Block(body.params + callees[label].captured, body.statements, body.yields)
-        lifted.append(Function(name, block, decorator=statement.attrs.get("decorator", "")))
+        lifted.append(Function(name, block, decorator=statement.attrs.get("decorator")))
     return callees, lifted
 
 
@@ -160,7 +160,7 @@ class _Writer:
         docstring = [gast.Expr(gast.Constant(function.docstring, None))] * bool(function.docstring)
         definition.body = docstring + self.suite(nodes)
         if function.decorator:
-            definition.decorator_list = [self.tree(Expression(function.decorator))]
+            definition.decorator_list = [self.tree(Expression(*function.decorator))]
         return definition
 
     def claim_globals(self, part: Operand) -> None:
@@ -205,18 +205,28 @@ class _Writer:
             case Loop(index, head, body):
                 target = self.tree(index)
                 return [gast.For(target, self.tree(head), self.suite(body), [], None)]
-            case Attempt(target, classes, body):
-                outcomes = [self.line(Line([target], k)) for k in range(len(classes) + 1)]
-                handlers = [
-                    gast.ExceptHandler(self.tree(cls), None, outcome)
-                    for cls, outcome in zip(classes, outcomes[1:])
-                ]
-                return [gast.Try(self.statements(body) + outcomes[0], handlers, [], [])]
+            case Attempt():
+                return [self.attempt(node)]
             case Break():
                 return [gast.Break()]
             case Return(value):
                 return [gast.Return(self.tree(value))]
         raise AssertionError(node)
+
+    def attempt(self, node: Attempt) -> Tree:
+        which, *caught = node.targets
+        # Python unbinds the name after `as` when the handler ends, so it is not the variable's.
+        error = unused_name("error", [*self.names.values(), *self.references.names])
+
+        def outcome(position: int, exception: Tree) -> list[Tree]:
+            kept = [gast.Assign([self.tree(var)], exception, None) for var in caught]
+            return self.line(Line([which], position)) + kept
+
+        handlers = [
+            gast.ExceptHandler(self.tree(cls), _name(error, gast.Store) if caught else None, outcome(k, _name(error)))
+            for k, cls in enumerate(node.classes, 1)
+        ]
+        return gast.Try(self.statements(node.body) + outcome(0, self.tree(None)), handlers, [], [])
 
     def branch(self, node: Branch) -> list[Tree]:
         test, (body, otherwise) = self.tree(node.test), map(self.statements, node.arms)
@@ -251,6 +261,8 @@ class _Writer:
 
     def line(self, line: Line) -> list[Tree]:
         value, targets = self.tree(line.value), [self.tree(var) for var in line.targets]
+        if isinstance(value, gast.AugAssign) and not isinstance(value.target, gast.Name | gast.Subscript):
+            value.target = gast.Subscript(value.target, gast.Constant(..., None), gast.Store())
         if not targets:
             tree = value if isinstance(value, gast.stmt) else gast.Expr(value)
         elif len(targets) > 1:

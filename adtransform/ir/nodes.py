@@ -56,7 +56,7 @@ class Undefined:
 UNDEFINED = Undefined()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Symbol:
     """Another function of the same generated module."""
 

@@ -126,7 +126,7 @@ def sample(type_: Numeric) -> Any:
     """A harmless value of this type, on which NumPy itself can tell the type of a result."""
     if isinstance(type_, Array):
         return np.ones((1,) * len(type_.shape), type_.dtype)
-    if type_.flavor is Flavor.NUMPY:
+    if type_.flavor is Flavor.NUMPY or type_.dtype not in PYTHON_CLASSES:
         return type_.dtype.type(1)
     return PYTHON_CLASSES[type_.dtype](1)
 

@@ -28,6 +28,7 @@ from adtransform.ir.types import FLOAT64, INT64, Scalar
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import indexing
 from adtransform.primitives.base import Num, Primitive, RuleReader
+from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import matmul
 
 _SHORT_AXIS = 4  # a product over an axis this short is quicker as a loop than as a call
@@ -82,7 +83,7 @@ class _Expander(Rewriter):
         ):
             self.recount(statement)
         elif op is control.ATTEMPT:  # if it would raise, the real run bails out
-            self.bind(statement.results, [0])
+            self.bind(statement.results, [0, None][: len(statement.results)])
         elif "m" in statement.attrs.get("pattern", ""):
             self.unmask(statement, args)
         elif op is matmul and not _suits_blas(statement):
@@ -106,7 +107,7 @@ class _Expander(Rewriter):
 
     def expand(self, statement: Statement, rule: Any, args: Sequence[Operand]) -> None:
         self.open.append(statement.op)
-        attrs = {key: value for key, value in statement.attrs.items()}
+        attrs = {} if isinstance(statement.op, Elementwise) else statement.attrs
         self.bind(statement.results, self.translated(rule, args, attrs))
         self.open.pop()
 

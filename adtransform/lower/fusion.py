@@ -27,6 +27,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.sizes import Size
+from adtransform.lower import scalars
 from adtransform.primitives import arithmetic, arrays, indexing
 from adtransform.primitives.elementwise import Elementwise
 
@@ -74,7 +75,7 @@ class Lengths:
 def is_map(statement: Statement, optimistic: bool) -> bool:
     op = statement.op
     is_pointwise = (
-        isinstance(op, Elementwise) or op in _MAPS or (optimistic and op is arrays.unbroadcast)
+        (isinstance(op, Elementwise) and scalars.is_native(statement)) or op in _MAPS or (optimistic and op is arrays.unbroadcast)
     )
     return is_pointwise and any(map(is_array, statement.results + statement.args[:3]))
 

@@ -10,20 +10,25 @@ from collections.abc import Callable, Sequence
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.ir import control
-from adtransform.ir.builder import DIM
+from adtransform.ir.builder import DIM, Builder, Rewriter
 from adtransform.ir.flatten import Slot
 from adtransform.ir.nodes import (
     UNDEFINED,
+    Aliasing,
     Block,
+    Effect,
     Operand,
     Role,
     Statement,
+    Symbol,
     Var,
     dtype_of,
     is_array,
     shape_of,
+    type_of,
+    variables,
 )
-from adtransform.ir.types import PY_INT, Array, ListOf, Opaque, Scalar, Type
+from adtransform.ir.types import PY_BOOL, PY_INT, Array, ListOf, Opaque, Scalar, Type
 from adtransform.lower import fusion, machine, nests, products, scalars, tensors
 from adtransform.lower.array_ops import ArrayLowering, name_of
 from adtransform.lower.machine import Machine, buffer_type, number
@@ -52,7 +57,10 @@ def numba_type(type_: Type, is_argument: bool = False) -> str:
 
 class Lowering(ArrayLowering):
     def __init__(self, function: Block, read_rule: RuleReader, optimistic: bool) -> None:
-        super().__init__(Machine(function.params, optimistic, read_rule))
+        self.objects = Var(PY_INT, "objects")  # see runtime/native_callbacks.py
+        self.callbacks: dict[Symbol, Block] = {}
+        params = [param for param in function.params if not isinstance(param.type, Opaque)]
+        super().__init__(Machine(params, optimistic, read_rule))
         self.aliases = aliases = Aliases(function)
         self.assumed_lengths = fusion.Lengths(function, optimistic)
         statements = list(function.walk())
@@ -81,8 +89,11 @@ class Lowering(ArrayLowering):
         for param in function.params:
             users = (s for s in function.walk() if any(arg is param for arg in s.args))
             out.location = next((s.location for s in users), None)
-            if not isinstance(param.type, Scalar | Array):
-                raise out.not_native(f"it uses a {param.type} object")
+            if isinstance(param.type, Opaque):
+                self.env[param] = [p for p in function.params if isinstance(p.type, Opaque)].index(param)
+                continue
+            if isinstance(param.type, ListOf):
+                raise out.not_native("its pullback needs a list")
             scalars.check_dtype(out, param.type.dtype)
             if is_array(param):
                 if param.mutable:
@@ -90,6 +101,9 @@ class Lowering(ArrayLowering):
                 self.env[param] = self.from_array(param, param.type)
         self.visit_block(function)
         out.stop_if_failed()
+        if any(isinstance(value.type, Opaque) for value in variables(function.yields)):
+            raise out.not_native("its result holds an object that is not a number or an array")
+        out.current.params += [self.objects] * bool(self.callbacks)
         return out.finish([self.as_object(value) for value in function.yields] or [True])
 
     def from_array(self, array: Var, type_: Array) -> Tensor:
@@ -113,7 +127,8 @@ class Lowering(ArrayLowering):
                 if not isinstance(operand.type.element, Scalar):
                     raise out.not_native("the result is a list of arrays")
                 return value[0]
-            return scalars.converted(out, value, dtype_of(operand))
+            is_object = isinstance(type_of(operand), Opaque)
+            return value if is_object else scalars.converted(out, value, dtype_of(operand))
         whole = self.dense(value)
         shape = "".join(f"{{{k + 3}}}, " for k in range(len(whole.dims)))
         return out.emit(
@@ -129,7 +144,7 @@ class Lowering(ArrayLowering):
     def leaf_types(self, var: Var, type_: Type | None = None) -> list[Type]:
         type_ = type_ or var.type
         if isinstance(type_, Opaque):
-            raise self.out.not_native(f"it uses a {type_} object")
+            return [PY_INT]
         if isinstance(type_, Scalar):
             return [number(type_.dtype)]
         if isinstance(type_, ListOf):
@@ -154,7 +169,10 @@ class Lowering(ArrayLowering):
                 return [value.buffer, value.offset, *value.dims, *value.strides]
             whole = self.dense(value)
             return [whole.buffer, whole.offset, *whole.dims]
-        self.leaf_types(target, type_)
+        if isinstance(type_, Opaque):
+            if not isinstance(operand, Var) and operand is not None:
+                raise out.not_native("it chooses between objects")
+            return [0 if operand is None else value]
         return (
             [scalars.converted(out, value, type_.dtype)]
             if isinstance(type_, Scalar)
@@ -226,6 +244,8 @@ class Lowering(ArrayLowering):
             self.control(statement)
         elif op is verbatim.throw:
             out.require(False)
+        elif isinstance(op, Elementwise) and not scalars.is_native(statement):
+            self.in_python(statement)
         elif isinstance(op, lists.ListOp):
             self.list_operation(statement)
         elif isinstance(op, indexing.Store) or fusion.is_map(statement, out.optimistic):
@@ -246,7 +266,38 @@ class Lowering(ArrayLowering):
             self.in_python(statement)
 
     def in_python(self, statement: Statement) -> None:
-        raise self.out.not_native(f"{statement.op.name} has no native form")
+        """Have Python run one statement that has no native form."""
+        out, taken = self.out, list(dict.fromkeys(variables(statement.args)))
+        if any(isinstance(var.type, ListOf) for var in taken):
+            raise out.not_native("it hands a list to a function that has no native form")
+        shares = statement.op.aliasing is not Aliasing.FRESH
+        if shares and any(is_array(v) and v.mutable for v in taken) and any(map(is_array, statement.results)):
+            raise out.not_native("its result may share memory with an array that is written")
+        if statement.op is verbatim.invoke and any(is_array(v) and not self.value(v).is_dense for v in taken):
+            raise out.not_native("it may write to part of an array")
+        out.stop_if_failed()
+        copier = Rewriter(Builder([var.clone() for var in taken]))
+        copier.env.update(zip(taken, copier.out.current.params))
+        symbol = Symbol(f"python_{len(self.callbacks) + 1}")
+        self.callbacks[symbol] = copier.out.finish(copier.keep(statement).results)
+
+        args = [self.as_object(var) for var in taken]
+        leaves = [[Var(leaf) for leaf in self.leaf_types(v)] for v in statement.results]
+        for result, each in zip(statement.results, leaves):
+            each[0].hint = name_of(result)
+            if is_array(result):
+                each[1:] = each[2 : 2 + len(shape_of(result))]
+        template = f"{{0}}({{1}}, ({''.join(f'{{{k + 2}}}, ' for k in range(len(args)))}))"
+        is_pure = statement.op.effect is Effect.NONE
+        out.add(
+            machine.formula if is_pure else machine.perform,
+            [symbol, self.objects, *args],
+            [*(leaf for each in leaves for leaf in each), Var(PY_BOOL, hint="_")],
+            attrs={"template": template},
+            checked=statement.checked,
+        )
+        for result, (first, *dims) in zip(statement.results, leaves):
+            self.env[result] = tensors.dense(out, first, dims) if is_array(result) else first
 
     def control(self, statement: Statement) -> None:
         out, op = self.out, statement.op

@@ -64,6 +64,7 @@ shaped = Instruction("shaped", "")
 convert = Instruction("convert", "{1}({0})")
 formula = Instruction("formula", "")  # any other pure expression: attrs["template"]
 fill = Instruction("fill", "", effect=Effect.WRITE)  # any other write to its first operand
+perform = Instruction("perform", "", effect=Effect.WORLD)
 # Checks that stop the run. `spell_checks` turns them into branches.
 require = Instruction("require", "", effect=Effect.EXIT)
 require_within = Instruction("require_within", "", effect=Effect.EXIT)  # 0 <= {0} < {1}

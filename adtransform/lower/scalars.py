@@ -27,6 +27,14 @@ def check_dtype(out: Machine, dtype: DType) -> None:
         raise out.not_native(f"Numba has no {dtype}")
 
 
+def is_native(statement: Statement) -> bool:
+    """Whether Numba has a form of this elementwise function for numbers of these types."""
+    op = statement.op
+    assert isinstance(op, Elementwise)
+    is_complex = any(dtype_of(arg).kind == "c" for arg in statement.args)
+    return op.scalar != "" and not (is_complex and "math." in (op.scalar or ""))
+
+
 def converted(out: Machine, value: Operand, dtype: DType) -> Operand:
     have = dtype_of(value)
     if type(value) is int and abs(value) > _LARGEST_INTEGER and dtype.kind in "iu":
@@ -84,8 +92,6 @@ def apply(out: Machine, op: Elementwise, args: Sequence[Operand], dtype: DType) 
         return out.do(both, *(converted(out, arg, BOOL) for arg in args))
     if op is ops.power:
         return _power(out, first, last, dtype)
-    if op.scalar == "":
-        raise out.not_native(f"{op.name} has no native form")
     if (
         dtype in (INT64, BOOL)
         and op.written

@@ -110,13 +110,29 @@ def _exact(out: Builder, statement: Statement, args: Sequence[Operand]) -> Opera
         return _same(statement, first)
     if op is ops.add and is_integer and is_literal(first, 0):
         return _same(statement, last)
+    is_square = op.name == "square" or (op is ops.power and is_literal(last, 2))
+    if is_square or (op is ops.multiply and first is last):
+        return _squared(out, statement, first)
     if op is ops.where and is_literal(first):
         return _same(statement, args[1] if first else last)
     if op in (ops.negative, ops.logical_not) and (inner := source(first, op)):
         return _same(statement, inner.args[0])
-    if op in (ops.real, ops.conjugate, ops.positive):
+    if op is ops.positive or (op in (ops.real, ops.conjugate) and dtype_of(first).kind != "c"):
         return _same(statement, first)
     return None
+
+
+def _squared(out: Builder, statement: Statement, base: Operand) -> Operand:
+    """The square of a length is smooth at zero, where the length itself has a kink."""
+    length = base.definition if isinstance(base, Var) else None
+    if not length or length.op.name not in ("root", "absolute", "hypot") or not source(base, length.op):
+        return None
+    if any(dtype_of(arg) != dtype_of(base) for arg in length.args):
+        return None
+    if length.op.name == "root":
+        return _same(statement, length.args[0])
+    squares = [out.emit(ops.multiply, arg, arg) for arg in length.args]
+    return _same(statement, squares[0] if len(squares) == 1 else out.emit(ops.add, *squares))
 
 
 def _negated(operand: Operand) -> Operand:

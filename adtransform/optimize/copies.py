@@ -99,7 +99,7 @@ class _Dropper(Rewriter):
             and not control.is_control(definition)
             and definition.op.aliasing is Aliasing.FRESH
             and not isinstance(definition.op, lists.ListOp)
-            and self.block_of[definition] is self.block_of[statement]
+            and self.block_of.get(definition) is self.block_of[statement]
             and self.users[original] == [statement]
             and not self.yielded[original]
         )

@@ -9,6 +9,7 @@ from __future__ import annotations
 import enum
 import functools
 import importlib
+import inspect
 import pkgutil
 import warnings
 from collections.abc import Callable, Sequence
@@ -173,7 +174,7 @@ def _with_shape(type_: Type, shape: Sequence[Size]) -> Type:
 
 
 # Keyed by identity, since rules attach to the object that a name refers to.
-_RULES: dict[int, tuple[object, Rule]] = {}
+_RULES: dict[object, tuple[object, Rule]] = {}
 _TYPED_BY_SAMPLE: dict[int, object] = {}
 ARRAY_PROPERTIES: dict[str, Rule] = {}
 
@@ -198,8 +199,14 @@ def load_rules(library: str) -> None:
             importlib.import_module(f"{_LIBRARY}.{name}")
 
 
+def _key(function: object) -> object:
+    owner = getattr(function, "__self__", None) if inspect.isbuiltin(function) else None
+    # A class method of a compiled class is a new object each time it is looked up.
+    return (id(owner), function.__name__) if isinstance(owner, type) else id(function)  # type: ignore[attr-defined]
+
+
 def register(function: object, rule: Rule) -> None:
-    _RULES[id(function)] = function, rule
+    _RULES[_key(function)] = function, rule
 
 
 def composite(
@@ -246,7 +253,7 @@ def _load_rules_for(function: object) -> None:
 
 def lookup(function: object) -> Rule | None:
     _load_rules_for(function)
-    entry = _RULES.get(id(function))
+    entry = _RULES.get(_key(function))
     return entry[1] if entry else None
 
 

@@ -121,8 +121,8 @@ class Elementwise(Primitive):
             return [Array(dtype, shape)]
         size = None
         if dtype == INT64 and self.ufunc in _ON_SIZES:
-            known = [kind.size for kind in kinds if isinstance(kind, Scalar)]
-            size = _ON_SIZES[self.ufunc](*known) if known.count(None) == 0 < len(known) else None
+            known = [getattr(kind, "size", None) for kind in kinds]
+            size = _ON_SIZES[self.ufunc](*known) if None not in known else None
         return [Scalar(dtype, flavor, size)]
 
     def may_raise(self, args: Sequence[Operand], attrs: Attrs) -> bool:
@@ -132,7 +132,7 @@ class Elementwise(Primitive):
         if style == OPERATOR and self.on_python_numbers(args):
             last = args[-1]
             if self.ufunc is np.power:
-                return isinstance(last, Var) or isinstance(last, complex) or last < 0
+                return isinstance(last, Var | complex) or last < 0
             return self.invalid is not None and (isinstance(last, Var) or last == 0)
         return may_mismatch(*map(shape_of, args))
 

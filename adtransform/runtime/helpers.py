@@ -72,11 +72,17 @@ class Journal:
             result, returned, contents = self.entries[self.position - 1]
             for array, content in zip(arrays, contents):
                 array[...] = content
+            if returned == "raised":
+                raise result
             return self.unshared(result) if returned is None else arrays[returned]
-        if self.outer:
-            result = self.outer.call(function, *args, **kwargs)
-        else:
-            result = function(*args, **kwargs)
+        try:
+            if self.outer:
+                result = self.outer.call(function, *args, **kwargs)
+            else:
+                result = function(*args, **kwargs)
+        except Exception as error:
+            self.entries.append((error, "raised", [a.copy() for a in arrays]))
+            raise
         returned = next((k for k, array in enumerate(arrays) if array is result), None)
         self.entries.append((self.unshared(result), returned, [a.copy() for a in arrays]))
         return result
