@@ -64,9 +64,8 @@ def _vector_norm(x: Num, order: Any, axis: Any, keepdims: bool) -> Num:
     if order == 1:
         return np.sum(np.abs(x), axis, keepdims=keepdims)
     total = np.sum(np.abs(x) ** order, axis, keepdims=keepdims)
-    # At the origin the power has an infinite slope, so `root` stands in for it.
-    at_origin = (total == 0) & (order > 0)
-    return (total + at_origin) ** (1 / order) * ~at_origin + root(total * at_origin)
+    at_origin = (total == 0) & (order > 0)  # where the power has an infinite slope
+    return (total + at_origin) ** (1 / order) * ~at_origin
 
 
 def _matrix_norm(x: Num, order: Any, rows: int, columns: int) -> Num:

@@ -70,7 +70,7 @@ def _flattened(a: Num) -> Num:
 @composite(
     np.vecdot,
     np.linalg.vecdot,
-    samples=[lambda m, u: np.vecdot(m, u), lambda m: np.vecdot(m, m**2, axis=0)],
+    samples=[lambda m, u: np.vecdot(m, u), lambda u: np.linalg.vecdot(u, u**2)],
 )
 def _vecdot(a: Num, b: Num, /, *, axis: int = -1) -> Num:
     a, b = np.asarray(a), np.asarray(b)

@@ -77,10 +77,10 @@ _eigh = _Eigh(linalg.eigh, jvp=_eigh_tangents, raises=True)
 @composite(
     linalg.eigh,
     samples=[
-        lambda a: linalg.eigh(a, lower=False),
+        lambda a: linalg.eigh(a, lower=False)[1] ** 2,
         lambda a, m: linalg.eigh(m.T @ m, a, lower=False),
         lambda a: linalg.eigh(a, subset_by_index=[1, 2]),
-        lambda a: linalg.eigh(a + 1j * a.T)[1].imag,
+        lambda a: (linalg.eigh(a + 1j * a.T)[1] ** 2).imag,
     ],
 )
 def _eigh_of(
