@@ -81,6 +81,7 @@ class Spring:
         (lambda x, A: x @ A @ x, "x: float64[:], A: float64[:, :]"),
         (lambda a, b: np.linalg.solve(a, b), "a: float64[:, :], b: float64[:]"),
         (lambda a, b: np.einsum("ijk,k->", a, b), "a: float64[:, :, :], b: float64[:]"),
+        (lambda *xs: xs[0] * xs[1], "xs: (float, float)"),
         (lambda x, order: x[order[0]], "x: float64[:], order: int64[:]"),
         (lambda p: p["w"][0] * p["b"], "p: {'w': float64[:], 'b': float}"),
         (lambda x, n=2, w=WEIGHTS, m="a": x**n, "x: float, n: int, w: float64[:], m: 'a'"),

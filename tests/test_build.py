@@ -195,6 +195,20 @@ def test_options_that_shape_the_code_are_checked(build):
     assert_holds(build(source, "f"), script)
 
 
+def test_a_default_may_be_an_instance_of_the_users_class(build):
+    source = """
+        class Line(NamedTuple):
+            slope: float
+        @dataclass(frozen=True)
+        class Settings:
+            line: Line = Line(3.0)
+            power: int = 2
+        def f(x, settings=Settings()):
+            return settings.line.slope * x**settings.power
+    """
+    assert_holds(build(source, "f"), "assert f_dx(2.0) == 12.0")
+
+
 def test_dicts_lists_and_fixed_sizes_are_checked(build):
     source = """
         def f(p, items: list[float], x):

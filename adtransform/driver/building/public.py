@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import collections
+import dataclasses
 import inspect
 import re
 import textwrap
+import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -41,13 +44,28 @@ class PublicFunction:
 
     def _default(self, parameter: Parameter) -> str:
         try:
-            text = self.namespace.constant(parameter.default)
+            text = self._stand_in(parameter.default)
         except NotPortable:
             return "..."
         if len(text) < LINE_LENGTH // 2:
             return text
         key = self.name, parameter.name
         return self.namespace.freeze(key, f"default_{parameter.name}", parameter.default)
+
+    def _stand_in(self, value: Any) -> str:
+        """For an instance of the user's class, one that has the same name and fields."""
+        cls, spell = type(value), self.namespace.constant
+        if hasattr(cls, "_fields"):
+            fields = value._asdict()
+            maker = f"{spell(collections.namedtuple)}({cls.__name__!r}, {spell(cls._fields)})"
+        elif dataclasses.is_dataclass(cls):
+            declared = [field.name for field in dataclasses.fields(cls)]
+            fields = {name: getattr(value, name) for name in getattr(value, "__dict__", declared)}
+            base = spell(types.SimpleNamespace)
+            maker = f"{self.namespace.word('type')}({cls.__name__!r}, ({base},), {{}})"
+        else:
+            return spell(value)
+        return f"{maker}({', '.join(f'{k}={self._stand_in(v)}' for k, v in fields.items())})"
 
     def _default_of(self, name: str) -> tuple[Any, str]:
         return self.derivative.signature.parameters[name].default, self.defaults.get(name, "")

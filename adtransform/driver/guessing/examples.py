@@ -68,9 +68,10 @@ class Examples:
                 made[name] = self.value((name,), UNSTATED, {})
             elif parameter.kind is parameter.VAR_POSITIONAL and (name,) not in self.stated:
                 chosen = [s[1][0] for s in request.selectors if s[0] == name and s[1:]]
-                made[name] = tuple(
-                    self.value((name, (k,)), annotation) for k in range(max(chosen, default=-1) + 1)
-                )
+                least = max(chosen, default=-1) + 1
+                is_read = (name,) in self.usages
+                count = self.choose((name,), "length", range(least, least + 1 + 3 * is_read))
+                made[name] = tuple(self.value((name, (k,)), annotation) for k in range(count))
             else:
                 made[name] = self.value((name,), annotation, parameter.default)
         return list(made.values())
