@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adtransform.api import Derivative, Mode, Wrt
-from adtransform.api import _label as label
+from adtransform.api import Derivative, Mode, Wrt, label
 from adtransform.frontend.kinds import is_plain_class
 from adtransform.frontend.transforms import Selector
 

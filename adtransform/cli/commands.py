@@ -127,7 +127,7 @@ def _derivative(function: Any, options: Namespace) -> Derivative:
         kept = {name: getattr(function, name) for name in inherited + ["declaration"] * is_same}
         function = function.primal
     kind = given.get("kind", kept.get("kind", "derivative"))
-    for name in sorted(given.keys() - {"kind", "wrt"} - getattr(api, kind)._options):
+    for name in sorted(given.keys() - {"kind", "wrt"} - getattr(api, kind).options):
         raise ValueError(f"--{name} does not apply to a {kind}")
     return Derivative(function, **{**kept, **given})
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import itertools
 import re
 import types
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ import numpy as np
 
 from adtransform.driver.building.namespace import Namespace, NotPortable
 from adtransform.driver.program import Program
-from adtransform.frontend.inputs import Input, Path
+from adtransform.frontend.inputs import Path
 from adtransform.ir.types import FLOAT64, INT64, Array, Flavor, Scalar, Type
 from adtransform.runtime import arguments
 
@@ -35,13 +34,6 @@ def argument_classes(program: Program) -> dict[type, Path]:
         if path.argument is not None and (match := _CLASS.fullmatch(condition)):
             found[inputs.constants[match[1]]] = path
     return found
-
-
-def pairs_that_must_not_overlap(program: Program) -> list[tuple[Input, Input]]:
-    inputs = program.translation.inputs
-    arrays = [e for e in inputs if isinstance(e.var.type, Array) and e.conversion == "{}"]
-    pairs = itertools.combinations(arrays, 2)
-    return [(a, b) for a, b in pairs if a in program.written or b in program.written]
 
 
 def conversion(type_: Type) -> str:

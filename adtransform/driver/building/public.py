@@ -15,7 +15,6 @@ from adtransform.driver.building.checks import (
     Checks,
     checks_for,
     conversion,
-    pairs_that_must_not_overlap,
 )
 from adtransform.driver.building.namespace import LINE_LENGTH, Namespace, NotPortable, fitted
 from adtransform.driver.building.portable import Portable
@@ -105,7 +104,7 @@ class PublicFunction:
         return self.namespace.freeze(each.path.text, name, value)
 
     def _overlap_tests(self, portable: Portable) -> Iterator[str]:
-        for pair in pairs_that_must_not_overlap(portable.program):
+        for pair in portable.program.pairs_that_must_not_overlap():
             names = " and ".join(each.path.name for each in pair)
             from_arguments = [each.path.argument is not None for each in pair]
             if all(from_arguments):
