@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adtransform.api import Derivative, Mode, Wrt, label
+from adtransform.api import Derivative, Mode, Wrt, label_of
 from adtransform.frontend.kinds import is_plain_class
 from adtransform.frontend.transforms import Selector
 
@@ -202,4 +202,4 @@ def _column(slopes: Any, outputs: Sequence[tuple[Selector, Any]], index: Any) ->
 
 
 def _label(selector: Selector, index: Sequence[int]) -> str:
-    return label(selector) + f"[{', '.join(map(str, index))}]" * bool(index)
+    return label_of(selector) + f"[{', '.join(map(str, index))}]" * bool(index)
