@@ -90,42 +90,58 @@ def _full(shape: Any, fill_value: Num, dtype: Any = None, order: str = "C") -> N
 
 
 @composite(np.ones, samples=[lambda s, n: s * np.ones(n) * np.ones((2, 1), int)])
-def _ones(shape: Any, dtype: Any = None, order: str = "C") -> Num:
+def _ones(shape: Any, dtype: Any = None, order: Any = "C") -> Num:
     return np.full(shape, 1.0, np.dtype(dtype), order)
 
 
-@composite(np.zeros_like, samples=[lambda m, s: np.zeros_like(m) + s * s])
-def _zeros_like(a: Num, dtype: Any = None, *, shape: Any = None) -> Num:
+def _like(make: Any, make_like: Any, a: Num, dtype: Any, order: str, shape: Any) -> Num:
     a = np.asarray(a)
-    dtype = a.dtype if dtype is None else np.dtype(dtype)
-    return arrays.zeros_like(a, dtype=dtype) if shape is None else np.zeros(shape, dtype)
+    dtype = a.dtype if dtype is None else _numeric_dtype(dtype)
+    if order == "A":
+        raise NotImplementedError("order='A' is not supported")
+    if shape is None and order == "K":
+        return make_like(a, dtype=dtype)
+    return _in_order(make, a.shape if shape is None else shape, dtype, order)
+
+
+@composite(
+    np.zeros_like, samples=[lambda m, s: np.zeros_like(m) + s * s + np.zeros_like(m, order="F")]
+)
+def _zeros_like(a: Num, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Num:
+    return _like(arrays.zeros, arrays.zeros_like, a, dtype, order, shape)
 
 
 @composite(np.empty_like, samples=[lambda m, u: _filled(np.empty_like(m), u * u)])
-def _empty_like(a: Num, dtype: Any = None, *, shape: Any = None) -> Num:
-    a = np.asarray(a)
-    dtype = a.dtype if dtype is None else np.dtype(dtype)
-    return arrays.empty_like(a, dtype=dtype) if shape is None else np.empty(shape, dtype)
+def _empty_like(a: Num, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Num:
+    return _like(arrays.empty, arrays.empty_like, a, dtype, order, shape)
 
 
-@composite(np.full_like, samples=[lambda m, s: np.full_like(m, s) * m])
-def _full_like(a: Num, fill_value: Num, dtype: Any = None, *, shape: Any = None) -> Num:
+@composite(np.full_like, samples=[lambda m, s: np.full_like(m, s) * m * np.full_like(m[0], s)])
+def _full_like(
+    a: Num, fill_value: Num, dtype: Any = None, order: Any = "K", *, shape: Any = None
+) -> Num:
     a = np.asarray(a)
-    dtype = a.dtype if dtype is None else dtype
-    if shape is None and a.ndim > 1:  # the result keeps the memory order of `a`
-        return _filled(np.empty_like(a, dtype), fill_value)
-    return np.full(a.shape if shape is None else shape, fill_value, dtype)
+    if shape is None and a.ndim < 2:  # there is no memory order to keep
+        return np.full(a.shape, fill_value, a.dtype if dtype is None else dtype)
+    return _filled(np.empty_like(a, dtype, order, shape=shape), fill_value)
 
 
 @composite(np.ones_like, samples=[lambda m, s: np.ones_like(m) * s * np.ones_like(s)])
-def _ones_like(a: Num, dtype: Any = None, *, shape: Any = None) -> Num:
-    return np.full_like(a, 1.0, dtype, shape=shape)
+def _ones_like(a: Num, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Num:
+    return np.full_like(a, 1.0, dtype, order, shape=shape)
 
 
 @composite(np.array, samples=[lambda s, u: np.array([[s, 1, s * s], u]) * np.array(u, ndmin=2)])
-def _array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Num:
+def _array(
+    object: Any, dtype: Any = None, *, copy: bool | None = True, order: str = "K", ndmin: int = 0
+) -> Num:
     must_copy = copy if copy is None or isinstance(copy, bool) else copy is np._CopyMode.ALWAYS
-    array = np.asarray(object, dtype, copy=must_copy)
+    if order == "K":
+        array = np.asarray(object, dtype, copy=must_copy)
+    elif must_copy:
+        array = arrays.copy(np.asarray(object, dtype), order=order)
+    else:
+        raise NotImplementedError("a memory order is only supported for copies")
     return array[(None,) * (ndmin - array.ndim)] if ndmin > array.ndim else array
 
 

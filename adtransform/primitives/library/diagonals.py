@@ -163,14 +163,14 @@ def _upper_by_mask(m: Num, k: int = 0) -> Num:
     return np.where(np.tri(m.shape[-2], m.shape[-1], k - 1, bool), m.dtype.type(0), m)
 
 
-lower_triangle = Function(
+lower_triangle: Function = Function(
     np.tril,
     shape=lambda shape, k=0: shape,
     linearity=Linearity.JOINT,
     transpose=(lambda d, m, *k: lower_triangle(d, *k),),
     native=_lower_by_mask,
 )
-upper_triangle = Function(
+upper_triangle: Function = Function(
     np.triu,
     shape=lambda shape, k=0: shape,
     linearity=Linearity.JOINT,

@@ -279,6 +279,8 @@ def _insertion_points(obj: Any, length: int) -> Num:
     ],
 )
 def _insert(arr: Num, obj: Any, values: Num, axis: int | None = None) -> Num:
+    if np.ndim(arr) == 0 and axis is not None:
+        raise np.exceptions.AxisError(axis, 0)
     a, axis = array_and_axis(arr, axis)
     points = _insertion_points(obj, a.shape[axis])
     values = with_rank(np.asarray(values, a.dtype), a.ndim)

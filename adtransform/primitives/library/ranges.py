@@ -72,6 +72,7 @@ arange = Function(
 def _arange(start: Num = None, stop: Num = None, step: Num = None, dtype: Any = None) -> Num:
     if start is None or stop is None:
         start, stop = None, start if stop is None else stop
+    given: tuple[Num, ...]
     if step is None:
         given = (stop,) if start is None else (start, stop)
     else:
@@ -96,7 +97,7 @@ def _spaced(start: Num, stop: Num, num: int, endpoint: bool = True) -> Num:
     return values
 
 
-linspace = Function(
+linspace: Function = Function(
     np.linspace,
     shape=lambda start, stop, num, **options: (num,),
     linearity=Linearity.JOINT,

@@ -66,7 +66,7 @@ def _roll_by_slices(a: Num, shift: int, axis: int) -> Num:
     return rolled
 
 
-roll = Function(
+roll: Function = Function(
     np.roll,
     shape=lambda shape, shift, axis: shape,
     linearity=Linearity.JOINT,

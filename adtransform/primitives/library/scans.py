@@ -9,7 +9,7 @@ import numpy as np
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Function, Linearity, Num, composite
 from adtransform.primitives.library.creation import into, with_dtype
-from adtransform.primitives.library.shapes import array_and_axis, on_axis, with_length
+from adtransform.primitives.library.shapes import array_and_axis, each_lane, on_axis, with_length
 
 
 def _same_shape(shape: Any, *others: Any, **options: Any) -> Any:
@@ -24,7 +24,7 @@ def _scan(combine: Any, a: Num, axis: int) -> Num:
     return result
 
 
-running_sum = Function(
+running_sum: Function = Function(
     np.cumsum,
     shape=_same_shape,
     linearity=Linearity.JOINT,
@@ -42,7 +42,7 @@ def delayed(a: Any, axis: int, first: int) -> Any:
     return result
 
 
-delay = Function(
+delay: Function = Function(
     delayed,
     shape=_same_shape,
     jvp=(lambda d, result, a, axis, first: delay(d, axis=axis, first=0),),
@@ -112,15 +112,55 @@ running_product = Function(
 )
 
 
-def _products_before(a: Num, axis: int) -> Num:
-    return running_product(delay(a, axis=axis, first=1), axis=axis)
+def products_of_others(a: Any, axis: int) -> Any:
+    """For each element, the product of the others along an axis. Dividing would fail at zeros."""
+    others = np.ones_like(a)
+    factors, products = np.moveaxis(a, axis, 0), np.moveaxis(others, axis, 0)
+    np.cumprod(factors[:-1], axis=0, out=products[1:])
+    products[:-1] *= np.cumprod(factors[:0:-1], axis=0)[::-1]
+    return others
+
+
+def _fill_products_of_others(factors: Num, others: Num) -> None:
+    before = after = factors.dtype.type(1)
+    for k in range(len(factors)):
+        others[k] = before
+        before *= factors[k]
+    for k in range(len(factors) - 1, -1, -1):
+        others[k] *= after
+        after *= factors[k]
+
+
+def _products_of_others_by_loop(a: Num, axis: int) -> Num:
+    others = np.empty_like(a)
+    each_lane(_fill_products_of_others, axis, a, others)
+    return others
+
+
+def _products_before(a: Num, d: Num, axis: int) -> tuple[Num, Num]:
+    """The product of the elements that come before each one, and its tangent."""
+    factors = delay(a, axis=axis, first=1)
+    products = running_product(factors, axis=axis)
+    return products, _running_product_jvp(delay(d, axis=axis, first=0), products, factors, axis)
+
+
+def _products_of_others_jvp(d: Num, result: Num, a: Num, axis: int) -> Num:
+    before, d_before = _products_before(a, d, axis)
+    after, d_after = _products_before(np.flip(a, axis), np.flip(d, axis), axis)
+    return d_before * np.flip(after, axis) + before * np.flip(d_after, axis)
+
+
+other_factors = Function(
+    products_of_others,
+    shape=_same_shape,
+    jvp=(_products_of_others_jvp,),
+    native=_products_of_others_by_loop,
+)
 
 
 def _product_jvp(d: Num, result: Num, a: Num, axes: tuple[int, ...], keepdims: bool = False) -> Num:
-    # Each element's slope is the product of the others. Dividing the result would fail at zeros.
     for axis in axes:
-        others = _products_before(a, axis) * np.flip(_products_before(np.flip(a, axis), axis), axis)
-        d, a = d * others, arrays.product(a, axes=(axis,), keepdims=True)
+        d, a = d * other_factors(a, axis=axis), arrays.product(a, axes=(axis,), keepdims=True)
     return arrays.total(d, axes=axes, keepdims=keepdims)
 
 

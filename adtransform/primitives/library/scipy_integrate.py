@@ -107,4 +107,6 @@ def _simpson(y: Num, x: Num = None, *, dx: Num = 1.0, axis: int = -1) -> Num:
         widths = np.moveaxis(with_rank(np.asarray(widths, float), y.ndim), axis, 0)
     y = np.moveaxis(y, axis, 0)
     area = _parabolas(y, widths)
-    return area + with_dtype(_odd_interval(y, widths), area.dtype) if len(y) % 2 == 0 else area
+    if len(y) % 2:
+        return area
+    return area + with_dtype(_odd_interval(y, widths), area.dtype)

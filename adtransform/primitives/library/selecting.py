@@ -137,7 +137,7 @@ def _cross_index(sequence: Any) -> Num:
     return np.flatnonzero(index) if index.dtype == bool else index
 
 
-@composite(np.compress, samples=[lambda m: np.compress([0, 1, 1], m, axis=1) ** 2])
+@composite(np.compress, samples=[lambda m: np.compress([False, True, True], m, axis=1) ** 2])
 def _compress(condition: Any, a: Num, axis: int | None = None) -> Num:
     if np.ndim(condition) != 1:
         raise ValueError("condition must be a 1-d array")

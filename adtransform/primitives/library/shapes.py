@@ -14,10 +14,10 @@ from adtransform.primitives.library.creation import as_shape
 
 def axis_number(axis: int, rank: int) -> int:
     """In a rule: an axis argument as a non-negative constant."""
-    axis = constant(operator.index(axis))
-    if not -rank <= axis < rank:
-        raise np.exceptions.AxisError(axis, rank)
-    return axis % rank
+    known: int = constant(operator.index(axis))
+    if not -rank <= known < rank:
+        raise np.exceptions.AxisError(known, rank)
+    return known % rank
 
 
 def axis_sequence(axis: Any, rank: int) -> tuple[int, ...]:
