@@ -178,3 +178,33 @@ def test_single_precision_is_kept(function):
     a = (REPEATED + np.diag([0, 1, 2])).astype(np.float32)
     value, change = adtransform.jvp(function, backend="numpy")(a, a.T**2)
     assert value.dtype == change.dtype == np.float32
+
+
+def tridiagonal(a):
+    return linalg.solve_banded((1, 1), a[:3] + np.array([[0.0], [4.0], [0.0]]), a[-1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: np.linalg.solve(a, a[0] ** 2),
+        lambda a: np.linalg.inv(np.stack([a, a.T])),
+        lambda a: np.linalg.det(a / 4),
+        lambda a: np.linalg.slogdet(a).logabsdet,
+        lambda a: np.linalg.cholesky(a @ a.T),
+        lambda a: linalg.cho_solve(linalg.cho_factor(a @ a.T), a[0]),
+        lambda a: np.linalg.norm(a - a[0], axis=1),
+        lambda a: np.einsum("ij,kj,k->i", a, a, a[0]),
+        lambda a: np.convolve(a[0], a[1, :2], "same") * np.correlate(a[0], a[1]),
+        lambda a: signal.lfilter(a[0, :2], [4.0, a[1, 0]], a[2]),
+        tridiagonal,
+    ],
+)
+def test_native_code_agrees_by_loops_and_by_lapack(function):
+    def loss(a):
+        return np.sum(function(a) ** 2)
+
+    native, plain = (adtransform.value_and_gradient(loss, backend=b) for b in ("numba", "numpy"))
+    for order in (3, 6, 60):
+        assert_close(native(random(order, order)), plain(random(order, order)), rtol=1e-7)
