@@ -88,7 +88,7 @@ def _matrix_norm(x: Num, order: Any, rows: int, columns: int) -> Num:
         lambda m: np.linalg.norm(m, axis=1, keepdims=True),
         lambda v: [np.linalg.norm(v, order) for order in (0, 1, 1.5, 2, 3, -2, np.inf, -np.inf)],
         lambda v, r: np.linalg.norm(v, r),
-        lambda m: [np.linalg.norm(m, order) for order in ("fro", "nuc", 1, -1, 2, -2, np.inf)],
+        lambda a: [np.linalg.norm(a, order) for order in ("fro", "nuc", 1, -1, 2, -2, np.inf)],
         lambda t: np.linalg.norm(t, 2, axis=(2, 0)) + np.linalg.norm(t, 1, axis=(2, 0)),
         lambda v, p: np.linalg.norm(v + 1j * p),
     ],
