@@ -79,6 +79,10 @@ def test_logsumexp_keeps_a_tiny_result():
     assert value(lambda x: special.logsumexp(x), np.array([0.0, -50.0])) == math.exp(-50.0)
 
 
+def test_logsumexp_of_nothing():
+    assert list(value(lambda x: special.logsumexp(x, axis=1), np.ones((2, 0)))) == [-np.inf] * 2
+
+
 def test_running_maximum_shares_ties():
     got = slope(lambda x: np.maximum.accumulate(x), np.array([2.0, 2.0, 1.0, 2.0, 3.0]))
     assert_close(got[3:], [[1 / 3, 1 / 3, 0, 1 / 3, 0], [0, 0, 0, 0, 1]])

@@ -207,11 +207,11 @@ def _integer_root(n: int) -> int:
 
 def _on_integers(function: Any, native: Any, sample: Any) -> None:
     def rule(*numbers: Num) -> Num:
-        if len(numbers) != arity:
+        if len(numbers) != (1 if is_unary else 2):
             raise NotImplementedError("this number of arguments is not supported")
         return op(*[operator.index(number) for number in numbers])
 
-    arity = native.__code__.co_argcount
+    is_unary = native.__code__.co_argcount == 1
     op = Function(function, linearity=Linearity.FLAT, native=native, raises=True)
     rule.__name__ = function.__name__
     composite(function, samples=[sample])(rule)

@@ -18,18 +18,23 @@ for _rule in (fourier.fftshift, fourier.ifftshift, fourier.fftfreq, fourier.rfft
 _TRANSPOSED_TYPE = (0, 1, 3, 2, 4)
 
 
-def _trigonometric(forward: Any, single_ends: tuple[tuple[int, ...], ...]) -> Function:
-    """single_ends: for each type, the entries that count once, where the rest count twice."""
+def _single_ends(forward: Any, type: int) -> tuple[int, ...]:
+    """The entries that a transform counts once, where it counts the rest twice."""
+    if type == 3:
+        return (0,) if forward is fft.dct else (-1,)
+    return (0, -1) if type == 1 and forward is fft.dct else ()
 
+
+def _trigonometric(forward: Any) -> Function:
     def transpose(d: Num, x: Num, type: int, axis: int, norm: Any = None) -> Num:
         other = _TRANSPOSED_TYPE[type]
         if norm == "ortho":
             return op(d, type=other, axis=axis, norm=norm)
         weighted = d.copy()
-        for end in single_ends[other]:
+        for end in _single_ends(forward, other):
             weighted[along(axis, end)] *= 2.0
         cotangent = op(weighted, type=other, axis=axis, **scaling(norm))
-        for end in single_ends[type]:
+        for end in _single_ends(forward, type):
             cotangent[along(axis, end)] *= 0.5
         return cotangent
 
@@ -80,7 +85,6 @@ def _define(op: Function, name: str) -> None:
     composite(several, samples=[lambda t: several(t, s=(4, 2))])(over_several_axes)
 
 
-dct = _trigonometric(fft.dct, ((), (0, -1), (), (0,), ()))
-dst = _trigonometric(fft.dst, ((), (), (), (-1,), ()))
+dct, dst = _trigonometric(fft.dct), _trigonometric(fft.dst)
 for _op, _name in ((dct, "dct"), (dct, "idct"), (dst, "dst"), (dst, "idst")):
     _define(_op, _name)

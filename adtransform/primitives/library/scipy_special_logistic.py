@@ -162,7 +162,8 @@ def inv_boxcox1p(result: Num, y: Num, power: Num) -> Num:
 
 def _finite_peak(a: Num, axis: Any) -> Num:
     """A shift that keeps exp from overflowing. It cancels, so it needs no derivative."""
-    peak = np.max(arrays.hold(np.real(a)), axis, keepdims=True)
+    held = arrays.hold(np.real(a))
+    peak = np.max(held, axis, keepdims=True) if a.size else np.sum(held, axis, keepdims=True)
     return where(np.isfinite(peak), peak, 0.0)
 
 
@@ -181,8 +182,6 @@ def _logsumexp(
     a = np.asarray(a)
     a = np.asarray(a if a.ndim else a[None], np.result_type(a, 1.0))
     if b is None and not return_sign and not np.iscomplexobj(a):
-        if a.size == 0:
-            return np.log(np.sum(a, axis, keepdims=keepdims))
         peak = _finite_peak(a, axis)
         # Leaving the largest term to log1p keeps a result near zero accurate.
         top = a == peak
@@ -207,7 +206,7 @@ def _softmax(x: Num, axis: Any = None) -> Num:
 
 @composite(special.log_softmax, samples=[lambda m: special.log_softmax(m, axis=-1)])
 def _log_softmax(x: Num, axis: Any = None) -> Num:
-    x = np.asarray(x)
+    x = np.asarray(x, np.result_type(np.asarray(x), 1.0))
     shifted = x - _finite_peak(x, axis)
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
 

@@ -59,7 +59,7 @@ def _lognorm_logpdf(x: Num, s: Num) -> Num:
 
 CONTINUOUS = {
     "norm": _symmetric(
-        lambda x: -0.5 * x * x - LOG_ROOT_2_PI, special.ndtr, special.ndtri, special.log_ndtr
+        lambda x: -0.5 * np.square(x) - LOG_ROOT_2_PI, special.ndtr, special.ndtri, special.log_ndtr
     ),
     "logistic": _symmetric(
         lambda x: special.log_expit(x) + special.log_expit(-x),
@@ -102,7 +102,7 @@ CONTINUOUS = {
         logsf=lambda x: -x,
     ),
     "halfnorm": Continuous(
-        lambda x: LOG_2 - LOG_ROOT_2_PI - 0.5 * x * x,
+        lambda x: LOG_2 - LOG_ROOT_2_PI - 0.5 * np.square(x),
         lambda x: special.erf(x / math.sqrt(2.0)),
         lambda x: 2.0 * special.ndtr(-x),
         lambda q: math.sqrt(2.0) * special.erfinv(q),
@@ -118,14 +118,14 @@ CONTINUOUS = {
         logcdf=lambda x: -np.exp(-x),
     ),
     "rayleigh": Continuous(
-        lambda x: np.log(x) - 0.5 * x * x,
-        lambda x: -np.expm1(-0.5 * x * x),
-        lambda x: np.exp(-0.5 * x * x),
+        lambda x: np.log(x) - 0.5 * np.square(x),
+        lambda x: -np.expm1(-0.5 * np.square(x)),
+        lambda x: np.exp(-0.5 * np.square(x)),
         lambda q: np.sqrt(-2.0 * np.log1p(-q)),
         lambda q: np.sqrt(-2.0 * np.log(q)),
         low=0.0,
         is_open=True,
-        logsf=lambda x: -0.5 * x * x,
+        logsf=lambda x: -0.5 * np.square(x),
     ),
     "lognorm": Continuous(
         _lognorm_logpdf,

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from adtransform.primitives.arithmetic import where
-from adtransform.primitives.base import Num, composite, register
+from adtransform.primitives.base import Num, composite, is_constant, register
 from adtransform.primitives.elementwise import Elementwise, elementwise
 from adtransform.primitives.library.ufunc_options import (
     call_with_options,
@@ -101,10 +101,13 @@ def log1p(result: Num, x: Num) -> Num:
     return (1.0 / (1.0 + x),)
 
 
-def _shares(result: Num, x: Num, y: Num, power: Elementwise) -> tuple[Num, Num]:
+def _shares(x: Num, y: Num, power: Elementwise) -> tuple[Num, Num]:
     """The parts of power(x) + power(y) that are due to each. Equal infinities share equally."""
-    undefined = (x == y) & np.isinf(result)
-    lead = where(undefined, 0.0, x) - where(undefined, 0.0, y)
+    if (is_constant(x) and math.isfinite(x)) or (is_constant(y) and math.isfinite(y)):
+        lead = x - y
+    else:
+        undefined = (x == y) & np.isinf(x)
+        lead = where(undefined, 0.0, x) - where(undefined, 0.0, y)
     ahead = lead >= 0
     ratio = power(where(ahead, -lead, lead))
     return where(ahead, 1.0, ratio) / (1.0 + ratio), where(ahead, ratio, 1.0) / (1.0 + ratio)
@@ -112,12 +115,12 @@ def _shares(result: Num, x: Num, y: Num, power: Elementwise) -> tuple[Num, Num]:
 
 @elementwise(np.logaddexp, total=True, samples=[(0.3, -1.2), (0.5, 0.5), (-800.0, 2.0)])
 def logaddexp(result: Num, x: Num, y: Num) -> Num:
-    return _shares(result, x, y, exp)
+    return _shares(x, y, exp)
 
 
 @elementwise(np.logaddexp2, total=True, samples=[(0.3, -1.2), (0.5, 0.5)])
 def logaddexp2(result: Num, x: Num, y: Num) -> Num:
-    return _shares(result, x, y, exp2)
+    return _shares(x, y, exp2)
 
 
 def _is_infinite(x: Num) -> Num:
