@@ -163,6 +163,8 @@ def _clip(
     lowest, highest = a_min if min is None else min, a_max if max is None else max
     # Unlike a ufunc, np.clip gives a Python number a dtype of its own.
     a = np.result_type(a).type(a) if np.isscalar(a) else np.asarray(a)
+    if a.dtype.kind != "f" and a.dtype != np.int64:
+        raise NotImplementedError("NumPy lets the bounds lie outside this dtype")
     clipped = np.positive(a) if lowest is None and highest is None else a
     if lowest is not None:
         clipped = np.maximum(clipped, lowest)
