@@ -17,7 +17,6 @@ from adtransform.primitives.library.matrices import (
     inexact,
     lower_half,
     same_shape,
-    shorter_side,
 )
 
 
@@ -217,7 +216,7 @@ def _lu_tangent(d: Num, result: tuple[Num, Num], a: Num, check_finite: bool) -> 
 
 _lu = Function(
     linalg.lu_factor,
-    shape=lambda a, **options: [a, (shorter_side(a),)],
+    shape=lambda a, **options: [a, a[:1]],
     jvp=(_lu_tangent,),
     raises=True,
 )
@@ -225,7 +224,10 @@ _lu = Function(
 
 @composite(linalg.lu_factor, samples=[lambda a: linalg.lu_factor(a[::-1])[0]])
 def _lu_factor(a: Num, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return _lu(one_matrix(a, check_finite), check_finite=False)
+    a = one_matrix(a, check_finite)
+    if a.shape[0] != a.shape[1]:
+        raise NotImplementedError("lu_factor is only supported on square matrices")
+    return _lu(a, check_finite=False)
 
 
 @composite(

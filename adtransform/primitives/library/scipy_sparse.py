@@ -83,9 +83,9 @@ def _rmatmul(matrix: Any, x: Num) -> Num:
     return _applied(_product, matrix, np.transpose(x), transposed=True).T
 
 
-@composite(sparse.spmatrix.__mul__, samples=[lambda u: _MATRIX * u])
+@composite(sparse.spmatrix.__mul__, samples=[lambda u: _MATRIX * 2.0 * u])
 def _multiply_as_matrix(matrix: Any, x: Num) -> Num:
-    return _matmul(matrix, x)
+    return x * matrix if np.ndim(x) == 0 else _matmul(matrix, x)
 
 
 @composite(spsolve, samples=[lambda u: spsolve(_ARRAY, u), lambda m: spsolve(_ARRAY, m.T)])
