@@ -145,3 +145,13 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Num, *args: Any, **kwargs: An
             results[index] = func1d(lanes[index], *args, **kwargs)
     inner = tuple(range(len(outer), results.ndim))
     return np.moveaxis(results, inner, tuple(range(axis, axis + first.ndim)))
+
+
+@composite(np.apply_over_axes, samples=[lambda t: np.apply_over_axes(np.sum, t * t, [0, 2])])
+def _apply_over_axes(func: Any, a: Num, axes: Any) -> Num:
+    for axis in [axis_number(each, a.ndim) for each in as_shape(axes)]:
+        reduced = func(a, axis)
+        if reduced.ndim not in (a.ndim, a.ndim - 1):
+            raise ValueError("function is not returning an array of the correct shape")
+        a = reduced if reduced.ndim == a.ndim else np.expand_dims(reduced, axis)
+    return a

@@ -73,6 +73,23 @@ def _size(a: Num, axis: int | None = None) -> Any:
     return size
 
 
+@composite(attribute="itemsize", samples=[lambda m: m * m.itemsize])
+def _itemsize(a: Num) -> Any:
+    return a.dtype.itemsize
+
+
+@composite(attribute="nbytes", samples=[lambda m: m * m.nbytes])
+def _nbytes(a: Num) -> Any:
+    return a.size * a.dtype.itemsize
+
+
+@composite(method="view", samples=[lambda m: m.view() * m.view(float)])
+def _view(a: Num, dtype: Any = None) -> Num:
+    if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != a.dtype:
+        raise NotImplementedError("an array cannot be viewed as another type")
+    return a
+
+
 @composite(
     np.transpose, attribute="T", samples=[lambda t: t.T**2, lambda t: np.transpose(t, (1, -1, 0))]
 )

@@ -11,6 +11,7 @@ from adtransform.primitives.library.creation import number
 from adtransform.primitives.library.shapes import array_and_axis, each_lane
 
 typed_by_sample(np.lexsort, np.isin, np.array_equiv)
+typed_by_sample(np.union1d, np.intersect1d, np.setdiff1d, np.setxor1d)
 
 
 def sorts_before(x: Num, y: Num) -> Num:
