@@ -3,6 +3,7 @@
 from adtransform.api import (
     Derivative,
     derivative,
+    estimate_error,
     gradient,
     hessian,
     hvp,
@@ -13,6 +14,14 @@ from adtransform.api import (
 )
 from adtransform.checking import check_derivative
 from adtransform.errors import ConvergenceError, DifferentiationError, NotNativeError
+from adtransform.primitives.steering import (
+    checkpoint,
+    checkpointed,
+    custom_jvp,
+    custom_vjp,
+    fixed_point,
+    stop_gradient,
+)
 
 __all__ = [
     "ConvergenceError",
@@ -20,12 +29,19 @@ __all__ = [
     "DifferentiationError",
     "NotNativeError",
     "check_derivative",
+    "checkpoint",
+    "checkpointed",
+    "custom_jvp",
+    "custom_vjp",
     "derivative",
+    "estimate_error",
+    "fixed_point",
     "gradient",
     "hessian",
     "hvp",
     "jacobian",
     "jvp",
+    "stop_gradient",
     "value_and_gradient",
     "vjp",
 ]

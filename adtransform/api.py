@@ -16,6 +16,8 @@ import numpy as np
 from adtransform.driver.dispatch import Dispatcher
 from adtransform.driver.program import Program
 from adtransform.emit.names import unused_name
+from adtransform.frontend.local_derivatives import Maker
+from adtransform.frontend.rounding import taylor_model
 from adtransform.frontend.transforms import Selector, parse_selector
 
 Function: TypeAlias = Callable[..., Any]
@@ -33,6 +35,7 @@ _TITLES = {
     "jvp": "Value and Jacobian-vector product",
     "vjp": "Value and pullback",
     "hvp": "Hessian-vector product",
+    "estimate_error": "Rounding error",
 }
 
 
@@ -50,6 +53,7 @@ class Derivative(Dispatcher):
         backend: Backend = "auto",
         fold: bool = True,
         diagonal: bool = False,
+        model: Function = taylor_model,
         declaration: Function | None = None,
     ) -> None:
         super().__init__()
@@ -66,6 +70,7 @@ class Derivative(Dispatcher):
             diagonal,
             declaration,
         )
+        self.model = model
         self.primal_signature = _signature_of(primal)
         self.is_tuple = not isinstance(wrt, int | str) and isinstance(wrt, Sequence)
         chosen = list(wrt) if isinstance(wrt, Sequence) and self.is_tuple else [wrt]
@@ -82,7 +87,7 @@ class Derivative(Dispatcher):
             self.signature = _declared(declaration, self.signature)
 
         subject = _identifier(getattr(primal, "__name__", type(primal).__name__))
-        suffix = {"jvp": "jvp", "vjp": "vjp", "hvp": "hvp"}.get(kind) or "_".join(
+        suffix = {"jvp": "jvp", "vjp": "vjp", "hvp": "hvp", "estimate_error": "error"}.get(kind) or "_".join(
             f"d{degree if (degree := 2 if kind == 'hessian' else order) != 1 else ''}{_identifier(label)}"
             for label in labels
         )
@@ -117,7 +122,7 @@ class Derivative(Dispatcher):
             found = getattr(found, part, None)
         if found is self:  # it was made by a decorator, so its function has no name of its own
             return self.__qualname__
-        names = ("order", "mode", "backend", "fold", "diagonal", "declaration")
+        names = ("order", "mode", "backend", "fold", "diagonal", "model", "declaration")
         remake = functools.partial(Derivative, **{name: getattr(self, name) for name in names})
         return remake, (self.primal, self.kind, self.wrt)
 
@@ -238,7 +243,7 @@ def _declared(declaration: Function, expected: inspect.Signature) -> inspect.Sig
     return declared.replace(parameters=parameters)
 
 
-class Transform:
+class Transform(Maker):
     """Makes a `Derivative` when called on a function, and a decorator when called with options."""
 
     def __init__(self, kind: str, options: Sequence[str], doc: str) -> None:
@@ -248,13 +253,13 @@ class Transform:
     @overload
     def __call__(
         self, function: Function, /, wrt: Wrt = 0, *, order: int = 1, mode: Mode = "auto",
-        diagonal: bool = False, backend: Backend = "auto", fold: bool = True,
+        diagonal: bool = False, model: Function = ..., backend: Backend = "auto", fold: bool = True,
     ) -> Derivative: ...  # fmt: skip
 
     @overload
     def __call__(
         self, /, *, of: Function | None = None, wrt: Wrt = 0, order: int = 1, mode: Mode = "auto",
-        diagonal: bool = False, backend: Backend = "auto", fold: bool = True,
+        diagonal: bool = False, model: Function = ..., backend: Backend = "auto", fold: bool = True,
     ) -> Callable[[Function], Derivative]: ...  # fmt: skip
 
     def __call__(
@@ -295,3 +300,6 @@ vjp = Transform(
     "vjp", [], "The value, and a function from its cotangent to that of the wrt argument."
 )
 hvp = Transform("hvp", [], "The Hessian times a tangent, which follows each wrt argument.")
+estimate_error = Transform(
+    "estimate_error", ["model"], "The rounding error in the result: `.total`, and `.by_variable`."
+)

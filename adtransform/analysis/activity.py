@@ -51,7 +51,10 @@ class Activity:
         for statement in block.walk():
             op, args = statement.op, statement.args
             if op is control.CUSTOM:
-                connect(args, statement.results)
+                captured = statement.blocks[0].free_variables()
+                connect([*args, *captured], statement.results)
+            elif op is control.LINEAR:
+                connect(args[: len(statement.blocks[0].yields)], statement.results)
             elif not control.is_control(statement):
                 written = args[:1] if op.effect is Effect.WRITE else []
                 connect(data_operands(statement), statement.results + written)

@@ -33,7 +33,7 @@ def transpose_primitive(statement: Statement, state: Cotangents, read: RuleReade
     linear = [k for k, arg in enumerate(data_operands(statement)) if state.is_linear(arg)]
     if not linear:
         return
-    if len(statement.results) > 1 or not _is_linear_in(statement, linear):
+    if len(statement.results) > 1 or not is_linear_in(statement, linear):
         raise DifferentiationError(
             "this rule is not linear in its tangents",
             statement.location,
@@ -55,7 +55,7 @@ def transpose_primitive(statement: Statement, state: Cotangents, read: RuleReade
                 _by_rule(statement, position, amount, state, read)
 
 
-def _is_linear_in(statement: Statement, positions: list[int]) -> bool:
+def is_linear_in(statement: Statement, positions: list[int]) -> bool:
     op = statement.op
     if op is arithmetic.divide:
         return positions == [0]

@@ -76,6 +76,15 @@ class Cotangents:
             self.buffers[var] = buffer
         return self.buffers[var]
 
+    def stand_in(self, var: Var) -> Operand:
+        """What a region that runs again uses for a tangent from outside: only its shape matters."""
+        if self.has_forward_shadow(var):
+            return self.buffer(var)
+        if not is_array(var):
+            return 0.0
+        with self.out.acting(Role.PARTIAL):
+            return self.out.emit(arrays.zeros, *self.dims(var), dtype=dtype_of(var))
+
     def contribute(self, var: Operand, amount: Operand) -> None:
         """Add `amount`, which has the shape of `var`, to its cotangent."""
         if not self.is_linear(var):

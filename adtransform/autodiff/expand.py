@@ -7,14 +7,18 @@ cannot be confused.
 from __future__ import annotations
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.autodiff.linearize import linearize
+from adtransform.autodiff import checkpoints
+from adtransform.autodiff.custom import MapExpander
+from adtransform.autodiff.linearize import derivative_variable, linearize
 from adtransform.autodiff.transpose import transpose
+from adtransform.autodiff.vectors import vectorize
 from adtransform.autodiff.zeros import guard_zeros
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Statement, Var, is_array, type_of
 from adtransform.primitives import arrays
 from adtransform.primitives.base import RuleReader
+from adtransform.primitives.steering import unrecorded
 
 _REQUESTS = (control.FORWARD, control.REVERSE)
 
@@ -36,19 +40,23 @@ class _Expander(Rewriter):
         if statement.op not in _REQUESTS or has_requests(statement.blocks[0]):
             self.keep(statement)
             return
-        (body,) = statement.blocks
+        aliases, attrs, args = self.aliases, statement.attrs, self.values(statement.args)
+        body = checkpoints.isolate(statement.blocks[0], aliases)
         count, reverse = len(body.params), statement.op is control.REVERSE
-        block = linearize(body, statement.attrs["outputs"], self.aliases, self.read_rule)
+        block = linearize(body, attrs["outputs"], aliases, self.read_rule)
         if reverse:
-            seeds = [
-                Var(value.type if is_array(value) else type_of(seed))
-                for value, seed in zip(body.yields, statement.args[count:])
-            ]
-            block = transpose(block, seeds, self.aliases, self.read_rule, self.preallocate)
-        sparse = statement.attrs["sparse"]
-        block = guard_zeros(block, block.params[count:], sparse, reverse, self.aliases)
-        self.bind(block.params, self.values(statement.args))
-        self.bind(statement.results, self.inline(block))
+            seeds = [derivative_variable(Var(type_of(value))) for value in body.yields[: attrs["outputs"]]]
+            block = transpose(block, seeds, aliases, self.read_rule, self.preallocate)
+        elif any(inner.op is control.LINEAR for inner in block.walk()):
+            block = MapExpander(Builder(block.params)).run(block)
+        block = guard_zeros(block, block.params[count:], attrs["sparse"], reverse, aliases)
+        if attrs.get("batched"):
+            derivatives = statement.results[len(body.yields) :]
+            block.yields = block.yields[len(body.yields) :]
+            self.bind(derivatives, vectorize(self, block, args, count, aliases))
+        else:
+            self.bind(block.params, args)
+            self.bind(statement.results, self.inline(block))
 
 
 def drop_steering(function: Block) -> Block:
@@ -61,7 +69,11 @@ class _Unwrapper(Rewriter):
         args = self.values(statement.args)
         if statement.op is control.CUSTOM:
             self.bind(statement.blocks[0].params, args)
-            self.bind(statement.results, self.inline(statement.blocks[0]))
+            values = self.inline(statement.blocks[0])
+            copies = [self.out.emit(arrays.snapshot, v) if is_array(v) else v for v in values]
+            self.bind(statement.results, copies)
+        elif statement.op is unrecorded:
+            return
         elif statement.op is arrays.hold and is_array(args[0]):
             self.keep(statement).op = arrays.snapshot
         elif statement.op in (arrays.hold, arrays.loose_view):

@@ -17,6 +17,7 @@ from typing import Any
 
 from adtransform.analysis.activity import Activity, data_operands
 from adtransform.analysis.aliases import Aliases
+from adtransform.autodiff import custom
 from adtransform.autodiff.naming import name_derivative
 from adtransform.errors import DifferentiationError
 from adtransform.ir import control, types
@@ -160,13 +161,23 @@ class _Linearizer(Rewriter):
         return tangents
 
     def custom(self, statement: Statement) -> None:
-        tangents = [self.tangent_of(arg) for arg in statement.args]
-        values, slopes = statement.attrs["rule"](self.out, self.values(statement.args), tangents)
-        self.bind(statement.results, values)
-        with self.out.acting(Role.TANGENT):
+        out, rule, count = self.out, statement.blocks[1], len(statement.results)
+        if error := custom.refusal(statement, self.activity.is_varied):
+            verbatim.refuse(out, error)
+            self._plain().keep(statement)
+            slopes: Sequence[Operand] = [None] * count
+        else:
+            inliner = custom.RuleInliner(out, rule, rule.params[len(statement.args) :])
+            inliner.env = self.env
+            inliner.bind(rule.params, self.values(statement.args) + self.dense(statement.args))
+            given = inliner.inline(rule)
+            values, slopes = given[:count], given[count:]
+            for result, value in zip(statement.results, values):
+                value = out.emit(arrays.snapshot, value) if is_array(value) else value
+                self.bind([result], [value])
+        with out.acting(Role.TANGENT):
             for result, slope in zip(statement.results, slopes):
-                if self.is_active(result):
-                    self.define(result, slope)
+                self.define(result, slope, next_serial())
 
     def verbatim(self, statement: Statement) -> None:
         op, activity = statement.op, self.activity

@@ -8,6 +8,7 @@ forward sweep appends it to a tape of its own, and the reverse sweep pops it.
 from __future__ import annotations
 
 import enum
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -69,7 +70,7 @@ class Residuals:
 
     @contextmanager
     def frame(self, block: Block, owner: Statement | None, access: Access) -> Iterator[Frame]:
-        recursive = owner is not None and owner.op is control.ROUTINE
+        recursive = access is Access.TAPED and owner is not None and owner.op is control.ROUTINE
         recursive |= any(frame.recursive for frame in self.frames)
         self.frames.append(Frame(block, owner, access, self.out.scopes[-1], recursive))
         if access is Access.TAPED:
@@ -167,7 +168,7 @@ class Residuals:
 
     def _array_tape(self, var: Var, frame: Frame) -> Var | None:
         frames = self.frames[: self.frames.index(frame) + 1]
-        taped = [each for each in frames if each.access is Access.TAPED]
+        taped = list(itertools.takewhile(lambda f: f.access is Access.TAPED, frames[::-1]))[::-1]
         regions = [each.owner for each in taped if each.owner]
         if not self.preallocate or frame.recursive:
             return None

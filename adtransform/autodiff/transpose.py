@@ -15,29 +15,30 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from adtransform.analysis.activity import Activity, data_operands
 from adtransform.analysis.aliases import Aliases, is_reference
-from adtransform.autodiff import summing
+from adtransform.autodiff import checkpoints, summing
 from adtransform.autodiff.adjoints import transpose_primitive
 from adtransform.autodiff.cotangents import Cotangents
+from adtransform.autodiff.forward_sweep import Finisher, Preparer, twin
 from adtransform.autodiff.residuals import Access, is_scalar
+from adtransform.autodiff.schedule import BinomialSchedule
 from adtransform.ir import control, types
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import (
-    Aliasing,
     Block,
     Effect,
     Operand,
     Role,
     Statement,
     Var,
-    dtype_of,
     is_array,
     type_of,
 )
 from adtransform.ir.types import PY_INT
-from adtransform.primitives import arithmetic, arrays, lists
+from adtransform.primitives import arithmetic, arrays
 from adtransform.primitives.base import RuleReader
+
+Seeds = Sequence[tuple[Operand, Operand]]  # values that a block yields, and their cotangents
 
 
 def transpose(
@@ -45,7 +46,7 @@ def transpose(
 ) -> Block:
     count, outputs = len(linear.params) // 2, len(linear.yields) - len(seeds)
     point, tangents = linear.params[:count], linear.params[count:]
-    preparer = _Preparer(linear, tangents, Aliases(linear, outer))
+    preparer = Preparer(linear, tangents, Aliases(linear, outer))
     forward = preparer.run(linear)
 
     out = Builder([*point, *seeds])
@@ -56,78 +57,9 @@ def transpose(
         result = out.finish(forward.yields[:outputs] + [state.take_dense(t) for t in tangents])
     result.statements[:0] = state.residuals.tapes
     # What is left of the tangents lends only shapes, and the point has the same ones.
-    final = _Finisher(Builder(result.params), state)
+    final = Finisher(Builder(result.params), state)
     final.env.update(zip(tangents, point))
     return final.run(result)
-
-
-class _Preparer(Rewriter):
-    """Saves operands that will be overwritten, and reads off each tangent array's shape."""
-
-    def __init__(self, block: Block, tangents: list[Var], aliases: Aliases) -> None:
-        super().__init__(Builder(block.params))
-        self.aliases = aliases
-        self.is_linear = Activity(block, aliases, tangents).is_varied
-        self.dims: dict[Var, tuple[Operand, ...]] = {}
-        for var in block.free_variables():
-            self.out.offer_sizes(var)
-
-    def measure(self, values: Sequence[Var]) -> None:
-        with self.out.acting(Role.PARTIAL):
-            for var in values:
-                if is_array(var) and self.is_linear(var):
-                    self.dims[self.value(var)] = self.out.shape(self.value(var))
-
-    def inline(self, block: Block) -> list[Operand]:
-        self.measure(block.params)
-        return super().inline(block)
-
-    def visit(self, statement: Statement) -> None:
-        args, overwritten = statement.args, self.aliases.overwritten_after
-        if control.is_control(statement) or not any(map(self.is_linear, data_operands(statement))):
-            self.keep(statement)
-        else:
-            operands = [
-                self.saved(arg)
-                if is_array(arg) and not self.is_linear(arg) and overwritten(statement, arg)
-                else self.value(arg)
-                for arg in args
-            ]
-            self.restate(statement, operands, self.cloned(statement.results)).checked = False
-        self.measure(statement.results)
-
-    def saved(self, array: Var) -> Operand:
-        saved = self.out.emit(arrays.snapshot, self.value(array))
-        saved.hint = array.name or array.hint
-        return saved
-
-
-class _Finisher(Rewriter):
-    """Strips the tangent arithmetic from the forward sweep, leaving shadows full of zeros."""
-
-    def __init__(self, out: Builder, state: Cotangents) -> None:
-        super().__init__(out)
-        self.state = state
-
-    def visit(self, statement: Statement) -> None:
-        op, args, state = statement.op, statement.args, self.state
-        if statement.role is Role.ADJOINT or control.is_control(statement):
-            self.keep(statement)
-        elif op.effect is Effect.WRITE and state.is_linear(args[0]):
-            holds_numbers = op in (lists.append, lists.put) and not state.aliases.is_memory(args[1])
-            if holds_numbers and op is lists.append:
-                self.restate(statement, [self.value(args[0]), 0.0], [])
-            elif isinstance(op, lists.ListOp) and not holds_numbers:
-                self.keep(statement)
-        else:
-            new = self.keep(statement)
-            is_pointer = op.aliasing is Aliasing.VIEW or isinstance(op, lists.ListOp)
-            if is_pointer or op is arrays.zeros_like:
-                return
-            for old, result in zip(statement.results, new.results):
-                if state.is_linear(old) and state.has_forward_shadow(old):
-                    dims = self.out.shape(result)
-                    self.bind([old], [self.out.emit(arrays.zeros, *dims, dtype=dtype_of(old))])
 
 
 class _Sweep:
@@ -137,7 +69,7 @@ class _Sweep:
         # For each routine: its reverse, its block, and the outer numbers that it adds to.
         self.routines: dict[control.Label, tuple[control.Label, Block, list[Var]]] = {}
 
-    def run_both(self, block: Block, seeds: Sequence[tuple[Operand, Operand]]) -> None:
+    def run_both(self, block: Block, seeds: Seeds) -> None:
         """Emit a block's forward sweep, then its reverse sweep."""
         out = self.out
         for var in block.free_variables():
@@ -157,6 +89,11 @@ class _Sweep:
         self.run(block)
         out.current.statements[:0] = block.statements
 
+    def run_seeded(self, block: Block, seeds: Seeds) -> None:
+        for var, seed in seeds:
+            self.state.contribute(var, seed)
+        self.run(block)
+
     def run(self, block: Block) -> None:
         for statement in block.statements[::-1]:
             self.out.location = statement.location
@@ -167,12 +104,16 @@ class _Sweep:
                 continue
             elif op is control.IF:
                 self.branch(statement)
+            elif op is control.LINEAR:
+                self.pull_back(statement)
+            elif checkpoints.is_checkpoint(statement):
+                self.rerun(statement, block)
             elif op in (control.ROUTINE, control.RECURSE):
                 self.call(statement)
             elif self.can_rerun(statement):
                 self.rerun(statement, block)
             else:
-                self.loop(statement)
+                self.loop(statement, block)
 
     def is_involved(self, statement: Statement) -> bool:
         is_linear = self.state.is_linear
@@ -182,7 +123,7 @@ class _Sweep:
         )
 
     def is_summing(self, statement: Statement) -> bool:
-        return statement.op in control.LOOPS and summing.is_summing(
+        return statement.op in control.LOOPS and not checkpoints.marker(statement) and summing.is_summing(
             statement, self.state.is_linear, self.state.aliases
         )
 
@@ -195,12 +136,7 @@ class _Sweep:
 
     def can_rerun(self, loop: Statement) -> bool:
         state = self.state
-        in_reach = all(frame.access is Access.DIRECT for frame in self.residuals.frames)
-        return (
-            in_reach
-            and self.is_summing(loop)
-            and summing.can_run_again(loop, state.is_linear, state.aliases)
-        )
+        return self.is_summing(loop) and summing.can_run_again(loop, state.is_linear, state.aliases)
 
     def outer_numbers(self, statement: Statement) -> list[Var]:
         """The numbers from outside a region whose cotangents its reverse adds to."""
@@ -216,7 +152,7 @@ class _Sweep:
     def arms(
         self,
         statement: Statement,
-        reverse_arm: Callable[[Block, list[tuple[Operand, Operand]]], None],
+        reverse_arm: Callable[[Block, Seeds], None],
     ) -> tuple[list[Block], list[Var]]:
         state, outer = self.state, self.outer_numbers(statement)
         taken = {k: state.take(v) for k, v in enumerate(statement.results) if state.is_value(v)}
@@ -234,27 +170,25 @@ class _Sweep:
     def branch(self, statement: Statement) -> None:
         repeats = self.residuals.frames[-1].access is Access.TAPED
 
-        def reverse_arm(arm: Block, seeds: list[tuple[Operand, Operand]]) -> None:
+        def reverse_arm(arm: Block, seeds: Seeds) -> None:
             with self.residuals.frame(arm, statement, Access.TAPED if repeats else Access.EXPORTED):
-                for var, seed in seeds:
-                    self.state.contribute(var, seed)
-                self.run(arm)
+                self.run_seeded(arm, seeds)
 
         condition = self.get(statement.args[0])
         blocks, results = self.arms(statement, reverse_arm)
         self.out.location = statement.location
         self.out.add(control.IF, [condition], results, blocks)
 
-    def fuse(self, statement: Statement) -> None:
-        """Emit a branch or a summing loop whose blocks run forward and then at once in reverse."""
+    def fuse(self, statement: Statement) -> Statement:
+        """Emit a region whose blocks run forward and then at once in reverse."""
         out, state = self.out, self.state
 
-        def both(block: Block, seeds: list[tuple[Operand, Operand]]) -> None:
+        def both(block: Block, seeds: Seeds) -> None:
             with self.residuals.frame(block, statement, Access.DIRECT):
                 self.run_both(block, seeds)
 
         args = list(statement.args)
-        if statement.op is control.IF:
+        if statement.op not in control.LOOPS:
             blocks, results = self.arms(statement, both)
         else:
             (body,) = statement.blocks
@@ -276,27 +210,57 @@ class _Sweep:
             statement.location, statement.role, False,
         )  # fmt: skip
         out.append(fused)
-        if statement.op is not control.IF:
+        if statement.op in control.LOOPS:
             for (first, _, _, _), seed in zip(sums, seeds):
                 state.contribute(first, seed)
+        return fused
 
-    def rerun(self, loop: Statement, block: Block) -> None:
-        """Leave a copy of a summing loop in the forward sweep, and fuse the loop itself."""
-        copier = Rewriter(Builder())
-        copy = copier.keep(loop)
-        originals = loop.results
-        for statement in copy.walk():
-            statement.checked = False  # the fused loop raises whatever this one would
-        block.statements[block.statements.index(loop)] = copy
-        copy.results = originals
-        loop.results = self.like(originals)
-        for original, renamed in zip(originals, loop.results):
-            original.definition = copy
-            if original in self.state.pending:
-                self.state.pending[renamed] = self.state.pending.pop(original)
-        self.fuse(loop)
+    def pull_back(self, statement: Statement) -> None:
+        state, pullback = self.state, statement.blocks[0]
+        inliner = Rewriter(self.out)
+        inliner.env = {var: self.get(var) for var in pullback.free_variables()}
+        inliner.bind(pullback.params, [state.take_dense(var) for var in statement.results])
+        for tangent, amount in zip(statement.args, inliner.inline(pullback)):
+            state.contribute(tangent, amount)
 
-    def loop(self, statement: Statement) -> None:
+    def leave_twin(self, region: Statement, block: Block) -> tuple[Statement, dict[Var, Operand]]:
+        """Keep a copy of a region in the forward sweep, for the original is to run again.
+
+        Also returns what it reads from outside, as the reverse sweep has it.
+        """
+        state, copy = self.state, twin(region)
+        position = block.statements.index(region)
+        block.statements[position] = copy
+        for result in copy.results:
+            result.definition = copy
+        reads: dict[Var, Operand] = {}
+        for var in Block(statements=[region]).free_variables():
+            if state.is_linear(var):
+                reads[var] = state.stand_in(var)
+            elif is_array(var) and state.aliases.overwritten_after(region, var):
+                saved = Builder()
+                saved.role, saved.location = Role.PARTIAL, region.location
+                before = saved.emit(arrays.snapshot, var)
+                before.hint, self.residuals.home[before] = var.name, block
+                block.statements[position:position] = saved.current.statements
+                reads[var] = self.out.emit(arrays.snapshot, self.get(before))
+            else:
+                reads[var] = self.get(var)
+        return copy, reads
+
+    def rerun(self, region: Statement, block: Block) -> None:
+        copy, reads = self.leave_twin(region, block)
+        if region.op in control.LOOPS:
+            for statement in copy.walk():
+                statement.checked = False  # the fused loop raises whatever this one would
+        fused = self.fuse(region)
+        fused.results[: len(copy.results)] = self.like(copy.results)
+        for result in copy.results:
+            result.definition = copy
+        fused.attrs = {**fused.attrs, "reads": reads}
+        fused.attrs.pop("checkpoint", None)
+
+    def loop(self, statement: Statement, block: Block) -> None:
         out, state = self.out, self.state
         (body,) = statement.blocks
         outer = self.outer_numbers(statement)
@@ -309,26 +273,36 @@ class _Sweep:
             for _, param, following, _ in moving
         ] + self.like(outer)
 
+        def reverse_body(run: Callable[[Block, Seeds], None]) -> list[Operand]:
+            state.pending.update(zip(outer, params[len(moving) :]))
+            run(body, [(following, param) for (_, _, following, _), param in zip(moving, params)])
+            return [state.take_dense(var) for var in [c[1] for c in moving] + outer]
+
         whole_range = statement.op is control.FOR and body.yields[0] is True
         if whole_range:
             bounds, index = [self.get(arg) for arg in statement.args[:3]], body.params[0].clone()
         else:
             bounds, index = [0, self.get(self.count_trips(statement)), 1], Var(PY_INT)
-        with (
-            out.block([index, *params]) as new,
-            self.residuals.frame(body, statement, Access.TAPED) as frame,
-        ):
-            if statement.op is control.FOR:
-                frame.ready[body.params[0]] = index if whole_range else self.index(statement, index)
-            state.pending.update(zip(outer, params[len(moving) :]))
-            for (_, _, following, _), param in zip(moving, params):
-                state.contribute(following, param)
-            self.run(body)
-            new.yields = [True, *(state.take_dense(v) for v in [c[1] for c in moving] + outer)]
+        if marker := checkpoints.marker(statement):
+            copy, reads = self.leave_twin(statement, block)
+            schedule = BinomialSchedule(state, self.read, copy, reads, marker, bounds)
+            bounds, index = [0, schedule.steps, 1], Var(PY_INT, "step")
+            with out.block([index, *params]) as new:
+                reads = schedule.restore(index)
+                with out.block() as step, self.residuals.frame(body, statement, Access.DIRECT):
+                    step.yields = reverse_body(self.run_both)
+                new.yields = [True, *self.like(params)]
+                attrs = {"label": control.Label("step"), "reads": reads}
+                out.add(control.ROUTINE, [], new.yields[1:], [step], attrs)
+        else:
+            with out.block([index, *params]) as new, self.residuals.frame(body, statement, Access.TAPED) as frame:
+                if statement.op is control.FOR:
+                    frame.ready[body.params[0]] = index if whole_range else self.index(statement, index)
+                new.yields = [True, *reverse_body(self.run_seeded)]
         results = [param.clone() for param in params]
         out.location = statement.location
-        attrs = {"backwards": not statement.attrs.get("backwards")}
-        out.add(control.FOR, bounds + firsts, results, [new], attrs)
+        backwards = bool(marker) or not statement.attrs.get("backwards")
+        out.add(control.FOR, bounds + firsts, results, [new], {"backwards": backwards})
         state.pending.update(zip(outer, results[len(moving) :]))
         for (first, _, _, _), result in zip(moving, results):
             state.contribute(first, result)

@@ -87,7 +87,7 @@ class Outliner:
                 callee = self.callees[statement.attrs["label"]]
                 operands = [*args, *callee.captured]
                 self.spellings[statement] = f"{callee.name}({holes(len(operands))})", operands
-                use(operands + callee.captured, position)  # twice, so that they have names
+                use(operands, position)
             elif op is control.WHILE and (condition := loop_condition(block, statement)):
                 self.conditions[statement] = condition
                 use(args[1:], position)

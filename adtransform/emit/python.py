@@ -28,7 +28,7 @@ from adtransform.emit.names import assign_names, unused_name
 from adtransform.emit.outline import Callee, Outliner
 from adtransform.emit.references import References
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Operand, Role, Spelling, Symbol, Var
+from adtransform.ir.nodes import Block, Operand, Role, Spelling, Statement, Symbol, Var
 from adtransform.ir.types import Scalar
 
 Tree = Any  # a gast node
@@ -80,14 +80,23 @@ def emit_module(functions: Sequence[Function], native: bool = False) -> Module:
     return Module(references.imports, references.helpers, references.objects, tree, text)
 
 
+def _relabelled(body: Block) -> list[Statement]:
+    """The routines, each with a label of its own: copies of one share theirs until now."""
+    fresh: dict[control.Label, control.Label] = {}
+    for statement in body.walk():
+        if label := statement.attrs.get("label"):
+            if statement.op is control.ROUTINE:
+                fresh[label] = control.Label(label.name)
+            statement.attrs = {**statement.attrs, "label": fresh[label]}
+    return [statement for statement in body.walk() if statement.op is control.ROUTINE]
+
+
 def _lift_routines(
     function: Function, references: References
 ) -> tuple[dict[control.Label, Callee], list[Function]]:
     callees: dict[control.Label, Callee] = {}
     lifted = []
-    for statement in function.body.walk():
-        if statement.op is not control.ROUTINE:
-            continue
+    for statement in _relabelled(function.body):
         (body,), label = statement.blocks, statement.attrs["label"]
         captured = body.free_variables()
         for inner in body.walk():

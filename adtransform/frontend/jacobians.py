@@ -1,4 +1,4 @@
-"""Rules that build a whole Jacobian from one product with a seed at a time."""
+"""Rules that build a whole Jacobian from products with batches of seeds."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.primitives.base import Num
+from adtransform.primitives.base import Num, is_constant
 
 Values = tuple[Num, ...]
+Product = Callable[[Values], Values]
+_SHORT_BATCH, _WIDEST_BATCH, _MOST_ENTRIES = 16, 160, 1 << 21
 
 
 def count(values: Values) -> Any:
@@ -32,38 +34,65 @@ def split(flat: Num, values: Values) -> Values:
     return tuple(pieces)
 
 
-def sweep(
-    seeded: Values, produced: Values, product: Callable[[Values], Values]
-) -> tuple[Values, ...]:
-    """For each produced value and each seeded one, an array of shape seeded + produced."""
+def _widths(size: int, produced: Values) -> Any:
+    """Where each batch of directions starts, and how many it has. A batch multiplies memory."""
+    if is_constant(size) and 0 < size <= _SHORT_BATCH:
+        return ((0, size),)
+    most = max(1, min(_WIDEST_BATCH, _MOST_ENTRIES // max(size, count(produced), 1)))
+    passes = max(1, -(-size // most))
+    width = max(1, -(-size // passes))
+    return ((start, min(width, size - start)) for start in range(0, size, width))
+
+
+def _seeds(seeded: Values, start: int, width: int) -> Values:
+    seeds = np.zeros((count(seeded), width))
+    for k in range(width):
+        seeds[start + k, k] = 1.0
+    return split(seeds, seeded)
+
+
+def _sweep(seeded: Values, produced: Values, product: Product) -> list[Num]:
+    """For each produced value, its derivative in every direction, along a last axis."""
     size = count(seeded)
-    rows = [np.empty((size, *np.shape(value)), np.result_type(value)) for value in produced]
-    for k in range(size):
-        seed = np.zeros(size)
-        seed[k] = 1.0
-        for jacobian, row in zip(rows, product(split(seed, seeded))):
-            jacobian[k] = row
-    return tuple([split(jacobian, seeded) for jacobian in rows])
+    whole = [np.empty((*np.shape(value), size), np.result_type(value)) for value in produced]
+    for start, width in _widths(size, produced):
+        for jacobian, batch in zip(whole, product(_seeds(seeded, start, width))):
+            jacobian[..., start : start + width] = batch
+    return whole
 
 
-def diagonal(point: Values, product: Callable[[Values], Values]) -> Values:
+def _directions_first(batch: Num) -> Num:
+    return batch.transpose((batch.ndim - 1, *range(batch.ndim - 1)))
+
+
+def by_rows(point: Values, values: Values, pull: Product) -> tuple[Values, ...]:
+    """For each input and each output, an array of shape output.shape + input.shape."""
+    found = [split(_directions_first(rows).copy(), values) for rows in _sweep(values, point, pull)]
+    return tuple(found)
+
+
+def by_columns(point: Values, values: Values, push: Product) -> tuple[Values, ...]:
+    """The same, from forward mode."""
+    whole, blocks, start = _sweep(point, values, push), [], 0
+    for x in point:
+        stop = start + np.size(x)
+        parts = whole if len(point) == 1 else [columns[..., start:stop].copy() for columns in whole]
+        if np.ndim(x) != 1:
+            parts = [part.reshape(part.shape[:-1] + np.shape(x))[()] for part in parts]
+        blocks.append(tuple(parts))
+        start = stop
+    return tuple(blocks)
+
+
+def diagonal(point: Values, push: Product) -> Values:
     """The diagonal of the Jacobian of a function whose results are shaped like its arguments."""
     entries = np.empty(count(point))
-    for k in range(len(entries)):
-        seed = np.zeros(len(entries))
-        seed[k] = 1.0
-        start = 0
-        for row in product(split(seed, point)):
-            if start <= k < start + np.size(row):
-                entries[k] = np.ravel(row)[k - start]
-            start += np.size(row)
+    for start, width in _widths(count(point), point):
+        batches = push(_seeds(point, start, width))
+        rows = np.concatenate([batch.reshape(np.size(x), width) for batch, x in zip(batches, point)])
+        for k in range(width):
+            entries[start + k] = rows[start + k, k]
     return split(entries, point)
-
-
-def seed_axes_last(block: Num, seed_rank: int) -> Num:
-    if seed_rank in (0, np.ndim(block)):
-        return block
-    return block.transpose((*range(seed_rank, block.ndim), *range(seed_rank))).copy()
 
 
 def checked_seed(seed: Num, like: Num) -> Num:

@@ -16,8 +16,6 @@ from adtransform.frontend.values import Cell, Items, Symbolic, Value
 from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.nodes import (
-    Block,
-    Effect,
     Op,
     Operand,
     Var,
@@ -25,29 +23,13 @@ from adtransform.ir.nodes import (
     is_array,
     next_serial,
     numeric_type,
+    size_of,
 )
-from adtransform.ir.types import FLOAT64, Flavor, Opaque, Scalar, Type, refreshed
+from adtransform.ir.types import FLOAT64, Array, Flavor, Opaque, Scalar, Type, refreshed
 from adtransform.primitives import arrays, lists, verbatim
-from adtransform.runtime.helpers import Journal
+from adtransform.primitives.journals import give_journal, has_effects, route_through
 
-
-def has_effects(block: Block) -> bool:
-    return any(statement.op.effect is Effect.WORLD for statement in block.walk())
-
-
-def route_through(journal: Var, block: Block) -> None:
-    """Send every effect in `block` through `journal`, or through an inner journal that uses it."""
-    for statement in block.walk():
-        attrs, hole = dict(statement.attrs), f"{{{len(statement.args)}}}"
-        if statement.op.effect is Effect.WORLD and "call" in attrs:
-            arguments = ", ".join(filter(None, attrs.pop("call")))
-            attrs["template"] = f"{hole}.call({arguments})"
-        elif attrs.pop("is_outermost_journal", False):
-            attrs["template"] = f"{{0}}({hole})"
-        else:
-            continue
-        statement.attrs = attrs
-        statement.args.append(journal)
+__all__ = ['has_effects', 'route_through']
 
 
 def _reachable(value: Value, found: dict[int, Value]) -> dict[int, Value]:
@@ -59,7 +41,7 @@ def _reachable(value: Value, found: dict[int, Value]) -> dict[int, Value]:
     return found
 
 
-def _as_real(cx: Context, value: Operand) -> Operand:
+def as_real(cx: Context, value: Operand) -> Operand:
     is_real = dtype_of(value).kind in "fc"
     return (
         value if is_real else cx.emit(arrays.cast, value, dtype=FLOAT64, python=not is_array(value))
@@ -94,9 +76,10 @@ class Traced:
 
         def run() -> list[Operand]:
             self.result: Tree = tree_of(cx, function(*map(self._private_copy, params)))
-            return [_as_real(cx, value) for value in self.result.values()]
+            return [as_real(cx, value) for value in self.result.values()]
 
-        path = regions.explore(cx, run, params, horizon)
+        with cx.differentiating(self):
+            path = regions.explore(cx, run, params, horizon)
         self.block = path.scope.block
         if path.refusal:
             raise path.refusal
@@ -130,12 +113,7 @@ class Traced:
                 "this function changes a list from outside, and has to run more than once",
                 "Copy the list at the start of the function.",
             )
-        if has_effects(block):
-            (self.journal,) = verbatim.compute.emit(
-                cx.out, ("{0}()", [Journal]), [Opaque(Journal)], is_outermost_journal=True
-            )
-            self.journal.name = "journal"
-            route_through(self.journal, block)
+        self.journal = give_journal(cx.out, block)
         self.point = [cx.emit(arrays.snapshot, v) if is_array(v) else v for v in self.point]
         self.saved = {v: cx.emit(arrays.snapshot, v) for v in block.free_variables() if is_array(v)}
         copier = self._copier()
@@ -162,9 +140,12 @@ class Traced:
         return list(yields[: len(self.outputs)])
 
     def differentiate(
-        self, mode: Op, seeds: Sequence[Operand], sparse: bool = True
+        self, mode: Op, seeds: Sequence[Operand], sparse: bool = True, width: Operand = None
     ) -> tuple[list[Operand], list[Operand]]:
-        """The outputs, and their tangents (FORWARD) or the point's cotangents (REVERSE)."""
+        """The outputs, and their tangents (FORWARD) or the point's cotangents (REVERSE).
+
+        With a `width`, seeds and derivatives have a last axis of that many directions.
+        """
         cx = self.cx
         with cx.out.block() as wrapper:
             copier = self._copier()
@@ -172,10 +153,10 @@ class Traced:
         body.statements[:0] = wrapper.statements
         shaped_like = self.outputs if mode is control.FORWARD else self.point
         values = [Var(_outside(y)) for y in body.yields]
-        derivatives = [Var(_derivative_type(value)) for value in shaped_like]
+        derivatives = [Var(_derivative_type(value, width)) for value in shaped_like]
         for result in values + derivatives:
             result.varied = True
-        attrs = {"outputs": len(self.outputs), "sparse": sparse}
+        attrs = {"outputs": len(self.outputs), "sparse": sparse, "batched": width is not None}
         cx.out.add(mode, [*self.point, *seeds], values + derivatives, [body], attrs)
         return self._publish(values), list(derivatives)
 
@@ -190,6 +171,8 @@ def _outside(value: Operand) -> Type:
     )
 
 
-def _derivative_type(value: Operand) -> Type:
+def _derivative_type(value: Operand, width: Operand) -> Type:
     type_ = numeric_type(value)
+    if width is not None:
+        return Array(type_.dtype, (*type_.shape, size_of(width)))
     return Scalar(type_.dtype, Flavor.EITHER) if isinstance(type_, Scalar) else type_

@@ -18,6 +18,7 @@ from adtransform.frontend import (
     operators,
     records,
     regions,
+    rounding,
 )
 from adtransform.frontend.context import Context, Raised
 from adtransform.frontend.inputs import Compiled
@@ -31,12 +32,15 @@ from adtransform.frontend.values import (
     Value,
     class_of,
     is_numeric,
+    is_static,
     like_tuple,
 )
 from adtransform.ir import control
 from adtransform.ir.nodes import Op, Operand, Var, dtype_of, is_array, shape_of
 from adtransform.ir.types import FLOAT64
 from adtransform.primitives import arrays
+from adtransform.primitives.steering import CUSTOM_RULES
+from adtransform.runtime.helpers import ErrorEstimate
 
 # A parameter's name, then attribute names and (key,) subscripts.
 Selector = tuple[Any, ...]
@@ -51,6 +55,7 @@ class Request(Compiled):
     mode: str
     order: int
     diagonal: bool
+    model: Any  # of rounding errors
     selectors: tuple[Selector, ...]
     is_tuple: bool  # whether `wrt` was a tuple, and so the result is one
     primal_signature: inspect.Signature
@@ -153,7 +158,7 @@ class _Problem:
                 "Pass its real and imaginary parts.",
             )
         if dtype_of(value).kind != "f":
-            site = self.request, position
+            site = cx.site(position)
             if site in cx.lessons.counts:
                 leaf.value = leaf.rebuild(cx, iter([value]))
                 leaf.is_leaf, leaf.cls = False, None
@@ -225,25 +230,22 @@ class _Problem:
         return self.value(values), self.inputs.rebuild(cx, by_input, constants=False)
 
     def seeded(self, mode: Op) -> Builtin:
-        return Builtin(lambda seeds: tuple(self.product(mode, seeds)[1]))
+        """A product with a batch of seeds, for the rules that build Jacobians."""
+        cx, like = self.cx, self.point if mode is control.FORWARD else self.traced.outputs
+
+        def product(seeds: Sequence[Operand]) -> Value:
+            typed = [cx.emit(arrays.cast, s, dtype=dtype_of(v)) for s, v in zip(seeds, like)]
+            return tuple(self.traced.differentiate(mode, typed, width=cx.out.dim(seeds[0], -1))[1])
+
+        return Builtin(product)
 
     def _columns(self, values: Sequence[Operand]) -> Value:
-        cx = self.cx
-        found = calls.call_rule(
-            cx, jacobians.sweep, self.point, tuple(values), self.seeded(control.FORWARD)
-        )
-        return tuple(
-            tuple(
-                calls.call_rule(cx, jacobians.seed_axes_last, row[k], len(shape_of(x)))
-                for row in found
-            )
-            for k, x in enumerate(self.point)
-        )
+        product = self.seeded(control.FORWARD)
+        return calls.call_rule(self.cx, jacobians.by_columns, self.point, tuple(values), product)
 
     def _rows(self, values: Sequence[Operand]) -> Value:
-        return calls.call_rule(
-            self.cx, jacobians.sweep, tuple(values), self.point, self.seeded(control.REVERSE)
-        )
+        product = self.seeded(control.REVERSE)
+        return calls.call_rule(self.cx, jacobians.by_rows, self.point, tuple(values), product)
 
     def checked(self, seeds: Sequence[Value], like: Sequence[Operand]) -> list[Value]:
         return [
@@ -286,14 +288,16 @@ def apply(
             arguments[name] = records.new_record(dict, arguments.get(name, {}))
         elif name not in arguments:
             default = () if parameter.kind is parameter.VAR_POSITIONAL else parameter.default
-            arguments[name] = cx.inputs.library_value(default, cx.inputs.root(default, name))
+            if is_static(default):
+                default = cx.inputs.library_value(default, cx.inputs.root(default, name))
+            arguments[name] = default
     return apply_by_name(cx, request, arguments)
 
 
 def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) -> Value:
     tangents = tuple(arguments.pop(name) for name in request.tangent_names)
     function = request.primal
-    if not isinstance(function, Var) and not hasattr(function, "serial"):
+    if is_static(function):
         function = cx.inputs.load(function, cx.inputs.root(function, "function"))
 
     def primal(given: Mapping[str, Value]) -> Value:
@@ -325,6 +329,14 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
         )
 
     kind = request.kind
+    cx.inputs.guard(cx.inputs.root(CUSTOM_RULES), f"{{0}}.version == {CUSTOM_RULES.version}")
+    if kind == "estimate_error":
+        scalar = problem(primal)
+        scalar.require_scalar()
+        model = cx.inputs.load(request.model, cx.inputs.root(request.model, "model"))
+        errors = rounding.errors_by_variable(cx, scalar.traced, model)
+        total = calls.call(cx, sum, [tuple(errors.values()), 0.0], {})
+        return like_tuple(ErrorEstimate, (total, records.new_record(dict, errors)))
     if kind in ("gradient", "value_and_gradient"):
         scalar = problem(primal)
         scalar.require_scalar()

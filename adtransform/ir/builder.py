@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -181,6 +181,14 @@ class Rewriter:
             self.env[was] = now
             if isinstance(now, Var) and now.name is None and now.definition:
                 now.name, now.hint = was.name, now.hint or was.hint
+
+    @contextmanager
+    def replacing(self, replacements: Mapping[Var, Operand]) -> Iterator[None]:
+        """Replace values for the length of a `with` statement."""
+        before = {var: self.value(var) for var in replacements}
+        self.env.update(replacements)
+        yield
+        self.env.update(before)
 
     def cloned(self, old: Sequence[Var]) -> list[Var]:
         new = [var.clone() for var in old]

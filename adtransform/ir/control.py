@@ -7,11 +7,14 @@
     ROUTINE   arguments                   parameters      values         values
     RECURSE   arguments                   (runs the enclosing ROUTINE with the same label)
     ATTEMPT   exception classes           (a dry run)                    which one it raised
-    CUSTOM    arguments                   parameters      values         values
+    CUSTOM    arguments                   (two blocks)                   values
+    LINEAR    *tangents, *values          (one or two blocks)            the values' tangents
     FORWARD   *point, *tangents           point           values         *values, *tangents
     REVERSE   *point, *cotangents         point           values         *values, *cotangents
 
-FOR runs its range last to first if attrs["backwards"]. CUSTOM has a user's rule in attrs["rule"].
+FOR runs its range last to first if attrs["backwards"]. A ROUTINE with attrs["checkpoint"] is run again
+in the reverse sweep. CUSTOM holds a function, then its rule, which also takes and yields tangents.
+LINEAR, in a rule, holds the transpose of a map on tangents, then the map itself if that is known.
 FORWARD and REVERSE ask for the derivative of their first attrs["outputs"] values; `autodiff`
 replaces them with the code that computes it.
 """
@@ -26,6 +29,7 @@ from adtransform.ir.nodes import Block, Op, Operand, Statement, Var
 IF, FOR, WHILE = Op("if"), Op("for"), Op("while")
 ROUTINE, RECURSE, ATTEMPT = Op("routine"), Op("recurse"), Op("attempt")
 CUSTOM, FORWARD, REVERSE = Op("custom"), Op("forward"), Op("reverse")
+LINEAR = Op("linear")
 LOOPS = (FOR, WHILE)
 REPEATING = (FOR, WHILE, ROUTINE)
 
@@ -63,7 +67,10 @@ def flows(block: Block) -> Iterator[tuple[Operand, Var]]:
         elif op is IF:
             for arm in statement.blocks:
                 yield from zip(arm.yields, statement.results)
-        elif op in (ROUTINE, RECURSE, CUSTOM, FORWARD, REVERSE):
+        elif op is CUSTOM:  # its results are copies
+            for inner in statement.blocks:
+                yield from zip(statement.args, inner.params)
+        elif op in (ROUTINE, RECURSE, FORWARD, REVERSE):
             if op is ROUTINE:
                 routines[statement.attrs["label"]] = statement.blocks[0]
             body = routines.get(statement.attrs["label"]) if op is RECURSE else statement.blocks[0]

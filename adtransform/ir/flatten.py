@@ -43,6 +43,15 @@ def counted_loop(
     out.add(control.FOR, [0, count, 1, *firsts], renew(slots), [block])
 
 
+def repeat_while(out: Builder, test: Callable[[], Operand], slots: Sequence[Slot], body: Callable[[], None]) -> None:
+    """Emit `while test(): body()`, which may assign `slots`."""
+    firsts = [test(), *(slot.value for slot in slots)]
+    with out.block(renew(slots)) as block:
+        body()
+        block.yields = [test(), *(slot.value for slot in slots)]
+    out.add(control.WHILE, firsts, renew(slots), [block])
+
+
 def when(out: Builder, condition: Operand, slots: Sequence[Slot], body: Callable[[], None]) -> None:
     """Emit `if condition: body()`, which may assign `slots`."""
     otherwise = Block(yields=[slot.value for slot in slots])

@@ -82,6 +82,9 @@ class _Expander(Rewriter):
             statement.attrs.get("backwards") or identity(args[2]) != identity(1)
         ):
             self.recount(statement)
+        elif op is control.ROUTINE and not any(s.op is control.RECURSE for s in statement.walk()):
+            self.bind(statement.blocks[0].params, args)
+            self.bind(statement.results, self.inline(statement.blocks[0]))
         elif op is control.ATTEMPT:  # if it would raise, the real run bails out
             self.bind(statement.results, [0, None][: len(statement.results)])
         elif "m" in statement.attrs.get("pattern", ""):

@@ -14,7 +14,7 @@ from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Aliasing, Block, Statement, Var, is_array, variables
 from adtransform.primitives import arrays, lists, verbatim
 
-_UNEXPANDED = (control.FORWARD, control.REVERSE, control.CUSTOM)
+_UNEXPANDED = (control.FORWARD, control.REVERSE)
 
 
 def drop_snapshots(function: Block) -> Block:

@@ -13,7 +13,7 @@ from adtransform.ir.builder import DIM
 from adtransform.ir.nodes import Aliasing, Block, Effect, Operand, Statement, Var, is_array
 from adtransform.primitives import arrays, lists
 
-_KEPT_WHOLE = (control.FORWARD, control.REVERSE, control.CUSTOM, control.ATTEMPT)
+_KEPT_WHOLE = (control.FORWARD, control.REVERSE, control.CUSTOM, control.LINEAR, control.ATTEMPT)
 _READS_ONLY_SHAPES = (DIM, arrays.zeros_like, arrays.empty_like, arrays.shares_memory)
 
 
@@ -81,7 +81,8 @@ class _Liveness:
         op, horizon = statement.op, self.aliases.horizon(statement)
         read = statement.args
         if op in _KEPT_WHOLE:
-            read, horizon = read + statement.blocks[0].yields, len(self.aliases.position)
+            read = read + [value for inner in statement.blocks for value in inner.yields]
+            horizon = len(self.aliases.position)
         elif control.is_control(statement) or op in _READS_ONLY_SHAPES:
             return
         elif op.aliasing is Aliasing.VIEW and is_array(statement.result):

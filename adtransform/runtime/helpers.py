@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,13 @@ def with_fields(cls: Any, /, **fields: Any) -> Any:
     return instance
 
 
+class ErrorEstimate(NamedTuple):
+    """How much rounding error a function's result is likely to hold."""
+
+    total: float
+    by_variable: dict[str, float]
+
+
 class Journal:
     """Makes side effects happen once in code that runs several times.
 
@@ -59,10 +66,16 @@ class Journal:
     def __init__(self, outer: Journal | None = None) -> None:
         self.outer = outer
         self.entries: list[tuple[Any, Any, list[Any]]] = []
+        self.large_draws: set[str] = set()
+        self.marks: dict[int, int] = {}
         self.position = 0
 
     def rewind(self) -> None:
         self.position = 0
+
+    def seek(self, step: int) -> None:
+        """Go to where the first run was when it began this step."""
+        self.position = self.marks.setdefault(step, self.position)
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         arrays = [a for a in (*args, *kwargs.values()) if isinstance(a, np.ndarray)]
@@ -74,7 +87,15 @@ class Journal:
                 array[...] = content
             if returned == "raised":
                 raise result
+            if returned == "drawn":
+                source = type(function.__self__.bit_generator)()
+                source.state = result
+                return getattr(type(function.__self__)(source), function.__name__)(*args, **kwargs)
             return self.unshared(result) if returned is None else arrays[returned]
+        # Large random draws are made again from the generator's state, which is smaller.
+        is_draw = isinstance(getattr(function, "__self__", None), np.random.Generator)
+        is_large = is_draw and not self.outer and function.__name__ in self.large_draws
+        state = function.__self__.bit_generator.state if is_large else None
         try:
             if self.outer:
                 result = self.outer.call(function, *args, **kwargs)
@@ -84,6 +105,11 @@ class Journal:
             self.entries.append((error, "raised", [a.copy() for a in arrays]))
             raise
         returned = next((k for k, array in enumerate(arrays) if array is result), None)
+        if is_draw and returned is None and function.__name__ != "shuffle" and np.size(result) > 64:
+            self.large_draws.add(function.__name__)
+            if state:
+                self.entries.append((state, "drawn", []))
+                return result
         self.entries.append((self.unshared(result), returned, [a.copy() for a in arrays]))
         return result
 
