@@ -50,6 +50,13 @@ def test_what_repeated_eigenvalues_leave_smooth(mode):
     check(lambda a: np.linalg.norm(a, "nuc"), REPEATED, mode=mode)
 
 
+def test_tiny_eigenvalues_keep_their_own_slopes():
+    a = np.diag([1e-20, 3e-20, 1.0])
+    for spectrum in (np.linalg.eigvalsh, np.linalg.svdvals):
+        got = slopes(lambda a, spectrum: np.sum(np.log(spectrum(a))), a, spectrum)
+        assert_close(got @ a, np.eye(3))
+
+
 def logarithm(a):
     values, vectors = np.linalg.eigh(a)
     return ((vectors * np.log(values)) @ vectors.T)[1, 0]

@@ -22,7 +22,12 @@ from adtransform.primitives.library.matrices import (
     rounding_level,
 )
 from adtransform.primitives.library.products import conjugate, real_part
-from adtransform.primitives.library.spectra import gaps_between, over_gaps, shared_among, ties_of
+from adtransform.primitives.library.spectra import (
+    gaps_between,
+    over_gaps,
+    shared_among_equals,
+    ties_of,
+)
 
 EighResult = type(np.linalg.eigh(np.eye(1)))
 EigResult = type(np.linalg.eig(np.eye(1)))
@@ -30,7 +35,7 @@ EigResult = type(np.linalg.eig(np.eye(1)))
 
 def _values_tangent(d: Num, values: Num, vectors: Num) -> Num:
     slopes = real_part(np.sum(conjugate(vectors) * (d @ vectors), axis=-2))
-    return shared_among(ties_of(values, values.shape[-1]), slopes)
+    return shared_among_equals(values, slopes)
 
 
 def hermitian_tangents(d: Num, values: Num, vectors: Num, lower: bool) -> tuple[Num, Num]:

@@ -25,7 +25,12 @@ from adtransform.primitives.library.matrices import (
     shorter_side,
 )
 from adtransform.primitives.library.products import conjugate, real_part
-from adtransform.primitives.library.spectra import gaps_between, over_gaps, shared_among, ties_of
+from adtransform.primitives.library.spectra import (
+    gaps_between,
+    over_gaps,
+    shared_among_equals,
+    ties_of,
+)
 
 SVDResult = type(np.linalg.svd(np.eye(1)))
 QRResult = type(np.linalg.qr(np.eye(1)))
@@ -38,7 +43,7 @@ def _order(a: Num) -> Any:
 def _values_tangent(d: Num, u: Num, s: Num, v: Num) -> Num:
     slopes = real_part(np.sum(conjugate(u) * (d @ v), axis=-2))
     # A singular value at zero has a kink, like abs.
-    return shared_among(ties_of(s, _order(d)), slopes) * (s > rounding_level(s, _order(d)))
+    return shared_among_equals(s, slopes) * (s > 0)
 
 
 def singular_values_tangent(d: Num, s: Num, a: Num, **options: Any) -> Num:

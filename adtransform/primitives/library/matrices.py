@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -70,8 +71,8 @@ def hermitian_from(a: Num, lower: bool) -> Num:
 
 def rounding_level(values: Num, order: int) -> Num:
     """The size below which differences between eigenvalues or singular values are noise."""
-    scale = np.sqrt(np.sum(np.abs(values) ** 2, axis=-1, keepdims=True))
-    return 4.0 * np.finfo(values.dtype).eps * order * scale
+    scale = np.max(np.abs(values), axis=-1, keepdims=True)
+    return 8.0 * np.finfo(values.dtype).eps * math.sqrt(order) * scale
 
 
 def nan_where(undefined: Num) -> Num:

@@ -26,7 +26,12 @@ from adtransform.primitives.library.matrices import (
 )
 from adtransform.primitives.library.products import real_part
 from adtransform.primitives.library.scipy_linalg_solving import checked, one_matrix, right_side
-from adtransform.primitives.library.spectra import gaps_between, over_gaps, shared_among, ties_of
+from adtransform.primitives.library.spectra import (
+    gaps_between,
+    over_gaps,
+    shared_among_equals,
+    ties_of,
+)
 
 
 def _generalised_tangents(position: int, d: Num, values: Num, vectors: Num, lower: bool) -> Any:
@@ -37,7 +42,7 @@ def _generalised_tangents(position: int, d: Num, values: Num, vectors: Num, lowe
     if position:  # the vectors keep unit length in the metric b
         mixing = mixing - 0.5 * identity_like(rotated) * rotated
     d_vectors = (vectors @ mixing) * nan_where(np.sum(ties, axis=-1) > 1)
-    return shared_among(ties, real_part(diagonal(change))), d_vectors
+    return shared_among_equals(values, real_part(diagonal(change))), d_vectors
 
 
 def _eigh_tangents(

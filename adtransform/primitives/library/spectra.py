@@ -22,6 +22,11 @@ def over_gaps(change: Num, gaps: Num, ties: Num) -> Num:
     return change * (~ties / np.where(ties, 1.0, gaps))
 
 
-def shared_among(ties: Num, slopes: Num) -> Num:
+def shared_among_equals(values: Num, slopes: Num) -> Num:
+    """Average the slopes of equal values.
+
+    Equality is relative to their own size, since tiny values can be distinct and exact.
+    """
+    ties = np.abs(gaps_between(values)) <= 8.0 * np.finfo(values.dtype).eps * np.abs(as_row(values))
     weights = ties.astype(slopes.dtype)
     return np.sum(weights * as_row(slopes), axis=-1) / np.sum(weights, axis=-1)
