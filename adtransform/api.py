@@ -87,7 +87,9 @@ class Derivative(Dispatcher):
             self.signature = _declared(declaration, self.signature)
 
         subject = _identifier(getattr(primal, "__name__", type(primal).__name__))
-        suffix = {"jvp": "jvp", "vjp": "vjp", "hvp": "hvp", "estimate_error": "error"}.get(kind) or "_".join(
+        suffix = {"jvp": "jvp", "vjp": "vjp", "hvp": "hvp", "estimate_error": "error"}.get(
+            kind
+        ) or "_".join(
             f"d{degree if (degree := 2 if kind == 'hessian' else order) != 1 else ''}{_identifier(label)}"
             for label in labels
         )

@@ -353,7 +353,9 @@ class Market:
 
 def equilibrium(x):
     def adjust(market):
-        return Market(0.4 * np.tanh(market.prices[::-1] + market.wage) + x, 0.3 * math.cos(market.prices[0]))
+        return Market(
+            0.4 * np.tanh(market.prices[::-1] + market.wage) + x, 0.3 * math.cos(market.prices[0])
+        )
 
     found = fixed_point(adjust, Market(np.zeros(4), 0.0))
     return found.prices * found.wage

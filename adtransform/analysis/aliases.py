@@ -7,6 +7,7 @@ rest are plain values, which may be shared, reordered and recomputed freely.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from adtransform.ir import control
 from adtransform.ir.nodes import Aliasing, Block, Effect, Operand, Statement, Var, variables
@@ -16,6 +17,18 @@ from adtransform.primitives import lists, verbatim
 
 def is_reference(operand: Operand) -> bool:
     return isinstance(operand, Var) and isinstance(operand.type, Array | ListOf | Opaque)
+
+
+def views_of(block: Block, arrays: Sequence[Var]) -> set[Var]:
+    """`arrays`, and what `block` makes of them by taking views and passing them on."""
+    found = set(arrays)
+    steps = [(source, target) for source, target in control.flows(block) if is_reference(source)]
+    for statement in block.walk():
+        if statement.op.aliasing is Aliasing.VIEW and is_reference(statement.result):
+            steps.append((statement.args[0], statement.result))
+    while new := {target for source, target in steps if source in found} - found:
+        found |= new
+    return found
 
 
 class Aliases:

@@ -7,9 +7,8 @@ most r more times, C(s + r, s) steps can be reversed.
 from __future__ import annotations
 
 import math
-from collections import Counter
 
-from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.aliases import Aliases, views_of
 from adtransform.errors import DifferentiationError
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
@@ -86,20 +85,35 @@ class _Isolator(Rewriter):
         self.bind(statement.results, self.copied(list(results)))
 
     def check(self, region: Statement) -> None:
+        """Refuse sharing that the copies, or the snapshots, would undo."""
         aliases, (body,) = self.aliases, region.blocks
-        written = {aliases.root(s.args[0]): s for s in body.walk() if s.op.effect is Effect.WRITE}
-        captured = [var for var in body.free_variables() if aliases.root(var) in written]
-        names = Counter(map(aliases.root, captured))
-        position = aliases.position[region]
-        later = {v for s in self.block.walk() if aliases.position[s] > position for v in variables(s.args)}
-        for var in captured + [v for v in variables(region.args) if aliases.root(v) in written]:
-            root = aliases.root(var)
-            is_carried = var not in captured
+        writes = [s for s in body.walk() if s.op.effect is Effect.WRITE]
+        free, position = body.free_variables(), aliases.position[region]
+        later = {
+            v
+            for s in self.block.walk()
+            if aliases.position[s] > position
+            for v in variables(s.args)
+        }
+        carried = dict(zip(body.params[1:], region.args[3:]))
+        for var in [*free, *carried]:
+            views = views_of(body, [var])
+            write = next((s for s in writes if s.args[0] in views), None)
+            if write is None:
+                continue
+            if var in carried:
+                is_shared = carried[var] in later
+            else:
+                others = (v for v in free if v is not var and aliases.root(v) is aliases.root(var))
+                is_shared = any(others) or not views.isdisjoint(variables(body.yields))
             if isinstance(var.type, ListOf):
-                reason, advice = "changes a list from outside it", "Store into a preallocated array instead."
-            elif names[root] > (not is_carried) or (is_carried and var in later):
-                reason, advice = "writes to an array that it also knows by another name", "Use one name for it."
+                reason, advice = "changes a list from outside it", "Store into an array instead."
+            elif is_shared:
+                reason, advice = (
+                    "writes to an array that also has another name",
+                    "Use one name for it.",
+                )
             else:
                 continue
-            error = DifferentiationError(f"a checkpointed region {reason}", written[root].location, advice)
+            error = DifferentiationError(f"a checkpointed region {reason}", write.location, advice)
             verbatim.refuse(self.out, error)

@@ -25,7 +25,9 @@ from adtransform.primitives import arithmetic, arrays, verbatim
 from adtransform.primitives.elementwise import Elementwise
 
 _ADDITIVE = (arithmetic.add, arithmetic.subtract, arithmetic.where, arrays.pack, arrays.concatenate)
-_LINEAR_ADVICE = "A tangent may be added to another, and scaled by values that depend on no tangent."
+_LINEAR_ADVICE = (
+    "A tangent may be added to another, and scaled by values that depend on no tangent."
+)
 
 
 def refusal(call: Statement, is_varied: Callable[[Operand], bool]) -> DifferentiationError | None:
@@ -66,13 +68,20 @@ def _is_zero(operand: Operand) -> bool:
     return bool(is_blank) or bool(spread and _is_zero(spread.args[0]))
 
 
-def nonlinearity(block: Block, tangents: Sequence[Var], values: int, owner: Statement) -> DifferentiationError | None:
+def nonlinearity(
+    block: Block, tangents: Sequence[Var], values: int, owner: Statement
+) -> DifferentiationError | None:
     """An error unless what `block` yields after its first `values` is linear in `tangents`."""
     is_linear = Activity(block, Aliases(block), tangents).is_varied
 
     def offends(statement: Statement) -> bool:
         op, args = statement.op, statement.args
-        if control.is_control(statement) or isinstance(op, verbatim.Verbatim) or op.effect is Effect.WRITE or op.name == "get":
+        if (
+            control.is_control(statement)
+            or isinstance(op, verbatim.Verbatim)
+            or op.effect is Effect.WRITE
+            or op.name == "get"
+        ):
             return False
         data = data_operands(statement)
         linear = [k for k, arg in enumerate(data) if is_linear(arg)]
@@ -88,7 +97,9 @@ def nonlinearity(block: Block, tangents: Sequence[Var], values: int, owner: Stat
     if not culprit and not wrong:
         return None
     culprit = culprit or next((v.definition for v in variables(wrong) if v.definition), owner)
-    return DifferentiationError("this rule is not linear in its tangents", culprit.location, _LINEAR_ADVICE)
+    return DifferentiationError(
+        "this rule is not linear in its tangents", culprit.location, _LINEAR_ADVICE
+    )
 
 
 def _outside_maps(block: Block) -> list[Statement]:
@@ -119,7 +130,7 @@ class MapExpander(Rewriter):
 
     def visit(self, statement: Statement) -> None:
         if statement.op is not control.LINEAR:
-            self.keep(statement)
+            (self.keep_whole if statement.op is control.CUSTOM else self.keep)(statement)
             return
         out, (pullback, *forward) = self.out, statement.blocks
         count = len(pullback.yields)
@@ -130,8 +141,16 @@ class MapExpander(Rewriter):
             return
         if error := nonlinearity(pullback, pullback.params, 0, statement):
             advice = "Forward mode transposes the pullback. Use mode='reverse', or give a custom_jvp rule."
-            verbatim.refuse(out, DifferentiationError("this pullback is not linear", error.location, advice))
+            verbatim.refuse(
+                out, DifferentiationError("this pullback is not linear", error.location, advice)
+            )
         body, origin = self.nested(pullback), [arrays.zero_like(out, value) for value in like]
         values = [Var(type_of(value)) for value in body.yields]
         attrs = {"outputs": count, "sparse": True}
-        out.add(control.REVERSE, origin + tangents, values + self.cloned(statement.results), [body], attrs)
+        out.add(
+            control.REVERSE,
+            origin + tangents,
+            values + self.cloned(statement.results),
+            [body],
+            attrs,
+        )

@@ -45,7 +45,10 @@ class _Expander(Rewriter):
         count, reverse = len(body.params), statement.op is control.REVERSE
         block = linearize(body, attrs["outputs"], aliases, self.read_rule)
         if reverse:
-            seeds = [derivative_variable(Var(type_of(value))) for value in body.yields[: attrs["outputs"]]]
+            seeds = [
+                derivative_variable(Var(type_of(value)))
+                for value in body.yields[: attrs["outputs"]]
+            ]
             block = transpose(block, seeds, aliases, self.read_rule, self.preallocate)
         elif any(inner.op is control.LINEAR for inner in block.walk()):
             block = MapExpander(Builder(block.params)).run(block)

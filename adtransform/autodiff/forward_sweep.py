@@ -47,11 +47,15 @@ class Preparer(Rewriter):
 
     def visit(self, statement: Statement) -> None:
         args, overwritten = statement.args, self.aliases.overwritten_after
-        if statement.op is control.LINEAR:
+        if statement.op is control.CUSTOM:
+            self.keep_whole(statement)
+        elif statement.op is control.LINEAR:
             captured = [v for v in statement.blocks[0].free_variables() if is_array(v)]
             with self.replacing({v: self.saved(v) for v in captured if overwritten(statement, v)}):
                 self.keep(statement)
-        elif control.is_control(statement) or not any(map(self.is_linear, data_operands(statement))):
+        elif control.is_control(statement) or not any(
+            map(self.is_linear, data_operands(statement))
+        ):
             self.keep(statement)
         else:
             operands = [
@@ -82,6 +86,8 @@ class Finisher(Rewriter):
             attrs = dict(statement.attrs)
             with self.replacing({old: self.value(new) for old, new in attrs.pop("reads").items()}):
                 self.keep(statement).attrs = attrs
+        elif op is control.CUSTOM:
+            self.keep_whole(statement)
         elif op is control.LINEAR:
             self.bind(statement.results, self.values(args[len(args) - len(statement.results) :]))
         elif statement.role is Role.ADJOINT or control.is_control(statement):

@@ -37,7 +37,7 @@ from adtransform.ir.nodes import (
     shape_of,
     variables,
 )
-from adtransform.ir.types import Array, Flavor, ListOf, Opaque, Scalar
+from adtransform.ir.types import Array, Flavor, ListOf, Opaque, Scalar, Type
 from adtransform.primitives import arithmetic, arrays, indexing, lists, verbatim
 from adtransform.primitives.base import Linearity, Primitive, RuleReader, rule_for
 from adtransform.primitives.elementwise import Elementwise
@@ -108,8 +108,6 @@ class _Linearizer(Rewriter):
         tangent = self.tangent_of(operand)
         if tangent is not None:
             return tangent
-        if operand is UNDEFINED:
-            return operand
         return arrays.zero_like(self.out, self.value(operand)) if is_array(operand) else 0.0
 
     def visit(self, statement: Statement) -> None:
@@ -121,14 +119,9 @@ class _Linearizer(Rewriter):
         elif isinstance(op, verbatim.Verbatim):
             self.verbatim(statement)
         elif control.is_control(statement):
-            self._plain().keep(statement)
+            self.keep_whole(statement)
         else:
             self.primitive(statement)
-
-    def _plain(self) -> Rewriter:
-        plain = Rewriter(self.out)
-        plain.env = self.env
-        return plain
 
     def region(self, statement: Statement) -> None:
         skipped_args, skipped_params, skipped_yields = control.fixed_counts(statement.op)
@@ -147,8 +140,18 @@ class _Linearizer(Rewriter):
         for block in statement.blocks:
             tangents = self.derivatives([block.params[skipped_params + k] for k in inward])
             with self.out.block(self.cloned(block.params) + tangents) as new:
-                new.yields = self.inline(block)
-                new.yields += self.dense([block.yields[skipped_yields + k] for k in outward])
+                given = self.inline(block)
+                # Reverse mode may record any value, so none can be left undefined.
+                pairs = zip(given[skipped_yields:], statement.results)
+                given[skipped_yields:] = [
+                    _stand_in(self.out, r.type) if v is UNDEFINED else v for v, r in pairs
+                ]
+                new.yields = given
+                for k in outward:
+                    value, kind = block.yields[skipped_yields + k], statement.results[k].type
+                    new.yields += (
+                        [_stand_in(self.out, kind)] if value is UNDEFINED else self.dense([value])
+                    )
             blocks.append(new)
         results = self.cloned(statement.results)
         tangents = self.derivatives([statement.results[k] for k in outward])
@@ -164,7 +167,7 @@ class _Linearizer(Rewriter):
         out, rule, count = self.out, statement.blocks[1], len(statement.results)
         if error := custom.refusal(statement, self.activity.is_varied):
             verbatim.refuse(out, error)
-            self._plain().keep(statement)
+            self.keep_whole(statement)
             slopes: Sequence[Operand] = [None] * count
         else:
             inliner = custom.RuleInliner(out, rule, rule.params[len(statement.args) :])
@@ -195,7 +198,9 @@ class _Linearizer(Rewriter):
 
     def check_sharing(self, statement: Statement) -> None:
         """Refuse writes to memory whose sharing the shadows could not mirror."""
-        if statement.op.aliasing is not Aliasing.LOOSE or statement.op is arrays.unbroadcast:
+        if statement.op.aliasing is not Aliasing.LOOSE or not isinstance(
+            statement.op, verbatim.Verbatim
+        ):
             return
         if statement.op is verbatim.assume:
             origin = statement.args[0].definition
@@ -218,7 +223,6 @@ class _Linearizer(Rewriter):
         primal = self.keep(statement)
         if not self.active(statement.results + written):
             return
-        self.check_sharing(statement)
         statements, mark = out.current.statements, len(out.current.statements)
         since = next_serial()
         with out.acting(Role.TANGENT):
@@ -259,7 +263,7 @@ class _Linearizer(Rewriter):
             return [None] * len(statement.results)
         if op is arithmetic.subtract and list(tangents) == [1]:
             return [out.emit(arithmetic.negative, tangents[1])]
-        if op in (arithmetic.add, arithmetic.subtract) and len(tangents) == 1:
+        if op in (arithmetic.add, arithmetic.subtract, arrays.loose_view) and len(tangents) == 1:
             return list(tangents.values())
         attrs = {} if op is arithmetic.where else statement.attrs
         if op is arrays.cast and not is_array(args[0]) and dtype_of(args[0]) == attrs["dtype"]:
@@ -339,6 +343,15 @@ class _Linearizer(Rewriter):
         if dtype_of(tangent) != dtype_of(var):
             tangent = out.emit(arrays.cast, tangent, dtype=dtype_of(var))
         return tangent
+
+
+def _stand_in(out: Builder, type_: Type) -> Operand:
+    with out.acting(Role.PARTIAL):
+        if isinstance(type_, Array):
+            return out.emit(arrays.zeros, *[0] * len(type_.shape), dtype=type_.dtype)
+        if isinstance(type_, ListOf):
+            return out.emit(lists.new_list, element=type_.element)
+    return types.zero(type_) if isinstance(type_, Scalar) else None
 
 
 def _no_rule(op: Primitive, position: int, statement: Statement) -> DifferentiationError:

@@ -39,14 +39,22 @@ class BinomialSchedule:
         self.out, self.read, self.loop, self.reads, self.state = state.out, read, loop, reads, state
         aliases = state.aliases
         written = {aliases.root(s.args[0]) for s in loop.walk() if s.op.effect is Effect.WRITE}
-        self.memory = [v for v in reads if is_array(v) and aliases.root(v) in written and not state.is_linear(v)]
+        self.memory = [
+            v
+            for v in reads
+            if is_array(v) and aliases.root(v) in written and not state.is_linear(v)
+        ]
         self.firsts = {param: self.outside(first) for first, param, _, _ in control.carried(loop)}
         self.moving = [param for param in self.firsts if not state.is_linear(param)]
         with self.out.acting(Role.PARTIAL):
             self.steps = read(self.out, _steps, bounds, {})
-            self.snapshots = read(self.out, checkpoints.snapshot_count, [self.steps, self.outside(marker.args[0])], {})
+            self.snapshots = read(
+                self.out, checkpoints.snapshot_count, [self.steps, self.outside(marker.args[0])], {}
+            )
             parts = [Var(PY_INT, "step"), *self.moving, *self.memory]
-            self.stacks = [self.out.emit(lists.new_list, element=types.refreshed(v.type)) for v in parts]
+            self.stacks = [
+                self.out.emit(lists.new_list, element=types.refreshed(v.type)) for v in parts
+            ]
             for stack, part in zip(self.stacks, parts):
                 stack.name = f"{part.name or part.hint or 'state'}_snapshots"
             self.push([0, *(self.firsts[p] for p in self.moving)], [reads[v] for v in self.memory])
@@ -72,13 +80,20 @@ class BinomialSchedule:
                 out.emit(lists.pop, stack)
 
         with out.acting(Role.PARTIAL):
-            when(out, out.emit(ops.greater, out.emit(lists.get, self.stacks[0], -1), wanted), [], drop)
+            when(
+                out,
+                out.emit(ops.greater, out.emit(lists.get, self.stacks[0], -1), wanted),
+                [],
+                drop,
+            )
             top = [out.emit(lists.get, stack, -1) for stack in self.stacks]
             count = 1 + len(self.moving)
             memory = [out.emit(arrays.copy, array, order="K") for array in top[count:]]
             reads = {**self.reads, **dict(zip(self.memory, memory))}
             names = ["reached", *(param.name for param in self.moving)]
-            slots = [Slot(types.refreshed(type_of(v)), v, name) for v, name in zip(top[:count], names)]
+            slots = [
+                Slot(types.refreshed(type_of(v)), v, name) for v, name in zip(top[:count], names)
+            ]
 
             def is_short() -> Operand:
                 return out.emit(ops.less, slots[0].value, wanted)
@@ -89,18 +104,34 @@ class BinomialSchedule:
 
             repeat_while(out, is_short, slots, advance)
             values = {param: slot.value for param, slot in zip(self.moving, slots[1:])}
-            return {**reads, **self.firsts, **values, self.loop.blocks[0].params[0]: self.index(wanted)}
+            return {
+                **reads,
+                **self.firsts,
+                **values,
+                self.loop.blocks[0].params[0]: self.index(wanted),
+            }
 
     def advance(self, slots: Sequence[Slot], wanted: Var, reads: dict[Var, Operand]) -> None:
         out, reached = self.out, slots[0].value
         left = out.emit(ops.subtract, out.emit(ops.add, wanted, 1), reached)
-        free = out.emit(ops.subtract, out.emit(ops.add, self.snapshots, 1), out.emit(lists.length, self.stacks[0]))
+        free = out.emit(
+            ops.subtract,
+            out.emit(ops.add, self.snapshots, 1),
+            out.emit(lists.length, self.stacks[0]),
+        )
         target = out.emit(ops.add, reached, self.read(out, checkpoints.stride, [left, free], {}))
         stretch = twin(self.loop)
-        stretch.blocks[0].statements = [s for s in stretch.blocks[0].statements if s.op.name != "unrecorded"]
-        firsts = {**self.firsts, **{param: slot.value for param, slot in zip(self.moving, slots[1:])}}
+        stretch.blocks[0].statements = [
+            s for s in stretch.blocks[0].statements if s.op.name != "unrecorded"
+        ]
+        firsts = {
+            **self.firsts,
+            **{param: slot.value for param, slot in zip(self.moving, slots[1:])},
+        }
         stretch.args = [self.index(reached), self.index(target), stretch.args[2], *firsts.values()]
-        stretch.results = [Var(types.refreshed(result.type), result.name) for result in stretch.results]
+        stretch.results = [
+            Var(types.refreshed(result.type), result.name) for result in stretch.results
+        ]
         stretch.attrs = {"reads": reads}
         out.append(stretch)
         lasts = dict(zip(firsts, stretch.results))

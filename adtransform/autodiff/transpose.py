@@ -123,8 +123,10 @@ class _Sweep:
         )
 
     def is_summing(self, statement: Statement) -> bool:
-        return statement.op in control.LOOPS and not checkpoints.marker(statement) and summing.is_summing(
-            statement, self.state.is_linear, self.state.aliases
+        return (
+            statement.op in control.LOOPS
+            and not checkpoints.marker(statement)
+            and summing.is_summing(statement, self.state.is_linear, self.state.aliases)
         )
 
     def can_fuse(self, last: Statement) -> bool:
@@ -295,9 +297,14 @@ class _Sweep:
                 attrs = {"label": control.Label("step"), "reads": reads}
                 out.add(control.ROUTINE, [], new.yields[1:], [step], attrs)
         else:
-            with out.block([index, *params]) as new, self.residuals.frame(body, statement, Access.TAPED) as frame:
+            with (
+                out.block([index, *params]) as new,
+                self.residuals.frame(body, statement, Access.TAPED) as frame,
+            ):
                 if statement.op is control.FOR:
-                    frame.ready[body.params[0]] = index if whole_range else self.index(statement, index)
+                    frame.ready[body.params[0]] = (
+                        index if whole_range else self.index(statement, index)
+                    )
                 new.yields = [True, *reverse_body(self.run_seeded)]
         results = [param.clone() for param in params]
         out.location = statement.location

@@ -36,7 +36,9 @@ from adtransform.primitives.matmul import matmul
 _WHOLE = [None] * 3  # a slice's operands
 
 
-def vectorize(around: Rewriter, block: Block, args: Sequence[Operand], count: int, outer: Aliases) -> list[Operand]:
+def vectorize(
+    around: Rewriter, block: Block, args: Sequence[Operand], count: int, outer: Aliases
+) -> list[Operand]:
     """Emit `block` where `around` is, with its arguments after the first `count` batched."""
     out, seeds = around.out, list(args[count:])
     width = out.dim(seeds[0], -1)
@@ -61,13 +63,19 @@ def _direction(out: Builder, batch: Operand, k: Operand) -> Operand:
 
 def _with_last_axis(out: Builder, value: Operand) -> Operand:
     rank = len(shape_of(value))
-    return out.emit(indexing.load, value, *_WHOLE * rank, pattern="s" * rank + "n") if rank else value
+    return (
+        out.emit(indexing.load, value, *_WHOLE * rank, pattern="s" * rank + "n") if rank else value
+    )
 
 
-def _each_direction(out: Builder, width: Operand, once: Callable[[Operand], list[Operand]]) -> list[Operand]:
+def _each_direction(
+    out: Builder, width: Operand, once: Callable[[Operand], list[Operand]]
+) -> list[Operand]:
     """The first direction tells the shapes of the results, and a loop does the rest."""
     first = once(0)
-    batches = [out.emit(arrays.empty, *out.shape(value), width, dtype=dtype_of(value)) for value in first]
+    batches = [
+        out.emit(arrays.empty, *out.shape(value), width, dtype=dtype_of(value)) for value in first
+    ]
 
     def keep(values: list[Operand], k: Operand) -> None:
         for batch, value in zip(batches, values):
@@ -84,7 +92,9 @@ def _each_direction(out: Builder, width: Operand, once: Callable[[Operand], list
 
 
 class _Vectorizer(Flattener):
-    def __init__(self, out: Builder, block: Block, seeds: Sequence[Var], width: Operand, outer: Aliases) -> None:
+    def __init__(
+        self, out: Builder, block: Block, seeds: Sequence[Var], width: Operand, outer: Aliases
+    ) -> None:
         super().__init__(out)
         self.width, self.aliases = width, Aliases(block, outer)
         self.is_batched = Activity(block, self.aliases, seeds).is_varied
@@ -98,8 +108,14 @@ class _Vectorizer(Flattener):
                     return False
             elif uses_seed and not control.is_control(statement) and op not in (DIM, lists.length):
                 only_measures = isinstance(op, arrays.AllocateLike)
-                is_smooth = isinstance(op, Primitive) and (only_measures or all(map(self.is_batched, statement.results)))
-                if not is_smooth or (op is arrays.reshape and statement.result.mutable and len(shape_of(statement.args[0])) > 1):
+                is_smooth = isinstance(op, Primitive) and (
+                    only_measures or all(map(self.is_batched, statement.results))
+                )
+                if not is_smooth or (
+                    op is arrays.reshape
+                    and statement.result.mutable
+                    and len(shape_of(statement.args[0])) > 1
+                ):
                     return False
         return True
 
@@ -115,8 +131,12 @@ class _Vectorizer(Flattener):
 
     def repeated(self, value: Operand) -> Operand:
         out = self.out
-        value = value if dtype_of(value).kind in "fc" else out.emit(arrays.cast, value, dtype=FLOAT64)
-        return out.emit(arrays.broadcast, _with_last_axis(out, value), *out.shape(value), self.width)
+        value = (
+            value if dtype_of(value).kind in "fc" else out.emit(arrays.cast, value, dtype=FLOAT64)
+        )
+        return out.emit(
+            arrays.broadcast, _with_last_axis(out, value), *out.shape(value), self.width
+        )
 
     def aligned(self, operand: Operand) -> Operand:
         """An operand that broadcasts against batched ones as it did against plain ones."""
@@ -129,7 +149,11 @@ class _Vectorizer(Flattener):
         return [self.typed(self.batched(operand), dtype_of(target))]
 
     def typed(self, value: Operand, dtype: DType) -> Operand:
-        return value if value is UNDEFINED or dtype_of(value) == dtype else self.out.emit(arrays.cast, value, dtype=dtype)
+        return (
+            value
+            if value is UNDEFINED or dtype_of(value) == dtype
+            else self.out.emit(arrays.cast, value, dtype=dtype)
+        )
 
     def receive(self, target: Var) -> tuple[list[Var], Callable[[], None]]:
         (fresh,), done = super().receive(target)
@@ -141,7 +165,9 @@ class _Vectorizer(Flattener):
         written = args[:1] if op.effect is Effect.WRITE else []
         if op is control.IF or op in control.REPEATING or op is control.RECURSE:
             self.region(statement)
-        elif isinstance(op, arrays.AllocateLike) and self.is_batched(args[0]) != self.is_batched(statement.result):
+        elif isinstance(op, arrays.AllocateLike) and self.is_batched(args[0]) != self.is_batched(
+            statement.result
+        ):
             dims = self.out.shape(self.value(args[0]))[: len(shape_of(args[0]))]
             dims += (self.width,) * self.is_batched(statement.result)
             self.bind(statement.results, [self.out.emit(arrays.zeros, *dims, **statement.attrs)])
@@ -150,14 +176,22 @@ class _Vectorizer(Flattener):
         elif isinstance(op, lists.ListOp):
             self.on_list(statement)
         elif written:
-            self.restate(statement, [self.value(args[0]), self.aligned(args[1]), *self.values(args[2:])], [])
+            self.restate(
+                statement, [self.value(args[0]), self.aligned(args[1]), *self.values(args[2:])], []
+            )
         elif len(statement.results) == 1 and (result := self.computed(statement)) is not None:
             self.bind(statement.results, [result])
         else:
-            self.bind(statement.results, _each_direction(self.out, self.width, lambda k: self.once(statement, k)))
+            self.bind(
+                statement.results,
+                _each_direction(self.out, self.width, lambda k: self.once(statement, k)),
+            )
 
     def once(self, statement: Statement, k: Operand) -> list[Operand]:
-        args = [_direction(self.out, self.value(a), k) if self.is_batched(a) else self.value(a) for a in statement.args]
+        args = [
+            _direction(self.out, self.value(a), k) if self.is_batched(a) else self.value(a)
+            for a in statement.args
+        ]
         return list(self.restate(statement, args, [r.clone() for r in statement.results]).results)
 
     def on_list(self, statement: Statement) -> None:
@@ -178,8 +212,14 @@ class _Vectorizer(Flattener):
         if isinstance(op, Elementwise):
             style = {"style": NUMPY} if attrs.get("style") == MATH else attrs
             return out.emit(op, *map(self.aligned, old), **style)
-        if isinstance(op, arrays.Allocate) or op in (arrays.broadcast, arrays.unbroadcast, arrays.reshape):
-            return out.emit(op, *args, self.width, **{k: v for k, v in attrs.items() if k != "ravel"})
+        if isinstance(op, arrays.Allocate) or op in (
+            arrays.broadcast,
+            arrays.unbroadcast,
+            arrays.reshape,
+        ):
+            return out.emit(
+                op, *args, self.width, **{k: v for k, v in attrs.items() if k != "ravel"}
+            )
         if op is arrays.cast:
             return out.emit(op, *args, dtype=attrs["dtype"])
         if op is arrays.transpose:
@@ -187,13 +227,21 @@ class _Vectorizer(Flattener):
         if isinstance(op, indexing.Load | arrays.Copy | arrays.AllocateLike) or op is arrays.total:
             value = out.emit(op, *args, **attrs)
             # A number that was read does not change with the array, and neither may its batch.
-            return out.emit(arrays.snapshot, value) if op is indexing.load and not is_array(result) else value
+            return (
+                out.emit(arrays.snapshot, value)
+                if op is indexing.load and not is_array(result)
+                else value
+            )
         if op is arrays.concatenate:
             return out.emit(op, *map(self.batched, old), **attrs)
         if op is arrays.pack:
             rows = [out.emit(indexing.load, self.batched(item), pattern="n") for item in old]
             whole = self.typed(out.emit(arrays.concatenate, *rows, axis=0), dtype_of(result))
-            return whole if len(attrs["shape"]) == 1 else out.emit(arrays.reshape, whole, *attrs["shape"], self.width)
+            return (
+                whole
+                if len(attrs["shape"]) == 1
+                else out.emit(arrays.reshape, whole, *attrs["shape"], self.width)
+            )
         return self.product(statement) if op is matmul else None
 
     def product(self, statement: Statement) -> Operand:
@@ -202,8 +250,16 @@ class _Vectorizer(Flattener):
             return None
         left, right = self.value(a), self.value(b)
         if self.is_batched(a):  # for each row of a, b.T @ that row's batch
-            return out.emit(matmul, right if len(shape_of(b)) == 1 else out.emit(arrays.transpose, right, axes=(1, 0)), left)
+            return out.emit(
+                matmul,
+                right if len(shape_of(b)) == 1 else out.emit(arrays.transpose, right, axes=(1, 0)),
+                left,
+            )
         if len(shape_of(b)) == 1:
             return out.emit(matmul, left, right)
         by_column = out.emit(matmul, left, out.emit(arrays.transpose, right, axes=(1, 0, 2)))
-        return by_column if len(shape_of(a)) == 1 else out.emit(arrays.transpose, by_column, axes=(1, 0, 2))
+        return (
+            by_column
+            if len(shape_of(a)) == 1
+            else out.emit(arrays.transpose, by_column, axes=(1, 0, 2))
+        )

@@ -73,7 +73,9 @@ class Dispatcher(Request):
         short_axes = has_short_axes and not any(r.program.lessons.short_axes for r in self._runners)
         journaled = any(statement.op.effect is Effect.WORLD for statement in statements)
         if (short_axes or journaled) and runner.general is program:
-            lessons = Lessons(examples=program.lessons.examples, short_axes=short_axes, journaled=journaled)
+            lessons = Lessons(
+                examples=program.lessons.examples, short_axes=short_axes, journaled=journaled
+            )
             fitted = self._add(self.program(arguments, lessons), program)
         else:
             fitted = runner
@@ -94,14 +96,22 @@ class Dispatcher(Request):
         runner = known[0] if known else self._add(self.program(arguments))
         while True:
             hidden = known[1] if known else _hidden_for(runner, arguments)
-            if not runner.is_settled and (self.backend == "numba" or runner.pays_to_compile(arguments, hidden)):
+            if not runner.is_settled and (
+                self.backend == "numba" or runner.pays_to_compile(arguments, hidden)
+            ):
                 with compiling():
                     found = self.known_runner(arguments)  # another thread may have got there first
-                    runner = found[0] if found and found[0].is_settled else self._made_native(runner, arguments)
+                    runner = (
+                        found[0]
+                        if found and found[0].is_settled
+                        else self._made_native(runner, arguments)
+                    )
                 hidden = _hidden_for(runner, arguments)
             if self._runners[:1] != [runner]:
                 self._runners = [runner, *(each for each in self._runners if each is not runner)]
-            written = [n for n, each in runner.program.hidden.items() if each in runner.program.written]
+            written = [
+                n for n, each in runner.program.hidden.items() if each in runner.program.written
+            ]
             before = [(hidden[name], hidden[name].copy()) for name in written if runner.has_sites]
             try:
                 return runner.run(arguments, hidden, journal)

@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable, Sequence
 
 from adtransform.autodiff.expand import drop_steering, expand_innermost, has_requests
-from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block
 from adtransform.ir.verify import verify
 from adtransform.optimize.copies import drop_snapshots
 from adtransform.optimize.dead_code import remove_dead_code
+from adtransform.optimize.loose_views import settle_loose_views
 from adtransform.optimize.simplify import simplify
 from adtransform.primitives.base import RuleReader
 
@@ -37,7 +37,7 @@ def differentiate(
 
     Optimistic native code has passes that `prepare` for this, and gets tapes that are arrays.
     """
-    block = tidy(run(block, Rewriter(Builder(block.params)).run), fold)
+    block = tidy(run(block, settle_loose_views), fold)
     for each in prepare:
         block = tidy(run(block, each))
     while has_requests(block):

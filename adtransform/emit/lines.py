@@ -31,6 +31,7 @@ class Line:
     value: Operand
     location: Location | None = None
     role: Role = Role.PRIMAL
+    only_raises: bool = False  # nothing needs the value, but the function may fail here
 
 
 @dataclass

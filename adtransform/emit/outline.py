@@ -69,6 +69,7 @@ class Outliner:
         self.uses: Counter[Var] = Counter()
         self.last_user: dict[Var, tuple[Block, int]] = {}
         self.folded: dict[Var, Operand] = {}
+        self.undefined: set[Var] = set()  # on some paths
         self.checked: set[Var] = set()  # folded values whose expressions may raise
         self.count_uses(function)
         self.nodes = self.block(function, self.returning)
@@ -122,6 +123,8 @@ class Outliner:
                 source.definition if isinstance(source, Var) and source in self.folded else None
             )
             place = (origin.location, origin.role) if origin else (None, Role.PRIMAL)
+            if source is UNDEFINED or (isinstance(source, Var) and source in self.undefined):
+                self.undefined.add(target)
             if source is not UNDEFINED:
                 pairs.append(Line([target], self.part(source), *place))
         return Moves(pairs)
@@ -163,9 +166,7 @@ class Outliner:
         if op in control.LOOPS:
             return self.loop(statement)
         if op is control.ATTEMPT:
-            return [
-                Attempt(results, statement.args, self.block(statement.blocks[0], lambda _: []))
-            ]
+            return [Attempt(results, statement.args, self.block(statement.blocks[0], lambda _: []))]
         if op is control.IF:
             nodes = self.branch(statement, lambda given: [self.moves(results, given)])
             if (value := _as_expression(nodes[0], statement)) is None:
@@ -178,7 +179,8 @@ class Outliner:
             self.folded[results[0]] = value
             return []
         targets = results if self.is_used(statement) else []
-        return [Line(targets, value, statement.location, statement.role)]
+        only_raises = not targets and statement.checked and op.effect is Effect.NONE
+        return [Line(targets, value, statement.location, statement.role, only_raises)]
 
     def can_fold(
         self, statement: Statement, value: Expression, block: Block, position: int

@@ -28,7 +28,7 @@ from adtransform.emit.names import assign_names, unused_name
 from adtransform.emit.outline import Callee, Outliner
 from adtransform.emit.references import References
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Operand, Role, Spelling, Statement, Symbol, Var
+from adtransform.ir.nodes import Block, Operand, Role, Spelling, Statement, Symbol, Var, variables
 from adtransform.ir.types import Scalar
 
 Tree = Any  # a gast node
@@ -150,10 +150,13 @@ class _Writer:
     def __init__(self, references: References, native: bool) -> None:
         self.references, self.native = references, native
         self.names: dict[Var, str] = {}
+        self.undefined: set[Var] = set()
+        self.copied_unset: dict[str, None] = {}  # names that may be copied before they have a value
         self.commented: object = None
 
     def define(self, function: Function, callees: dict[control.Label, Callee]) -> Tree:
-        nodes = Outliner(function.body, callees).nodes
+        outline = Outliner(function.body, callees)
+        nodes, self.undefined = outline.nodes, outline.undefined
         for part in _walk(nodes):
             self.claim_globals(part)
         params: dict[Var, str] = {}
@@ -167,7 +170,10 @@ class _Writer:
             signature = function.parameters.format(*holes)
         (definition,) = gast.parse(f"def {function.name}({signature}): pass").body
         docstring = [gast.Expr(gast.Constant(function.docstring, None))] * bool(function.docstring)
-        definition.body = docstring + self.suite(nodes)
+        body = self.suite(nodes)
+        unset = [name for name in self.copied_unset if name not in params.values()]
+        preamble = [gast.Assign([_name(name)], self.tree(None), None) for name in unset]
+        definition.body = docstring + preamble + body
         if function.decorator:
             definition.decorator_list = [self.tree(Expression(*function.decorator))]
         return definition
@@ -232,7 +238,11 @@ class _Writer:
             return self.line(Line([which], position)) + kept
 
         handlers = [
-            gast.ExceptHandler(self.tree(cls), _name(error, gast.Store) if caught else None, outcome(k, _name(error)))
+            gast.ExceptHandler(
+                self.tree(cls),
+                _name(error, gast.Store) if caught else None,
+                outcome(k, _name(error)),
+            )
             for k, cls in enumerate(node.classes, 1)
         ]
         return gast.Try(self.statements(node.body) + outcome(0, self.tree(None)), handlers, [], [])
@@ -254,6 +264,8 @@ class _Writer:
         waiting = [
             p for p in pairs if not isinstance(p.value, Var) or self.names[p.value] != name(p)
         ]
+        sources = variables([pair.value for pair in waiting])
+        self.copied_unset.update((self.names[v], None) for v in sources if v in self.undefined)
         trees = []
         while waiting:
             for pair in waiting:
@@ -270,9 +282,14 @@ class _Writer:
 
     def line(self, line: Line) -> list[Tree]:
         value, targets = self.tree(line.value), [self.tree(var) for var in line.targets]
-        if isinstance(value, gast.AugAssign) and not isinstance(value.target, gast.Name | gast.Subscript):
+        if isinstance(value, gast.AugAssign) and not isinstance(
+            value.target, gast.Name | gast.Subscript
+        ):
             value.target = gast.Subscript(value.target, gast.Constant(..., None), gast.Store())
-        if not targets:
+        if line.only_raises and isinstance(value, gast.expr):
+            text = astor.to_source(gast.gast_to_ast(gast.Expr(value)), pretty_source="".join)
+            tree = gast.Expr(_name(f"{text.strip()}  # raises if the function would"))
+        elif not targets:
             tree = value if isinstance(value, gast.stmt) else gast.Expr(value)
         elif len(targets) > 1:
             tree = gast.Assign([gast.Tuple(targets, gast.Store())], value, None)

@@ -32,7 +32,9 @@ _INSIDE_A_RULE = object()
 
 def order(cx: Context) -> int:
     """How many derivatives will be taken of the code that is being translated."""
-    return sum(isinstance(r, Traced) for r in cx.requests) - sum(r is _INSIDE_A_RULE for r in cx.requests)
+    return sum(isinstance(r, Traced) for r in cx.requests) - sum(
+        r is _INSIDE_A_RULE for r in cx.requests
+    )
 
 
 def like(value: Operand, prefix: str = "") -> Var:
@@ -56,8 +58,13 @@ def with_rule(
     blocks = []
 
     def by_rule(params: Leaves, tangents: Leaves) -> Leaves:
-        with cx.differentiating(_INSIDE_A_RULE), cx.at(rule.__name__):
-            values, slopes = rule(params, tangents)
+        # A rule that comes back to itself does so for the next order, which is not recursion.
+        activations, cx.activations = cx.activations, []
+        try:
+            with cx.differentiating(_INSIDE_A_RULE), cx.at(rule.__name__):
+                values, slopes = rule(params, tangents)
+        finally:
+            cx.activations = activations
         values = conformed(cx, values, blocks[0].yields, "value")
         return [*values, *conformed(cx, slopes, values, "tangent")]
 
@@ -70,7 +77,9 @@ def with_rule(
             raise path.refusal
         if not path.finishes:  # it raises, or has met a dynamic site for the first time
             copier = Rewriter(cx.out)
-            copier.bind(params, [*args, *(arrays.zero_like(cx.out, arg) for arg in args)][: len(params)])
+            copier.bind(
+                params, [*args, *(arrays.zero_like(cx.out, arg) for arg in args)][: len(params)]
+            )
             copier.inline(path.scope.block)
             raise Unreachable
         blocks.append(finished(cx, path))
@@ -85,7 +94,10 @@ def finished(cx: Context, path: regions.Path) -> Block:
     if path.refusal:
         raise path.refusal
     if path.changes or not path.finishes:
-        cx.refuse("a function with a rule, or its rule, changes a variable outside it", "Return the new value instead.")
+        cx.refuse(
+            "a function with a rule, or its rule, changes a variable outside it",
+            "Return the new value instead.",
+        )
     path.scope.block.yields = path.value
     return path.scope.block
 
@@ -102,7 +114,9 @@ def linear_map(
     for run, taken, given in ((transposed, outputs, tangents), (forward, tangents, outputs)):
         if run:
             params = [like(value, "d_") for value in taken]
-            path = regions.explore(cx, lambda: conformed(cx, run(params), given, "cotangent"), params)  # noqa: B023
+            path = regions.explore(
+                cx, lambda: conformed(cx, run(params), given, "cotangent"), params
+            )  # noqa: B023
             if not path.finishes and not path.refusal:
                 path.finishes, path.value = True, list(given)
             blocks.append(finished(cx, path))
@@ -131,16 +145,28 @@ def _conformed(cx: Context, value: Value, model: Operand, what: str) -> Operand:
         complain()
     if what != "value":  # the value's own shape is in another block
         for own, needed in zip(cx.out.shape(value), cx.out.shape(model)):
-            regions.branch(cx, operators.apply(cx, ops.not_equal, own, needed), complain, lambda: None)
+            regions.branch(
+                cx, operators.apply(cx, ops.not_equal, own, needed), complain, lambda: None
+            )
     value = as_real(cx, value)
     if is_array(value) != is_array(model):
-        value = cx.emit(indexing.load, value, pattern="") if is_array(value) else cx.emit(arrays.copy, value)
+        value = (
+            cx.emit(indexing.load, value, pattern="")
+            if is_array(value)
+            else cx.emit(arrays.copy, value)
+        )
     is_other_array = is_array(value) and dtype_of(value) != dtype_of(model)
     return cx.emit(arrays.cast, value, dtype=dtype_of(model)) if is_other_array else value
 
 
 def rules_for(callee: Value) -> list[CustomRule]:
-    real = callee.real if isinstance(callee, Function) else callee.original if isinstance(callee, Record) else callee
+    real = (
+        callee.real
+        if isinstance(callee, Function)
+        else callee.original
+        if isinstance(callee, Record)
+        else callee
+    )
     return CUSTOM_RULES.rules.get(id(real), [])
 
 
@@ -149,16 +175,23 @@ def _tangent_names(rule: CustomRule) -> dict[str, str]:
     return {name: f"d_{name}" for name in names if f"d_{name}" in names and rule.kind == "jvp"}
 
 
-def _bound(rule: CustomRule, args: Sequence[Value], kwargs: Mapping[str, Value]) -> inspect.BoundArguments | None:
+def _bound(
+    rule: CustomRule, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> inspect.BoundArguments | None:
     """The call's arguments by the rule's names for them, if this overload takes them."""
     signature = inspect.signature(rule.function, eval_str=True)
     tangents = _tangent_names(rule).values()
-    own = signature.replace(parameters=[p for p in signature.parameters.values() if p.name not in tangents])
+    own = signature.replace(
+        parameters=[p for p in signature.parameters.values() if p.name not in tangents]
+    )
     try:
         bound = own.bind(*args, **kwargs)
     except TypeError:
         return None
-    fits = all(_is_instance(value, own.parameters[name].annotation) for name, value in bound.arguments.items())
+    fits = all(
+        _is_instance(value, own.parameters[name].annotation)
+        for name, value in bound.arguments.items()
+    )
     return bound if fits else None
 
 
@@ -180,16 +213,25 @@ def _is_real(value: Value) -> bool:
 def call(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     if order(cx) == 0:
         return calls.call_without_custom_rule(cx, callee, args, kwargs)
-    overloads = [(rule, bound) for rule in reversed(rules_for(callee)) if (bound := _bound(rule, args, kwargs))]
+    overloads = [
+        (rule, bound)
+        for rule in reversed(rules_for(callee))
+        if (bound := _bound(rule, args, kwargs))
+    ]
     if not overloads:
         kinds = ", ".join(class_of(arg).__name__ for arg in args)
-        cx.refuse(f"no rule for this function takes ({kinds})", "Add an overload, or check the rule's parameters.")
+        cx.refuse(
+            f"no rule for this function takes ({kinds})",
+            "Add an overload, or check the rule's parameters.",
+        )
     # The latest of the rules whose annotations say the most.
     rule, bound = max(overloads, key=lambda pair: _specificity(pair[1]))
     function = cx.inputs.load(rule.function, cx.inputs.root(rule.function, "rule"))
     partners = _tangent_names(rule)
     trees = {
-        name: tree_of(cx, value, is_numeric if name in partners else _is_real) if not _is_opaque_object(value) else Tree(value=value)
+        name: tree_of(cx, value, is_numeric if name in partners else _is_real)
+        if not _is_opaque_object(value)
+        else Tree(value=value)
         for name, value in bound.arguments.items()
     }
     leaves = [as_real(cx, leaf) for tree in trees.values() for leaf in tree.values()]
@@ -200,25 +242,37 @@ def call(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str,
         remaining = iter(values)
         return {name: tree.rebuild(cx, remaining, constants) for name, tree in trees.items()}
 
-    def invoke(target: Callable[..., Value], signature: inspect.Signature, named: dict[str, Value]) -> Value:
+    def invoke(
+        target: Callable[..., Value], signature: inspect.Signature, named: dict[str, Value]
+    ) -> Value:
         call = inspect.BoundArguments(signature, named)  # type: ignore[arg-type]
         return target(call.args, call.kwargs)
 
     def primal(values: Leaves) -> Leaves:
-        result = invoke(lambda a, k: calls.call_without_custom_rule(cx, callee, a, k), bound.signature, rebuilt(values))
+        result = invoke(
+            lambda a, k: calls.call_without_custom_rule(cx, callee, a, k),
+            bound.signature,
+            rebuilt(values),
+        )
         outputs.append(tree_of(cx, result))
         return [as_real(cx, leaf) for leaf in outputs[0].values()]
 
     def run_rule(named: dict[str, Value]) -> tuple[list[Value], Value]:
-        result = invoke(lambda a, k: calls.call(cx, function, a, k), inspect.signature(rule.function), named)
+        result = invoke(
+            lambda a, k: calls.call(cx, function, a, k), inspect.signature(rule.function), named
+        )
         if not isinstance(result, tuple) or len(result) != 2:
             second = "tangent" if rule.kind == "jvp" else "pullback"
             cx.refuse(f"the rule {rule.function.__name__} must return (value, {second})", "")
         return _matching(cx, outputs[0], result[0]), result[1]
 
     def jvp(values: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
-        slopes = {partners[n]: d for n, d in rebuilt(tangents, constants=False).items() if n in partners}
-        value, tangent = run_rule({**dict.fromkeys(partners.values(), 0.0), **rebuilt(values), **slopes})
+        slopes = {
+            partners[n]: d for n, d in rebuilt(tangents, constants=False).items() if n in partners
+        }
+        value, tangent = run_rule(
+            {**dict.fromkeys(partners.values(), 0.0), **rebuilt(values), **slopes}
+        )
         return value, _matching(cx, outputs[0], tangent)
 
     def vjp(values: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
@@ -231,18 +285,27 @@ def call(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str,
                 cx.refuse("a pullback must return a tuple with an entry for each argument", "")
             names = list(bound.signature.parameters)
             parts = {name: given[names.index(name)] for name in trees}
-            return [leaf for name, tree in trees.items() for leaf in _matching(cx, tree, parts[name])]
+            return [
+                leaf for name, tree in trees.items() for leaf in _matching(cx, tree, parts[name])
+            ]
 
         return value, linear_map(cx, tangents, value, transposed)
 
-    fixed = {k: name for k, name in enumerate(owners) if rule.kind == "jvp" and name not in partners}
+    fixed = {
+        k: name for k, name in enumerate(owners) if rule.kind == "jvp" and name not in partners
+    }
     results = with_rule(cx, leaves, primal, jvp if rule.kind == "jvp" else vjp, unpartnered=fixed)
     return outputs[0].rebuild(cx, iter(results))
 
 
 def _specificity(bound: inspect.BoundArguments) -> int:
-    annotations = [(bound.signature.parameters[name].annotation, value) for name, value in bound.arguments.items()]
-    return sum((a is not inspect.Parameter.empty) + (a is class_of(value)) for a, value in annotations)
+    annotations = [
+        (bound.signature.parameters[name].annotation, value)
+        for name, value in bound.arguments.items()
+    ]
+    return sum(
+        (a is not inspect.Parameter.empty) + (a is class_of(value)) for a, value in annotations
+    )
 
 
 def _is_opaque_object(value: Value) -> bool:

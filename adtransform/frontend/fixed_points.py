@@ -26,7 +26,12 @@ Step = Callable[[Leaves], Leaves]
 
 
 def fixed_point(
-    cx: Context, g: Value, start: Value, *params: Value, tolerance: Value = 1e-12, max_steps: Value = 10_000
+    cx: Context,
+    g: Value,
+    start: Value,
+    *params: Value,
+    tolerance: Value = 1e-12,
+    max_steps: Value = 10_000,
 ) -> Value:
     def apply(tree: Any, leaves: Leaves) -> Value:
         own = (cx.emit(arrays.snapshot, leaf) if is_array(leaf) else leaf for leaf in leaves)
@@ -36,7 +41,10 @@ def fixed_point(
     mark, given = len(cx.out.current.statements), tree_of(cx, start)
     tree = tree_of(cx, apply(given, [as_real(cx, leaf) for leaf in given.values()]))
     if order(cx) and has_effects(Block(statements=cx.out.current.statements[mark:])):
-        cx.refuse("the function of a fixed point cannot have side effects", "Its derivative runs it again.")
+        cx.refuse(
+            "the function of a fixed point cannot have side effects",
+            "Its derivative runs it again.",
+        )
 
     def step(leaves: Leaves) -> Leaves:
         return [as_real(cx, leaf) for leaf in tree.matching(cx, apply(tree, leaves))]
@@ -45,7 +53,9 @@ def fixed_point(
     return tree.rebuild(cx, iter(_limit(cx, step, first, (tolerance, max_steps), 1.0)))
 
 
-def _limit(cx: Context, step: Step, first: Leaves, limits: tuple[Value, Value], floor: Value) -> Leaves:
+def _limit(
+    cx: Context, step: Step, first: Leaves, limits: tuple[Value, Value], floor: Value
+) -> Leaves:
     def iterate(_: Leaves) -> Leaves:
         each = Builtin(lambda leaves: tuple(step(leaves)))
         return list(calls.call_rule(cx, steering.settle, each, tuple(first), *limits, floor))
@@ -71,7 +81,10 @@ def _limit(cx: Context, step: Step, first: Leaves, limits: tuple[Value, Value], 
             return _limit(cx, linear_step, start, limits, cx.emit(arrays.hold, size))
 
     def implicit(values: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
-        solvers = (lambda source, mode=mode: solve(mode, source) for mode in (control.REVERSE, control.FORWARD))
+        solvers = (
+            lambda source, mode=mode: solve(mode, source)
+            for mode in (control.REVERSE, control.FORWARD)
+        )
         return values, linear_map(cx, tangents, values, *solvers)
 
     with cx.at(implicit.__name__):

@@ -89,7 +89,9 @@ def diagonal(point: Values, push: Product) -> Values:
     entries = np.empty(count(point))
     for start, width in _widths(count(point), point):
         batches = push(_seeds(point, start, width))
-        rows = np.concatenate([batch.reshape(np.size(x), width) for batch, x in zip(batches, point)])
+        rows = np.concatenate(
+            [batch.reshape(np.size(x), width) for batch, x in zip(batches, point)]
+        )
         for k in range(width):
             entries[start + k] = rows[start + k, k]
     return split(entries, point)
@@ -99,7 +101,10 @@ def checked_seed(seed: Num, like: Num) -> Num:
     """A tangent or cotangent that the caller supplied, in the type of the value that it is for."""
     if seed is None:
         return np.zeros_like(like) if isinstance(like, np.ndarray) else 0.0
-    if np.ndim(seed) != np.ndim(like) or np.shape(seed) != np.shape(like):
+    differs = np.ndim(seed) != np.ndim(like)
+    for length, wanted in zip(np.shape(seed), np.shape(like)):
+        differs |= length != wanted
+    if differs:
         raise ValueError(f"expected a tangent of shape {np.shape(like)}, not {np.shape(seed)}")
     if isinstance(like, np.ndarray):
         return np.asarray(seed, like.dtype)

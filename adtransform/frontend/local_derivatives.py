@@ -32,14 +32,20 @@ class _Stub:
 
 
 class _LocalDerivative(Builtin):
-    def __init__(self, cx: Context, maker: Maker, function: Value, options: Mapping[str, Value]) -> None:
-        super().__init__(lambda *args, **kwargs: transforms.apply(cx, self.request(len(args)), args, kwargs))
+    def __init__(
+        self, cx: Context, maker: Maker, function: Value, options: Mapping[str, Value]
+    ) -> None:
+        super().__init__(
+            lambda *args, **kwargs: transforms.apply(cx, self.request(len(args)), args, kwargs)
+        )
         self.maker, self.function, self.options = maker, function, options
 
     def request(self, count: int) -> transforms.Request:
         """For a call with `count` positional arguments."""
         wrt = self.options.get("wrt", 0)
-        tangents = (len(wrt) if isinstance(wrt, tuple) else 1) * (self.maker.__name__ in ("jvp", "hvp"))
+        tangents = (len(wrt) if isinstance(wrt, tuple) else 1) * (
+            self.maker.__name__ in ("jvp", "hvp")
+        )
         stub = _Stub(_signature(self.function, count - tangents))
         request: transforms.Request = calls.evaluate_now(self.maker, stub, **self.options)
         request.primal = self.function
@@ -52,13 +58,19 @@ def _signature(function: Value, count: int) -> inspect.Signature:
     if isinstance(function, Method):
         whole = _signature(function.function, count + 1)
         return whole.replace(parameters=list(whole.parameters.values())[1:])
-    if isinstance(function, Closure) and not function.node.args.vararg and not function.node.args.kwarg:
+    if (
+        isinstance(function, Closure)
+        and not function.node.args.vararg
+        and not function.node.args.kwarg
+    ):
         arguments = function.node.args
         names = [param.id for param in arguments.posonlyargs + arguments.args]
         defaults = {**dict(zip(names[::-1], function.defaults[::-1])), **function.keyword_defaults}
         kinds = dict.fromkeys(names, Parameter.POSITIONAL_OR_KEYWORD)
         kinds |= {param.id: Parameter.KEYWORD_ONLY for param in arguments.kwonlyargs}
-        return inspect.Signature([Parameter(n, k, default=defaults.get(n, Parameter.empty)) for n, k in kinds.items()])
+        return inspect.Signature(
+            [Parameter(n, k, default=defaults.get(n, Parameter.empty)) for n, k in kinds.items()]
+        )
     real = function.real if isinstance(function, Function) else function
     if isinstance(real, types.FunctionType | transforms.Request):
         return inspect.signature(real)

@@ -29,7 +29,7 @@ from adtransform.ir.types import FLOAT64, Array, Flavor, Opaque, Scalar, Type, r
 from adtransform.primitives import arrays, lists, verbatim
 from adtransform.primitives.journals import give_journal, has_effects, route_through
 
-__all__ = ['has_effects', 'route_through']
+__all__ = ["has_effects", "route_through"]
 
 
 def _reachable(value: Value, found: dict[int, Value]) -> dict[int, Value]:

@@ -47,7 +47,10 @@ class _Taps:
 
         def rule(values: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
             def transposed(adjoints: Leaves) -> Leaves:
-                return [adjoints[0], calls.call_rule(cx, _total, self.model, adjoints[0], values[0])]
+                return [
+                    adjoints[0],
+                    calls.call_rule(cx, _total, self.model, adjoints[0], values[0]),
+                ]
 
             return values[:1], linear_map(cx, tangents, values[:1], transposed)
 
@@ -83,14 +86,21 @@ class _Taps:
             pattern = statement.attrs["pattern"]
             if op is indexing.accumulate and indexing.is_basic(pattern):
                 old = out.emit(indexing.load, args[0], *args[2:], pattern=pattern)
-                args[1] = out.emit(ops.subtract if statement.attrs.get("subtract") else ops.add, old, args[1])
+                args[1] = out.emit(
+                    ops.subtract if statement.attrs.get("subtract") else ops.add, old, args[1]
+                )
                 statement.op, statement.attrs = indexing.store, {"pattern": pattern}
             if _is_float(args[1]):
                 args[1] = self.tapped(out.emit(arrays.cast, args[1], dtype=dtype_of(args[0])), name)
         out.append(statement)
         computes = op.aliasing is Aliasing.FRESH and not control.is_control(statement)
         for position, result in enumerate(statement.results):
-            if computes and _is_float(result) and result.name and not isinstance(op, arrays.Allocate | arrays.AllocateLike):
+            if (
+                computes
+                and _is_float(result)
+                and result.name
+                and not isinstance(op, arrays.Allocate | arrays.AllocateLike)
+            ):
                 statement.results[position] = self.redefine(result)
                 statement.results[position].definition = statement
 

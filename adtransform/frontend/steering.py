@@ -18,7 +18,9 @@ from adtransform.primitives import arrays, steering
 def _stop_gradient(cx: Context, value: Value) -> Value:
     def held(option: Value) -> Value:
         tree = tree_of(cx, option)
-        return tree.rebuild(cx, (cx.out.emit(arrays.hold, v) if isinstance(v, Var) else v for v in tree.values()))
+        return tree.rebuild(
+            cx, (cx.out.emit(arrays.hold, v) if isinstance(v, Var) else v for v in tree.values())
+        )
 
     return regions.dispatch(cx, value, held)
 
@@ -34,9 +36,13 @@ def _call_unrecorded(cx: Context, function: Value, /, *args: Value, **kwargs: Va
         templates = [describe(cx, value, horizon) for value in held]
         path.scope.block.yields = regions.flatten_all(packer, held, templates)
     leaves = [new_leaves(template) for template in templates]
-    label = control.Label(getattr(getattr(function, "real", function), "__name__", "checkpoint").strip("<>"))
+    label = control.Label(
+        getattr(getattr(function, "real", function), "__name__", "checkpoint").strip("<>")
+    )
     results = [leaf for each in leaves for leaf in each]
-    cx.out.add(control.ROUTINE, [], results, [path.scope.block], {"label": label, "checkpoint": True})
+    cx.out.add(
+        control.ROUTINE, [], results, [path.scope.block], {"label": label, "checkpoint": True}
+    )
     value, *changed = (packer.rebuild(t, iter(each)) for t, each in zip(templates, leaves))
     regions.set_cells(cx, dict(zip(path.changes, changed)))
     return value
@@ -52,7 +58,9 @@ _SPECIAL: dict[int, Callable[..., Value]] = {
     id(steering.stop_gradient): _stop_gradient,
     id(steering.call_unrecorded): _call_unrecorded,
     id(steering.iterate_unrecorded): lambda cx, *args: calls.call_rule(cx, _marked_items, *args),
-    id(steering.fixed_point): lambda cx, *args, **options: fixed_points.fixed_point(cx, *args, **options),
+    id(steering.fixed_point): lambda cx, *args, **options: fixed_points.fixed_point(
+        cx, *args, **options
+    ),
 }
 
 
@@ -61,7 +69,9 @@ def has_rule(callee: Value) -> bool:
     return is_special or bool(custom_rules.rules_for(callee))
 
 
-def call_with_rule(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+def call_with_rule(
+    cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value:
     if isinstance(callee, local_derivatives.Maker):
         return local_derivatives.make(cx, callee, args, kwargs)
     if special := _SPECIAL.get(id(callee)):

@@ -203,6 +203,12 @@ class Rewriter:
         blocks = [self.nested(block) for block in statement.blocks]
         return self.restate(statement, args, self.cloned(statement.results), blocks)
 
+    def keep_whole(self, statement: Statement) -> None:
+        """Copy a statement without visiting what is inside it."""
+        plain = Rewriter(self.out)
+        plain.env = self.env
+        plain.keep(statement)
+
     def restate(
         self,
         old: Statement,

@@ -43,7 +43,9 @@ def counted_loop(
     out.add(control.FOR, [0, count, 1, *firsts], renew(slots), [block])
 
 
-def repeat_while(out: Builder, test: Callable[[], Operand], slots: Sequence[Slot], body: Callable[[], None]) -> None:
+def repeat_while(
+    out: Builder, test: Callable[[], Operand], slots: Sequence[Slot], body: Callable[[], None]
+) -> None:
     """Emit `while test(): body()`, which may assign `slots`."""
     firsts = [test(), *(slot.value for slot in slots)]
     with out.block(renew(slots)) as block:

@@ -26,7 +26,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.types import FLOAT64, INT64, Scalar
 from adtransform.primitives import arithmetic as ops
-from adtransform.primitives import indexing
+from adtransform.primitives import indexing, verbatim
 from adtransform.primitives.base import Num, Primitive, RuleReader
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import matmul
@@ -85,6 +85,8 @@ class _Expander(Rewriter):
         elif op is control.ROUTINE and not any(s.op is control.RECURSE for s in statement.walk()):
             self.bind(statement.blocks[0].params, args)
             self.bind(statement.results, self.inline(statement.blocks[0]))
+        elif op is verbatim.throw:  # Python makes the exception when it runs the function again
+            verbatim.raise_error(self.out, Exception)
         elif op is control.ATTEMPT:  # if it would raise, the real run bails out
             self.bind(statement.results, [0, None][: len(statement.results)])
         elif "m" in statement.attrs.get("pattern", ""):

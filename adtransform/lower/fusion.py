@@ -75,7 +75,9 @@ class Lengths:
 def is_map(statement: Statement, optimistic: bool) -> bool:
     op = statement.op
     is_pointwise = (
-        (isinstance(op, Elementwise) and scalars.is_native(statement)) or op in _MAPS or (optimistic and op is arrays.unbroadcast)
+        (isinstance(op, Elementwise) and scalars.is_native(statement))
+        or op in _MAPS
+        or (optimistic and op is arrays.unbroadcast)
     )
     return is_pointwise and any(map(is_array, statement.results + statement.args[:3]))
 

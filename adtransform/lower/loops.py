@@ -190,12 +190,10 @@ class _Innermost(Flattener):
 
     def has_vector_form(self, statement: Statement) -> bool:
         name = statement.op.name
+        if name not in _VECTOR_FORMS:
+            return False
         is_double = all(dtype_of(value) == FLOAT64 for value in statement.args + statement.results)
-        return (
-            name in _VECTOR_FORMS
-            and is_double
-            and (self.out.optimistic or name not in ("sin", "cos"))
-        )
+        return is_double and (self.out.optimistic or name not in ("sin", "cos"))
 
     def slots_in(self, statement: Statement) -> Sequence[Slot]:
         return self.slots

@@ -90,7 +90,9 @@ class Lowering(ArrayLowering):
             users = (s for s in function.walk() if any(arg is param for arg in s.args))
             out.location = next((s.location for s in users), None)
             if isinstance(param.type, Opaque):
-                self.env[param] = [p for p in function.params if isinstance(p.type, Opaque)].index(param)
+                self.env[param] = [p for p in function.params if isinstance(p.type, Opaque)].index(
+                    param
+                )
                 continue
             if isinstance(param.type, ListOf):
                 raise out.not_native("its pullback needs a list")
@@ -271,9 +273,15 @@ class Lowering(ArrayLowering):
         if any(isinstance(var.type, ListOf) for var in taken):
             raise out.not_native("it hands a list to a function that has no native form")
         shares = statement.op.aliasing is not Aliasing.FRESH
-        if shares and any(is_array(v) and v.mutable for v in taken) and any(map(is_array, statement.results)):
+        if (
+            shares
+            and any(is_array(v) and v.mutable for v in taken)
+            and any(map(is_array, statement.results))
+        ):
             raise out.not_native("its result may share memory with an array that is written")
-        if statement.op is verbatim.invoke and any(is_array(v) and not self.value(v).is_dense for v in taken):
+        if statement.op is verbatim.invoke and any(
+            is_array(v) and not self.value(v).is_dense for v in taken
+        ):
             raise out.not_native("it may write to part of an array")
         out.stop_if_failed()
         copier = Rewriter(Builder([var.clone() for var in taken]))

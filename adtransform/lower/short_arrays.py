@@ -94,8 +94,16 @@ class _Scalarizer(Flattener):
         """The arrays that this statement needs in memory, if they are written."""
         op = statement.op
         touched = [v for v in statement.args + statement.results if is_array(v)]
-        if op in (control.FORWARD, control.REVERSE, control.ROUTINE, control.CUSTOM, control.LINEAR):
-            return touched + [v for v in Block(statements=[statement]).free_variables() if is_array(v)]
+        if op in (
+            control.FORWARD,
+            control.REVERSE,
+            control.ROUTINE,
+            control.CUSTOM,
+            control.LINEAR,
+        ):
+            return touched + [
+                v for v in Block(statements=[statement]).free_variables() if is_array(v)
+            ]
         if isinstance(op, indexing.Store) or op is indexing.load:
             is_static = _static_index(statement, 1 + (op is not indexing.load)) is not None
             return [] if is_static and self.is_short(statement.args[0]) else statement.args[:1]

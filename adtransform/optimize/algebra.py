@@ -113,6 +113,8 @@ def _exact(out: Builder, statement: Statement, args: Sequence[Operand]) -> Opera
     is_square = op.name == "square" or (op is ops.power and is_literal(last, 2))
     if is_square or (op is ops.multiply and first is last):
         return _squared(out, statement, first)
+    if op is ops.bitwise_or and (first is False or last is False):
+        return _same(statement, last if first is False else first)
     if op is ops.where and is_literal(first):
         return _same(statement, args[1] if first else last)
     if op in (ops.negative, ops.logical_not) and (inner := source(first, op)):
@@ -125,7 +127,11 @@ def _exact(out: Builder, statement: Statement, args: Sequence[Operand]) -> Opera
 def _squared(out: Builder, statement: Statement, base: Operand) -> Operand:
     """The square of a length is smooth at zero, where the length itself has a kink."""
     length = base.definition if isinstance(base, Var) else None
-    if not length or length.op.name not in ("root", "absolute", "hypot") or not source(base, length.op):
+    if (
+        not length
+        or length.op.name not in ("root", "absolute", "hypot")
+        or not source(base, length.op)
+    ):
         return None
     if any(dtype_of(arg) != dtype_of(base) for arg in length.args):
         return None

@@ -107,3 +107,4 @@ class DiscardNan(Elementwise):
 
 
 discard_nan = DiscardNan(helpers.discard_nan, linearity=JOINT, cheap=True)
+real.may_share = imag.may_share = discard_nan.may_share = True

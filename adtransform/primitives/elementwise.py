@@ -79,6 +79,7 @@ class Elementwise(Primitive):
     """
 
     core_axes = 0
+    may_share = False
 
     def __init__(
         self,
@@ -147,7 +148,12 @@ class Elementwise(Primitive):
             return self.scalar, statement.args
         if style in (OPERATOR, NATIVE) and self.written:
             return self.written, statement.args
-        return call_spelling(self.function(style), statement.args, {})
+        template, operands = call_spelling(self.function(style), statement.args, {})
+        if self.may_share and is_array(first := statement.args[0]):
+            # It can return its operand, or a view of it, which is harmless only for a temporary.
+            is_temporary = first.definition and isinstance(first.definition.op, Elementwise)
+            template += ".copy()" * (not is_temporary or first.mutable or statement.result.mutable)
+        return template, operands
 
 
 _ON_SIZES: dict[object, Rule] = {

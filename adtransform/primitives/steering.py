@@ -117,7 +117,9 @@ def fixed_point(
     return settle(lambda a: g(copy.deepcopy(a), *params), start, tolerance, max_steps, 1.0)
 
 
-def settle(step: Callable[[Any], Any], value: Any, tolerance: float, max_steps: int, floor: float) -> Any:
+def settle(
+    step: Callable[[Any], Any], value: Any, tolerance: float, max_steps: int, floor: float
+) -> Any:
     for _ in range(max_steps):
         following = step(value)
         change, scale = largest_difference(following, value), largest_difference(following, None)

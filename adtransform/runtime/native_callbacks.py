@@ -25,7 +25,9 @@ def callback(takes_object: Sequence[bool], results: Sequence[Any]) -> Callable[[
     for result in results:
         element = types.intp if result is None else from_dtype(np.dtype(result[0]))
         is_array = result is not None and result[1] is not None
-        kinds += [types.Array(element, 1, "C"), *[types.intp] * result[1]] if is_array else [element]
+        kinds += (
+            [types.Array(element, 1, "C"), *[types.intp] * result[1]] if is_array else [element]
+        )
     returned = types.Tuple([*kinds, types.boolean])
 
     def decorate(function: Callable[..., Any]) -> Any:
@@ -55,7 +57,9 @@ def callback(takes_object: Sequence[bool], results: Sequence[Any]) -> Callable[[
             manager = context.get_env_manager(builder)
             context.nrt.incref(builder, signature.args[1], args[1])  # boxing takes a reference
             boxed = python.from_native_value(signature.args[1], args[1], manager)
-            module = python.import_module(context.insert_const_string(builder.module, function.__module__))
+            module = python.import_module(
+                context.insert_const_string(builder.module, function.__module__)
+            )
             outcome = cgutils.alloca_once_value(builder, python.get_null_object())
             with builder.if_then(cgutils.is_not_null(builder, module)):
                 target = python.object_getattr_string(module, name)
