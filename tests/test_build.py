@@ -85,6 +85,25 @@ def test_native_code_falls_back_to_python(build):
     assert_holds(build(ENERGY, "energy", "--backend", "numba"), script)
 
 
+def test_native_code_calls_back_for_what_it_lacks(build):
+    source = """
+        def f(a: "float64[:, :]"):
+            return np.linalg.svd(a, compute_uv=False)[0]
+    """
+    script = """
+        import out
+        out._f_da_python = None
+        assert_allclose(f_da(np.diag([1.0, 3.0])), np.diag([0.0, 1.0]), atol=1e-14)
+    """
+    assert_holds(build(source, "f", "--backend", "numba"), script)
+
+
+def test_effects_are_not_built_natively_since_bailing_out_would_repeat_them(build):
+    source = "def f(x):\n    print(x)\n    return math.log(x)\n"
+    status, _, err = build(source, "f", "--backend", "numba")
+    assert status == 1 and "print(x)" in err
+
+
 def test_an_unstated_rank_accepts_several(build):
     source = """
         def norm(x: np.ndarray):

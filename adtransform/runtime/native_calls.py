@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numba
@@ -14,8 +15,14 @@ def compile_on_demand(
     """`function` as native code, which returns None wherever Python has to run instead."""
     compiled: list[Any] = []
 
-    def call(*args: Any) -> Any:
+    def call(*args: Any, objects: list[Any] | None = None) -> Any:
         ready = list(args)
+        if objects is not None:
+            # Code that calls back into Python finds this module by its name.
+            module = sys.modules.get(function.__module__)
+            if getattr(module, "__dict__", None) is not function.__globals__:
+                return None
+            ready.append(id(objects))
         for position, arg in enumerate(args):
             if isinstance(arg, np.ndarray) and not arg.flags.c_contiguous:
                 if same_layout:

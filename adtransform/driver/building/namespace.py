@@ -74,10 +74,9 @@ class Namespace(References):
         """It must not hide a builtin, which code that is already printed may call."""
         return self.reserve(f"{wanted}_" if hasattr(builtins, wanted) else wanted)
 
-    def freeze(self, key: object, wanted: str, value: Any) -> str:
-        """The name of a constant that holds what `value` is now."""
+    def freeze(self, key: object, wanted: str, text: str) -> str:
+        """The name of a constant that is defined as `text`."""
         if key not in self._known:
-            text = self.constant(value)
             name = self._known[key] = self.new_name(wanted)
             line = f"{name} = {text}"
             if len(line) > LINE_LENGTH and "'" not in text and '"' not in text:

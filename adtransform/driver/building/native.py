@@ -11,7 +11,9 @@ from adtransform.driver.building.portable import Portable
 from adtransform.driver.entry import LARGEST_NATIVE_ARGUMENT
 from adtransform.driver.kernels import Kernel, declaration, passing
 from adtransform.emit.names import unused_name
-from adtransform.ir.nodes import Operand, Symbol, variables
+from adtransform.errors import NotNativeError
+from adtransform.ir.nodes import Effect, Operand, Symbol, variables
+from adtransform.ir.types import Opaque
 
 if TYPE_CHECKING:
     from adtransform.driver.native import Lowered
@@ -21,6 +23,13 @@ def native_versions(portable: Portable, name: str) -> list[Lowered]:
     """The version that assumes the usual case, then the general one if that is any different."""
     from adtransform.driver.native import lowered  # Numba takes a while to import
 
+    for statement in (s for kernel in portable.kernels for s in kernel.block.walk()):
+        if statement.op.effect is Effect.WORLD:
+            raise NotNativeError(
+                "this may have a side effect, which would be repeated if native code bailed out",
+                statement.location,
+                "Build it without --backend numba.",
+            )
     versions = []
     for suffix, optimistic in (("usual", True), ("general", False)):
         program = copy.copy(portable.program)
@@ -55,12 +64,7 @@ def entry_source(
         lines = []
         for version in versions:
             kernel = portable.renamed(version.kernels, name)[position]
-            args = [
-                namespace.fill(template, [root, *map(namespace.constant, constants)])
-                for root, (template, constants) in map(
-                    kernel.sources.__getitem__, kernel.block.params
-                )
-            ]
+            args = _arguments(kernel, namespace)
             lines += [
                 fitted(f"{out} = {version.kernels[position].name}(", args, ", ", ")", 1),
                 f"    if {out} is not None:",
@@ -70,6 +74,16 @@ def entry_source(
         ending = f"    return {fallback.name}({passing(fallback.parameters)})"
         functions.append("\n".join([heading, *lines, ending]))
     return "\n\n\n".join(functions)
+
+
+def _arguments(kernel: Kernel, namespace: Namespace) -> list[str]:
+    args: list[str] = []
+    objects: list[str] = []
+    for param in kernel.block.params:
+        root, (template, constants) = kernel.sources[param]
+        text = namespace.fill(template, [root, *map(namespace.constant, constants)])
+        (objects if isinstance(param.type, Opaque) else args).append(text)
+    return args + [f"objects=[{', '.join(objects)}]"] * kernel.calls_python
 
 
 def _result(portable: Portable, kernel: Kernel, out: str, namespace: Namespace) -> str:

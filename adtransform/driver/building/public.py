@@ -49,7 +49,7 @@ class PublicFunction:
         if len(text) < LINE_LENGTH // 2:
             return text
         key = self.name, parameter.name
-        return self.namespace.freeze(key, f"default_{parameter.name}", parameter.default)
+        return self.namespace.freeze(key, f"default_{parameter.name}", text)
 
     def _stand_in(self, value: Any) -> str:
         """For an instance of the user's class, one that has the same name and fields."""
@@ -101,7 +101,7 @@ class PublicFunction:
         value = portable.value_of(each.path)
         if isinstance(each.var.type, Opaque) and isinstance(value, list | dict):
             raise NotPortable(value)  # it is there to be shared with the rest of the user's file
-        return self.namespace.freeze(each.path.text, name, value)
+        return self.namespace.freeze(each.path.text, name, self.namespace.constant(value))
 
     def _overlap_tests(self, portable: Portable) -> Iterator[str]:
         for pair in portable.program.pairs_that_must_not_overlap():
