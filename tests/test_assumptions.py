@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import pytest
 
-from adtransform import DifferentiationError, derivative, gradient, hvp, jvp
+from adtransform import DifferentiationError, checkpoint, derivative, gradient, hvp, jvp
 from adtransform.driver.assumptions import assumptions
 from adtransform.driver.guessing.hints import parse_types
 
@@ -82,6 +82,7 @@ class Spring:
         (lambda a, b: np.linalg.solve(a, b), "a: float64[:, :], b: float64[:]"),
         (lambda a, b: np.einsum("ijk,k->", a, b), "a: float64[:, :, :], b: float64[:]"),
         (lambda *xs: xs[0] * xs[1], "xs: (float, float)"),
+        (lambda x: checkpoint(lambda y: corner(y))(x), "x: float64[:, :]"),
         (lambda x, order: x[order[0]], "x: float64[:], order: int64[:]"),
         (lambda p: p["w"][0] * p["b"], "p: {'w': float64[:], 'b': float}"),
         (lambda x, n=2, w=WEIGHTS, m="a": x**n, "x: float, n: int, w: float64[:], m: 'a'"),

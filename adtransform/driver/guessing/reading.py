@@ -290,9 +290,14 @@ class _Reader:
         return LOCAL_ARRAY
 
     def call(self, node: ast.Call) -> Parts:
+        match node.func:
+            case ast.Call(wrapper, [inner, *_]) if package(self.outside(wrapper)) == "adtransform":
+                return self.call(ast.Call(inner, node.args, node.keywords))  # checkpoint(f)(x)
         findings, function = self.findings, self.outside(node.func)
         args = [self.parts(arg) for arg in node.args]
         kwargs = {keyword.arg or "": self.parts(keyword.value) for keyword in node.keywords}
+        if isinstance(node.func, ast.Lambda):
+            return _Reader(findings, self.function, dict(self.names)).run(node.func, args, kwargs)
         if isinstance(node.func, ast.Name) and node.func.id in self.inner:
             reader = _Reader(findings, self.function, dict(self.names))
             reader.inner = {k: v for k, v in self.inner.items() if k != node.func.id}
