@@ -173,7 +173,7 @@ class Rewriter:
         return self.env.get(operand, operand) if isinstance(operand, Var) else operand
 
     def values(self, operands: Sequence[Operand]) -> list[Operand]:
-        return [self.value(operand) for operand in operands]
+        return list(map(self.value, operands))
 
     def bind(self, old: Sequence[Var], new: Sequence[Operand]) -> None:
         """Replace values, passing their names on to replacements that have none."""

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from adtransform.errors import Location
 from adtransform.ir import sizes
 from adtransform.ir.sizes import Size
@@ -38,8 +40,10 @@ class Var:
         self.varied = False  # the front end's guess that it depends on a wrt argument
 
     def clone(self) -> Var:
-        twin = Var(self.type, self.name, self.hint)
-        twin.mutable = self.mutable
+        twin = Var.__new__(Var)
+        twin.type, twin.name, twin.hint = self.type, self.name, self.hint
+        twin.serial, twin.definition = next_serial(), None
+        twin.mutable, twin.varied = self.mutable, False
         return twin
 
     def __repr__(self) -> str:
@@ -116,10 +120,12 @@ class Block:
 
     def walk(self) -> Iterator[Statement]:
         """Every statement at any depth, in program order."""
-        for statement in self.statements:
+        pending = self.statements[::-1]
+        while pending:
+            statement = pending.pop()
             yield statement
-            for block in statement.blocks:
-                yield from block.walk()
+            for block in reversed(statement.blocks):
+                pending += reversed(block.statements)
 
     def free_variables(self) -> list[Var]:
         """The values that the block reads but does not define, in order of first use."""
@@ -196,6 +202,6 @@ def identity(operand: Operand) -> object:
     """A key under which 1, 1.0 and True differ, as do 0.0 and -0.0."""
     if isinstance(operand, Var):
         return operand
-    if isinstance(type_of_value(operand), Scalar) or isinstance(operand, str):
+    if isinstance(operand, int | float | complex | str | np.generic):
         return type(operand), repr(operand)
     return id(operand)

@@ -24,8 +24,7 @@ def verify(function: Block) -> None:
         if not visible.issuperset(variables(operands)):
             fail(f"{where} reads a value that is not in scope: {operands}")
 
-    def check(block: Block, outer: set[Var]) -> None:
-        visible = set(outer)
+    def check(block: Block, visible: set[Var]) -> None:
         define(block.params, visible)
         for statement in block.statements:
             use(statement.args, visible, statement.op)
@@ -37,6 +36,7 @@ def verify(function: Block) -> None:
                 fail(f"a result of {statement.op} points at another statement")
             define(statement.results, visible)
         use(block.yields, visible, "a yield")
+        visible.difference_update(block.params, *(s.results for s in block.statements))
 
     check(function, set())
     for source, target in control.flows(function):

@@ -10,8 +10,7 @@ from collections import Counter, defaultdict
 
 from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.ir import control
-from adtransform.ir.builder import Builder, Rewriter
-from adtransform.ir.nodes import Aliasing, Block, Statement, Var, is_array, variables
+from adtransform.ir.nodes import Aliasing, Block, Operand, Statement, Var, is_array, variables
 from adtransform.primitives import arrays, lists, verbatim
 
 _UNEXPANDED = (control.FORWARD, control.REVERSE)
@@ -19,17 +18,32 @@ _UNEXPANDED = (control.FORWARD, control.REVERSE)
 
 def drop_snapshots(function: Block) -> Block:
     # Dropping one changes what the next may assume, so each round takes only independent ones.
-    while any(statement.op is arrays.snapshot for statement in function.walk()):
-        dropper = _Dropper(function)
-        function = dropper.run(function)
-        if not dropper.deferred:
+    while snapshots := [s for s in function.walk() if s.op is arrays.snapshot]:
+        survey = _Survey(function)
+        dropped = {s.result: s.args[0] for s in snapshots if survey.takes(s)}
+        for copy, original in dropped.items():
+            if original.definition and original.name is None:
+                original.name, original.hint = copy.name, original.hint or copy.hint
+        _substitute(function, dropped)
+        if not survey.deferred:
             break
     return function
 
 
-class _Dropper(Rewriter):
+def _substitute(block: Block, dropped: dict[Var, Var]) -> None:
+    def replaced(operands: list[Operand]) -> list[Operand]:
+        return [dropped.get(x, x) if isinstance(x, Var) else x for x in operands]
+
+    block.statements = [s for s in block.statements if s.op is not arrays.snapshot or s.result not in dropped]
+    block.yields = replaced(block.yields)
+    for statement in block.statements:
+        statement.args = replaced(statement.args)
+        for inner in statement.blocks:
+            _substitute(inner, dropped)
+
+
+class _Survey:
     def __init__(self, function: Block) -> None:
-        super().__init__(Builder(function.params))
         self.aliases = aliases = Aliases(function)
         self.users: dict[Var, list[Statement]] = defaultdict(list)
         self.yielded = Counter(variables(function.yields))
@@ -38,6 +52,7 @@ class _Dropper(Rewriter):
         self.foreign = {aliases.root(param) for param in function.params}
         self.escaping = {aliases.root(var) for var in variables(function.yields)}
         self.touched: set[Var] = set()
+        self.shared: set[Var] = set()
         self.deferred = False
         self.scan(function)
 
@@ -57,18 +72,20 @@ class _Dropper(Rewriter):
                 self.yielded.update(variables(inner.yields))
                 self.scan(inner)
 
-    def visit(self, statement: Statement) -> None:
-        if statement.op is arrays.snapshot and self.is_needless(statement):
-            roots = {self.aliases.root(v) for v in (statement.args[0], statement.result)}
-            if self.touched.isdisjoint(roots):
-                original = self.value(statement.args[0])
-                only_read = not statement.result.mutable and not statement.args[0].mutable
-                is_shared = only_read and self.aliases.root(statement.result) not in self.escaping
-                self.touched |= {self.aliases.root(statement.result)} if is_shared else roots
-                self.bind([statement.result], [original])
-                return
+    def takes(self, snapshot: Statement) -> bool:
+        """Whether to drop it in this round."""
+        if not self.is_needless(snapshot):
+            return False
+        (original,), copy = snapshot.args, snapshot.result
+        source, own = self.aliases.root(original), self.aliases.root(copy)
+        if source in self.touched or own in self.touched or own in self.shared:
             self.deferred = True
-        self.keep(statement)
+            return False
+        if original.mutable or copy.mutable or own in self.escaping:
+            self.touched.add(source)
+        self.touched.add(own)
+        self.shared.add(source)
+        return True
 
     def is_needless(self, statement: Statement) -> bool:
         aliases, (original,), copy = self.aliases, statement.args, statement.result

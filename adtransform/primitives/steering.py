@@ -120,27 +120,27 @@ def fixed_point(
 def settle(
     step: Callable[[Any], Any], value: Any, tolerance: float, max_steps: int, floor: float
 ) -> Any:
-    for _ in range(max_steps):
+    steps, change, scale = 0, np.inf, 0.0
+    while (change > tolerance * scale) & (steps < max_steps):
         following = step(value)
-        change, scale = largest_difference(following, value), largest_difference(following, None)
-        value = following
-        if change <= tolerance * max(scale, floor) < np.inf:
-            return value
-        if change != change:
-            break
-    raise ConvergenceError(f"fixed_point did not settle to {tolerance} within {max_steps} steps")
+        change = largest_difference(following, value)
+        scale = np.maximum(largest_difference(following, None), floor)
+        value, steps = following, steps + 1
+    if not (change <= tolerance * scale) & (scale < np.inf):
+        raise ConvergenceError(f"fixed_point did not settle within {max_steps} steps")
+    return value
 
 
 def largest_difference(a: Any, b: Any) -> Any:
     """Between two nests of containers; None stands for zeros."""
     if isinstance(a, tuple | list):
-        largest = 0.0
-        for k, item in enumerate(a):
-            largest = np.maximum(largest, largest_difference(item, None if b is None else b[k]))
-        return largest
+        parts = [largest_difference(x, None if b is None else b[k]) for k, x in enumerate(a)]
+        return functools.reduce(np.maximum, parts) if parts else 0.0
     if isinstance(a, np.ndarray) or (np.isscalar(a) and not isinstance(a, str)):
-        difference = np.abs(a * 1.0 if b is None else a * 1.0 - b)
-        return np.max(difference) if np.size(difference) else 0.0
+        difference = np.abs(a if b is None else a * 1.0 - b)
+        if np.ndim(difference) == 0:
+            return difference
+        return np.max(difference) if difference.size else 0.0
     if isinstance(a, dict):
         return largest_difference([*a.values()], None if b is None else [b[key] for key in a])
     if dataclasses.is_dataclass(a):
