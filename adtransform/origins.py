@@ -14,7 +14,10 @@ from pathlib import Path
 def is_library_file(file: str) -> bool:
     folders = [sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib")]
     folders += [*site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parent)]
-    return file.startswith("<frozen") or any(Path(file).is_relative_to(f) for f in folders)
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+    return (
+        file.startswith("<frozen") or is_installed or any(map(Path(file).is_relative_to, folders))
+    )
 
 
 def is_library(value: object) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from adtransform.frontend import attributes, calls, containers, opaque, operators, regions
 from adtransform.frontend.context import Context, Raised, Restart
-from adtransform.frontend.templates import Packer, leaf_types
+from adtransform.frontend.templates import Either, Packer, Same, leaf_types
 from adtransform.frontend.values import (
     Choice,
     FixedList,
@@ -49,6 +49,10 @@ def as_array(cx: Context, value: Value, dtype: DType | None = None) -> Value:
         return _from_nested(cx, value, dtype)
     elif isinstance(value, Record) and attributes.defines(cx, value, "__array__"):
         value = attributes.call_special(cx, value, "__array__")
+    elif (
+        isinstance(value, Record) and hasattr(class_of(value), "__getitem__") and not value.is_dict
+    ):
+        return as_array(cx, containers.collect(cx, value), dtype)
     elif is_opaque(value):
         made = opaque.observed(cx, opaque.call(cx, np.asarray, [value], {}, typed=False))
         return regions.dispatch(cx, made, lambda option: _numeric_array(cx, option, dtype))
@@ -58,14 +62,17 @@ def as_array(cx: Context, value: Value, dtype: DType | None = None) -> Value:
 def _numeric_array(cx: Context, value: Value, dtype: DType | None) -> Value:
     if not is_array(value):
         cx.refuse(f"an array of {class_of(value).__name__} objects is not supported")
-    return value if dtype in (None, dtype_of(value)) else cx.emit(arrays.cast, value, dtype=dtype)
+    is_ready = dtype is None or dtype == dtype_of(value)
+    return value if is_ready else cx.emit(arrays.cast, value, dtype=dtype)
 
 
 def _first_stand_in(cx: Context, source: GrowingList) -> Value:
     """A value of the kind that the list holds, which can be had even if it is empty."""
-    packer = Packer(cx)
-    leaves = (packer.stand_in(type_) for type_ in leaf_types(source.element))
-    return packer.rebuild(source.element, leaves) if source.element else 0.0
+    packer, element = Packer(cx), source.element
+    if isinstance(element, Either):  # a placeholder such as None is refused if it is still there
+        element = next((o for o in element.options if not isinstance(o, Same)), None)
+    leaves = (packer.stand_in(type_) for type_ in leaf_types(element))
+    return packer.rebuild(element, leaves) if element else 0.0
 
 
 def _from_nested(cx: Context, value: Value, dtype: DType | None) -> Value:

@@ -7,14 +7,17 @@ import enum
 import functools
 import inspect
 import types
+from collections import defaultdict
 from typing import NoReturn
 
 import numpy as np
 
 from adtransform.frontend import calls, opaque, records, regions
 from adtransform.frontend.context import Context, Raised
+from adtransform.frontend.kinds import Compiled
 from adtransform.frontend.values import (
     UNBOUND,
+    Builtin,
     Choice,
     Closure,
     Function,
@@ -31,7 +34,7 @@ from adtransform.frontend.values import (
 from adtransform.ir.nodes import Var, dtype_of, shape_of
 from adtransform.origins import is_library
 from adtransform.primitives import base
-from adtransform.primitives.library import builtin
+from adtransform.primitives.library import builtin, mappings
 
 _METHOD_TYPES = (
     types.FunctionType,
@@ -49,7 +52,9 @@ def _no_attribute(value: Value, name: str) -> NoReturn:
 
 def special(cx: Context, value: Value, name: str) -> Value:
     """What the class of `value` defines for `name`, or UNBOUND."""
-    return cx.inputs.class_attribute(class_of(value), name)
+    return cx.inputs.class_attribute(
+        value.cls if isinstance(value, Record) else class_of(value), name
+    )
 
 
 def defines(cx: Context, value: Value, name: str) -> bool:
@@ -81,7 +86,7 @@ def _described(cx: Context, found: Value, receiver: Value, cls: type) -> Value:
         return value
     if isinstance(found, Record) and defines(cx, found, "__get__"):
         return call_special(cx, found, "__get__", receiver, cls)
-    if isinstance(found, _METHOD_TYPES) or hasattr(found, "primal"):
+    if isinstance(found, (*_METHOD_TYPES, Compiled)):
         return Method(found, receiver)
     if not isinstance(found, Var | Symbolic | type) and hasattr(type(found), "__get__"):
         cx.refuse(f"attributes defined by {type(found).__name__} are not supported")
@@ -98,10 +103,9 @@ def get(cx: Context, value: Value, name: str) -> Value:
         case types.ModuleType():
             return _of_module(cx, value, name)
         case Super(cls, receiver):
-            own = receiver if isinstance(receiver, type) else class_of(receiver)
-            found = cx.inputs.class_attribute(own, name, after=cls)
-            found = _no_attribute(receiver, name) if found is UNBOUND else found
-            return _described(cx, found, UNBOUND if receiver is own else receiver, own)
+            return regions.dispatch(cx, receiver, lambda option: _inherited(cx, cls, option, name))
+        case frozenset() if not hasattr(value, name):
+            records.give_up_on(cx, set)
         case Record():
             return _of_record(cx, value, name)
         case Range() | slice() if name in ("start", "stop", "step"):
@@ -114,10 +118,22 @@ def get(cx: Context, value: Value, name: str) -> Value:
             return value.receiver if name == "__self__" else value.function
         case Method():
             return get(cx, value.function, name)
-        case Function():
-            value = value.real
+        case Function() | types.FunctionType():
+            if isinstance(value, Function) and value.path:
+                cx.inputs.guard(value.path, "{0} is {1}", value.real)
+            value = value.real if isinstance(value, Function) else value
+            if not is_library(value) and not hasattr(types.FunctionType, name):
+                cell = cx.inputs.attribute_cell(value, name)
+                return regions.bound(cx, cx.read(cell), lambda: _no_attribute(value, name))
         case Closure() if name in ("__name__", "__qualname__"):
             return getattr(value.node, "name", "<lambda>")
+        case Closure() | Builtin() if name == "__doc__":
+            return None
+        case type() if value is dict and name == "fromkeys":
+            return mappings.from_keys
+
+        case type() if issubclass(value, tuple) and name == "_make":
+            return Method(builtin.from_fields, value)
         case type() if not is_library(value) and not hasattr(type(value), name):
             found = cx.inputs.class_attribute(value, name)
             if found is not UNBOUND and not issubclass(value, enum.Enum):
@@ -132,6 +148,15 @@ def get(cx: Context, value: Value, name: str) -> Value:
             else _described(cx, found, value, class_of(value))
         )
     return _of_constant(cx, value, name)
+
+
+def _inherited(cx: Context, cls: type, receiver: Value, name: str) -> Value:
+    own = receiver if isinstance(receiver, type) else class_of(receiver)
+    if cls not in own.__mro__:
+        raise Raised(TypeError("super(type, obj): obj must be an instance or subtype of type"))
+    found = cx.inputs.class_attribute(own, name, after=cls)
+    found = _no_attribute(receiver, name) if found is UNBOUND else found
+    return _described(cx, found, UNBOUND if receiver is own else receiver, own)
 
 
 def _of_module(cx: Context, module: types.ModuleType, name: str) -> Value:
@@ -157,9 +182,9 @@ def _of_constant(cx: Context, value: Value, name: str) -> Value:
 def _of_record(cx: Context, record: Record, name: str) -> Value:
     found = special(cx, record, name)
     if name == "__dict__" and not record.is_dict:
-        view = records.new_record(dict, records.stored(cx, record))
-        view.frozen = True
-        return view
+        return records.attributes_of(cx, record)
+    if name == "default_factory" and issubclass(record.cls, defaultdict):
+        return record.factory
     if defines(cx, record, "__getattribute__"):
         cx.refuse("classes that define __getattribute__ are not supported")
 
@@ -168,6 +193,8 @@ def _of_record(cx: Context, record: Record, name: str) -> Value:
             return _described(cx, found, record, record.cls)
         if defines(cx, record, "__getattr__"):
             return call_special(cx, record, "__getattr__", name)
+        if hasattr(record.stands_for, name):
+            cx.refuse(f"{class_of(record).__name__}.{name} is not supported")
         return _no_attribute(record, name)
 
     overrides = isinstance(found, property) or (
@@ -175,7 +202,7 @@ def _of_record(cx: Context, record: Record, name: str) -> Value:
     )
     if record.is_dict or overrides:
         return from_class()
-    return regions.bound(cx, cx.read(records.cell_of(cx, record, name)), from_class)
+    return regions.bound(cx, records.entry(cx, record, name), from_class)
 
 
 def _of_number(cx: Context, value: Value, name: str) -> Value:
@@ -215,6 +242,11 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
         cx.write(cx.inputs.global_cell(vars(target), name, trusted=False), value)
     elif is_opaque(target):
         opaque.call(cx, setattr, [target, name, value], {})
+    elif isinstance(target, type | types.FunctionType | Function):
+        owner = target.real if isinstance(target, Function) else target
+        cx.write(cx.inputs.attribute_cell(owner, name), value)
+    elif isinstance(target, Closure) and name in functools.WRAPPER_ASSIGNMENTS:
+        pass  # only names and documentation
     elif not isinstance(target, Record) or target.is_dict:
         cx.refuse(f"cannot set the attribute {name!r} of a {class_of(target).__name__} here")
     elif not plain and getattr(getattr(target.cls, "__dataclass_params__", None), "frozen", False):
@@ -229,3 +261,16 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
         call_special(cx, found, "__set__", target, value)
     else:
         records.set_entry(cx, target, name, value)
+
+
+def delete(cx: Context, target: Value, name: str) -> None:
+    target = opaque.observed(cx, target)
+    if isinstance(target, Choice):
+        regions.dispatch(cx, target, lambda option: delete(cx, option, name))
+    elif is_opaque(target):
+        opaque.call(cx, delattr, [target, name], {})
+    elif not isinstance(target, Record) or target.is_dict or defines(cx, target, "__delattr__"):
+        cx.refuse(f"cannot delete the attribute {name!r} of a {class_of(target).__name__} here")
+    else:
+        regions.bound(cx, records.entry(cx, target, name), lambda: _no_attribute(target, name))
+        records.set_entry(cx, target, name, UNBOUND)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-import enum
 import functools
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -12,8 +10,12 @@ from typing import Any
 from adtransform.frontend import (
     arrays,
     attributes,
+    containers,
+    heap,
     inlining,
+    instances,
     intrinsics,
+    managers,
     opaque,
     operators,
     records,
@@ -22,9 +24,7 @@ from adtransform.frontend import (
     transforms,
 )
 from adtransform.frontend.context import Context, NeedsConstant, Raised, Unsupported
-from adtransform.frontend.kinds import is_plain_class
 from adtransform.frontend.values import (
-    UNBOUND,
     Builtin,
     Choice,
     Closure,
@@ -41,14 +41,13 @@ from adtransform.frontend.values import (
     is_numeric,
     is_opaque,
     is_static,
-    like_tuple,
 )
 from adtransform.ir.nodes import Var, is_array
 from adtransform.origins import is_library, package
 from adtransform.primitives import base
 from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
-from adtransform.primitives.library import builtin, ufuncs
+from adtransform.primitives.library import builtin, standard, ufuncs
 
 Arguments = Sequence[Value]
 Keywords = Mapping[str, Value]
@@ -66,6 +65,8 @@ def may_vary(value: Value, seen: set[int] | None = None) -> bool:
     """A guess at whether a derivative passes through `value`. It steers inlining, nothing more."""
     if isinstance(value, Var):
         return value.varied
+    if isinstance(value, Record) and value.address:
+        return True
     seen = set() if seen is None else seen
     if not isinstance(value, tuple | Symbolic | Items) or id(value) in seen:
         return False
@@ -114,9 +115,15 @@ def call_primal(cx: Context, callee: Value, args: Arguments, kwargs: Keywords) -
     """Call the function being differentiated, which cannot be left as it is written."""
     real = callee.real if isinstance(callee, Function) else callee
     is_plain = isinstance(real, types.FunctionType) and not hasattr(real, "dispatch")
-    if is_plain and not (steering.has_rule(real) or base.lookup(real) or intrinsics.lookup(real)):
-        return inlining.inline(cx, callee, args, kwargs)
-    return call(cx, callee, args, kwargs)
+    has_rule = steering.has_rule(real) or base.lookup(real) or intrinsics.lookup(real)
+    copies = {}
+    for arg in args:
+        if isinstance(arg, GrowingList) and arg.serial == 0 and arg.sites[0] in cx.lessons.copied:
+            with cx.at(arg.sites[0]):
+                copies[id(arg)] = containers.collect(cx, arg)
+    args = [copies.get(id(arg), arg) for arg in args]
+    with heap.opened(cx):
+        return (inlining.inline if is_plain and not has_rule else call)(cx, callee, args, kwargs)
 
 
 def call_without_custom_rule(
@@ -136,6 +143,8 @@ def call_without_custom_rule(
                 kwargs,
             )
         return transforms.apply(cx, real, args, kwargs)
+    if getattr(real, "__objclass__", None) is list and args:
+        args = [instances.as_list(cx, args[0]), *args[1:]]
     if intrinsic := intrinsics.lookup(real):
         result = intrinsics.run(cx, intrinsic, args, kwargs)
         if result is not NotImplemented:
@@ -143,11 +152,26 @@ def call_without_custom_rule(
     if rule := base.lookup(real):
         return _by_rule(cx, real, rule, args, kwargs)
     if isinstance(real, type):
-        return _construct(cx, real, args, kwargs)
+        if package(real) == "numba" and real.__name__ == "prange":
+            return call(cx, range, args, kwargs)
+        return instances.construct(cx, real, args, kwargs)
+    if managers.wraps_generator(real) and not is_library(vars(real)["__wrapped__"]):
+        generator = call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
+        return managers.GeneratorManager(generator) if isinstance(generator, Cursor) else generator
     if isinstance(real, types.MethodType):
         return call(cx, real.__func__, [real.__self__, *args], kwargs)
     varies = may_vary((callee, *args, *kwargs.values()))
-    if package(type(real)) == "numba":
+    if package(type(real)) == "numba" and type(real).__name__ == "DUFunc" and varies:
+        scalar = attributes.get(cx, real, "__wrapped__")
+        return call_rule(
+            cx,
+            standard.call_on_elements,
+            scalar,
+            tuple(args),
+            records.new_record(dict, kwargs),
+            None,
+        )
+    if package(type(real)) == "numba" and hasattr(real, "py_func"):
         return call(cx, attributes.get(cx, real, "py_func"), args, kwargs)
     if hasattr(real, "cache_info") and varies:
         return call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
@@ -161,7 +185,11 @@ def call_without_custom_rule(
         return opaque.call(cx, callee, args, kwargs)
     if inlining.is_rule(real):
         return inlining.inline(cx, callee, args, kwargs)
-    if is_library(real) and not varies:
+    # Handing over an instance that the program made would turn it into a real one for good.
+    is_own = (
+        bool(args) and isinstance(args[0], Record) and not args[0].path and args[0].cls is not dict
+    )
+    if is_library(real) and not varies and not is_own:
         return _first_that_works(
             cx,
             lambda: opaque.call(cx, callee, args, kwargs),
@@ -272,57 +300,3 @@ def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Ke
             cx, lambda: opaque.call(cx, function, args, kwargs), lambda _: translate()
         )
     return _or_as_written(cx, function, args, kwargs, translate, varies)
-
-
-def _construct(cx: Context, cls: type, args: Arguments, kwargs: Keywords) -> Value:
-    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        fields, defaults = cls._fields, getattr(cls, "_field_defaults", {})
-        given = {**defaults, **dict(zip(fields, args)), **kwargs}
-        if given.keys() != set(fields) or len(args) > len(fields):
-            raise Raised(TypeError(f"wrong arguments for {cls.__name__}"))
-        return like_tuple(cls, (given[name] for name in fields))
-    site = cx.site(cls)
-    is_ours = (
-        not is_library(cls) or cls is types.SimpleNamespace or may_vary((*args, *kwargs.values()))
-    )
-    has_own_new = isinstance(getattr(cls.__new__, "__code__", None), types.CodeType)
-    if (
-        not is_plain_class(cls)
-        or not is_ours
-        or has_own_new
-        or issubclass(cls, enum.Enum)
-        or site in cx.lessons.opaque
-    ):
-        return opaque.call(cx, cls, args, kwargs)
-    instance = records.new_record(cls, kwargs if cls is types.SimpleNamespace else {}, site)
-    if attributes.defines(cx, instance, "__init__"):
-        attributes.call_special(cx, instance, "__init__", *args, **kwargs)
-    return instance
-
-
-def initialize_dataclass(cx: Context, instance: Record, args: Arguments, kwargs: Keywords) -> None:
-    """What the generated __init__ does; it has no source to read."""
-    fields = dataclasses.fields(instance.cls)
-    positional = [field.name for field in fields if field.init and not field.kw_only]
-    given = {**dict(zip(positional, args)), **kwargs}
-    if len(given) != len(args) + len(kwargs) or not given.keys() <= {f.name for f in fields}:
-        cx.refuse(f"these arguments do not match the fields of {instance.cls.__name__}")
-    for field in fields:
-        if field.name in given:
-            value = given[field.name]
-        elif field.default is not dataclasses.MISSING:
-            value = cx.inputs.library_value(
-                field.default, cx.inputs.root(field.default, field.name)
-            )
-        elif field.default_factory is not dataclasses.MISSING:
-            with cx.at(field.name):
-                value = call(cx, field.default_factory, [], {})
-        elif field.init:
-            raise Raised(
-                TypeError(f"{instance.cls.__name__} is missing the argument {field.name!r}")
-            )
-        else:
-            continue
-        attributes.assign(cx, instance, field.name, value, plain=True)
-    if attributes.special(cx, instance, "__post_init__") is not UNBOUND:
-        attributes.call_special(cx, instance, "__post_init__")

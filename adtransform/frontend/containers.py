@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from adtransform.frontend import (
     arrays,
     attributes,
     calls,
+    dicts,
     growing,
     iteration,
     opaque,
@@ -23,7 +24,6 @@ from adtransform.frontend import (
 from adtransform.frontend.context import Context, NeedsConstant, Raised
 from adtransform.frontend.templates import ListsDiffer
 from adtransform.frontend.values import (
-    UNBOUND,
     Choice,
     FixedList,
     GrowingList,
@@ -53,16 +53,6 @@ def new_list(cx: Context, values: Sequence[Value]) -> Value:
     if site in cx.lessons.growing:
         return growing.new(cx, values, site)
     return records.fixed_list(Items(tuple(values), site))
-
-
-def new_dict(cx: Context, entries: Sequence[tuple[Value, Value]]) -> Value:
-    site = cx.site(dict)
-    made: Value = records.new_record(dict, {}, site)
-    if site in cx.lessons.opaque:
-        made = opaque.real_object(cx, made, site)
-    for key, value in entries:
-        set_item(cx, made, key, value)
-    return made
 
 
 def items(cx: Context, sequence: Value) -> tuple[Value, ...]:
@@ -100,14 +90,6 @@ def collect(cx: Context, iterable: Value) -> Value:
     return made
 
 
-def keys(cx: Context, record: Record) -> tuple[Value, ...]:
-    entries = records.stored(cx, record)
-    for value in entries.values():
-        if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
-            cx.need_constant("which keys this dict has is only known at run time", value.tag)
-    return tuple(entries)
-
-
 def length(cx: Context, value: Value) -> Operand:
     value = opaque.observed(cx, value)
     match value:
@@ -118,11 +100,9 @@ def length(cx: Context, value: Value) -> Operand:
         case GrowingList() | Range() | Indexed():
             return iteration.indexed(cx, value).length
         case Record():
-            return (
-                len(keys(cx, value))
-                if value.is_dict
-                else attributes.call_special(cx, value, "__len__")
-            )
+            if value.is_dict:
+                return dicts.length(cx, value)
+            return attributes.call_special(cx, value, "__len__")
     if is_array(value) and shape_of(value):
         return cx.out.dim(value, 0)
     if is_opaque(value):
@@ -145,18 +125,6 @@ def _constant_slice(cx: Context, index: slice) -> slice:
     return slice(*bounds)
 
 
-def _by_key(cx: Context, record: Record, key: Value, use: Any, otherwise: Any) -> Value:
-    """Compare a run-time key with each key of the dict in turn."""
-
-    def search(candidates: tuple[Value, ...]) -> Value:
-        if not candidates:
-            return otherwise()
-        found = operators.truth(cx, operators.binary(cx, operator.eq, key, candidates[0]))
-        return regions.branch(cx, found, lambda: use(candidates[0]), lambda: search(candidates[1:]))
-
-    return search(keys(cx, record))
-
-
 def get_item(cx: Context, container: Value, index: Value) -> Value:
     container, index = opaque.observed(cx, container), opaque.observed(cx, index)
     if isinstance(container, Choice) or isinstance(index, Choice):
@@ -168,16 +136,7 @@ def get_item(cx: Context, container: Value, index: Value) -> Value:
     if isinstance(container, Record):
         if not container.is_dict:
             return attributes.call_special(cx, container, "__getitem__", index)
-        if not is_static(index):
-            return _by_key(
-                cx,
-                container,
-                index,
-                lambda k: get_item(cx, container, k),
-                lambda: _missing(KeyError()),
-            )
-        value = cx.read(records.cell_of(cx, container, index))
-        return regions.bound(cx, value, lambda: _missing(KeyError(index)))
+        return dicts.get_item(cx, container, index)
     if isinstance(container, tuple | FixedList):
         return _from_fixed(cx, container, index)
     if isinstance(container, GrowingList | Range | range) and not is_static((container, index)):
@@ -194,6 +153,8 @@ def get_item(cx: Context, container: Value, index: Value) -> Value:
         raise Raised(TypeError(f"{class_of(container).__name__!r} object is not subscriptable"))
     if is_static((container, index)):
         return calls.evaluate_now(operator.getitem, container, index)
+    if class_of(container) is str:
+        return opaque.character(cx, container, index)
     return opaque.call(cx, operator.getitem, [container, index], {})
 
 
@@ -211,9 +172,10 @@ def _from_fixed(cx: Context, sequence: Value, index: Value) -> Value:
             if -len(values) <= index < len(values)
             else _missing(IndexError("index out of range"))
         )
-    if len(values) > _MOST_CASES and all(is_numeric(v) or isinstance(v, tuple) for v in values):
+    if len(values) > _MOST_CASES and all(map(_is_storable, values)):
         element = growing.element_template(cx, values)
-        if isinstance(sequence, FixedList) and sequence.site is not None:
+        site = sequence.site if isinstance(sequence, FixedList) else None
+        if site is not None and site not in cx.lessons.fixed:
             growing.learn(cx, ListsDiffer([sequence.site], element))
         return growing.get(cx, growing.new(cx, values, None, element), index)
     position = operators.select(
@@ -230,8 +192,17 @@ def _from_fixed(cx: Context, sequence: Value, index: Value) -> Value:
         return regions.branch(cx, is_here, lambda: values[k], lambda: from_position(k + 1))
 
     if len(values) > templates.MOST_OPTIONS:
+        if all(isinstance(value, FixedList | Record) and not value.path for value in values):
+            cx.disentangle(*values)
         cx.need_constant("this index must be known in advance", index)
     return from_position(0)
+
+
+def _is_storable(value: Value) -> bool:
+    """Whether a copy of it in a run-time list is as good as the value itself."""
+    if isinstance(value, Record):
+        return bool(value.address)
+    return is_numeric(value) or isinstance(value, tuple | str | GrowingList)
 
 
 def set_item(cx: Context, container: Value, index: Value, value: Value) -> None:
@@ -241,9 +212,7 @@ def set_item(cx: Context, container: Value, index: Value, value: Value) -> None:
     elif is_array(container):
         arrays.set_item(cx, container, index, value)
     elif isinstance(container, Record) and container.is_dict:
-        if not is_static(index):
-            _need_constant_key(cx, container, index)
-        records.set_entry(cx, container, index, value)
+        dicts.set_item(cx, container, index, value)
     elif isinstance(container, Record):
         attributes.call_special(cx, container, "__setitem__", index, value)
     elif isinstance(container, GrowingList) and container.cls is list:
@@ -254,26 +223,19 @@ def set_item(cx: Context, container: Value, index: Value, value: Value) -> None:
     elif isinstance(container, FixedList):
         _set_in_fixed(cx, container, index, value)
     elif is_opaque(container):
-        opaque.call(cx, operator.setitem, [container, index, value], {})
+        opaque.store_item(cx, container, index, value)
     else:
         raise Raised(
             TypeError(f"{class_of(container).__name__!r} object does not support item assignment")
         )
 
 
-def _need_constant_key(cx: Context, record: Record, key: Value) -> NoReturn:
-    if cx.out.location in cx.lessons.hopeless:
-        records.give_up_on(cx, record.site)
-    cx.need_constant(
-        "the keys of this dict must be known in advance",
-        *(key if isinstance(key, tuple) else [key]),
-    )
-
-
 def _set_in_fixed(cx: Context, target: FixedList, index: Value, value: Value) -> None:
     values = list(items(cx, target))
     if isinstance(index, slice):
-        index, value = _constant_slice(cx, index), iteration.all_items(cx, value)
+        if not is_static(index) or isinstance(value, GrowingList):
+            return calls.call_rule(cx, builtin.assign_slice, target, index, value)  # type: ignore[no-any-return]
+        value = iteration.all_items(cx, value)
     elif isinstance(index := arrays.as_index(cx, index), Var):
         try:
             element = growing.element_template(cx, [*values, value])
@@ -286,24 +248,28 @@ def _set_in_fixed(cx: Context, target: FixedList, index: Value, value: Value) ->
 
 
 def delete_item(cx: Context, container: Value, index: Value) -> None:
-    if isinstance(container, FixedList):
+    container, index = opaque.observed(cx, container), opaque.observed(cx, index)
+    if isinstance(container, Choice) or isinstance(index, Choice):
+        regions.dispatch_all(cx, [container, index], lambda c, i: delete_item(cx, c, i))
+    elif isinstance(container, FixedList):
         values = list(items(cx, container))
-        index = (
-            _constant_slice(cx, index) if isinstance(index, slice) else arrays.as_index(cx, index)
-        )
-        if isinstance(index, Var):
+        if not is_static(index):
             raise ListsDiffer([container.site], growing.element_template(cx, values))
         calls.evaluate_now(operator.delitem, values, index)
         replace_items(cx, container, values)
-    elif isinstance(container, GrowingList) and not isinstance(index, slice):
+    elif isinstance(container, GrowingList) and isinstance(index, slice):
+        calls.call_rule(cx, builtin.delete_slice, container, index)
+    elif isinstance(container, GrowingList):
         calls.call(cx, list.pop, [container, index], {})
-    elif isinstance(container, Record) and container.is_dict and is_static(index):
-        get_item(cx, container, index)
-        records.set_entry(cx, container, index, UNBOUND)
+    elif isinstance(container, Record) and container.is_dict:
+        dicts.delete_item(cx, container, index)
+    elif isinstance(container, Record):
+        attributes.call_special(cx, container, "__delitem__", index)
     elif is_opaque(container):
         opaque.call(cx, operator.delitem, [container, index], {})
     else:
-        cx.refuse("this item cannot be deleted")
+        name = class_of(container).__name__
+        raise Raised(TypeError(f"{name!r} object does not support item deletion"))
 
 
 def contains(cx: Context, container: Value, item: Value) -> Value:
@@ -312,9 +278,8 @@ def contains(cx: Context, container: Value, item: Value) -> Value:
         return regions.dispatch_all(cx, [container, item], lambda c, i: contains(cx, c, i))
     if is_static((container, item)):
         return calls.evaluate_now(operator.contains, container, item)
-    if isinstance(container, Record) and container.is_dict and is_static(item):
-        value = cx.read(records.cell_of(cx, container, item))
-        return regions.dispatch(cx, value, lambda option: option is not UNBOUND)
+    if isinstance(container, Record) and container.is_dict:
+        return dicts.contains(cx, container, item)
     if isinstance(container, Record) and attributes.defines(cx, container, "__contains__"):
         return operators.truth(cx, attributes.call_special(cx, container, "__contains__", item))
     if is_opaque(container) or isinstance(container, str):

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 import linecache
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from adtransform.errors import DifferentiationError, Location
+from adtransform.frontend.lessons import Lessons, Restart
 from adtransform.frontend.scopes import Scope
 from adtransform.frontend.source import Node
-from adtransform.frontend.values import DEAD, UNBOUND, Cell, Function, Mutable, Site, Value
+from adtransform.frontend.values import (
+    DEAD,
+    UNBOUND,
+    Cell,
+    FixedList,
+    Function,
+    Mutable,
+    Record,
+    Site,
+    Value,
+)
 from adtransform.ir.builder import Builder
+from adtransform.ir.builder import Scope as BlockScope
 from adtransform.ir.nodes import (
     Aliasing,
     Effect,
@@ -28,8 +39,19 @@ from adtransform.ir.types import is_inexact
 
 if TYPE_CHECKING:
     from adtransform.frontend.inputs import Inputs
-    from adtransform.frontend.templates import Template
 
+__all__ = [
+    "Context",
+    "Frame",
+    "Lessons",
+    "NeedsConstant",
+    "Raised",
+    "Restart",
+    "Unreachable",
+    "Unsupported",
+]
+
+STATE_CHANGE = Op("state_change")  # in a dry run: marks where a cell from outside is written
 MOST_STEPS = 400_000
 REWRITE_ADVICE = "Rewrite this line, or move it to a helper and give that a rule with custom_jvp."
 
@@ -43,6 +65,7 @@ class Raised(Interruption):
 
     def __init__(self, exception: Value, deliberate: bool = False) -> None:
         self.exception, self.deliberate = exception, deliberate
+        self.location: Location | None = None  # noted as it leaves its frame
 
 
 class Unsupported(Interruption):
@@ -57,24 +80,9 @@ class Unreachable(Interruption):
 class NeedsConstant(Exception):
     """This would work if loops were unrolled, or if the `wanted` values were known."""
 
-    def __init__(self, error: DifferentiationError, wanted: list[Var]) -> None:
+    def __init__(self, error: DifferentiationError, wanted: list[Var], place: Hashable) -> None:
         self.error, self.wanted = error, wanted
-
-
-class Restart(Exception):
-    """`Lessons` has grown, and the translation starts again."""
-
-
-@dataclass
-class Lessons:
-    """What earlier attempts found out. It only grows, so the attempts end."""
-
-    growing: dict[Site, Template] = field(default_factory=dict)  # lists, and their elements
-    opaque: set[Site] = field(default_factory=set)  # objects that unknown code may change
-    pinned: set[str] = field(default_factory=set)  # inputs whose sizes or values are constants
-    counts: set[Site] = field(default_factory=set)  # integers in wrt that must stay integers
-    hopeless: set[Location | None] = field(default_factory=set)  # no constant would help here
-    examples: dict[Site, list[Any]] = field(default_factory=lambda: defaultdict(list))
+        self.place = place  # what to remember as hopeless if neither helps
 
 
 @dataclass(eq=False)
@@ -99,6 +107,7 @@ class Frame:
     consumer: Callable[[Value], Operand] | None = None  # of a generator; says whether to go on
     first_argument: Value = None
     statement: Node = None
+    evaluated: dict[Node, Value] = field(default_factory=dict)  # the statement's finished steps
 
     def __post_init__(self) -> None:
         self.result, self.returned = Cell(DEAD, "result"), Cell(False, "returned")
@@ -110,6 +119,14 @@ class Frame:
         if name not in self.cells:
             self.cells[name] = Cell(UNBOUND, None if self.is_rule else name, serial=self.serial)
         return self.cells[name]
+
+
+def viewed(array: Operand) -> Iterator[Var]:
+    """An array, and those that it is a view of."""
+    while isinstance(array, Var):
+        yield array
+        source = array.definition
+        array = source.args[0] if source and source.op.aliasing is Aliasing.VIEW else None
 
 
 class Context:
@@ -125,6 +142,14 @@ class Context:
         self.depth = 0  # of run-time branches and loops
         self.eager_refusal = False  # whether the caller has a fallback for unsupported code
         self.spoiled = 0  # how many objects have gone stale
+        self.marked: list[Mutable] = []  # those that have gone stale or been frozen, in order
+        self.written: list[Var | Cell] = []  # every array, list and cell that was written
+        self.consulted: list[Cell] | None = None  # the cells read by a generator that runs ahead
+        self.lists: dict[Var, tuple[Site, ...]] = {}  # where each run-time list was made
+        self.heap: Site = None
+        self.heap_scopes: dict[Site, BlockScope] = {}
+        self.dry_runs: list[int] = []  # the serials at which the open dry runs began
+        self.heir: Frame | None = None  # the frame whose handlers the next call inherits
         self.origins: dict[Var, list[Operand]] = {}  # where the parameters of regions come from
         self.promoted: dict[Var, Site] = {}
         self.sites: dict[Var, Site] = {}  # of opaque values
@@ -151,6 +176,9 @@ class Context:
         self.frame = frame
         try:
             yield
+        except Raised as raised:
+            raised.location = raised.location or self.out.location
+            raise
         finally:
             self.frame, self.node, self.out.location = saved  # type: ignore[assignment]
 
@@ -192,7 +220,14 @@ class Context:
     def need_constant(self, reason: str, *wanted: Operand) -> NoReturn:
         if self.out.location in self.lessons.hopeless:
             self.refuse(reason)
-        raise NeedsConstant(self.error(reason), variables(wanted))
+        raise NeedsConstant(self.error(reason), variables(wanted), self.out.location)
+
+    def prefer_constant(self, *wanted: Operand, place: Hashable = None) -> None:
+        """Like `need_constant`, but returns once that has been tried in vain."""
+        place = place or (self.out.location, "preferred")
+        if place not in self.lessons.hopeless:
+            error = self.error("this must be known in advance")
+            raise NeedsConstant(error, variables(wanted), place)
 
     def spend(self) -> None:
         """Count a step of translation, so that runaway unrolling or inlining ends quickly."""
@@ -208,14 +243,11 @@ class Context:
             result = self.out.emit(op, *args, **attrs)
         except (TypeError, ValueError, IndexError, OverflowError) as error:
             raise Raised(error) from None
+        targets = list(viewed(args[0])) if op.effect is Effect.WRITE else []
+        self.written += targets
         if any(arg.varied for arg in variables(args)):
-            for var in self.out.current.statements[-1].results:
+            for var in [*self.out.current.statements[-1].results, *targets]:
                 var.varied = is_inexact(var.type)
-            target = args[0] if op.effect is Effect.WRITE else None
-            while isinstance(target, Var):
-                target.varied = True
-                source = target.definition
-                target = source.args[0] if source and source.op.aliasing is Aliasing.VIEW else None
         return result
 
     def provenance(self, values: list[Var]) -> set[Var]:
@@ -232,23 +264,54 @@ class Context:
 
     def read(self, cell: Cell) -> Value:
         if (cell.owner or cell).stale:
+            self.disentangle(cell.owner or cell)
             self.need_constant("this object was changed under another name in a branch or a loop")
+        if self.consulted is not None:
+            self.consulted.append(cell)
         return cell.value
+
+    def disentangle(self, *copied: Mutable) -> None:
+        """Start again without copies of these objects, if there is a way that is not yet tried."""
+        lessons, is_news = self.lessons, False
+        for each in (*copied, *(twin for one in copied for twin in one.twins)):
+            if each.path or each.site is None:
+                continue
+            if isinstance(each, Record) and each.family not in lessons.heap:
+                lessons.heap[each.family], is_news = [], True
+            is_untried = each.site not in lessons.growing and each.site not in lessons.fixed
+            if isinstance(each, FixedList) and is_untried:
+                lessons.growing[each.site], is_news = None, True
+        if is_news or lessons.fix_lengths({site for each in copied for site in each.kept_in}):
+            raise Restart
+
+    def freeze(self, copied: Mutable, kept_in: tuple[Site, ...] = ()) -> None:
+        if not copied.frozen:
+            self.marked.append(copied)
+        copied.frozen, copied.kept_in = True, (*copied.kept_in, *kept_in)
 
     def write(self, cell: Cell, value: Value) -> None:
         owner = cell.owner or cell
         self.read(cell)
         if owner.frozen:
+            self.disentangle(owner)
             self.need_constant("this changes an object that is kept in a list of run-time length")
         self._spoil_twins(owner, {owner})
+        self.written.append(cell)
+        self.note_change(cell.serial)
         self.trail.append((cell, cell.value))
         cell.value = value
+
+    def note_change(self, serial: int = 0) -> None:
+        """Tell an open dry run that something as old as `serial` changes here."""
+        if self.dry_runs and serial < self.dry_runs[-1]:
+            self.out.add(STATE_CHANGE, [])
 
     def _spoil_twins(self, owner: Mutable, seen: set[Mutable]) -> None:
         for twin in owner.twins:
             if twin not in seen:
                 seen.add(twin)
                 self.spoiled += not twin.stale and twin.serial < owner.serial
+                self.marked += [twin] * (not twin.stale)
                 twin.stale = True
                 self._spoil_twins(twin, seen)
 
@@ -267,17 +330,30 @@ class Context:
     def checkpoint(self) -> Callable[[], None]:
         """A function that takes back everything emitted and written from now on."""
         scope, mark = self.out.scopes[-1], len(self.trail)
-        node, location = self.node, self.out.location
+        node, location, heir = self.node, self.out.location, self.heir
         emitted = len(scope.block.statements)
         tables: list[dict[Any, Any]] = [scope.providers, scope.known]
         lengths = [len(table) for table in tables]
 
         def roll_back() -> None:
             self.undo(mark)
-            self.node, self.out.location = node, location
+            self.node, self.out.location, self.heir = node, location, heir
             del scope.block.statements[emitted:]
             for table, length in zip(tables, lengths):
                 while len(table) > length:
                     table.popitem()
 
         return roll_back
+
+    def fresh_start(self) -> Callable[[], None]:
+        """A checkpoint that also forgets which objects were found to have copies."""
+        roll_back, mark = self.checkpoint(), len(self.marked)
+
+        def start_afresh() -> None:
+            roll_back()
+            for each in self.marked[mark:]:
+                each.stale = each.frozen = False
+                each.twins.clear()
+            del self.marked[mark:]
+
+        return start_afresh

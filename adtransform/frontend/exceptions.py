@@ -1,33 +1,94 @@
-"""`raise`, `try` and `with`.
+"""`raise` and `try`.
 
 Inside `try`, a statement that could raise is first run dry, without its writes. If the dry run
 raises, a flag skips to the handler; if not, the statement runs for real. The derivative thus
 sees only branches, and everything assigned before the failure keeps its derivative.
+
+A statement that could fail halfway through its changes is taken apart, and the functions that it
+calls inherit the handlers, so that their statements are treated in the same way.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import types
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-import numpy as np
+import gast
 
 from adtransform.errors import DifferentiationError
-from adtransform.frontend import attributes, calls, expressions, operators, regions, statements
-from adtransform.frontend.context import Context, Raised
+from adtransform.frontend import (
+    calls,
+    dry_runs,
+    expressions,
+    operators,
+    regions,
+    replay,
+    statements,
+)
+from adtransform.frontend.context import Context, Frame, Raised
 from adtransform.frontend.source import Node
-from adtransform.frontend.values import Cell, Value, class_of, is_static
+from adtransform.frontend.values import (
+    DEAD,
+    Cell,
+    Closure,
+    Function,
+    Method,
+    Record,
+    Value,
+    class_of,
+    is_static,
+)
 from adtransform.ir import control
-from adtransform.ir.nodes import Aliasing, Block, Effect, Var
-from adtransform.ir.types import PY_INT
+from adtransform.ir.nodes import Block, Operand, Var
+from adtransform.ir.types import PY_INT, Opaque
 from adtransform.primitives import arithmetic as ops
+from adtransform.primitives import verbatim
+from adtransform.runtime.helpers import Journal
+
+Action = Callable[[], Value]
+_FIRST_HANDLER = 2  # a dry run's outcome is 0 if it ends, and 1 if it meets a refusal
 
 
-@dataclass
+@dataclass(eq=False)
 class Handler:
-    node: Node
     classes: Value
-    flag: Cell
+    exception: Cell | None = None  # where to put it, if the handler looks at it
+    flag: Cell = field(default_factory=lambda: Cell(False, "failed"))
+
+
+def open_handlers(frame: Frame) -> list[Handler]:
+    """Innermost first."""
+    return [handler for group in reversed(frame.handlers) for handler in group]
+
+
+def inherit(cx: Context) -> list[Handler]:
+    """The handlers for a frame that is about to start, if its caller has left it any."""
+    heir, cx.heir = cx.heir, None
+    return open_handlers(cx.frame) if heir is cx.frame else []
+
+
+@contextmanager
+def catching(frame: Frame, handlers: list[Handler]) -> Iterator[None]:
+    frame.exits.update({handler.flag: frozenset() for handler in handlers})
+    frame.handlers.append(handlers)
+    try:
+        yield
+    finally:
+        frame.handlers.pop()
+        for handler in handlers:
+            del frame.exits[handler.flag]
+
+
+@contextmanager
+def keeping_variables(frame: Frame) -> Iterator[None]:
+    """Handlers and clean-up code may read any variable, on any path."""
+    frame.protected += 1
+    try:
+        yield
+    finally:
+        frame.protected -= 1
 
 
 def run_raise(cx: Context, node: Node) -> None:
@@ -38,16 +99,39 @@ def run_raise(cx: Context, node: Node) -> None:
         exception = calls.call(cx, exception, [], {})
     if cx.frame.is_rule and isinstance(exception, NotImplementedError):
         cx.refuse(str(exception) or "these arguments are not supported")
-    raise Raised(exception, deliberate=True)
+    throw(cx, exception)
+
+
+def throw(cx: Context, exception: Value) -> None:
+    def throw_one(option: Value) -> None:
+        raise Raised(option, deliberate=True)
+
+    regions.dispatch(cx, exception, throw_one)
 
 
 def protected(
-    cx: Context, action: Callable[[], Value], then: Callable[[Value], None] = lambda _: None
-) -> None:
-    """`then(action())`, unless `action` raises something that an open `try` catches."""
-    handlers: list[Handler] = [h for group in reversed(cx.frame.handlers) for h in group]
+    cx: Context,
+    action: Action,
+    then: Callable[[Value], Value] = lambda value: value,
+    if_caught: Value = None,
+) -> Value:
+    """`then(action())`, or `if_caught` if `action` raises something that an open `try` catches."""
+    cx.heir = None
+    if not any(cx.frame.handlers):
+        return then(action())
+    return _after_dry_run(cx, dry_runs.of(cx, action), action, then, if_caught)
 
-    def run() -> None:
+
+def _after_dry_run(
+    cx: Context,
+    dry_run: dry_runs.DryRun | None,
+    action: Action,
+    then: Callable[[Value], Value],
+    if_caught: Value = None,
+) -> Value:
+    handlers = open_handlers(cx.frame)
+
+    def run() -> Value:
         try:
             value = action()
         except Raised as raised:
@@ -55,129 +139,205 @@ def protected(
             handler = next((h for h in handlers if issubclass(cls, h.classes)), None)
             if handler is None:
                 raise
-            return cx.write(handler.flag, True)
-        then(value)
+            _signal(cx, handler, True, raised.exception)
+            return if_caught
+        return then(value)
 
-    dry_run = _dry_run(cx, action) if handlers else None
     if dry_run is None:
         return run()
-    # A refusal must not be mistaken for the user's own exception, so it is raised for real.
-    outcome = Var(PY_INT, "outcome")
-    classes = [DifferentiationError, *(handler.classes for handler in handlers)]
-    cx.out.add(control.ATTEMPT, classes, [outcome], [dry_run])
+    if dry_run.has_effects:
+        action = _journaled(cx, dry_run.block, action)
+    outcome, exception = _attempt(cx, dry_run, handlers)
 
-    def catch() -> None:
-        for position, handler in enumerate(handlers, 2):
-            cx.write(
-                handler.flag,
-                len(handlers) == 1 or operators.apply(cx, ops.equal, outcome, position),
+    def catch() -> Value:
+        if dry_run.can_stop_halfway:
+            cx.refuse(
+                "this line raises an exception after it has changed a variable or an array",
+                "Make the call that raises a statement of its own.",
             )
+        for position, handler in enumerate(handlers, _FIRST_HANDLER):
+            is_this = len(handlers) == 1 or operators.apply(cx, ops.equal, outcome, position)
+            _signal(cx, handler, is_this, exception)
+        return if_caught
 
-    regions.branch(cx, operators.apply(cx, ops.less, outcome, 2), run, catch)
+    return regions.branch(cx, operators.apply(cx, ops.less, outcome, _FIRST_HANDLER), run, catch)
 
 
-def _dry_run(cx: Context, action: Callable[[], Value]) -> Block | None:
-    roll_back = cx.checkpoint()
-    path = regions.explore(cx, action)
-    roll_back()
-    block = path.scope.block
-    inner = list(block.walk())
-    risky = [s for s in inner if s.checked or s.op.effect in (Effect.EXIT, Effect.WORLD)]
-    if not risky or (not path.finishes and len(risky) == 1):
-        return None
-    outside = set(block.free_variables())
-    for statement in inner:
-        if statement.op.aliasing is Aliasing.VIEW and statement.args[0] in outside:
-            outside.update(statement.results)
-    writes = [s for s in inner if s.op.effect is Effect.WRITE and s.args[0] in outside]
-    after_risks = (
-        block.statements[block.statements.index(risky[-1]) :]
-        if risky[-1] in block.statements
-        else []
+def _signal(cx: Context, handler: Handler, flag: Operand, exception: Value) -> None:
+    cx.write(handler.flag, flag)
+    if handler.exception:
+        cx.write(handler.exception, exception)
+
+
+def _attempt(cx: Context, dry_run: dry_runs.DryRun, handlers: list[Handler]) -> tuple[Var, Value]:
+    """Which handler the dry run's exception is for, and that exception if one looks at it."""
+    results = [Var(PY_INT, "outcome")]
+    results += [Var(Opaque(), hint="error")] * any(handler.exception for handler in handlers)
+    # A refusal must not be mistaken for the user's own exception, so it is raised for real.
+    classes = [DifferentiationError, *(handler.classes for handler in handlers)]
+    cx.out.add(control.ATTEMPT, classes, results, [dry_run.block])
+    exception = results[-1]
+    if len(results) > 1 and (sources := dry_run.payload_sources()):
+        refusal = cx.error(
+            "a derivative cannot travel inside an exception", "Return the value instead."
+        )
+        spelling = "{0}", [exception, *sources]
+        (exception,) = verbatim.compute.emit(cx.out, spelling, [Opaque()], refusal=refusal)
+    return results[0], exception
+
+
+def _journaled(cx: Context, dry_block: Block, action: Action) -> Action:
+    """`action`, with its effects answered from what the dry run records."""
+    (journal,) = verbatim.compute.emit(
+        cx.out, ("{0}()", [Journal]), [Opaque(Journal)], is_outermost_journal=True
     )
-    if any(s.op.effect is Effect.WORLD for s in inner) or not set(writes) <= set(after_risks):
-        return None  # it cannot run twice, so what it raises is not caught
-    block.statements = [statement for statement in block.statements if statement not in writes]
-    return block
+    journal.name = "journal"
+    replay.route_through(journal, dry_block)
+
+    def repeat() -> Value:
+        verbatim.perform.emit(cx.out, ("{0}.rewind()", [journal]))
+        block = cx.out.current
+        mark = len(block.statements)
+        try:
+            return action()
+        finally:
+            replay.route_through(journal, Block(statements=block.statements[mark:]))
+
+    return repeat
+
+
+def run_statement(cx: Context, node: Node, run: Action) -> None:
+    """Run a statement that holds no others."""
+    cx.heir = None
+    dry_run = dry_runs.of(cx, run) if any(cx.frame.handlers) else None
+    if dry_run and dry_run.can_stop_halfway and getattr(node, "value", None):
+        read_first = [node.target] if isinstance(node, gast.AugAssign) else []
+        _step_by_step(
+            cx, [step for part in [*read_first, node.value] for step in _steps(part)], run
+        )
+    else:
+        _after_dry_run(cx, dry_run, run, lambda _: None)
+
+
+def _steps(node: Node) -> Iterator[Node]:
+    """The parts of an expression that are always evaluated, in order, and then the whole."""
+    parts = []
+    match node:
+        case gast.BinOp():
+            parts = [node.left, node.right]
+        case gast.UnaryOp():
+            parts = [node.operand]
+        case gast.Compare():
+            parts = [node.left, node.comparators[0]]
+        case gast.Call():
+            parts = [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
+        case gast.Attribute():
+            parts = [node.value]
+        case gast.Subscript():
+            parts = [node.value, node.slice]
+        case gast.Tuple() | gast.List():
+            parts = node.elts
+    for part in parts:
+        yield from _steps(part.value if isinstance(part, gast.Starred) else part)
+    yield node
+
+
+def _step_by_step(cx: Context, steps: Sequence[Node], finish: Action) -> None:
+    if not steps:
+        protected(cx, finish)
+        return
+    frame, step = cx.frame, steps[0]
+
+    def go_on(value: Value) -> None:
+        frame.evaluated[step] = value
+        try:
+            _step_by_step(cx, steps[1:], finish)
+        finally:
+            del frame.evaluated[step]
+
+    def evaluate() -> Value:
+        return expressions.evaluate(cx, step)
+
+    if isinstance(step, gast.Call) and _runs_one_function(frame.evaluated[step.func]):
+        roll_back, cx.heir = cx.checkpoint(), frame
+        value = _after_dry_run(cx, None, evaluate, lambda result: result, DEAD)
+        if cx.heir is None:
+            regions.branch(cx, statements.has_exited(cx), lambda: None, lambda: go_on(value))
+            return
+        roll_back()
+    protected(cx, evaluate, go_on)
+
+
+def _runs_one_function(callee: Value) -> bool:
+    if isinstance(callee, Method):
+        return _runs_one_function(callee.function)
+    if isinstance(callee, type):
+        return isinstance(vars(callee).get("__init__"), types.FunctionType)
+    return isinstance(callee, Closure | Function | Record | types.FunctionType)
+
+
+def has_failed(cx: Context, handlers: Sequence[Handler]) -> Operand:
+    return statements.any_flag(cx, [handler.flag for handler in handlers])
 
 
 def run_try(cx: Context, node: Node) -> None:
-    frame = cx.frame
-    frame.protected += 1
+    if not node.finalbody:
+        return _run_handled(cx, node)
+    cx.note_change()  # by the clean-up, which a dry run that raises would skip
     try:
         _run_handled(cx, node)
     except Raised:
         statements.run_block(cx, node.finalbody)
         raise
-    finally:
-        frame.protected -= 1
-    if node.finalbody:
-        _regardless(cx, lambda: statements.run_block(cx, node.finalbody))
+    regardless(cx, lambda: statements.run_block(cx, node.finalbody))
 
 
-def _regardless(cx: Context, run: Callable[[], object]) -> None:
+def regardless(cx: Context, run: Callable[[], object]) -> None:
     """Run clean-up code even on the paths that are jumping out."""
-    frame = cx.frame
-    pending = {flag: flag.value for flag in frame.exits}
+    pending = {flag: flag.value for flag in cx.frame.exits}
     regions.set_cells(cx, dict.fromkeys(pending, False))
-    frame.protected += 1
-    try:
+    with keeping_variables(cx.frame):
         run()
-    finally:
-        frame.protected -= 1
     regions.branch(
         cx, statements.has_exited(cx), lambda: None, lambda: regions.set_cells(cx, pending)
     )
 
 
+def _handler(cx: Context, clause: Node) -> Handler:
+    classes = expressions.evaluate(cx, clause.type) if clause.type else Exception
+    if not is_static(classes):
+        cx.refuse("the classes that this catches must be known in advance")
+    inner = (node for statement in clause.body for node in gast.walk(statement))
+    is_used = any(
+        (isinstance(node, gast.Raise) and node.exc is None)
+        or (isinstance(node, gast.Name) and clause.name and node.id == clause.name.id)
+        for node in inner
+    )
+    return Handler(classes, Cell(DEAD, "error") if is_used else None)
+
+
 def _run_handled(cx: Context, node: Node) -> None:
     frame = cx.frame
-    handlers = [
-        Handler(
-            each,
-            expressions.evaluate(cx, each.type) if each.type else Exception,
-            Cell(False, "failed"),
-        )
-        for each in node.handlers
-    ]
-    if not all(is_static(handler.classes) for handler in handlers):
-        cx.refuse("the classes that this catches must be known in advance")
-    frame.exits.update({handler.flag: frozenset() for handler in handlers})
-    frame.handlers.append(handlers)
-    try:
-        statements.run_block(cx, node.body)
-        frame.handlers[-1] = []
-        statements.unless_exited(cx, lambda: statements.run_block(cx, node.orelse), node)
-    finally:
-        frame.handlers.pop()
-        for handler in handlers:
-            del frame.exits[handler.flag]
-    for handler in handlers:
-        regions.branch(cx, handler.flag.value, lambda: _handle(cx, handler), lambda: None)  # noqa: B023
+    handlers = [_handler(cx, clause) for clause in node.handlers]
 
+    def handle(handler: Handler, clause: Node) -> None:
+        exception = handler.exception.value if handler.exception else None
+        regions.set_cells(cx, dict.fromkeys(frame.exits, False))
+        if clause.name and handler.exception:
+            statements.assign(cx, clause.name, exception)
+        frame.handling.append(exception)
+        try:
+            statements.run_block(cx, clause.body)
+        finally:
+            frame.handling.pop()
 
-def _handle(cx: Context, handler: Handler) -> None:
-    cls = handler.classes[0] if isinstance(handler.classes, tuple) else handler.classes
-    stand_in = cls.__new__(cls)
-    regions.set_cells(cx, dict.fromkeys(cx.frame.exits, False))
-    if handler.node.name:
-        statements.assign(cx, handler.node.name, stand_in)
-    cx.frame.handling.append(stand_in)
-    try:
-        statements.run_block(cx, handler.node.body)
-    finally:
-        cx.frame.handling.pop()
+    def handle_if_flagged(handler: Handler, clause: Node) -> None:
+        regions.branch(cx, handler.flag.value, lambda: handle(handler, clause), lambda: None)
 
-
-def run_with(cx: Context, node: Node, items: Sequence[Node]) -> None:
-    if not items:
-        return statements.run_block(cx, node.body)
-    item = items[0]
-    manager = expressions.evaluate(cx, item.context_expr)
-    if manager is np.errstate:  # the intrinsic has noted what it silences
-        return run_with(cx, node, items[1:])
-    entered = calls.call(cx, attributes.get(cx, manager, "__enter__"), [], {})
-    if item.optional_vars:
-        statements.assign(cx, item.optional_vars, entered)
-    run_with(cx, node, items[1:])
-    _regardless(cx, lambda: calls.call(cx, attributes.get(cx, manager, "__exit__"), [None] * 3, {}))
+    with keeping_variables(frame):
+        with catching(frame, handlers):
+            statements.run_block(cx, node.body)
+            frame.handlers[-1] = []
+            statements.unless_exited(cx, lambda: statements.run_block(cx, node.orelse), node)
+        for handler, clause in zip(handlers, node.handlers):
+            handle_if_flagged(handler, clause)

@@ -13,6 +13,9 @@ from adtransform.frontend import (
     attributes,
     calls,
     containers,
+    dicts,
+    exceptions,
+    generators,
     iteration,
     opaque,
     operators,
@@ -20,11 +23,12 @@ from adtransform.frontend import (
     statements,
 )
 from adtransform.frontend.context import Context, Frame, Raised
-from adtransform.frontend.scopes import bound_names, mentioned_names, scope_of
+from adtransform.frontend.scopes import bound_names, scope_of
 from adtransform.frontend.source import Node
-from adtransform.frontend.values import DEAD, Cell, Closure, Super, Value, is_static
+from adtransform.frontend.values import DEAD, Cell, Closure, GrowingList, Super, Value, is_static
 from adtransform.ir.nodes import Operand, Var
 from adtransform.origins import is_library
+from adtransform.primitives.library import builtin
 
 OPERATORS: dict[type, Any] = {
     gast.Add: operator.add,
@@ -53,6 +57,8 @@ OPERATORS: dict[type, Any] = {
 
 
 def evaluate(cx: Context, node: Node) -> Value:
+    if node in cx.frame.evaluated:
+        return cx.frame.evaluated[node]
     match node:
         case None:
             return None
@@ -154,8 +160,9 @@ def _variable(cx: Context, node: Node) -> Value:
             UnboundLocalError(f"cannot access local variable {node.id!r} before it is set")
         )
 
-    value = regions.bound(cx, cx.read(cell), missing)
-    if value is not cell.value and not cell.path:
+    held = regions.narrowed(cx, cx.read(cell))
+    value = regions.bound(cx, held, missing)
+    if value is not held and not cell.path:
         regions.set_cells(cx, {cell: value})  # it need not be checked again
     return value
 
@@ -225,11 +232,14 @@ def _dict(cx: Context, node: Node) -> Value:
         pair = evaluate(cx, key), evaluate(cx, value)
         entries += [pair] if key else _entries(cx, pair[1])
     cx.locate(node)
-    return containers.new_dict(cx, entries)
+    return dicts.new(cx, entries)
 
 
 def _call(cx: Context, node: Node) -> Value:
-    callee, args, kwargs = evaluate(cx, node.func), _spread(cx, node.args), {}
+    callee, kwargs = evaluate(cx, node.func), {}
+    if callee is zip and len(node.args) == 1 and isinstance(node.args[0], gast.Starred):
+        return _transposed(cx, node)
+    args = _spread(cx, node.args)
     for keyword in node.keywords:
         value = evaluate(cx, keyword.value)
         for name, item in [(keyword.arg, value)] if keyword.arg else _entries(cx, value):
@@ -238,8 +248,21 @@ def _call(cx: Context, node: Node) -> Value:
             kwargs[name] = item
     cx.locate(node)
     if callee is super and not args:
-        return Super(cx.read(cell_named(cx, "__class__")), cx.frame.first_argument)
+        cls = cx.read(cell_named(cx, "__class__"))
+        return Super(cls, cx.frame.first_argument)
     return calls.call(cx, callee, args, kwargs)
+
+
+def _transposed(cx: Context, node: Node) -> Value:
+    """zip(*rows), which need not know how many rows there are."""
+    rows = evaluate(cx, node.args[0].value)
+    options = {keyword.arg: evaluate(cx, keyword.value) for keyword in node.keywords}
+    cx.locate(node)
+    rows = rows if isinstance(rows, tuple) else containers.collect(cx, rows)
+    example = iteration.examples(cx, rows)
+    if isinstance(rows, GrowingList) and len(example) == 1 and isinstance(example[0], tuple):
+        return calls.call_rule(cx, builtin.transposed, rows, len(example[0]))
+    return calls.call(cx, zip, iteration.all_items(cx, rows), options)
 
 
 def closure(cx: Context, node: Node) -> Closure:
@@ -255,53 +278,61 @@ def closure(cx: Context, node: Node) -> Closure:
 def _comprehension(cx: Context, node: Node) -> Value:
     parent, first = cx.frame, evaluate(cx, node.generators[0].iter)
     names = set().union(*(bound_names(clause.target) for clause in node.generators))
-    lambdas = [inner for inner in gast.walk(node) if isinstance(inner, gast.Lambda)]
-    captured = set().union(*map(mentioned_names, lambdas))
     statement, path = parent.statement, cx.path
 
-    def produce(consume: iteration.Consumer) -> None:
+    def produce(consume: generators.Consumer) -> None:
         frame = Frame(
             parent.name, parent.home, None, names, parent.cell, parent.caller, parent.is_rule
         )
         frame.statement, frame.first_argument = statement, parent.first_argument
-
-        def from_clause(position: int, conditions: Sequence[Node] = ()) -> Operand:
-            if conditions:
-                keep = test(cx, conditions[0])
-                return regions.branch(
-                    cx, keep, lambda: from_clause(position, conditions[1:]), lambda: True
-                )
-            if position == len(node.generators):
-                is_pair = isinstance(node, gast.DictComp)
-                return consume(
-                    tuple(_spread(cx, [node.key, node.value]))
-                    if is_pair
-                    else evaluate(cx, node.elt)
-                )
-            clause, going = node.generators[position], Cell(True, "go_on")
-            if clause.is_async:
-                cx.refuse("asynchronous comprehensions are not supported")
-
-            def body(item: Value) -> Operand:
-                with cx.running(frame):
-                    statements.assign(cx, clause.target, item)
-                    cx.write(going, from_clause(position + 1, clause.ifs))
-                    for name in bound_names(clause.target) - captured:
-                        cx.write(cell_named(cx, name), DEAD)
-                return going.value
-
-            iterable = evaluate(cx, clause.iter) if position else first
-            cx.locate(clause.iter)
-            iteration.for_each(cx, iterable, body)
-            return going.value
-
+        frame.handlers.append(exceptions.inherit(cx))
         with cx.running(frame), cx.at((path, node)):
-            from_clause(0)
+            _clause(cx, node, 0, first, consume)
 
-    items = iteration.cursor(produce)
     cx.locate(node)
+    with cx.at(node):
+        items = generators.new(cx, produce)
     builders = {gast.ListComp: list, gast.SetComp: set, gast.DictComp: dict}
     return calls.call(cx, builders[type(node)], [items], {}) if type(node) in builders else items
+
+
+def _clause(
+    cx: Context, node: Node, position: int, iterable: Value, consume: generators.Consumer
+) -> Operand:
+    """Run one `for` of a comprehension, and say whether the outer ones should go on."""
+    frame, clause, going = cx.frame, node.generators[position], Cell(True, "go_on")
+    if clause.is_async:
+        cx.refuse("asynchronous comprehensions are not supported")
+    lambdas = [inner for inner in gast.walk(node) if isinstance(inner, gast.Lambda)]
+    captured = set().union(*(scope_of(inner).outer for inner in lambdas))
+
+    def with_value(part: Node, then: generators.Consumer, compute: Any = evaluate) -> Operand:
+        return exceptions.protected(cx, lambda: compute(cx, part), then, if_caught=False)
+
+    def if_kept(conditions: Sequence[Node]) -> Operand:
+        def decide(keep: Operand) -> Operand:
+            return regions.branch(cx, keep, lambda: if_kept(conditions[1:]), lambda: True)
+
+        if conditions:
+            return with_value(conditions[0], decide, test)
+        if position + 1 < len(node.generators):
+            following = node.generators[position + 1].iter
+            return with_value(following, lambda v: _clause(cx, node, position + 1, v, consume))
+        if isinstance(node, gast.DictComp):
+            return consume(tuple(_spread(cx, [node.key, node.value])))
+        return with_value(node.elt, consume)
+
+    def body(item: Value) -> Operand:
+        with cx.running(frame):
+            statements.assign(cx, clause.target, item)
+            cx.write(going, if_kept(clause.ifs))
+            for name in bound_names(clause.target) - captured:
+                cx.write(cell_named(cx, name), DEAD)
+        return going.value
+
+    cx.locate(clause.iter)
+    iteration.for_each(cx, iterable, body)
+    return going.value
 
 
 def _formatted(cx: Context, node: Node) -> Value:

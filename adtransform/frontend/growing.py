@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NoReturn
 
 from adtransform.frontend import records, templates
-from adtransform.frontend.context import Context, Restart
+from adtransform.frontend.context import Context, Raised, Restart
+from adtransform.frontend.lessons import learn as learn_lesson
 from adtransform.frontend.templates import ListsDiffer, Packer, Template
-from adtransform.frontend.values import DEAD, GrowingList, Site, Value
+from adtransform.frontend.values import GrowingList, Site, Value
 from adtransform.ir.nodes import Operand, Var
 from adtransform.ir.types import PY_BOOL, refreshed
 from adtransform.primitives import lists
@@ -18,17 +20,25 @@ def element_template(cx: Context, items: Sequence[Value]) -> Template:
     return templates.joined(cx, [templates.generalized(cx, t, storing=True) for t in described])
 
 
-def learn(cx: Context, differ: ListsDiffer) -> None:
+def learn(cx: Context, differ: ListsDiffer) -> NoReturn:
     """Start again with the lists at these sites able to grow."""
+    lessons, sites = cx.lessons, set(differ.sites)
+    for site in filter(lessons.fixed.get, differ.sites):
+        cx.prefer_constant(place=(ListsDiffer, site))
+        lessons.fixed[site] = False
     try:
-        known = [cx.lessons.growing.get(site) for site in differ.sites]
+        known = [lessons.growing.get(site) for site in differ.sites]
         element = templates.generalized(cx, differ.element, storing=True)
         element = templates.joined(cx, [element, *known])
     except ListsDiffer as inner:  # a list of lists: the inner ones come first
         learn(cx, inner)
-    if all(site in cx.lessons.growing and old == element for site, old in zip(differ.sites, known)):
+    is_known = sites <= lessons.growing.keys() and all(old == element for old in known)
+    if is_known or None in sites or templates.mentions(element, sites):
         cx.need_constant("the items of this list cannot be kept in a list of run-time length")
-    cx.lessons.growing.update(dict.fromkeys(differ.sites, element))
+    for site, outer in lessons.growing.items():
+        if templates.mentions(outer, sites):  # it holds these lists as they used to be
+            lessons.growing[site] = None
+    lessons.growing.update(dict.fromkeys(sites, element))
     raise Restart
 
 
@@ -37,37 +47,44 @@ def new(cx: Context, items: Sequence[Value], site: Site, element: Template = Non
     kinds = [refreshed(type_) for type_ in templates.leaf_types(element)] or [PY_BOOL]
     columns = tuple(cx.emit(lists.new_list, element=kind) for kind in kinds)
     made = GrowingList(columns, element, (site,))
+    cx.lists[columns[0]] = made.sites
     for item in items:
         append(cx, made, item)
     return made
 
 
 def _leaves(cx: Context, target: GrowingList, item: Value) -> list[Operand]:
-    element = templates.join(cx, target.element, element_template(cx, [item]))
+    try:
+        element = templates.join(cx, target.element, element_template(cx, [item]))
+    except ListsDiffer as inner:
+        learn(cx, inner)
     if element != target.element:
         learn(cx, ListsDiffer(target.sites, element))
     packer = Packer(cx)
     leaves = packer.flatten(item, target.element)
     for source in packer.seen:
-        source.frozen = True
+        cx.freeze(source, target.sites)
     return leaves or [False]
 
 
 def _item(cx: Context, source: GrowingList, leaves: Sequence[Var]) -> Value:
     if source.element is None:
-        return DEAD
+        # Nothing is known to be in it yet. If a later line adds something, this starts again.
+        raise Raised(IndexError("list index out of range"))
     for leaf in leaves:
         leaf.varied = True  # it may have been appended by a later line of the same loop
     packer = Packer(cx)
     item = packer.rebuild(source.element, iter(leaves))
     for copy in packer.copies:
-        copy.frozen = True
+        cx.freeze(copy, source.sites)
     return item
 
 
 def _own(cx: Context, target: GrowingList) -> tuple[Var, ...]:
     if target.shared:
         records.give_up_on(cx, target.sites[0])
+    if target.serial == 0:
+        learn_lesson(cx.lessons.copied, target.sites[0])
     return target.columns
 
 
@@ -90,4 +107,5 @@ def pop(cx: Context, source: GrowingList) -> Value:
 
 
 def length(cx: Context, source: GrowingList) -> Operand:
+    cx.lists[source.columns[0]] = source.sites
     return cx.emit(lists.length, source.columns[0])

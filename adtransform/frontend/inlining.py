@@ -11,7 +11,16 @@ from pathlib import Path
 
 import gast
 
-from adtransform.frontend import calls, iteration, records, regions, source, statements, templates
+from adtransform.frontend import (
+    exceptions,
+    generators,
+    instances,
+    records,
+    regions,
+    source,
+    statements,
+    templates,
+)
 from adtransform.frontend.context import Context, Frame, Raised, Unreachable
 from adtransform.frontend.scopes import scope_of
 from adtransform.frontend.source import Node
@@ -33,6 +42,7 @@ from adtransform.primitives import verbatim
 
 DEEPEST_INLINING = 100
 _MOST_INLINED_SELF_CALLS = 24
+_MOST_NESTED = 8  # runs of one generator, inside each other's run-time branches and loops
 _PACKAGE = os.path.join(Path(__file__).parent.parent, "")
 
 
@@ -50,12 +60,8 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
     try:
         node = callee.node if isinstance(callee, Closure) else source.function_tree(real)
     except source.NoSource as reason:
-        if (
-            real.__name__ == "__init__"
-            and isinstance(args[0], Record)
-            and dataclasses.is_dataclass(args[0].cls)
-        ):
-            return calls.initialize_dataclass(cx, args[0], args[1:], kwargs)
+        if (result := instances.run_generated(cx, real, args, kwargs)) is not NotImplemented:
+            return result
         cx.refuse(f"cannot read the source of {real.__qualname__}: {reason}", "")
     scope, name, rule = scope_of(node), getattr(node, "name", "<lambda>"), is_rule(real)
     outer = (
@@ -71,14 +77,18 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
         raise Raised(TypeError(f"{name}() {error}")) from None
     caller, call_site = None if cx.out.location is cx.outermost else cx.out.location, cx.node
 
-    def run(values: Mapping[str, Value], consumer: iteration.Consumer | None = None) -> Value:
+    def run(
+        values: Mapping[str, Value],
+        handlers: list[exceptions.Handler],
+        consumer: generators.Consumer | None = None,
+    ) -> Value:
         frame = Frame(name, home, scope, scope.locals, outer, caller, rule, consumer=consumer)
         frame.first_argument = next(iter(values.values()), None)
         for parameter, value in values.items():
             if isinstance(value, Var) and value.hint is None:
                 value.hint = parameter
             frame.cells[parameter] = Cell(value, None if rule else parameter, serial=frame.serial)
-        with cx.running(frame), cx.at((call_site, node)):
+        with cx.running(frame), cx.at((call_site, node)), exceptions.catching(frame, handlers):
             try:
                 statements.run_block(cx, scope.body)
             except Raised as raised:
@@ -89,31 +99,40 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
                 ):
                     cx.refuse(f"these arguments are not supported: {raised.exception}")
                 raise
-            return regions.branch(
-                cx, frame.returned.value, lambda: frame.result.value, lambda: None
-            )
+            return _result(cx, frame, handlers)
 
-    if scope.is_generator:
+    def produce(consumer: generators.Consumer) -> None:
+        if any(map(statements.is_endless, gast.walk(node))):
+            generators.forbid_running_ahead(cx)
+        if (
+            sum(each.key is node and each.depth < cx.depth for each in cx.activations)
+            > _MOST_NESTED
+        ):
+            cx.need_constant("a generator that calls itself needs a depth that is known in advance")
+        cx.activations.append(_Activation(node, name, cx.depth))
+        try:
+            run(bound, exceptions.inherit(cx), consumer)
+        finally:
+            cx.activations.pop()
 
-        def produce(consumer: iteration.Consumer) -> None:
-            run(bound, consumer)
-
-        produce.may_be_endless = any(map(statements.is_endless, gast.walk(node)))  # type: ignore[attr-defined]
-        return iteration.cursor(produce)
     if len(cx.activations) >= DEEPEST_INLINING:
         cx.refuse(
             f"calls nest more than {DEEPEST_INLINING} deep", "Rewrite the recursion as a loop."
         )
-    key = (
-        None
-        if rule
-        else (
-            node,
-            _shape(callee if isinstance(callee, Closure) else real),
-            _shape(tuple(bound.values())),
-        )
-    )
-    return _activate(cx, _Activation(key, name, cx.depth), bound, run)
+    if scope.is_generator:
+        return generators.new(cx, produce)
+    inherited = [] if rule else exceptions.inherit(cx)
+    code = callee if isinstance(callee, Closure) else real
+    key = None if rule else (node, _shape(code), _shape(tuple(bound.values())))
+    activation = _Activation(key, name, cx.depth)
+    return _activate(cx, activation, bound, lambda values: run(values, inherited))
+
+
+def _result(cx: Context, frame: Frame, handlers: list[exceptions.Handler]) -> Value:
+    def returned() -> Value:
+        return regions.branch(cx, frame.returned.value, lambda: frame.result.value, lambda: None)
+
+    return regions.branch(cx, exceptions.has_failed(cx, handlers), lambda: DEAD, returned)
 
 
 def _bind(
@@ -143,15 +162,16 @@ def _bind(
 
 
 def _default(cx: Context, callee: Value, name: str, positional: list[str]) -> Value:
-    if isinstance(callee, Closure):
-        defaults, by_name = callee.defaults, callee.keyword_defaults
+    is_made_here = isinstance(callee, Closure) or callee.captured is not None
+    if is_made_here:
+        defaults, by_name = callee.defaults, getattr(callee, "keyword_defaults", {})
     else:
         defaults, by_name = callee.real.__defaults__ or (), callee.real.__kwdefaults__ or {}
     key = positional.index(name) - len(positional) + len(defaults) if name in positional else name
     if key not in by_name and key not in range(len(defaults)):
         raise TypeError(f"is missing the argument {name!r}")
     value = by_name[key] if isinstance(key, str) else defaults[key]
-    if isinstance(callee, Closure):
+    if is_made_here:
         return value
     inputs, attribute = cx.inputs, "__kwdefaults__" if isinstance(key, str) else "__defaults__"
     holder = inputs.attribute_path(callee.path or inputs.root(callee.real), attribute)
@@ -169,7 +189,7 @@ def _shape(value: Value) -> object:
         return None
     if isinstance(value, tuple):
         return tuple(map(_shape, value))
-    if isinstance(value, Record) and not value.path:
+    if isinstance(value, Record) and (value.address or not value.path):
         return value.cls
     return (
         identity(value) if is_static(value) or isinstance(value, Closure | Record) else type(value)
@@ -294,7 +314,7 @@ def _routine(
             packer.rebuild(template, iter(each)) for template, each in zip(this.inward, leaves)
         ]
         for copy in packer.copies:
-            copy.frozen = True  # the caller's object would not see a change
+            cx.freeze(copy)  # the caller's object would not see a change
         regions.set_cells(cx, dict(zip(this.cells, values[len(bound) :])))
         return run(dict(zip(bound, values)))
 

@@ -8,7 +8,9 @@ relies on becomes a guard, and a call that fails a guard is compiled afresh.
 from __future__ import annotations
 
 import types
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from adtransform.frontend.kinds import (
     is_immutable,
     is_known_by_identity,
     is_plain_class,
+    is_plain_dict,
     row_kind,
 )
 from adtransform.frontend.templates import Leaf, Struct, Template
@@ -35,6 +38,7 @@ from adtransform.frontend.values import (
     Mutable,
     Record,
     Value,
+    class_of,
     like_tuple,
 )
 from adtransform.ir import control, sizes
@@ -54,7 +58,10 @@ from adtransform.ir.types import (
 from adtransform.origins import is_library
 from adtransform.primitives import arrays, indexing, lists
 
+CLASS_NAMESPACE = "{}.__dict__"
+_STEADY_PACKAGES = ("adtransform", "builtins", "cmath", "math", "numpy", "scipy")
 _LONGEST_UNROLLED_DATA = 12
+_SHORT_VECTOR, _SHORT_AXIS = 8, 4
 
 
 __all__ = ["Compiled", "Input", "Inputs", "Path"]
@@ -69,6 +76,11 @@ class Path:
     name: str
     argument: int | None = None  # its root's position, if it can be read from the arguments alone
     private: bool = False  # it is the caller's, so the derivative must not change it
+    steady: bool = False  # it is the namespace of a library whose tables never change
+
+    @property
+    def is_steady(self) -> bool:
+        return self.parent.is_steady if self.parent else self.steady
 
     @property
     def text(self) -> str:
@@ -86,6 +98,10 @@ class Input:
     conversion: str = "{}"
 
 
+def _instance_dict(instance: object) -> dict[str, Any]:
+    return vars(instance) if type(instance).__dictoffset__ else {}
+
+
 class Inputs:
     def __init__(self, cx: Context, function: Builder) -> None:
         self.cx, self.function = cx, function
@@ -94,8 +110,8 @@ class Inputs:
         self.guards: list[tuple[Path, str]] = []  # a condition, with {} for the path's value
         self.constants: dict[str, Any] = {}  # the objects that paths and guards mention
         self.variables: dict[object, Cell] = {}  # globals and captured variables
-        self.objects: dict[int, Mutable] = {}
-        self.exposed: set[Mutable] = set()  # handed to code that may change them
+        self.objects: dict[int, tuple[Value, Path]] = {}  # by the id of the real one
+        self.exposed: set[Record] = set()  # handed to code that may change them
         self._loaded: dict[str, Value] = {}
 
     def constant(self, value: object) -> str:
@@ -128,6 +144,8 @@ class Inputs:
 
     def _symbolic(self, value: Any, path: Path) -> Value:
         cls, type_ = type(value), type_of_value(value)
+        if path.is_steady and is_immutable(value):
+            return value
         if isinstance(value, BY_VALUE):
             self.guard(path, "type({0}) is {1} and {0} == {2}", cls, value)
             return value
@@ -162,22 +180,38 @@ class Inputs:
             return self.whole(path, cls)
         if isinstance(value, tuple) or cls is list:
             return self._once(value, path, self._sequence)
-        if cls is dict or is_plain_class(cls):
-            return self._once(value, path, lambda *_: Record(cls, original=value, serial=0))
+        is_dict = is_plain_dict(cls) and not getattr(value, "__dict__", None)
+        if is_dict or is_plain_class(cls):
+            return self._once(value, path, self._record)
         return self.whole(path, cls)
 
-    def _once(self, value: Any, path: Path, make: Any) -> Value:
+    def _once(self, value: Any, path: Path, make: Callable[[Any, Path], Value]) -> Value:
         """One symbolic object for each real one, however many paths lead to it."""
-        known = self.objects.get(id(value))
-        if known and known.path:
-            self.guards.append((path, "{} is " + known.path.text))
+        if id(value) in self.objects:
+            known, first_path = self.objects[id(value)]
+            self.guards.append((path, "{} is " + first_path.text))
             return known
         made = make(value, path)
         if isinstance(made, Mutable):
             made.path, made.site = path, path.text
-            self.objects[id(value)] = made
+        if not isinstance(value, tuple):
+            self.objects[id(value)] = made, path
             self.constant(value)  # keeps its id from being reused
         return made
+
+    def guard_distinct(self, changed: Value) -> None:
+        """An object that the program changes must stay apart from the others of its class."""
+        own = next((path for known, path in self.objects.values() if known is changed), None)
+        for other, path in self.objects.values():
+            if own and other is not changed and class_of(other) is class_of(changed):
+                self.guards.append((path, "{} is not " + own.text))
+
+    def _record(self, value: Any, path: Path) -> Record:
+        record = Record(type(value), original=value, serial=0)
+        if isinstance(value, defaultdict):
+            holder = self.attribute_path(path, "default_factory")
+            record.factory = self.load(value.default_factory, holder)
+        return record
 
     def parameter(self, type_: Type, path: Path, conversion: str = "{}") -> Var:
         name = path.name if path.name.isidentifier() else "value"
@@ -209,13 +243,24 @@ class Inputs:
             self.guard(path, f"{{0}}.shape == {value.shape}")
         else:
             self.guard(path, f"{{0}}.ndim == {value.ndim}")
-        return self.parameter(type_ if pinned else refreshed(type_), path, conversion)
+        if not pinned:
+            type_ = self._with_unknown_lengths(value, path)
+        return self.parameter(type_, path, conversion)
+
+    def _with_unknown_lengths(self, array: Any, path: Path) -> Array:
+        longest = (_SHORT_VECTOR if array.ndim == 1 else _SHORT_AXIS) * self.cx.lessons.short_axes
+        shape: list[sizes.Size] = []
+        for axis, length in enumerate(array.shape):
+            if 0 < length <= longest:
+                self.guard(path, f"{{0}}.shape[{axis}] == {length}")
+            shape.append(length if 0 < length <= longest else sizes.unknown_length())
+        return Array(array.dtype, tuple(shape))
 
     def _sequence(self, value: Any, path: Path) -> Value:
         lessons = self.cx.lessons
         is_data = len(value) > _LONGEST_UNROLLED_DATA or path.text in lessons.growing
         kind = row_kind(value) if is_data and type(value) in (list, tuple) else None
-        if kind and path.text not in lessons.pinned:
+        if kind and path.text not in lessons.pinned and not lessons.fixed.get(path.text):
             return self._columns(value, path, kind)
         self.guard(path, f"len({{0}}) == {len(value)}")
         items = tuple(self.load(item, self.item_path(path, k)) for k, item in enumerate(value))
@@ -251,6 +296,7 @@ class Inputs:
                 body.yields = [True]
             out.add(control.FOR, [0, length, 1], [], [body])
             column.serial, column.name = 0, array.name
+            self.cx.lists[column] = (path.text,)
             columns.append(column)
             leaves.append(Leaf(element))
         template: Template = leaves[0]
@@ -265,7 +311,7 @@ class Inputs:
         if record.is_dict:
             self.guard(record.path, "list({0}) == {1}", list(record.original))
             return list(record.original)
-        names = list(getattr(record.original, "__dict__", ()))
+        names = list(_instance_dict(record.original))
         if names:
             self.guard(record.path, "list({0}.__dict__) == {1}", names)
         slots = (
@@ -286,9 +332,9 @@ class Inputs:
             self.guard(path, "{1} not in {0}", key)
             return UNBOUND
         in_slot = isinstance(getattr(record.cls, key, None), types.MemberDescriptorType)
-        if key in getattr(real, "__dict__", ()) or (in_slot and hasattr(real, key)):
+        if key in _instance_dict(real) or (in_slot and hasattr(real, key)):
             return self.load(object.__getattribute__(real, key), self.attribute_path(path, key))
-        if hasattr(real, "__dict__"):
+        if type(real).__dictoffset__:
             self.guard(path, "{1} not in {0}.__dict__", key)
         return UNBOUND
 
@@ -302,10 +348,14 @@ class Inputs:
     def global_cell(self, namespace: dict[str, Any], name: str, trusted: bool) -> Cell:
         key = id(namespace), name
         if key not in self.variables:
-            root = self.root(namespace)
+            home = str(namespace.get("__name__")).partition(".")[0]
+            root = replace(self.root(namespace), steady=trusted and home in _STEADY_PACKAGES)
             path, value = self.item_path(root, name), UNBOUND
             if name in namespace:
                 value = (self.library_value if trusted else self.load)(namespace[name], path)
+                is_setting = isinstance(value, str | int | float | types.NoneType)
+                if trusted and is_setting and not root.steady:
+                    self.guard(path, "{0} is {1}", value)
             elif not trusted:
                 self.guard(root, "{1} not in {0}", name)
             self.variables[key] = Cell(value, name, path=path, serial=0)
@@ -335,28 +385,38 @@ class Inputs:
             self.guards.append((holder, "{} is " + known.path.parent.text))
         return known
 
+    def attribute_cell(self, owner: Any, name: str) -> Cell:
+        """An attribute that the program sets on a class or a function."""
+        key = id(owner), name
+        if key not in self.variables:
+            path = self._own_attribute_path(owner, name)
+            value = self.load(vars(owner)[name], path) if name in vars(owner) else UNBOUND
+            self.variables[key] = Cell(value, name, path=path, serial=0)
+        return self.variables[key]
+
+    def _own_attribute_path(self, owner: Any, name: str) -> Path:
+        return self.item_path(Path(self.root(owner), CLASS_NAMESPACE, ""), name)
+
     def class_attribute(self, cls: type, name: str, after: type | None = None) -> Value:
         """What a class or its bases define, before any descriptor is applied."""
         bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
-        for owner in bases:
-            if name in vars(owner):
-                value = vars(owner)[name]
-                path = self.item_path(Path(self.root(owner), "{}.__dict__", ""), name)
-                is_descriptor = isinstance(
-                    value, types.MemberDescriptorType | types.GetSetDescriptorType
-                )
-                if is_descriptor or (
-                    hasattr(type(value), "__get__")
-                    and is_library(type(value))
-                    and not isinstance(value, (types.FunctionType, *BY_IDENTITY))
-                ):
-                    return value
-                return (self.library_value if is_library(owner) else self.load)(value, path)
+        for position, owner in enumerate(bases):
+            if (cell := self.variables.get((id(owner), name))) and cell.value is not UNBOUND:
+                return self.cx.read(cell)
+            if name not in vars(owner):
+                continue
+            value, is_users = vars(owner)[name], not is_library(owner)
+            for subclass in bases[:position] if is_users else ():
+                self.guard(self.root(subclass), "{1} not in {0}.__dict__", name)
+            is_translated = isinstance(value, (types.FunctionType, *BY_IDENTITY))
+            if hasattr(type(value), "__get__") and is_library(type(value)) and not is_translated:
+                return value
+            load = self.load if is_users else self.library_value
+            return load(value, self._own_attribute_path(owner, name))
         return UNBOUND
 
-    def sources(self, values: list[Var]) -> set[str]:
-        """The inputs whose sizes, or integer values, `values` were computed from."""
-        found = self.cx.provenance(values)
+    def sources(self, found: set[Var]) -> set[str]:
+        """The inputs among `found` whose sizes, or integer values, could be constants."""
         return {
             each.path.text
             for each in self.inputs

@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
-from adtransform.frontend import attributes, containers, growing, opaque, operators, regions
+from adtransform.frontend import (
+    attributes,
+    calls,
+    containers,
+    dicts,
+    generators,
+    growing,
+    instances,
+    opaque,
+    operators,
+    regions,
+)
 from adtransform.frontend.context import Context, NeedsConstant, Raised
-from adtransform.frontend.templates import ListsDiffer
+from adtransform.frontend.templates import ListsDiffer, Packer, new_leaves
 from adtransform.frontend.values import (
-    UNBOUND,
+    DEAD,
+    Bookmark,
     Cell,
     Choice,
     Cursor,
@@ -23,16 +36,63 @@ from adtransform.frontend.values import (
     is_opaque,
 )
 from adtransform.ir.nodes import Operand, Var, is_array, shape_of
+from adtransform.ir.types import Opaque
 from adtransform.primitives import arithmetic as ops
-from adtransform.primitives import indexing
+from adtransform.primitives import effects, indexing, lists, verbatim
+from adtransform.primitives.library import protocols
+from adtransform.runtime import sites
 
 SHORT_LOOP = 16  # unrolled rather than given a list of run-time length
 LONGEST_UNROLLED = 2000
+_LONGEST_UNROLLED_TEXT = 32
+_ENDLESS = 2**62  # the length of itertools.count() and its relatives
 Consumer = Callable[[Value], Operand]  # takes an item, and says whether to go on
 
 
-def cursor(source: Indexed | Callable[[Consumer], None]) -> Cursor:
-    return Cursor(Cell(source), Cell(0, "position"))
+def cursor(source: Indexed | generators.Producer) -> Cursor:
+    return Cursor(Bookmark(source), Bookmark(0, "position"))
+
+
+def is_endless(length: Operand) -> bool:
+    return not isinstance(length, Var) and bool(length >= _ENDLESS)
+
+
+def resolved(cx: Context, value: Value) -> Value:
+    """An object that iterates by its own code, as the iterator that stands for it."""
+    value = opaque.observed(cx, value)
+    if is_opaque(value) and not effects.can_be_listed(class_of(value)):
+        return generators.new(cx, lambda consume: _pull(cx, value, consume))
+    if isinstance(value, str) and len(value) > _LONGEST_UNROLLED_TEXT:
+        return Indexed(len(value), lambda k: containers.get_item(cx, value, k))
+    if not isinstance(value, Record) or not attributes.defines(cx, value, "__iter__"):
+        return instances.as_list(cx, value)
+    iterator = attributes.call_special(cx, value, "__iter__")
+    if isinstance(iterator, Record) and attributes.defines(cx, iterator, "__next__"):
+        return calls.call_rule(cx, protocols.stepped, iterator)
+    return resolved(cx, iterator)
+
+
+def _pull(cx: Context, iterable: Var, consume: Consumer) -> None:
+    """Read a real iterator, one item at a time."""
+    iterator = opaque.typed_call(cx, verbatim.observe, iter, [iterable], Opaque(Iterator))
+    batch = Cell(DEAD, "batch")
+
+    def fetch() -> Operand:
+        cx.write(
+            batch,
+            opaque.typed_call(cx, verbatim.observe, sites.take_one, [iterator], Opaque(tuple)),
+        )
+        return operators.truth(cx, batch.value)
+
+    repeat_while(cx, fetch, lambda: consume(opaque.item_of(cx, batch.value, 0)), ())
+
+
+def examples(cx: Context, items: FixedList | GrowingList | tuple[Value, ...]) -> Sequence[Value]:
+    """Values of the kinds that a list holds, to be inspected and not used."""
+    if not isinstance(items, GrowingList):
+        return containers.items(cx, items)
+    example = Packer(cx).rebuild(items.element, iter(new_leaves(items.element)))
+    return example.options if isinstance(example, Choice) else [example]
 
 
 def range_length(cx: Context, bounds: Range) -> Operand:
@@ -51,7 +111,9 @@ def range_length(cx: Context, bounds: Range) -> Operand:
 
 def indexed(cx: Context, value: Value) -> Indexed:
     """`value` as a length and a way to get each item. This uses up an iterator."""
-    value = opaque.observed(cx, value)
+    value = resolved(cx, value)
+    if generators.is_pushing(cx, value):
+        value = containers.collect(cx, value)
     match value:
         case Indexed():
             return value
@@ -65,25 +127,33 @@ def indexed(cx: Context, value: Value) -> Indexed:
             return Indexed(range_length(cx, value), number)
         case tuple() | FixedList():
             count = len(containers.items(cx, value))
-            return Indexed(count, lambda k: containers.get_item(cx, value, k), unroll=count)
+            return Indexed(count, lambda k: containers.get_item(cx, value, k), count, (value,))
         case GrowingList():
-            return Indexed(growing.length(cx, value), lambda k: growing.get(cx, value, k))
+            length = growing.length(cx, value)
+            return Indexed(length, lambda k: growing.get(cx, value, k), lists=(value,))
         case Record() if value.is_dict:
-            return indexed(cx, containers.keys(cx, value))
+            return indexed(cx, dicts.keys(cx, value))
         case Record():
-            if attributes.special(cx, value, "__iter__") is not UNBOUND:
-                return indexed(cx, attributes.call_special(cx, value, "__iter__"))
+            if attributes.defines(cx, value, "__getitem__") and not attributes.defines(
+                cx, value, "__len__"
+            ):
+                cx.refuse("iterating over this object needs __iter__ or __len__")
             length = attributes.call_special(cx, value, "__len__")
             return Indexed(length, lambda k: containers.get_item(cx, value, k))
         case Cursor():
-            source, start = stored(cx, value), cx.read(value.position)
+            source: Indexed = cx.read(value.source)
+            start = cx.read(value.position)
             cx.write(value.position, source.length)
             if not isinstance(start, Var) and start == 0:
                 return source
             rest = operators.apply(cx, ops.subtract, source.length, start)
-            return Indexed(
-                rest, lambda k: source.item(operators.apply(cx, ops.add, k, start)), source.unroll
+            return replace(
+                source,
+                length=rest,
+                item=lambda k: source.item(operators.apply(cx, ops.add, k, start)),
             )
+        case Choice() if any(isinstance(v, Cursor | Record) or is_opaque(v) for v in value.options):
+            return indexed(cx, containers.collect(cx, value))  # these can only be read once
         case Choice():
             length = regions.dispatch(cx, value, lambda option: indexed(cx, option).length)
             return Indexed(
@@ -99,42 +169,32 @@ def indexed(cx: Context, value: Value) -> Indexed:
         raise Raised(TypeError(f"{class_of(value).__name__!r} object is not iterable"))
     if isinstance(value, range):
         return indexed(cx, Range(value.start, value.stop, value.step))
-    return indexed(cx, tuple(value))
+    return indexed(cx, calls.evaluate_now(tuple, value))
 
 
-def stored(cx: Context, iterator: Cursor) -> Indexed:
-    """An iterator's items. A generator is run to its end for this."""
-    source = cx.read(iterator.source)
-    if not isinstance(source, Indexed):
-        if getattr(source, "may_be_endless", False):
-            cx.refuse("a generator with a `while True` loop can only be read by a for loop")
-        source = indexed(cx, containers.collect(cx, cursor(source)))
-        cx.write(iterator.source, source)
-    return source
+def has_next(cx: Context, iterator: Cursor) -> Operand:
+    if generators.is_pushing(cx, iterator):
+        generators.make_resumable(cx, iterator)
+    length = cx.read(iterator.source).length
+    return is_endless(length) or operators.apply(cx, ops.less, cx.read(iterator.position), length)
 
 
 def advance(cx: Context, iterator: Cursor, exhausted: Callable[[], Value]) -> Value:
-    source, position = stored(cx, iterator), cx.read(iterator.position)
-
     def take() -> Value:
+        position = cx.read(iterator.position)
+        item = cx.read(iterator.source).item(position)
         cx.write(iterator.position, operators.apply(cx, ops.add, position, 1))
-        return source.item(position)
+        return item
 
-    return regions.branch(
-        cx, operators.apply(cx, ops.less, position, source.length), take, exhausted
-    )
+    return regions.branch(cx, has_next(cx, iterator), take, exhausted)
 
 
 def for_each(cx: Context, iterable: Value, body: Consumer, assigned: Sequence[Cell] = ()) -> None:
-    iterable = opaque.observed(cx, iterable)
+    iterable = resolved(cx, iterable)
     if isinstance(iterable, Choice):
         regions.dispatch(cx, iterable, lambda option: for_each(cx, option, body, assigned))
-    elif (
-        isinstance(iterable, Record)
-        and not iterable.is_dict
-        and attributes.special(cx, iterable, "__iter__") is not UNBOUND
-    ):
-        for_each(cx, attributes.call_special(cx, iterable, "__iter__"), body, assigned)
+    elif generators.is_pushing(cx, iterable):
+        generators.push(cx, iterable, body)
     elif isinstance(iterable, Cursor):
         _drain(cx, iterable, body, assigned)
     elif isinstance(iterable, FixedList):
@@ -144,19 +204,7 @@ def for_each(cx: Context, iterable: Value, body: Consumer, assigned: Sequence[Ce
             lambda k: body(containers.get_item(cx, iterable, k)),
         )
     elif isinstance(iterable, GrowingList):
-        length = growing.length(cx, iterable)
-
-        def visit(k: Operand) -> Operand:
-            mark = len(cx.out.current.statements)
-            go_on = body(growing.get(cx, iterable, k))
-            added = [s for new in cx.out.current.statements[mark:] for s in new.walk()]
-            if any(
-                s.op.name in ("append", "pop") and s.args[0] is iterable.columns[0] for s in added
-            ):
-                cx.refuse("this loop changes the length of the list that it iterates over")
-            return go_on
-
-        counted(cx, Range(0, length, 1), visit, assigned)
+        _walk(cx, iterable, body, assigned)
     elif isinstance(iterable, Range):
         counted(cx, iterable, body, assigned)
     else:
@@ -170,6 +218,67 @@ def for_each(cx: Context, iterable: Value, body: Consumer, assigned: Sequence[Ce
         )
 
 
+class _Disturbed(Exception):
+    """A loop's body moves the end of what it iterates over, so it cannot be counted in advance."""
+
+    def __init__(self, iterable: Value) -> None:
+        self.iterable = iterable
+
+
+def _counted_or_stepwise(
+    cx: Context, iterable: Value, count: Callable[[], None], step: Callable[[], None]
+) -> None:
+    roll_back = cx.checkpoint()
+    try:
+        return count()
+    except _Disturbed as disturbed:
+        if disturbed.iterable is not iterable:
+            raise
+    roll_back()
+    step()
+
+
+def _watch_length(cx: Context, items: Value) -> Callable[[], bool]:
+    """A function that says whether the length of a list has changed since now."""
+    if not isinstance(items, GrowingList):
+        count = len(containers.items(cx, items))
+        return lambda: len(containers.items(cx, items)) != count
+    block, column = cx.out.current, items.columns[0]
+    mark = len(block.statements)
+
+    def has_changed() -> bool:
+        added = (s for new in block.statements[mark:] for s in new.walk())
+        return any(s.op in (lists.append, lists.pop) and s.args[0] is column for s in added)
+
+    return has_changed
+
+
+def _walk(cx: Context, items: GrowingList, body: Consumer, assigned: Sequence[Cell]) -> None:
+    position = Bookmark(0, "position")
+
+    def visit(k: Operand) -> Operand:
+        has_changed = _watch_length(cx, items)
+        go_on = body(growing.get(cx, items, k))
+        if has_changed():
+            raise _Disturbed(items)
+        return go_on
+
+    def step() -> Operand:
+        item = growing.get(cx, items, position.value)
+        cx.write(position, operators.apply(cx, ops.add, position.value, 1))
+        return body(item)
+
+    def has_more() -> Operand:
+        return operators.apply(cx, ops.less, position.value, growing.length(cx, items))
+
+    _counted_or_stepwise(
+        cx,
+        items,
+        lambda: counted(cx, Range(0, growing.length(cx, items), 1), visit, assigned),
+        lambda: repeat_while(cx, has_more, step, assigned),
+    )
+
+
 def _hinted(index: Operand) -> Operand:
     if isinstance(index, Var):
         index.hint = index.hint or "i"
@@ -178,41 +287,39 @@ def _hinted(index: Operand) -> Operand:
 
 def _drain(cx: Context, iterator: Cursor, body: Consumer, assigned: Sequence[Cell]) -> None:
     source, start = cx.read(iterator.source), cx.read(iterator.position)
-    if isinstance(source, Choice):
-        cx.need_constant("this iterator is used up in a branch or a loop")
-    if not isinstance(source, Indexed):
-        cx.write(iterator.source, _PartlyRead(cx))
-        stopped = Cell(False)
+    if is_endless(source.length):
+        generators.forbid_running_ahead(cx)
 
-        def consume(item: Value) -> Operand:
-            go_on = body(item)
-            stopped.value |= go_on is not True
-            return go_on
-
-        source(consume)
-        if not stopped.value:
-            cx.write(iterator.source, indexed(cx, ()))
-        return
+    def watched(item: Value) -> Operand:
+        watches = [_watch_length(cx, items) for items in source.lists]
+        go_on = body(item)
+        if any(has_changed() for has_changed in watches):
+            cx.refuse(
+                "this loop changes the length of a list that it reads through an iterator",
+                "Loop over the list itself, or over a copy.",
+            )
+        return go_on
 
     def visit(k: Operand) -> Operand:
         following = operators.apply(cx, ops.add, k, 1)
         cx.write(iterator.position, following)
-        go_on = body(source.item(_hinted(k)))
+        go_on = watched(source.item(_hinted(k)))
         if cx.read(iterator.position) is not following:
-            cx.refuse("this loop also advances the iterator that it iterates over")
+            raise _Disturbed(iterator)
         return go_on
 
-    counted(
-        cx, Range(start, source.length, 1), visit, [*assigned, iterator.position], source.unroll
+    def step() -> Operand:
+        return watched(advance(cx, iterator, lambda: DEAD))
+
+    bounds, assigned = Range(start, source.length, 1), [*assigned, iterator.position]
+    if iterator.site in cx.lessons.resumed:  # two passes, so that its items see the body's changes
+        assigned = ()
+    _counted_or_stepwise(
+        cx,
+        iterator,
+        lambda: counted(cx, bounds, visit, assigned, source.unroll),
+        lambda: repeat_while(cx, lambda: has_next(cx, iterator), step, assigned),
     )
-
-
-class _PartlyRead:
-    def __init__(self, cx: Context) -> None:
-        self.cx = cx
-
-    def __call__(self, consumer: Consumer) -> None:
-        self.cx.refuse("a generator cannot be resumed after a loop has left it")
 
 
 def counted(
@@ -228,7 +335,7 @@ def counted(
 
         return _unroll(cx, lambda: unroll - bounds.start, if_reached)
     if numbers is None or not (unroll or len(numbers) <= 1):
-        roll_back = cx.checkpoint()
+        roll_back = cx.fresh_start()
         try:
             return regions.loop(cx, head, body, assigned)
         except ListsDiffer as differ:
@@ -280,7 +387,7 @@ def repeat_while(
     for passes in range(LONGEST_UNROLLED):
         if go_on is False:
             return
-        roll_back = cx.checkpoint()
+        roll_back = cx.fresh_start()
         try:
             with cx.at(passes):
                 return regions.loop(cx, [go_on], step, assigned)

@@ -7,6 +7,7 @@ import functools
 import random
 import re
 import types
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,6 +51,7 @@ BY_IDENTITY = (
 )
 # Classes written in Python whose instances are better left whole.
 _OPAQUE_MODULES = ("logging", "random", "pandas", "scipy.sparse", "threading", "pathlib", "tqdm")
+_DICT_PROTOCOL = ("__getitem__", "__setitem__", "__contains__", "__iter__", "__len__", "__new__")
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
@@ -57,16 +59,29 @@ class Compiled:
     """Marks callables that the front end knows by identity, such as derivatives."""
 
 
-def is_plain_class(cls: type) -> bool:
-    """Whether all that its instances hold is attributes."""
+def is_plain_class(cls: type, base: type = object) -> bool:
+    """Whether its instances hold only attributes, besides what those of `base` hold."""
     if package(cls, whole=True).startswith(_OPAQUE_MODULES) or issubclass(cls, BaseException):
         return False
-    known = (object, types.SimpleNamespace, functools.partial)
+    known = (object, base, types.SimpleNamespace, functools.partial)
     flags = _HEAP_TYPE | _IMMUTABLE_TYPE
     return all(
         c in known or c.__flags__ & flags == _HEAP_TYPE or c.__module__ == "typing"
         for c in cls.__mro__
     )
+
+
+def has_identity_only(cls: type) -> bool:
+    """Whether its instances are equal only to themselves."""
+    return not any("__eq__" in vars(each) for each in cls.__mro__[:-1])
+
+
+def is_plain_dict(cls: type) -> bool:
+    """Whether it is a dict, or a subclass that stores and finds its entries as dicts do."""
+    if not issubclass(cls, dict):
+        return False
+    subclasses = [c for c in cls.__mro__ if c not in (dict, object, OrderedDict, defaultdict)]
+    return not any(name in vars(subclass) for subclass in subclasses for name in _DICT_PROTOCOL)
 
 
 def row_kind(items: Sequence[Any]) -> object:
@@ -97,7 +112,9 @@ def is_known_by_identity(value: Any) -> bool:
             or isinstance(owner, types.ModuleType | np.random.RandomState | np.ufunc | type)
             or owner is getattr(random, "_inst", None)
         )
-    is_jitted = package(type(value)) == "numba" and hasattr(value, "py_func")
+    if package(type(value)) in ("numpy", "scipy", "uarray") and base.lookup(value):
+        return True
+    is_jitted = package(type(value)) == "numba" and callable(value)
     return (
         is_jitted
         or type(value) is object

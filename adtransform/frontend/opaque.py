@@ -6,6 +6,7 @@ which then gives the error that is prepared here.
 
 from __future__ import annotations
 
+import copy
 import inspect
 import operator
 import types
@@ -24,6 +25,7 @@ from adtransform.frontend import (
     trials,
 )
 from adtransform.frontend.context import Context, Unreachable
+from adtransform.frontend.lessons import Restart
 from adtransform.frontend.spelling import Speller
 from adtransform.frontend.values import (
     Choice,
@@ -38,11 +40,10 @@ from adtransform.frontend.values import (
     class_of,
     is_numeric,
     is_opaque,
-    is_static,
     like_tuple,
 )
 from adtransform.ir import types as ir_types
-from adtransform.ir.nodes import Var, is_array
+from adtransform.ir.nodes import Var, defined_by, is_array
 from adtransform.ir.types import PY_BOOL, PY_INT, Opaque, Type
 from adtransform.origins import package
 from adtransform.primitives import base, effects, verbatim
@@ -50,6 +51,13 @@ from adtransform.primitives.effects import Behaviour
 from adtransform.runtime import sites
 
 MOST_KINDS = 16
+_OPS = {
+    Behaviour.PURE: verbatim.extract,
+    Behaviour.REPORTS: verbatim.perform,
+    Behaviour.DRAWS: verbatim.perform,
+    Behaviour.STORES: verbatim.publish,
+    Behaviour.UNKNOWN: verbatim.invoke,
+}
 NO_RULE_ADVICE = (
     "Give it a rule with custom_jvp, or wrap the argument in stop_gradient to hold it constant."
 )
@@ -108,55 +116,61 @@ def call(
     real: Any = callee.real if isinstance(callee, Function) else callee
     values = (*args, *kwargs.values())
     behaviour = effects.behaviour(real, [class_of(value) for value in args], list(kwargs))
+    if behaviour is Behaviour.PURE and any(map(_is_unknown, args)):
+        seen = [observed(cx, arg) for arg in args]  # they may turn out to be harmless
+        return regions.dispatch_all(
+            cx, seen, lambda *a: call(cx, callee, a, kwargs, refusal, typed)
+        )
     if behaviour is Behaviour.PURE and any(_may_act(value) for value in values):
         behaviour = Behaviour.UNKNOWN
-    is_typed = typed and (base.is_typed_by_sample(real) or effects.is_typed(real, behaviour))
-    if (
-        behaviour is Behaviour.PURE
-        and (known := trials.evaluated(cx, real, args, kwargs)) is not None
-    ):
+    is_pure = behaviour is Behaviour.PURE
+    # The arguments of a user's exception need not be what its constructor took.
+    is_constant = is_pure and not (_is_exception(real) and package(real) != "builtins")
+    if is_constant and (known := trials.evaluated(cx, real, args, kwargs)) is not None:
         return known[0]
 
     speller = Speller(cx)
+    receiver = cx.sites.get(args[0]) if args and isinstance(args[0], Var) else None
+    refusal = refusal or cx.lessons.exposures.get(receiver) or _refusal(cx, callee, behaviour)
     if args and _is_method_of(real, args[0]):
-        function, arguments = (
-            f"{speller.text(args[0])}.{real.__name__}",
-            speller.arguments(args[1:], kwargs),
-        )
+        spelt = f"{speller.text(args[0])}.{real.__name__}", speller.arguments(args[1:], kwargs)
     else:
-        function, arguments = speller.text(callee), speller.arguments(args, kwargs)
+        spelt = speller.text(callee), speller.arguments(args, kwargs)
     if behaviour in (Behaviour.UNKNOWN, Behaviour.STORES):
-        _expose(cx, speller, args[0] if behaviour is Behaviour.STORES else None)
+        _expose(cx, speller, args[0] if behaviour is Behaviour.STORES else None, refusal)
 
+    is_typed = typed and (base.is_typed_by_sample(real) or effects.is_typed(real, behaviour))
     example, shares = trials.on_samples(cx, real, args, kwargs) if is_typed else (None, True)
-    if (
-        isinstance(real, type) and example is None and behaviour is not Behaviour.PURE
-    ) or _is_exception(real):
-        kinds: list[Type] = [Opaque(real)]
+    if behaviour in (Behaviour.REPORTS, Behaviour.STORES):
+        kinds: list[Type] = []
+    elif example is not None:
+        kinds = base.result_types(example)
     else:
-        kinds = [Opaque()] if example is None else base.result_types(example)
-    op = {
-        Behaviour.PURE: verbatim.extract if shares else verbatim.compute,
-        Behaviour.REPORTS: verbatim.perform,
-        Behaviour.DRAWS: verbatim.perform,
-        Behaviour.STORES: verbatim.publish,
-        Behaviour.UNKNOWN: verbatim.invoke,
-    }[behaviour]
-    is_silent = behaviour in (Behaviour.REPORTS, Behaviour.STORES)
-    results = op.emit(
+        kinds = [Opaque(real if _makes_instance(real, behaviour) else None)]
+    op = _OPS[behaviour] if shares or not is_pure else verbatim.compute
+    has_objects = any(isinstance(kind, Opaque) for kind in kinds) or any(map(is_opaque, values))
+    results = (verbatim.observe if is_pure and has_objects and cx.lessons.volatile else op).emit(
         cx.out,
-        (f"{function}({arguments})", speller.operands),
-        [] if is_silent else kinds,
-        checked=behaviour is Behaviour.PURE and not _is_exception(real),
-        call=(function, arguments),
-        refusal=refusal or _refusal(cx, callee, behaviour),
+        ("{}({})".format(*spelt), speller.operands),
+        kinds,
+        checked=is_pure and not _is_exception(real),
+        call=spelt,
+        refusal=refusal,
     )
     for result in results:
-        cx.sites[result] = cx.site(real if is_static(real) and isinstance(real, type) else None)
+        cx.sites[result] = cx.site(real if isinstance(real, type) else None)
         result.varied = calls.may_vary(values) and ir_types.is_inexact(result.type)
     if isinstance(example, tuple):
         return like_tuple(type(example), results)
-    return None if is_silent else results[0]
+    return results[0] if results else None
+
+
+def _makes_instance(function: Any, behaviour: Behaviour) -> bool:
+    """Whether calling it surely returns an instance of exactly that class."""
+    if not isinstance(function, type) or behaviour is Behaviour.PURE:
+        return _is_exception(function)
+    chooses = (function.__new__, type(function).__call__)
+    return not any(isinstance(method, types.FunctionType) for method in chooses)
 
 
 def _is_exception(function: Any) -> bool:
@@ -177,62 +191,112 @@ def _may_act(value: Value) -> bool:
     return is_function and effects.behaviour(value, [], []) is not Behaviour.PURE
 
 
-def _expose(cx: Context, speller: Speller, only: Value) -> None:
+def _expose(cx: Context, speller: Speller, only: Value, refusal: DifferentiationError) -> None:
     """Unknown code may change the containers that it is given, so they must be real ones."""
+    if not cx.lessons.volatile and any(map(_is_taken_as_constant, speller.operands)):
+        cx.lessons.volatile = True
+        raise Restart
+    if only is None and any(isinstance(operand, frozenset) for operand in speller.operands):
+        records.give_up_on(cx, set)
     for container in speller.containers if only is None else ():
         if isinstance(container, Record) and container.path and not container.is_dict:
             cx.inputs.exposed.add(container)
         else:
-            records.give_up_on(
-                cx, container.sites[0] if isinstance(container, GrowingList) else container.site
-            )
+            site = container.sites[0] if isinstance(container, GrowingList) else container.site
+            if site is not None:
+                cx.lessons.exposures.setdefault(site, refusal)
+            records.give_up_on(cx, site)
+
+
+def _is_taken_as_constant(value: Value) -> bool:
+    """Whether it is an object that could be changed, but that pure calls make or read."""
+    if not is_opaque(value) or effects.is_immutable(class_of(value)):
+        return False
+    assumed = defined_by(value, verbatim.assume)
+    origin = assumed.args[0] if assumed else value
+    return effects.is_inert(class_of(value)) or defined_by(origin, verbatim.extract) is not None
+
+
+def _is_steady(cx: Context, value: Value) -> bool:
+    """Whether looking at it gives the same answer whenever that is done."""
+    if not is_opaque(value) or effects.is_immutable(class_of(value)):
+        return True
+    return effects.is_inert(class_of(value)) and not cx.lessons.volatile
 
 
 def real_object(cx: Context, value: Value, site: Site, cls: type | None = None) -> Var:
     """A real container that ordinary Python handles, converted to `cls` if that is given."""
-    speller = Speller(cx)
-    text = speller.text(value)
-    spelling = f"{cls.__name__}({text})" if cls else text, speller.operands
-    refusal = cx.error(
+    speller, cls = Speller(cx), cls or class_of(value)
+    function = copy.copy if cls is class_of(value) else cls
+    call = speller.text(function), speller.text(value)
+    refusal = cx.lessons.exposures.get(site) or cx.error(
         "this container holds a differentiated value, but has to be an ordinary Python object",
         NO_RULE_ADVICE,
     )
-    (made,) = verbatim.extract.emit(
-        cx.out, spelling, [Opaque(cls or class_of(value))], refusal=refusal
+    # As an effect, it is made once even if the code runs again, as are the changes to it.
+    spelling = "{}({})".format(*call), speller.operands
+    (made,) = verbatim.observe.emit(
+        cx.out, spelling, [Opaque(cls)], call=call, refusal=refusal, is_harmless=True
     )
     cx.sites[made] = site
     return made
 
 
-def _typed(
-    cx: Context, op: verbatim.Verbatim, function: Any, args: Sequence[Value], type_: Type
+def store_item(cx: Context, container: Var, key: Value, value: Value) -> None:
+    call(cx, operator.setitem, [container, key, value], {})
+
+
+def typed_call(
+    cx: Context,
+    op: verbatim.Verbatim,
+    function: Any,
+    args: Sequence[Value],
+    type_: Type,
+    **attrs: Any,
 ) -> Var:
     speller = Speller(cx)
-    if function is str.format:
-        call = f"{speller.text(args[0])}.format", speller.arguments(args[1:], {})
+    if isinstance(function, types.MethodDescriptorType):
+        call = f"{speller.text(args[0])}.{function.__name__}", speller.arguments(args[1:], {})
     else:
         call = speller.text(function), speller.arguments(args, {})
     refusal = cx.error(f"the derivative cannot pass through {_describe(function)}", NO_RULE_ADVICE)
     spelling = "{}({})".format(*call), speller.operands
-    (result,) = op.emit(cx.out, spelling, [type_], call=call, refusal=refusal)
+    (result,) = op.emit(cx.out, spelling, [type_], call=call, refusal=refusal, **attrs)
     cx.sites[result] = cx.site(function)
     return result
 
 
 def text(cx: Context, function: Any, *args: Value) -> Var:
-    return _typed(cx, verbatim.compute, function, args, Opaque(str))
+    op = verbatim.compute if all(_is_steady(cx, arg) for arg in args) else verbatim.perform
+    return typed_call(cx, op, function, args, Opaque(str), formats=True)
+
+
+def character(cx: Context, string: Value, index: Value) -> Var:
+    args = [string, index]
+    return typed_call(cx, verbatim.compute, operator.getitem, args, Opaque(str), checked=True)
+
+
+def is_formatted(value: Value) -> bool:
+    """Whether it is text that the program puts together, which unrolling may make a constant."""
+    return isinstance(value, Var) and bool(
+        value.definition and value.definition.attrs.get("formats")
+    )
 
 
 def convert(cx: Context, function: Any, *args: Value) -> Var:
     """len, bool, float and the like: the type of the result is known whatever the object."""
     result = {len: PY_INT, int: PY_INT, float: ir_types.PY_FLOAT}.get(function, PY_BOOL)
-    is_steady = all(not is_opaque(arg) or effects.is_inert(class_of(arg)) for arg in args)
-    return _typed(cx, verbatim.compute if is_steady else verbatim.perform, function, args, result)
+    if all(_is_steady(cx, arg) for arg in args):
+        return typed_call(
+            cx, verbatim.compute, function, args, result, checked=function in (int, float)
+        )
+    op = verbatim.observe if function is float else verbatim.perform
+    return typed_call(cx, op, function, args, result)
 
 
 def attribute(cx: Context, value: Value, name: str) -> Var:
-    is_steady = not is_opaque(value) or effects.is_inert(class_of(value))
-    made = _typed(
+    is_steady = _is_steady(cx, value)
+    made = typed_call(
         cx, verbatim.extract if is_steady else verbatim.observe, getattr, [value, name], Opaque()
     )
     if is_steady and made.definition:
@@ -254,24 +318,26 @@ def operate(cx: Context, function: Callable[..., Any], a: Value, b: Value) -> Va
                 )
     if class_of(a) is str and function in (operator.add, operator.mod, operator.mul):
         return text(cx, function, a, b)
+    if class_of(a) is class_of(b) is str and function in (operator.eq, operator.ne):
+        return convert(cx, function, a, b)
     return call(cx, function, [a, b], {})
 
 
+def item_of(cx: Context, items: Var, position: Value) -> Value:
+    """An item of a real list or tuple that nothing else can reach."""
+    return observed(
+        cx, typed_call(cx, verbatim.extract, operator.getitem, [items, position], Opaque())
+    )
+
+
 def listed(cx: Context, iterable: Var) -> Indexed:
-    cls = class_of(iterable)
-    if (
-        not hasattr(cls, "__len__")
-        and package(cls) == "itertools"
-        and cls.__name__ in ("count", "cycle", "repeat")
-    ):
-        cx.refuse(f"an endless itertools.{cls.__name__} cannot be read here")
-    items = _typed(cx, verbatim.observe, list, [iterable], Opaque(list))
+    items = typed_call(cx, verbatim.observe, tuple, [iterable], Opaque(tuple))
+    length = typed_call(cx, verbatim.compute, len, [items], PY_INT)
+    return Indexed(length, lambda position: item_of(cx, items, position))
 
-    def item(k: Value) -> Value:
-        found = _typed(cx, verbatim.extract, operator.getitem, [items, k], Opaque())
-        return observed(cx, found)
 
-    return Indexed(_typed(cx, verbatim.compute, len, [items], PY_INT), item)
+def _is_unknown(value: Value) -> bool:
+    return isinstance(value, Var) and value.type == Opaque()
 
 
 def observed(cx: Context, value: Value) -> Value:
@@ -280,7 +346,7 @@ def observed(cx: Context, value: Value) -> Value:
     The site has code for each kind of value that it has met. Meeting a new kind stops the run,
     and the driver compiles that kind in and runs again.
     """
-    if not (isinstance(value, Var) and value.type == Opaque()):
+    if not _is_unknown(value):
         return value
     if (known := cx.out.recall(("observed", value))) is not None:
         return known[0]
@@ -325,9 +391,15 @@ def _assumed(cx: Context, source: Var, template: str, example: Any) -> Value:
             name: _assumed(
                 cx, source, f"{template}.__closure__[{k}].cell_contents", cell.cell_contents
             )
-            for k, (name, cell) in enumerate(zip(example.__code__.co_freevars, example.__closure__))
+            for k, (name, cell) in enumerate(
+                zip(example.__code__.co_freevars, example.__closure__ or ())
+            )
         }
-        return Function(example, captured=captured)
+        defaults = _assumed(cx, source, f"{template}.__defaults__", example.__defaults__) or ()
+        (whole,) = verbatim.assume.emit(
+            cx.out, (template, [source]), [Opaque(types.FunctionType)], refusal=None
+        )
+        return Function(example, captured=captured, defaults=defaults, whole=whole)
     type_ = ir_types.refreshed(ir_types.type_of_value(example))
     (typed,) = verbatim.assume.emit(cx.out, (template, [source]), [type_], refusal=None)
     typed.hint = source.name or source.hint

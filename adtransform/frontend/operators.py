@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 from typing import Any
 
 import numpy as np
 
 from adtransform.frontend import arrays as array_values
-from adtransform.frontend import attributes, calls, containers, opaque, regions
+from adtransform.frontend import attributes, calls, containers, opaque, records, regions
 from adtransform.frontend.context import Context, Raised
+from adtransform.frontend.kinds import has_identity_only
 from adtransform.frontend.values import (
     UNBOUND,
     Choice,
     FixedList,
     Function,
     GrowingList,
+    Mutable,
     Range,
     Record,
     Symbolic,
@@ -50,11 +53,12 @@ from adtransform.primitives.elementwise import (
     Elementwise,
     decided,
 )
-from adtransform.primitives.library import builtin
+from adtransform.primitives.library import builtin, mappings
 from adtransform.primitives.matmul import matmul
 
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _SEQUENCES = (tuple, FixedList, GrowingList)
+_SET_OPERATORS = (operator.sub, operator.and_, operator.or_, operator.xor)
 
 
 def apply(cx: Context, op: Elementwise, *args: Operand, style: str = OPERATOR) -> Operand:
@@ -89,7 +93,8 @@ def _style_for_slope(cx: Context, op: Elementwise, args: tuple[Operand, ...], st
     if op is ops.power and not isinstance(args[1], Var) and primal.op is ops.power:
         # Where x ** p did not raise, only a root's slope can: 0.0 ** -0.5.
         risky = risky and -1 < args[1] < 0
-    return NUMPY if style == OPERATOR and primal.op.singular and risky else style
+    never_raised = primal.op.singular or primal.attrs.get("style") == NUMPY
+    return NUMPY if style == OPERATOR and never_raised and risky else style
 
 
 def select(cx: Context, condition: Operand, if_true: Operand, if_false: Operand) -> Operand:
@@ -141,8 +146,10 @@ def binary(cx: Context, function: Rule, a: Value, b: Value) -> Value:
     if isinstance(a, Choice) or isinstance(b, Choice):
         return regions.dispatch_all(cx, [a, b], lambda x, y: binary(cx, function, x, y))
     if is_static(a) and is_static(b):
+        if function in _SET_OPERATORS:  # a dict's keys are held as a tuple
+            a, b = (frozenset(v) if type(v) is tuple else v for v in (a, b))
         return calls.evaluate_now(function, a, b)
-    name = function.__name__.strip("_")
+    name, a, b = function.__name__.strip("_"), _plain_number(a), _plain_number(b)
     if (result := _overloaded(cx, name, a, b)) is not NotImplemented:
         return result
     if is_opaque(a) or is_opaque(b) or (isinstance(a, str) and name in ("mod", "mul")):
@@ -166,13 +173,29 @@ def binary(cx: Context, function: Rule, a: Value, b: Value) -> Value:
     if has_sequence and (result := _on_sequences(cx, function, a, b)) is not NotImplemented:
         return result
     if name == "or" and all(isinstance(v, Record) and v.is_dict for v in (a, b)):
-        return calls.call_rule(cx, builtin.merged, a, b)
+        return calls.call_rule(cx, mappings.merged, a, b)
     if name in ("eq", "ne"):
-        if all(isinstance(v, Record) for v in (a, b)) and a is not b:
-            cx.refuse("these objects cannot be compared here")
-        return is_same(cx, a, b) == (name == "eq")
+        same = _equal_objects(cx, a, b)
+        return same if name == "eq" else negation(cx, same)
     names = f"{class_of(a).__name__!r} and {class_of(b).__name__!r}"
     raise Raised(TypeError(f"unsupported operand types for {name}: {names}"))
+
+
+def equal(cx: Context, a: Value, b: Value) -> Value:
+    return binary(cx, operator.eq, a, b)
+
+
+def _equal_objects(cx: Context, a: Value, b: Value) -> Value:
+    if all(isinstance(v, Record) and v.is_dict for v in (a, b)):
+        return calls.call_rule(cx, mappings.equal, a, b)
+    if class_of(a) is class_of(b) and not has_identity_only(class_of(a)) and a is not b:
+        cx.refuse(f"objects of class {class_of(a).__name__} cannot be compared here")
+    return is_same(cx, a, b)
+
+
+def _plain_number(value: Value) -> Value:
+    """A member of an IntEnum, or of any other enumeration of numbers, as that number."""
+    return value.value if isinstance(value, enum.Enum) and isinstance(value, int | float) else value
 
 
 def _outranks_arrays(cls: type) -> bool:
@@ -244,13 +267,13 @@ def in_place(cx: Context, function: Rule, target: Value, operand: Value) -> Valu
         regions.dispatch(cx, operand, lambda value: _update_array(cx, function, target, value))
         return target
     if class_of(target) is list and not is_opaque(target) and name in ("add", "mul"):
-        extra = (
-            operand
-            if name == "add"
-            else binary(cx, function, target, binary(cx, operator.sub, operand, 1))
-        )
-        calls.call(cx, list.extend, [target, extra], {})
+        if name == "add":
+            calls.call(cx, list.extend, [target, operand], {})
+        else:
+            containers.set_item(cx, target, slice(None), binary(cx, function, target, operand))
         return target
+    if isinstance(target, frozenset):
+        records.give_up_on(cx, set)
     if isinstance(target, Record) and target.is_dict and name == "or":
         calls.call(cx, dict.update, [target, operand], {})
         return target
@@ -312,4 +335,20 @@ def is_same(cx: Context, a: Value, b: Value) -> Any:
         return opaque.convert(cx, operator.is_, a, b)
     if class_of(a) is class_of(b) and (is_opaque(a) or is_opaque(b)):
         return opaque.convert(cx, operator.is_, a, b)
+    return class_of(a) is class_of(b) and _is_same_object(cx, a, b)
+
+
+def _is_same_object(cx: Context, a: Value, b: Value) -> Any:
+    """For two symbolic objects of one class, which may be copies of each other."""
+    if isinstance(a, Record) and isinstance(b, Record) and a.address and b.address:
+        is_same_heap = (a.address.heap, a.address.family) == (b.address.heap, b.address.family)
+        return is_same_heap and apply(cx, ops.equal, a.address.index, b.address.index)
+    if isinstance(a, GrowingList) and isinstance(b, GrowingList):
+        return opaque.convert(cx, operator.is_, a.columns[0], b.columns[0])
+    objects = [v for v in (a, b) if isinstance(v, Mutable)]
+    if len(objects) == 2 and all(each.twins or each.frozen for each in objects):
+        cx.disentangle(*objects)
+        cx.need_constant("whether these are the same object is only known at run time")
+    for each in objects:
+        cx.inputs.guard_distinct(each)
     return False

@@ -64,7 +64,18 @@ def _bind(cx: Context, name: str | None, value: Value) -> bool:
     return True
 
 
+def _without(cx: Context, mapping: Value, keys: Sequence[Value]) -> Value:
+    rest = calls.call(cx, dict, [mapping], {})
+    for key in keys:
+        containers.delete_item(cx, rest, key)
+    return rest
+
+
 def _matches(cx: Context, pattern: Node, value: Value) -> Operand:
+    return regions.dispatch(cx, opaque.observed(cx, value), partial(_option_matches, cx, pattern))
+
+
+def _option_matches(cx: Context, pattern: Node, value: Value) -> Operand:
     def each(patterns: Sequence[Node], get: Callable[[int], Value]) -> Operand:
         def matches_part(position: int) -> Operand:
             return _matches(cx, patterns[position], get(position))
@@ -107,7 +118,7 @@ def _matches(cx: Context, pattern: Node, value: Value) -> Operand:
                     ),
                 ],
             )
-        case gast.MatchMapping() if not pattern.rest:
+        case gast.MatchMapping():
             if not issubclass(class_of(value), dict):
                 return False
             keys = [expressions.evaluate(cx, key) for key in pattern.keys]
@@ -119,6 +130,7 @@ def _matches(cx: Context, pattern: Node, value: Value) -> Operand:
                     lambda: each(
                         pattern.patterns, lambda k: containers.get_item(cx, value, keys[k])
                     ),
+                    lambda: not pattern.rest or _bind(cx, pattern.rest, _without(cx, value, keys)),
                 ],
             )
         case gast.MatchClass():

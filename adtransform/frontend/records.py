@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from adtransform.frontend.context import Context, Restart
+from adtransform.frontend.context import Context
+from adtransform.frontend.lessons import Restart, learn
 from adtransform.frontend.values import (
     UNBOUND,
     Cell,
@@ -39,26 +40,54 @@ def _name(key: object) -> str | None:
 
 
 def cell_of(cx: Context, record: Record, key: Any) -> Cell:
+    record = record.attributes_of or record
     if key not in record.cells:
         value = UNBOUND if record.path is None else cx.inputs.entry(record, key)
         record.cells[key] = Cell(value, _name(key), record, serial=record.serial)
     return record.cells[key]
 
 
+def entry(cx: Context, record: Record, key: Any) -> Value:
+    """UNBOUND if there is none, and a choice with UNBOUND if only some paths have set it."""
+    if record.address:
+        return record.address.read(cx, key)
+    return cx.read(cell_of(cx, record, key))
+
+
 def stored(cx: Context, record: Record) -> dict[Any, Value]:
-    """Every entry, in order. One that only some paths have set is a choice with UNBOUND."""
-    keys = dict.fromkeys([*(cx.inputs.keys(record) if record.path else ()), *record.cells])
-    entries = {key: cx.read(cell_of(cx, record, key)) for key in keys}
+    """Every entry, in order."""
+    if record.table:
+        if cx.lessons.tables.get(record.site):
+            cx.lessons.tables[record.site] = False
+            raise Restart
+        cx.refuse("the keys of this dict must be known in advance")
+    keys = [*(cx.inputs.keys(record) if record.path else ()), *record.cells]
+    if record.address:
+        keys = record.address.keys(cx)
+    entries = {key: entry(cx, record, key) for key in keys}
     return {key: value for key, value in entries.items() if value is not UNBOUND}
 
 
 def set_entry(cx: Context, record: Record, key: Any, value: Value) -> None:
+    if record.address:
+        return record.address.write(cx, key, value)
     cell = cell_of(cx, record, key)
     if cell.value is UNBOUND:
         record.cells[key] = record.cells.pop(key)  # a new key comes last
     if isinstance(value, Var) and value.hint is None:
         value.hint = cell.name
     cx.write(cell, value)
+
+
+def attributes_of(cx: Context, instance: Record) -> Record:
+    """An instance's __dict__: a dict that shares its cells."""
+    entries = stored(cx, instance)
+    if instance.address:
+        return Record(dict, address=instance.address)
+    view = Record(dict, instance.cells, serial=instance.serial, attributes_of=instance)
+    for key in entries:  # in the order in which the real object has them
+        view.cells[key] = view.cells.pop(key)
+    return view
 
 
 def held_by(value: Value) -> Sequence[Value]:
@@ -75,7 +104,7 @@ def held_by(value: Value) -> Sequence[Value]:
         case GrowingList():
             return value.columns
         case Record():
-            return list(value.cells.values())
+            return [*value.cells.values(), value.table, value.factory]
         case Closure():
             return [*value.cells.values(), *value.defaults, *value.keyword_defaults.values()]
         case Method():
@@ -87,6 +116,4 @@ def held_by(value: Value) -> Sequence[Value]:
 
 def give_up_on(cx: Context, site: Site) -> None:
     """Start again, keeping the object from `site` as a real one that ordinary Python handles."""
-    if site is not None and site not in cx.lessons.opaque:
-        cx.lessons.opaque.add(site)
-        raise Restart
+    learn(cx.lessons.opaque, site)

@@ -9,6 +9,7 @@ from itertools import islice
 
 from adtransform.frontend import templates
 from adtransform.frontend.context import Context, Raised, Unreachable, Unsupported
+from adtransform.frontend.kinds import is_immutable
 from adtransform.frontend.templates import Packer, Template, describe, join, new_leaves
 from adtransform.frontend.values import DEAD, UNBOUND, Cell, Choice, Value, is_number
 from adtransform.ir import control, sizes
@@ -31,11 +32,17 @@ class Path:
     refusal: Unsupported | None = None
 
 
-def emit_raise(cx: Context, exception: Value) -> None:
-    if isinstance(exception, Var):
-        verbatim.throw.emit(cx.out, ("raise {0}", [exception]))
-    else:
-        verbatim.raise_error(cx.out, type(exception), *exception.args)
+def emit_raise(cx: Context, raised: Raised) -> None:
+    exception = raised.exception
+    with cx.out.acting(cx.out.role, raised.location):
+        if isinstance(exception, Var):
+            verbatim.throw.emit(cx.out, ("raise {0}", [exception]))
+        else:
+            # NumPy's private exceptions cannot be made again from their arguments.
+            cls: type = next(c for c in type(exception).__mro__ if not c.__name__.startswith("_"))
+            args = getattr(exception, "args", ())
+            is_plain = cls is type(exception) and all(map(is_immutable, args))
+            verbatim.raise_error(cx.out, cls, *(args if is_plain else [str(exception)]))
 
 
 def explore(
@@ -49,7 +56,7 @@ def explore(
         try:
             path.value, path.finishes = run(), True
         except Raised as raised:
-            emit_raise(cx, raised.exception)
+            emit_raise(cx, raised)
         except Unsupported as unsupported:
             if cx.eager_refusal:
                 raise
@@ -131,6 +138,12 @@ def branch(
         raise Unreachable
 
     cells = list(dict.fromkeys([*first.changes, *second.changes]))
+    if not (cells or first.scope.block.statements or second.scope.block.statements):
+        # Keeping the condition itself lets later branches on the answer see what it implies.
+        if first.value is True and second.value is False and condition.type == PY_BOOL:
+            return condition
+        if first.value is False and second.value is True:
+            return cx.emit(arithmetic.logical_not, condition)
     held = [[path.value, *(path.changes.get(c, c.value) for c in cells)] for path in paths]
     described = []
     for path, values in zip(paths, held):
@@ -189,8 +202,22 @@ def dispatch_all(cx: Context, values: Sequence[Value], use: Callable[..., Value]
     return use(*values)
 
 
+def narrowed(cx: Context, value: Value) -> Value:
+    """The one option of a choice that the enclosing branches leave, if they leave only one."""
+    if not isinstance(value, Choice):
+        return value
+    tag, options = value.tag, value.options
+    for position in range(len(options) - 1, 0, -1):
+        test = tag if tag.type == PY_BOOL else cx.out.recall((tag, position))
+        known = None if test is None else known_truth(cx, test)
+        if known is not False:
+            return options[position] if known else value
+    return options[0]
+
+
 def bound(cx: Context, value: Value, missing: Callable[[], Value]) -> Value:
     """`value`, or `missing()` on the paths that left it without one."""
+    value = narrowed(cx, value)
     if value is UNBOUND or value is DEAD:
         return missing()
     if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):

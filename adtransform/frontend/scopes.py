@@ -124,7 +124,11 @@ class Scope:
                 self.live_at_head[node] = head
                 return head | _read_names(node.iter) if is_for else head
             case gast.With():
-                return through(node.body).union(*map(_read_names, node.items))
+                # A manager may swallow an exception, and so skip the rest of the body.
+                always, self._always = self._always, self._always | after
+                live = through(node.body)
+                self._always = always
+                return live.union(*map(_read_names, node.items))
             case gast.Match():
                 heads = [node.subject, *(p for c in node.cases for p in (c.pattern, c.guard) if p)]
                 return after.union(*map(_read_names, heads), *(through(c.body) for c in node.cases))

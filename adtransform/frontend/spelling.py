@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import functools
 import types
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gast
 
-from adtransform.frontend import containers, records
+from adtransform.frontend import calls, containers, records
 from adtransform.frontend.context import Context
 from adtransform.frontend.source import Node
 from adtransform.frontend.templates import Leaf, Same, Struct, Template
@@ -87,11 +88,21 @@ class Speller:
             case Record(path=path) if path and not value.is_dict and not self._is_changed(value):
                 return self.hole(cx.inputs.whole(path, value.cls))
             case Record() if value.is_dict:
-                entries = records.stored(cx, value).items()
-                return "{" + ", ".join(f"{self.text(k)}: {self.text(v)}" for k, v in entries) + " }"
+                return self._dict(value)
+            case Record() if issubclass(value.cls, list):
+                pass
+            case Record() if value.stands_for:
+                items = self.text(containers.collect(cx, value))
+                if value.stands_for is not deque:
+                    return items
+                return (
+                    f"{self.hole(deque)}({items}, {self.text(records.entry(cx, value, 'maxlen'))})"
+                )
             case Record():
                 arguments = self.arguments([value.cls], records.stored(cx, value))
                 return f"{self.hole(helpers.with_fields)}({arguments})"
+            case Function() if value.whole:
+                return self.hole(value.whole)
             case Function(real, path):
                 return self.hole(cx.inputs.whole(path, types.FunctionType) if path else real)
             case Method(function, receiver):
@@ -108,6 +119,22 @@ class Speller:
         cx.refuse(
             f"this {class_of(value).__name__} cannot be handed to code that is not differentiated"
         )
+
+    def _dict(self, record: Record) -> str:
+        cx = self.cx
+        if record.table:
+            with cx.at("values"):
+                values = containers.collect(cx, calls.call(cx, dict.values, [record], {}))
+            text = f"dict(zip({self.arguments([containers.collect(cx, record), values], {})}))"
+        else:
+            entries = records.stored(cx, record)
+            pairs = [f"{self.text(key)}: {self.text(value)}" for key, value in entries.items()]
+            text = "{" + ", ".join(pairs) + " }"
+            if any(map(_may_be_absent, entries.values())):
+                cx.need_constant("which keys this dict has is only known at run time")
+        if issubclass(record.cls, defaultdict):
+            text = f"{self.text(record.factory)}, {text}"
+        return text if record.cls is dict else f"{self.hole(record.cls)}({text})"
 
     def _is_changed(self, record: Record) -> bool:
         return any(cell.owner is record for cell, _ in self.cx.trail)
@@ -146,3 +173,7 @@ def _closure_factory(node: Node, captured: tuple[str, ...], home: types.Function
         made,
     )
     return made["make_function"]
+
+
+def _may_be_absent(value: Value) -> bool:
+    return isinstance(value, Choice) and any(option is UNBOUND for option in value.options)

@@ -7,7 +7,7 @@ run in a branch on it, so every block of the IR has one exit.
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import gast
 
@@ -17,7 +17,9 @@ from adtransform.frontend import (
     containers,
     exceptions,
     expressions,
+    generators,
     iteration,
+    managers,
     operators,
     patterns,
     regions,
@@ -58,19 +60,21 @@ def _jumps(block: Sequence[Node]) -> bool:
     )
 
 
-def has_exited(cx: Context) -> Operand:
-    exited: Operand = False
-    for flag in cx.frame.exits:
+def any_flag(cx: Context, flags: Iterable[Cell]) -> Operand:
+    result: Operand = False
+    for flag in flags:
         known = regions.known_truth(cx, flag.value)
         if known:
             return True
-        if known is None:
-            exited = (
-                flag.value
-                if exited is False
-                else operators.apply(cx, ops.bitwise_or, exited, flag.value)
-            )
-    return exited
+        if known is None and result is False:
+            result = flag.value
+        elif known is None:
+            result = operators.apply(cx, ops.bitwise_or, result, flag.value)
+    return result
+
+
+def has_exited(cx: Context) -> Operand:
+    return any_flag(cx, cx.frame.exits)
 
 
 def _clear_exits(cx: Context) -> None:
@@ -127,13 +131,18 @@ def _run(cx: Context, node: Node) -> None:
         case gast.Try():
             exceptions.run_try(cx, node)
         case gast.With():
-            exceptions.run_with(cx, node, node.items)
+            managers.run_with(cx, node, node.items)
         case gast.Match():
             patterns.run_match(cx, node)
         case gast.Expr(value=gast.Yield() | gast.YieldFrom()):
-            _yield(cx, node.value)
+            expression = node.value
+            exceptions.protected(
+                cx,
+                lambda: expressions.evaluate(cx, expression.value),
+                lambda value: _yield(cx, expression, value),
+            )
         case _:
-            exceptions.protected(cx, lambda: _simple(cx, node))
+            exceptions.run_statement(cx, node, lambda: _simple(cx, node))
 
 
 def _simple(cx: Context, node: Node) -> None:
@@ -231,13 +240,16 @@ def _augmented(cx: Context, node: Node) -> None:
     owner = evaluate(cx, target.value)
     if isinstance(target, gast.Attribute):
         name = expressions.mangled(cx, target.attr)
-        old, operand = attributes.get(cx, owner, name), evaluate(cx, node.value)
+        is_read = target in cx.frame.evaluated
+        old = evaluate(cx, target) if is_read else attributes.get(cx, owner, name)
+        operand = evaluate(cx, node.value)
         cx.locate(node)
         return attributes.assign(cx, owner, name, operators.in_place(cx, function, old, operand))
     index = evaluate(cx, target.slice)
     cx.locate(target)
-    old = containers.get_item(cx, owner, index)
-    read = old.definition if is_array(owner) and isinstance(old, Var) else None
+    is_read = target in cx.frame.evaluated
+    old = evaluate(cx, target) if is_read else containers.get_item(cx, owner, index)
+    read = old.definition if is_array(owner) and isinstance(old, Var) and not is_read else None
     mark = len(cx.out.current.statements)
     operand = evaluate(cx, node.value)
     cx.locate(node)
@@ -267,8 +279,9 @@ def _delete(cx: Context, target: Node) -> None:
         case gast.Tuple() | gast.List():
             for part in target.elts:
                 _delete(cx, part)
-        case _:
-            cx.refuse("attributes cannot be deleted here")
+        case gast.Attribute():
+            owner = expressions.evaluate(cx, target.value)
+            attributes.delete(cx, owner, expressions.mangled(cx, target.attr))
 
 
 def _import(cx: Context, node: Node) -> None:
@@ -289,8 +302,8 @@ def _import(cx: Context, node: Node) -> None:
         cx.write(expressions.cell_named(cx, alias.asname or alias.name.partition(".")[0]), value)
 
 
-def _yield(cx: Context, node: Node) -> None:
-    frame, value = cx.frame, expressions.evaluate(cx, node.value)
+def _yield(cx: Context, node: Node, value: Value) -> None:
+    frame = cx.frame
 
     def give(item: Value) -> Operand:
         assert frame.consumer
@@ -302,7 +315,14 @@ def _yield(cx: Context, node: Node) -> None:
     if isinstance(node, gast.Yield):
         give(value)
     else:
-        iteration.for_each(cx, value, give)
+        iteration.for_each(cx, _bequeathed(cx, value), give)
+
+
+def _bequeathed(cx: Context, iterable: Value) -> Value:
+    """If it is a generator, what it raises goes to the handlers of the loop that reads it."""
+    iterable = iteration.resolved(cx, iterable)
+    cx.heir = cx.frame if generators.is_pushing(cx, iterable) else None
+    return iterable
 
 
 def _if(cx: Context, node: Node, arms: Sequence[Sequence[Node]], last: Node) -> None:
@@ -344,14 +364,18 @@ def _loop(cx: Context, node: Node) -> None:
                 frame.statement = node
         return go_on
 
+    def test() -> Operand:
+        frame.statement = node
+        return exceptions.protected(cx, lambda: expressions.test(cx, node.test), if_caught=False)
+
     def start(iterable: Value = None) -> None:
         forget_dead(cx, at_head)
         assigned = [c for name in sorted(bound_names(node)) if (c := frame.cells.get(name))]
         cx.locate(node.iter if isinstance(node, gast.For) else node.test)
         if isinstance(node, gast.For):
-            iteration.for_each(cx, iterable, body, assigned)
+            iteration.for_each(cx, _bequeathed(cx, iterable), body, assigned)
         else:
-            iteration.repeat_while(cx, lambda: expressions.test(cx, node.test), body, assigned)
+            iteration.repeat_while(cx, test, body, assigned)
 
     exceptions.protected(cx, lambda: expressions.evaluate(cx, getattr(node, "iter", None)), start)
     if is_endless(node) and len(frame.exits) == 1:

@@ -10,8 +10,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+import gast
+
 from adtransform.frontend import records
 from adtransform.frontend.context import Context
+from adtransform.frontend.lessons import Restart
 from adtransform.frontend.values import (
     DEAD,
     Cell,
@@ -19,6 +22,7 @@ from adtransform.frontend.values import (
     Closure,
     Cursor,
     FixedList,
+    Function,
     GrowingList,
     Indexed,
     Items,
@@ -40,6 +44,8 @@ from adtransform.primitives import arithmetic, arrays, lists
 
 MOST_OPTIONS = 16
 _DEEPEST = 40
+_LONGEST_CHAIN = 3  # objects that hold more of their own kind than this go to the heap
+_TEXT = Opaque(str)
 _ANY_LENGTH = sizes.unknown_length()  # stands for a length that differs between the values
 
 
@@ -87,6 +93,8 @@ class ListsDiffer(Exception):
 def _token(value: Value) -> object:
     if isinstance(value, tuple):
         return type(value), tuple(map(_token, value))
+    if isinstance(value, Function) and value.path:  # the same in every attempt
+        return Function, value.path.text
     return identity(value)
 
 
@@ -100,7 +108,9 @@ def _take_apart(cx: Context, value: Value) -> tuple[Hashable, Sequence[Value], A
         case Range():
             return range, (value.start, value.stop, value.step), lambda parts: Range(*parts)
         case Method():
-            return Method, (value.function, value.receiver), lambda parts: Method(*parts)
+            # Each override keeps to the receivers that it was looked up on.
+            method = Method, _token(value.function) if _is_code(value.function) else None
+            return method, (value.function, value.receiver), lambda parts: Method(*parts)
         case Items():
             return Items, value.values, lambda parts: Items(tuple(parts), value.site)
         case Cell():
@@ -115,12 +125,13 @@ def _take_apart(cx: Context, value: Value) -> tuple[Hashable, Sequence[Value], A
                 lambda parts: replace(value, columns=tuple(parts), serial=Symbolic().serial),
             )
         case Record():
-            entries = records.stored(cx, value)
-            return (
-                (value.cls, *entries),
-                list(entries.values()),
-                lambda parts: records.new_record(value.cls, dict(zip(entries, parts)), value.site),
-            )
+            return _take_record_apart(cx, value)
+        case Function(captured=dict(captured)):
+
+            def function(parts: Sequence[Value]) -> Function:
+                return Function(value.real, None, dict(zip(captured, parts[2:])), *parts[:2])
+
+            return value.real.__code__, [value.defaults, value.whole, *captured.values()], function
         case Closure():
             names, keywords = tuple(value.cells), tuple(value.keyword_defaults)
 
@@ -133,11 +144,56 @@ def _take_apart(cx: Context, value: Value) -> tuple[Hashable, Sequence[Value], A
     return None
 
 
+def _is_code(value: Value) -> bool:
+    return is_static(value) or (isinstance(value, Function) and value.captured is None)
+
+
+def _take_record_apart(cx: Context, record: Record) -> tuple[Hashable, Sequence[Value], Any]:
+    address = record.address
+    entries = {} if address or record.table else records.stored(cx, record)
+
+    def make(parts: Sequence[Value]) -> Record:
+        index, table, factory, *values = parts
+        made = records.new_record(record.cls, dict(zip(entries, values)), record.site)
+        made.address = address and replace(address, index=index)
+        made.table, made.factory = table, factory
+        return made
+
+    kind = record.cls, address and (address.heap, address.family), bool(record.table), *entries
+    return kind, [address and address.index, record.table, record.factory, *entries.values()], make
+
+
+def _is_reference(value: Value) -> bool:
+    """Whether a copy of this object is the object: all that can change is in run-time lists."""
+    return isinstance(value, Record) and bool(value.address or value.table)
+
+
+def _nesting(template: Template, cls: type) -> int:
+    if isinstance(template, Either):
+        return max(_nesting(option, cls) for option in template.options)
+    if not isinstance(template, Struct):
+        return 0
+    is_one = isinstance(template.kind, tuple) and template.kind[:2] == (cls, None)
+    return is_one + max((_nesting(part, cls) for part in template.parts), default=0)
+
+
+def mentions(template: Template, sites: set[Site]) -> bool:
+    """Whether it has a run-time list from one of `sites` inside."""
+    if isinstance(template, Either):
+        return any(mentions(option, sites) for option in template.options)
+    if not isinstance(template, Struct):
+        return False
+    if isinstance(template.kind, tuple) and template.kind[0] is GrowingList:
+        return bool(sites.intersection(template.sites)) or mentions(template.kind[1], sites)
+    return any(mentions(part, sites) for part in template.parts)
+
+
 def describe(cx: Context, value: Value, horizon: float, depth: int = 0) -> Template:
     """The template of `value`, as seen from where only what is older than `horizon` exists."""
     if value is DEAD:
         return None
-    if is_static(value) or (isinstance(value, Var | Symbolic) and value.serial < horizon):
+    is_older = isinstance(value, Var | Symbolic) and value.serial < horizon
+    if is_older or _is_code(value):
         return Same(value)
     return _opened(cx, value, horizon, depth)
 
@@ -156,7 +212,12 @@ def _opened(cx: Context, value: Value, horizon: float, depth: int = 0) -> Templa
         cx.need_constant(f"{what} cannot leave the branch or loop that made it")
     kind, parts, make = pieces
     sites = value.sites if isinstance(value, GrowingList) else (getattr(value, "site", None),)
-    return Struct(kind, tuple(describe(cx, p, horizon, depth + 1) for p in parts), make, sites)
+    made = Struct(kind, tuple(describe(cx, p, horizon, depth + 1) for p in parts), make, sites)
+    is_chain = isinstance(value, Record) and _nesting(made, value.cls) > _LONGEST_CHAIN
+    if is_chain and not (value.path or value.is_dict) and value.family not in cx.lessons.heap:
+        cx.lessons.heap[value.family] = []
+        raise Restart
+    return made
 
 
 def _expanded(cx: Context, template: Template) -> Template:
@@ -178,17 +239,24 @@ def _family(cx: Context, template: Template) -> object:
         type_ = template.type
         if isinstance(type_, Array):
             return type_.dtype, len(type_.shape)
-        return Scalar if isinstance(type_, Scalar) else type_
+        return type_ if isinstance(type_, Opaque) else type(type_)
     if isinstance(template, Struct):
         kind = template.kind
-        if isinstance(kind, tuple) and not issubclass(kind[0], tuple):
+        if isinstance(kind, tuple) and not issubclass(kind[0], tuple | Method):
             return list if kind[0] is GrowingList else kind[0]
         return kind
-    return _token(template.value) if isinstance(template, Same) else None
+    if isinstance(template, Same):
+        return _TEXT if type(template.value) is str else _token(template.value)
+    return None
 
 
 def _is_existing_object(template: Template) -> bool:
-    return isinstance(template, Same) and isinstance(template.value, Mutable)
+    value = template.value if isinstance(template, Same) else None
+    return isinstance(value, Mutable | Closure) and not _is_reference(value)
+
+
+def _is_string(template: Template) -> bool:
+    return isinstance(template, Same) and type(template.value) is str
 
 
 def join(cx: Context, a: Template, b: Template) -> Template:
@@ -204,6 +272,8 @@ def join(cx: Context, a: Template, b: Template) -> Template:
                 break
         else:
             options.append(new)
+    if len(options) > MOST_OPTIONS and any(map(_is_string, options)):
+        options = [Leaf(_TEXT), *(option for option in options if not _is_string(option))]
     if len(options) > MOST_OPTIONS:
         cx.need_constant("a variable here can hold too many different kinds of value")
     return options[0] if len(options) == 1 else Either(tuple(map(loosened, options)))
@@ -222,6 +292,8 @@ def _merged(cx: Context, a: Template, b: Template) -> Template:
     if _family(cx, a) != _family(cx, b) or (_is_existing_object(a) and _is_existing_object(b)):
         return None
     a, b = _expanded(cx, a), _expanded(cx, b)
+    if _is_string(a) or _is_string(b):
+        return None if _is_string(a) and _is_string(b) else Leaf(_TEXT)
     if isinstance(a, Leaf) and isinstance(b, Leaf):
         if isinstance(a.type, Array) and isinstance(b.type, Array):
             shape = (m if m == n else _ANY_LENGTH for m, n in zip(a.type.shape, b.type.shape))
@@ -230,6 +302,8 @@ def _merged(cx: Context, a: Template, b: Template) -> Template:
     assert isinstance(a, Struct) and isinstance(b, Struct)
     if a.kind == b.kind and len(a.parts) == len(b.parts):
         parts = tuple(join(cx, x, y) for x, y in zip(a.parts, b.parts))
+        if isinstance(a.kind, gast.AST) and any(isinstance(p, Either) for p in parts[2:]):
+            cx.need_constant("these functions are made by one line, but from different variables")
         return Struct(a.kind, parts, a.make, tuple(dict.fromkeys(a.sites + b.sites)))
     if a.kind is Items or _family(cx, a) is list:
         element: Template = None
@@ -264,7 +338,7 @@ def generalized(cx: Context, template: Template, storing: bool = False) -> Templ
     if isinstance(template, Same):
         value = template.value
         is_data = isinstance(value, Var | tuple | Choice) or is_number(value)
-        if is_data or (storing and not is_static(value) and not hasattr(value, "real")):
+        if is_data or (storing and not _is_code(value)):
             template = _opened(cx, value, float("inf"))
     match template:
         case Struct(kind, parts, _, sites):
@@ -348,7 +422,7 @@ class Packer:
         pieces = _take_apart(cx, value)
         if not pieces or pieces[0] != template.kind or len(pieces[1]) != len(template.parts):
             cx.need_constant("an object changes its structure in a branch or a loop")
-        if isinstance(value, Mutable):
+        if isinstance(value, Mutable) and not _is_reference(value):
             self.has_shared |= value in self.seen
             self.seen.add(value)
             self.sources.setdefault(id(template), []).append(value)
@@ -397,9 +471,10 @@ class Packer:
             case Leaf():
                 return next(leaves)
             case Either(options):
-                return Choice(next(leaves), tuple(self.rebuild(o, leaves) for o in options))
+                tag, values = next(leaves), tuple(self.rebuild(o, leaves) for o in options)
+                return Choice(tag, values) if isinstance(tag, Var) else values[tag]
         value = template.make([self.rebuild(part, leaves) for part in template.parts])
-        if isinstance(value, Mutable):
+        if isinstance(value, Mutable) and not _is_reference(value):
             twins = self.sources.get(id(template), []) + self.copies * self.has_shared
             for twin in twins:
                 twin.twins.append(value)

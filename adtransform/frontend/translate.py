@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +11,10 @@ import numpy as np
 
 from adtransform.errors import Location
 
-from adtransform.frontend import calls, growing, records, transforms  # isort: skip
+from adtransform.frontend import calls, growing, outside, transforms  # isort: skip
+from adtransform.errors import DifferentiationError
 from adtransform.frontend.context import (
+    REWRITE_ADVICE,
     Context,
     Frame,
     Lessons,
@@ -28,8 +29,8 @@ from adtransform.frontend.regions import emit_raise
 from adtransform.frontend.replay import has_effects, route_through
 from adtransform.frontend.spelling import Speller
 from adtransform.frontend.templates import ListsDiffer
-from adtransform.frontend.values import UNBOUND, Cell, Function, Record
-from adtransform.ir.builder import Builder
+from adtransform.frontend.values import Function
+from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import (
     Attrs,
     Block,
@@ -60,6 +61,7 @@ class Pullback:
 
 
 PULLBACK = Symbol("pullback")
+_MOST_ATTEMPTS = 2000
 
 
 @dataclass
@@ -102,7 +104,7 @@ class Translation:
 def translate(
     request: transforms.Request, arguments: Mapping[str, Any], lessons: Lessons
 ) -> Translation:
-    while True:
+    for _ in range(_MOST_ATTEMPTS):
         cx = Context(Builder(), lessons)
         cx.inputs = Inputs(cx, cx.out)
         try:
@@ -115,12 +117,28 @@ def translate(
         except Unsupported as unsupported:
             raise unsupported.error from None
         except NeedsConstant as need:
-            sources = cx.inputs.sources(need.wanted) - lessons.pinned
-            if not sources and need.error.location in lessons.hopeless:
-                raise need.error from None
-            lessons.pinned |= sources
-            if not sources:
-                lessons.hopeless.add(need.error.location)
+            _make_constant(cx, need)
+        except RecursionError:
+            raise DifferentiationError(
+                "the calls or the objects in this function nest too deeply",
+                cx.outermost,
+                "Rewrite the recursion as a loop.",
+            ) from None
+    raise DifferentiationError(
+        "the kinds of the values in this function never settle", cx.outermost, REWRITE_ADVICE
+    )
+
+
+def _make_constant(cx: Context, need: NeedsConstant) -> None:
+    """Pin the inputs and the lists that the wanted values come from, or note that none is left."""
+    lessons, origins = cx.lessons, cx.provenance(need.wanted)
+    inputs = cx.inputs.sources(origins) - lessons.pinned
+    lists = {site for var in origins for site in cx.lists.get(var, ())}
+    lessons.pinned |= inputs
+    if not lessons.fix_lengths(lists) and not inputs:
+        if need.place in lessons.hopeless:
+            raise need.error from None
+        lessons.hopeless.add(need.place)
 
 
 def _definition_site(function: Any) -> Location | None:
@@ -140,7 +158,7 @@ def _attempt(cx: Context, request: transforms.Request, arguments: Mapping[str, A
             for position, (name, value) in enumerate(arguments.items())
         }
         result = transforms.apply_by_name(cx, request, loaded)
-        _publish_changes(cx)
+        outside.publish_changes(cx)
         if request.kind == "vjp":
             pullback, captured = _split_off(cx, result[1])
             held = speller.arguments([PULLBACK, *captured], {})
@@ -148,14 +166,14 @@ def _attempt(cx: Context, request: transforms.Request, arguments: Mapping[str, A
         else:
             template = speller.text(result)
     except Raised as raised:
-        emit_raise(cx, raised.exception)
+        emit_raise(cx, raised)
     except Unreachable:
         pass
     block = cx.out.finish(variables(speller.operands))
     block.statements[:0] = cx.inputs.prologue.current.statements
-    _settle_outside_state(cx, block)
+    outside.reconcile(cx, block)
     translation = Translation(block, (template, speller.operands), cx, pullback)
-    if translation.has_sites and has_effects(block):
+    if (translation.has_sites or cx.lessons.journaled) and has_effects(block):
         translation.journal = Var(Opaque(Journal), "journal")
         route_through(translation.journal, block)
     return translation
@@ -180,63 +198,9 @@ def _split_off(
         template = speller.text(pullback.on_leaves(seeds))
         block.yields = list(variables(speller.operands))
     captured = block.free_variables()
-    block.params[:0] = captured
+    # With parameters of its own, the optimiser cannot look through them at the outer block.
+    copier = Rewriter(Builder())
+    copier.out = Builder([*copier.cloned(captured), *seeds])
+    block = copier.run(block)
     kept = [cx.emit(arrays.snapshot, var) if is_array(var) else var for var in captured]
     return Pullback(block, (template, speller.operands), len(captured), spellings), kept
-
-
-def _changed_outside(cx: Context) -> list[Cell]:
-    cells = dict.fromkeys(cell for cell, _ in cx.trail)
-    return [c for c in cells if (path := (c.owner or c).path) and not path.private]
-
-
-def _publish_changes(cx: Context) -> None:
-    """Globals and their attributes were changed symbolically; now change the real ones."""
-    for cell in _changed_outside(cx):
-        owner, speller = cell.owner, Speller(cx)
-        if isinstance(owner, Record) and owner.path:
-            key: Operand = next(key for key, each in owner.cells.items() if each is cell)
-            holder, store = owner.path, operator.setitem if owner.is_dict else object.__setattr__
-        else:
-            assert cell.path and cell.path.parent
-            holder, is_global = cell.path.parent, cell.path.parent.parent is None
-            key, store = (cell.name, operator.setitem) if is_global else ("cell_contents", setattr)
-        if cell.value is UNBOUND:
-            cx.refuse("an entry of a global object cannot be deleted here")
-        call = (
-            speller.text(store),
-            speller.arguments([cx.inputs.whole(holder, object), key, cell.value], {}),
-        )
-        refusal = cx.error(
-            f"a differentiated value is kept in {cell.name}, "
-            "where code that is not differentiated may read it",
-            "Return it instead, or store stop_gradient(value).",
-        )
-        verbatim.publish.emit(
-            cx.out, ("{}({})".format(*call), speller.operands), call=call, refusal=refusal
-        )
-
-
-def _settle_outside_state(cx: Context, block: Block) -> None:
-    """Unknown code may read or change what the program itself stores outside, or reads there."""
-    for record in cx.inputs.exposed:
-        if isinstance(record, Record) and any(
-            cell.value is not UNBOUND for cell in record.cells.values()
-        ):
-            records.give_up_on(cx, record.site)
-    statements = list(block.walk())
-    unknown = [s for s in statements if s.op in (verbatim.invoke, verbatim.observe)]
-    if not unknown:
-        return
-    for cell in _changed_outside(cx):
-        if cell.owner:
-            records.give_up_on(cx, cell.owner.site)
-        if any(s.op is verbatim.invoke for s in unknown):
-            cx.out.location = unknown[0].location
-            cx.refuse(
-                f"this call could not see the value that the function gives the global {cell.name}",
-                "Pass the value as an argument.",
-            )
-    for statement in statements:
-        if statement.op is verbatim.publish:
-            statement.op = verbatim.invoke

@@ -17,10 +17,12 @@ from adtransform.frontend.values import (
     Value,
     class_of,
     is_numeric,
+    is_opaque,
     like_tuple,
 )
 from adtransform.ir.nodes import Operand, dtype_of, is_array, shape_of
-from adtransform.ir.types import Scalar
+from adtransform.ir.types import Opaque, Scalar
+from adtransform.primitives import verbatim
 from adtransform.primitives.library import builtin
 
 _DEEPEST = 64
@@ -93,27 +95,45 @@ def _settled(cx: Context, value: Value) -> Value:
     value = opaque.observed(cx, value)
     if not isinstance(value, Choice):
         return value
-    best = max(
-        value.options,
-        key=lambda v: (
-            v is not None,
-            len(shape_of(v)) if is_numeric(v) else 0,
-            is_numeric(v) and dtype_of(v).kind == "f",
-        ),
-    )
+    is_complex = _has_been_complex(cx, value)
 
-    def only_best(option: Value) -> Value:
-        if option is not best and not (
-            is_numeric(option) and is_numeric(best) and len(shape_of(option)) == len(shape_of(best))
-        ):
+    def merit(option: Value) -> tuple[bool, bool, int, bool, int]:
+        if not is_numeric(option):
+            return option is not None, False, 0, False, 0
+        dtype = dtype_of(option)
+        is_wanted = dtype.kind == ("c" if is_complex else "f")
+        return True, True, len(shape_of(option)), is_wanted, dtype.itemsize
+
+    best = max(value.options, key=merit)
+
+    def as_best(option: Value) -> Value:
+        if option is best:
+            return option
+        if not (is_numeric(option) and is_numeric(best)) or merit(option)[2] != merit(best)[2]:
             cx.refuse(
                 f"the result is a {class_of(option).__name__} here, "
                 f"but a {class_of(best).__name__} on other paths",
                 "Return the same kind of value on every path.",
             )
-        return arrays.as_array(cx, option, dtype_of(best)) if is_array(option) else option
+        if dtype_of(option).kind == "c" and not is_complex:
+            cx.refuse("the result is complex")  # never reached: the dynamic site comes first
+        converted = arrays.as_array(cx, option, dtype_of(best))
+        return converted if is_array(best) else containers.get_item(cx, converted, ())
 
-    return regions.dispatch(cx, value, only_best)
+    return regions.dispatch(cx, value, as_best)
+
+
+def _has_been_complex(cx: Context, value: Choice) -> bool:
+    """A result that may be complex, like an eigenvalue, is real until it is seen not to be."""
+    classes = tuple(
+        complex if is_numeric(option) and dtype_of(option).kind == "c" else float
+        for option in value.options
+    )
+    if len(set(classes)) == 1:
+        return complex in classes
+    (cls,) = verbatim.compute.emit(cx.out, ("{0}[int({1})]", [classes, value.tag]), [Opaque()])
+    seen = opaque.observed(cx, cls)
+    return seen is not float
 
 
 def tree_of(
@@ -132,7 +152,14 @@ def tree_of(
     if isinstance(value, tuple | FixedList):
         entries = dict(enumerate(containers.items(cx, value)))
     elif isinstance(value, Record):
+        if value.stands_for or issubclass(value.cls, list):
+            cx.refuse(f"a {class_of(value).__name__} cannot be returned", "Make a list of it.")
         entries = records.stored(cx, value)
+    elif is_leaf is is_numeric and is_opaque(value) and value.definition:
+        cx.refuse(
+            f"the result holds a {class_of(value).__name__} that the derivative cannot look into",
+            "Return numbers and arrays, or tuples, lists, dicts and dataclasses of them.",
+        )
     else:
         return Tree(value=value, is_leaf=is_leaf(value))
     children = [tree_of(cx, item, is_leaf, depth + 1) for item in entries.values()]

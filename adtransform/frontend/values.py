@@ -25,11 +25,15 @@ from adtransform.ir.types import (
 )
 
 if TYPE_CHECKING:
+    from adtransform.frontend.heap import Address
     from adtransform.frontend.inputs import Path
     from adtransform.frontend.templates import Template
 
 Value: TypeAlias = Any
 Site: TypeAlias = Hashable  # a place in the program that is the same in each attempt to compile it
+
+
+_RULES = "adtransform.primitives."
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +58,8 @@ class Mutable(Symbolic):
     path: Path | None = None  # how to reach it, if it existed before the call
     twins: list[Mutable] = field(default_factory=list)
     stale: bool = False
-    frozen: bool = False
+    frozen: bool = False  # it is a copy, or has been copied, so a change would be lost
+    kept_in: tuple[Site, ...] = ()  # the run-time lists that froze it
 
 
 @dataclass(eq=False, repr=False)
@@ -62,6 +67,10 @@ class Cell(Mutable):
     value: Value = UNBOUND
     name: str | None = None
     owner: Mutable | None = None
+
+
+class Bookmark(Cell):
+    """Where an iterator has got to."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,6 +104,23 @@ class Record(Mutable):
     cls: type
     cells: dict[Any, Cell] = field(default_factory=dict)
     original: Any = None  # the real object, whose entries are read on demand
+    address: Address | None = None  # instead of cells, for an object that is on the heap
+    table: Value = None  # instead of cells, for a dict whose keys are not constants
+    factory: Value = None  # of a defaultdict
+    attributes_of: Record | None = None  # the instance whose __dict__ it is
+
+    @property
+    def family(self) -> Hashable:
+        """The objects that share a heap: a class's instances, or what one line makes."""
+        is_generic = self.is_dict or self.cls is types.SimpleNamespace or self.stands_for
+        if is_generic and isinstance(self.site, tuple):
+            return self.cls, self.site[0] if self.stands_for else self.site[1]
+        return self.cls
+
+    @property
+    def stands_for(self) -> type | None:
+        """The class that the program has here, if this is an instance of a rule's imitation."""
+        return vars(self.cls).get("stands_for") if self.cls.__module__.startswith(_RULES) else None
 
     @property
     def is_dict(self) -> bool:
@@ -118,7 +144,10 @@ class Function(Symbolic):
 
     real: types.FunctionType
     path: Path | None = None
-    captured: dict[str, Value] | None = None  # instead, if it was made during the call
+    # Instead, if code that is kept as written made it during the call:
+    captured: dict[str, Value] | None = None
+    defaults: tuple[Value, ...] = ()
+    whole: Var | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -162,14 +191,16 @@ class Indexed(Symbolic):
     length: Operand
     item: Callable[[Operand], Value]
     unroll: int = 0  # if its items may differ in kind and so need code of their own: how many
+    lists: tuple[Value, ...] = ()  # those whose present length it counts on
 
 
 @dataclass(eq=False, repr=False)
 class Cursor(Symbolic):
-    """An iterator. A generator pushes its items to a consumer until `next` needs them stored."""
+    """An iterator."""
 
-    source: Cell  # an Indexed, or a function that takes the consumer
+    source: Cell  # an Indexed, a generator's function that takes a consumer, or None once left
     position: Cell
+    site: Site = None
 
 
 def is_number(value: Value) -> bool:
@@ -195,6 +226,8 @@ def is_static(value: Value) -> bool:
 
 
 def like_tuple(cls: type, items: Any) -> Value:
+    if hasattr(cls, "n_sequence_fields"):  # written in C, like sys.version_info
+        return tuple(items)
     return tuple.__new__(cls, items)
 
 
@@ -207,7 +240,9 @@ def class_of(value: Value) -> type:
                 PYTHON_CLASSES[type_.dtype] if type_.flavor is Flavor.PYTHON else type_.dtype.type
             )
         return np.ndarray if isinstance(type_, Array) else getattr(type_, "cls", None) or object
-    if isinstance(value, Record | GrowingList):
+    if isinstance(value, Record):
+        return value.stands_for or value.cls
+    if isinstance(value, GrowingList):
         return value.cls
     return (
         types.FunctionType if isinstance(value, Builtin) else _CLASSES.get(type(value), type(value))

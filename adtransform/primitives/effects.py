@@ -51,6 +51,7 @@ _PURE_BUILTINS = _names(
 _WRITERS = _names(
     """at byteswap copyto delitem fill fill_diagonal itemset nditer partition permuted place put
     put_along_axis putmask resize setfield setflags setitem shuffle sort
+    add_xi eliminate_zeros extend insert_knot pop prune set_shape set_yi setdiag update
     fromfile genfromtxt load loadtxt memmap save savetxt savez savez_compressed tofile
     fit rvs seed set_printoptions set_state seterr"""
 )
@@ -76,6 +77,15 @@ def is_inert(cls: type) -> bool:
     )
 
 
+def is_immutable(cls: type) -> bool:
+    return issubclass(cls, _IMMUTABLE)
+
+
+def can_be_listed(cls: type) -> bool:
+    """Whether reading all of an iterable at once is the same as reading it item by item."""
+    return hasattr(cls, "__len__") or cls in FINITE_ITERATORS
+
+
 def behaviour(
     function: Any, argument_classes: Sequence[type], keywords: Sequence[str]
 ) -> Behaviour:
@@ -87,7 +97,8 @@ def behaviour(
     if only_reports(function):
         return Behaviour.REPORTS
     if function in (list.append, list.extend, list.insert, set.add, operator.setitem, setattr):
-        return Behaviour.UNKNOWN if issubclass(receiver, np.ndarray) else Behaviour.STORES
+        # Pure calls read inert objects, so what goes into one does come out again.
+        return Behaviour.UNKNOWN if is_inert(receiver) else Behaviour.STORES
     is_copying = home == "numpy" and owner is None and name in ("sort", "partition", "resize")
     is_in_place = home == "_operator" and name.startswith("i") and hasattr(operator, name[1:])
     too_many = isinstance(function, np.ufunc) and len(argument_classes) > function.nin

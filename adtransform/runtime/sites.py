@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import types
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
+_LONGEST_TUPLE = 64  # a longer one is data, and is not taken apart
+_DEEPEST_CLOSURE = 8
 _CONSTANT = (
     type(None),
     type,
@@ -21,27 +24,43 @@ _CONSTANT = (
 )
 
 
-def kind_of(value: Any) -> tuple[Any, ...]:
+def kind_of(value: Any, depth: int = 0) -> tuple[Any, ...]:
     """What compiled code may rely on about a value."""
     if type(value) is np.ndarray:
         return "array", value.dtype, value.ndim
-    if isinstance(value, tuple):
-        return "tuple", type(value), tuple(map(kind_of, value))
+    if isinstance(value, tuple) and len(value) <= _LONGEST_TUPLE:
+        return "tuple", type(value), tuple(kind_of(item, depth) for item in value)
     if isinstance(value, types.FunctionType):
-        # Closures are made afresh on each run, so they are known by their code.
-        if value.__closure__:
-            held = (cell.cell_contents for cell in value.__closure__)
-            kinds = tuple(kind_of(item) for item in held if item is not value)
-            if len(kinds) == len(value.__closure__):
-                return "closure", value.__code__, id(value.__globals__), kinds
-        return "constant", value
+        return _kind_of_function(value, depth)
     if isinstance(value, types.MethodType):
-        return "method", kind_of(value.__func__), kind_of(value.__self__)
-    if isinstance(value, types.BuiltinFunctionType) and not isinstance(
-        value.__self__, types.ModuleType
-    ):
+        return "method", kind_of(value.__func__, depth), kind_of(value.__self__, depth)
+    is_builtin = isinstance(value, types.BuiltinFunctionType)
+    if is_builtin and not isinstance(value.__self__, types.ModuleType):
         return "object", type(value)
     return ("constant", value) if isinstance(value, _CONSTANT) else ("object", type(value))
+
+
+def _kind_of_function(function: types.FunctionType, depth: int) -> tuple[Any, ...]:
+    """Inner functions are made afresh on each run, so they are known by their code."""
+    if "<locals>" not in function.__code__.co_qualname or function.__kwdefaults__:
+        return "constant", function
+    try:
+        held = (function.__defaults__, *(cell.cell_contents for cell in function.__closure__ or ()))
+    except ValueError:  # a captured variable that was never set
+        return "constant", function
+    if depth > _DEEPEST_CLOSURE:
+        raise RecursionError
+    try:
+        return "closure", function.__code__, id(function.__globals__), kind_of(held, depth + 1)
+    except RecursionError:  # it refers to itself
+        if depth:
+            raise
+        return "constant", function
+
+
+def take_one(iterator: Iterator[Any]) -> tuple[Any, ...]:
+    """The next item in a tuple, which is empty at the end."""
+    return tuple(itertools.islice(iterator, 1))
 
 
 class NewKind(BaseException):
@@ -66,3 +85,14 @@ class Site:
 
     def __repr__(self) -> str:
         return "site"
+
+
+class Unchanged:
+    """Raises `error` unless the globals that `read` returns still have the given values."""
+
+    def __init__(self, read: Callable[[], list[Any]], error: Exception) -> None:
+        self.read, self.error = read, error
+
+    def __call__(self, *values: Any) -> None:
+        if not np.array_equal(self.read(), values, equal_nan=True):
+            raise self.error.with_traceback(None)

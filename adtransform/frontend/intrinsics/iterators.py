@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from adtransform.frontend import (
     arrays,
     attributes,
     calls,
+    generators,
     iteration,
     operators,
     regions,
@@ -14,6 +17,7 @@ from adtransform.frontend.context import Context, Raised
 from adtransform.frontend.intrinsics.table import intrinsic
 from adtransform.frontend.values import (
     UNBOUND,
+    Builtin,
     Cursor,
     Indexed,
     Range,
@@ -21,9 +25,9 @@ from adtransform.frontend.values import (
     Value,
     is_opaque,
 )
-from adtransform.ir.nodes import Var
+from adtransform.ir.nodes import Operand, Var
 from adtransform.primitives import arithmetic as ops
-from adtransform.primitives.library import builtin
+from adtransform.primitives.library import protocols
 
 
 @intrinsic(range)
@@ -36,17 +40,24 @@ def _range(cx: Context, *bounds: Value) -> Value:
     return Range(start, stop, step)
 
 
-def _is_generator(cx: Context, value: Value) -> bool:
-    return isinstance(value, Cursor) and not isinstance(cx.read(value.source), Indexed)
+def _iterator(cx: Context, iterable: Value) -> Cursor:
+    iterable = iteration.resolved(cx, iterable)
+    is_one = isinstance(iterable, Cursor)
+    return iterable if is_one else iteration.cursor(iteration.indexed(cx, iterable))
 
 
 @intrinsic(zip)
 def _zip(cx: Context, *iterables: Value, strict: bool = False) -> Value:
-    if len({id(each) for each in iterables if isinstance(each, Cursor)}) < sum(
-        isinstance(each, Cursor) for each in iterables
-    ):
-        cx.refuse("zip cannot read the same iterator twice")
-    sources = [iteration.indexed(cx, iterable) for iterable in iterables]
+    given = [iteration.resolved(cx, iterable) for iterable in iterables]
+    # A generator, or an iterator that is given twice, has to be advanced item by item.
+    for lead, each in enumerate(given):
+        is_repeated = isinstance(each, Cursor) and any(each is v for v in given[lead + 1 :])
+        if is_repeated or generators.is_pushing(cx, each):
+            cursors = tuple(_iterator(cx, iterable) for iterable in given)
+            before, after = cursors[:lead], cursors[lead + 1 :]
+            return calls.call_rule(cx, protocols.zipped, before, each, after, strict)
+    starts = [cx.read(each.position) if isinstance(each, Cursor) else None for each in given]
+    sources = [iteration.indexed(cx, iterable) for iterable in given]
     length = sources[0].length if sources else 0
 
     def complain() -> None:
@@ -57,23 +68,43 @@ def _zip(cx: Context, *iterables: Value, strict: bool = False) -> Value:
             regions.branch(
                 cx, operators.apply(cx, ops.not_equal, length, other), complain, lambda: None
             )
-        length = operators.select(cx, operators.apply(cx, ops.less, other, length), other, length)
+        length = _smaller(cx, length, other)
+    for position, (each, start) in enumerate(zip(given, starts)):
+        if start is not None:
+            _leave_rest(cx, each, start, length, sources[: position + 1])
     unroll = min((source.unroll for source in sources if source.unroll), default=0)
-    return iteration.cursor(Indexed(length, lambda k: tuple(s.item(k) for s in sources), unroll))
+    watched = tuple(items for source in sources for items in source.lists)
+    together = Indexed(length, lambda k: tuple(s.item(k) for s in sources), unroll, watched)
+    return iteration.cursor(together)
+
+
+def _smaller(cx: Context, a: Operand, b: Operand) -> Operand:
+    if iteration.is_endless(a) or iteration.is_endless(b):
+        return b if iteration.is_endless(a) else a
+    return operators.select(cx, operators.apply(cx, ops.less, b, a), b, a)
+
+
+def _leave_rest(
+    cx: Context, iterator: Cursor, start: Operand, length: Operand, so_far: list[Indexed]
+) -> None:
+    """zip takes one item too many from the iterators before the first that runs out."""
+    taken = operators.apply(cx, ops.add, length, 1)
+    for source in so_far:
+        taken = _smaller(cx, taken, source.length)
+    cx.write(iterator.position, operators.apply(cx, ops.add, start, taken))
 
 
 @intrinsic(enumerate)
 def _enumerate(cx: Context, iterable: Value, start: Value = 0) -> Value:
-    if _is_generator(cx, iterable):
-        return calls.call_rule(cx, builtin.numbered, iterable, start)
+    iterable = iteration.resolved(cx, iterable)
+    if generators.is_pushing(cx, iterable):
+        return calls.call_rule(cx, protocols.numbered, iterable, start)
     source = iteration.indexed(cx, iterable)
-    return iteration.cursor(
-        Indexed(
-            source.length,
-            lambda k: (operators.apply(cx, ops.add, k, start), source.item(k)),
-            source.unroll,
-        )
-    )
+
+    def item(position: Operand) -> Value:
+        return operators.apply(cx, ops.add, position, start), source.item(position)
+
+    return iteration.cursor(dataclasses.replace(source, item=item))
 
 
 @intrinsic(reversed)
@@ -83,6 +114,8 @@ def _reversed(cx: Context, sequence: Value) -> Value:
             operators.apply(cx, ops.subtract, bound, 1) for bound in (sequence.start, sequence.stop)
         )
         return Range(start, stop, -1)
+    if isinstance(sequence, Record) and attributes.defines(cx, sequence, "__reversed__"):
+        return attributes.call_special(cx, sequence, "__reversed__")
     source = iteration.indexed(cx, sequence)
     last = operators.apply(cx, ops.subtract, source.length, 1)
     return iteration.cursor(
@@ -96,26 +129,28 @@ def _reversed(cx: Context, sequence: Value) -> Value:
 
 @intrinsic(iter)
 def _iter(cx: Context, iterable: Value) -> Value:
-    if is_opaque(iterable):
-        return NotImplemented
-    return (
-        iterable
-        if isinstance(iterable, Cursor)
-        else iteration.cursor(iteration.indexed(cx, iterable))
-    )
+    if isinstance(iterable, Record) and attributes.defines(cx, iterable, "__iter__"):
+        return attributes.call_special(cx, iterable, "__iter__")
+    return NotImplemented if is_opaque(iterable) else _iterator(cx, iterable)
 
 
 @intrinsic(next)
 def _next(cx: Context, iterator: Value, default: Value = UNBOUND) -> Value:
     def exhausted() -> Value:
         if default is UNBOUND:
-            raise Raised(StopIteration())
+            raise Raised(StopIteration(), deliberate=True)
         return default
 
     if isinstance(iterator, Record):
+        if default is not UNBOUND:
+            iterator = calls.call_rule(cx, protocols.stepped, iterator)
+            return calls.call_rule(cx, protocols.first_of, iterator, Builtin(exhausted))
         return attributes.call_special(cx, iterator, "__next__")
-    return (
-        iteration.advance(cx, iterator, exhausted)
-        if isinstance(iterator, Cursor)
-        else NotImplemented
-    )
+    if generators.is_pushing(cx, iterator):
+        return calls.call_rule(cx, protocols.first_of, iterator, Builtin(exhausted))
+    if isinstance(iterator, Cursor):
+        return iteration.advance(cx, iterator, exhausted)
+    return NotImplemented
+
+
+intrinsic(protocols.has_next)(lambda cx, iterator: iteration.has_next(cx, iterator))

@@ -47,13 +47,21 @@ for _function in (*BY_OPERATOR, operator.matmul):
 
 intrinsic(abs)(functools.partial(_operator, operator.abs))
 intrinsic(operator.not_)(lambda cx, value: operators.negation(cx, value))
-intrinsic(bool)(lambda cx, value=False: operators.truth(cx, value))
+
 intrinsic(operator.index)(lambda cx, value: arrays.as_index(cx, value))
 
 
 @intrinsic(builtin.add_at)
 def _add_at(cx: Context, array: Var, index: Value, value: Value) -> None:
     arrays.set_item(cx, array, index, value, adding=True)
+
+
+@intrinsic(bool)
+def _bool(cx: Context, value: Value = False) -> Value:
+    truth = operators.truth(cx, value)
+    if class_of(truth) is bool:
+        return truth
+    return cx.emit(array_ops.cast, truth, dtype=types.BOOL, python=True)
 
 
 def to_number(cx: Context, value: Value) -> Value:

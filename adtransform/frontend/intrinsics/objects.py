@@ -6,10 +6,13 @@ import copy
 import dataclasses
 import functools
 import typing
+from typing import NoReturn
 
 from adtransform.frontend import (
     attributes,
     calls,
+    dicts,
+    heap,
     iteration,
     opaque,
     operators,
@@ -26,8 +29,10 @@ from adtransform.frontend.values import (
     Range,
     Record,
     Super,
+    Symbolic,
     Value,
     class_of,
+    is_numeric,
     is_opaque,
     is_static,
     like_tuple,
@@ -37,19 +42,27 @@ from adtransform.ir.nodes import Var, is_array
 from adtransform.ir.types import Flavor, Scalar
 from adtransform.primitives import arrays as array_ops
 from adtransform.primitives import base
-from adtransform.primitives.library import builtin
+from adtransform.primitives.library import builtin, mappings, standard
 
 intrinsic(type)(lambda cx, value: class_of(value))
 intrinsic(super)(lambda cx, cls, receiver: Super(cls, receiver))
 intrinsic(base.is_constant, lazy=True)(lambda cx, value: is_static(value))
 intrinsic(typing.cast, lazy=True)(lambda cx, _, value: value)
 intrinsic(object.__init__)(lambda cx, instance: None)
+intrinsic(object.__new__)(lambda cx, cls: records.new_record(cls, {}))
+intrinsic(tuple.__new__)(lambda cx, cls, items: like_tuple(cls, iteration.all_items(cx, items)))
+intrinsic(delattr)(lambda cx, target, name: attributes.delete(cx, target, name))
 intrinsic(functools.wraps)(lambda cx, wrapped: Builtin(lambda wrapper: wrapper))
 
 
 @intrinsic(setattr, lazy=True)
-def _setattr(cx: Context, target: Value, name: str, value: Value) -> None:
-    attributes.assign(cx, target, name, value)
+def _setattr(cx: Context, target: Value, name: Value, value: Value) -> None:
+    def assign(option: Value) -> None:
+        if not isinstance(option, str):
+            cx.need_constant("the name of this attribute must be known in advance", option)
+        attributes.assign(cx, target, option, value)
+
+    regions.dispatch(cx, name, assign)
 
 
 @intrinsic(object.__setattr__, lazy=True)
@@ -57,9 +70,37 @@ def _plain_setattr(cx: Context, target: Value, name: str, value: Value) -> None:
     attributes.assign(cx, target, name, value, plain=True)
 
 
+@intrinsic(eval, exec, locals, globals)
+def _introspect(cx: Context, *args: Value) -> NoReturn:
+    cx.refuse("eval, exec, locals and globals cannot be used in a differentiated function")
+
+
+@intrinsic(vars)
+def _vars(cx: Context, *args: Value) -> Value:
+    return attributes.get(cx, args[0], "__dict__") if args else _introspect(cx)
+
+
+@intrinsic(id)
+def _id(cx: Context, value: Value) -> Value:
+    if isinstance(value, Symbolic | tuple) or is_numeric(value):
+        cx.refuse("the id of this object is not tracked")
+    return NotImplemented
+
+
+@intrinsic(functools.cache, functools.lru_cache)
+def _cache(cx: Context, maxsize: Value = None, typed: bool = False) -> Value:
+    def decorate(function: Value) -> Value:
+        return calls.call_rule(cx, standard.memoized, function)
+
+    return decorate(maxsize) if _callable(cx, maxsize) else Builtin(decorate)
+
+
 @intrinsic(base.constant)
 def _constant(cx: Context, value: Value) -> Value:
-    if isinstance(value, tuple | FixedList | Range):
+    if isinstance(value, Record) and value.is_dict:
+        records.stored(cx, value)  # which makes its keys constants
+        return dicts.keys(cx, value)
+    if isinstance(value, tuple | FixedList | Range | GrowingList):
         return tuple(_constant(cx, item) for item in iteration.all_items(cx, value))
     if not is_static(value):
         cx.need_constant("this argument must be known in advance", value)
@@ -73,6 +114,8 @@ def _callable(cx: Context, value: Value) -> bool:
 
 @intrinsic(isinstance)
 def _isinstance(cx: Context, value: Value, classes: Value) -> Value:
+    if isinstance(value, frozenset) and isinstance(value, classes) != issubclass(set, classes):
+        records.give_up_on(cx, set)  # it may stand for a set of constants
     if is_static(value):
         return calls.evaluate_now(isinstance, value, classes)
     answer = calls.evaluate_now(issubclass, class_of(value), classes)
@@ -85,10 +128,9 @@ def _isinstance(cx: Context, value: Value, classes: Value) -> Value:
 
 @intrinsic(getattr, lazy=True)
 def _getattr(cx: Context, value: Value, name: Value, default: Value = UNBOUND) -> Value:
-    if not isinstance(name, str):
-        return NotImplemented
-
-    def get(option: Value) -> Value:
+    def get(option: Value, name: Value) -> Value:
+        if not isinstance(name, str):
+            cx.need_constant("the name of this attribute must be known in advance", name)
         if is_opaque(option) and default is not UNBOUND and not hasattr(class_of(option), name):
             return opaque.call(cx, getattr, [option, name, default], {})
         try:
@@ -98,7 +140,9 @@ def _getattr(cx: Context, value: Value, name: Value, default: Value = UNBOUND) -
                 raise
             return default
 
-    return regions.dispatch(cx, opaque.observed(cx, value), get)
+    if is_opaque(name) and is_opaque(value):
+        return NotImplemented
+    return regions.dispatch_all(cx, [opaque.observed(cx, value), name], get)
 
 
 @intrinsic(hasattr)
@@ -129,26 +173,41 @@ def _replace(cx: Context, instance: Value, /, **changes: Value) -> Value:
 
 
 def _copy(deep: bool, cx: Context, value: Value) -> Value:
+    copies: dict[int, tuple[Value, Value]] = {}
+
     def inner(item: Value, step: object) -> Value:
         with cx.at(step):
-            return regions.dispatch(cx, item, lambda v: _copy(deep, cx, v)) if deep else item
+            return regions.dispatch(cx, item, once) if deep else item
 
-    if is_array(value):
-        return cx.emit(array_ops.copy, value)
-    if isinstance(value, tuple):
-        return like_tuple(type(value), [inner(item, k) for k, item in enumerate(value)])
-    if isinstance(value, FixedList | GrowingList):
-        return calls.call_rule(cx, builtin.copied, value, copy.deepcopy if deep else None)
-    if isinstance(value, Record) and not any(
-        attributes.defines(cx, value, n) for n in ("__copy__", "__deepcopy__")
-    ):
-        entries = {key: inner(item, key) for key, item in records.stored(cx, value).items()}
-        return records.new_record(value.cls, entries, cx.site(value.cls))
-    return (
-        opaque.call(cx, copy.deepcopy if deep else copy.copy, [value], {})
-        if is_opaque(value) or isinstance(value, Record)
-        else value
-    )
+    def once(item: Value) -> Value:
+        if id(item) not in copies:
+            copies[id(item)] = item, copied(item)
+        return copies[id(item)][1]
+
+    def copied(item: Value) -> Value:
+        if is_array(item):
+            return cx.emit(array_ops.copy, item)
+        if isinstance(item, tuple):
+            return like_tuple(type(item), [inner(part, k) for k, part in enumerate(item)])
+        if isinstance(item, FixedList | GrowingList):
+            return calls.call_rule(cx, builtin.copied, item, Builtin(lambda v: inner(v, None)))
+        is_custom = isinstance(item, Record) and any(
+            attributes.defines(cx, item, name) for name in ("__copy__", "__deepcopy__")
+        )
+        if is_opaque(item) or is_custom:
+            return opaque.call(cx, copy.deepcopy if deep else copy.copy, [item], {})
+        if not isinstance(item, Record):
+            return item
+        if item.table:
+            made = dicts.new(cx, [], item.cls, item.factory)
+            calls.call_rule(cx, mappings.copy_into, made, item, Builtin(lambda v: inner(v, None)))
+            return made
+        entries = {key: inner(part, key) for key, part in records.stored(cx, item).items()}
+        if item.is_dict:
+            return dicts.new(cx, list(entries.items()), item.cls, item.factory)
+        return heap.settle(cx, records.new_record(item.cls, entries, cx.site(item.cls)))
+
+    return copied(value)
 
 
 intrinsic(copy.copy)(functools.partial(_copy, False))

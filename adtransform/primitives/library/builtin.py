@@ -76,19 +76,38 @@ def _all(items: Iterable[Any]) -> bool:
 def _sorted(items: Iterable[Any], /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     values = list(items)
     ranks = values if key is None else [key(value) for value in values]
-    if len(ranks) == 0:
-        return values
-    if isinstance(ranks[0], str):
-        order: Any = sorted(zip(tuple(ranks), range(len(ranks))), reverse=reverse)
-        return [values[k] for _, k in order]
-    if isinstance(ranks[0], tuple):
-        signs = -1 if reverse else 1
-        order = np.lexsort(
-            [signs * np.array([r[k] for r in ranks]) for k in range(len(ranks[0]))][::-1]
-        )
-    else:
-        order = np.argsort(-np.array(ranks) if reverse else np.array(ranks), kind="stable")
-    return [values[k] for k in order]
+    return [values[k] for k in _order(ranks, reverse)] if values else values
+
+
+def _order(ranks: list[Any], reverse: bool) -> Any:
+    """The positions of `ranks` in sorted order. Equal ones keep their order."""
+    first, sign = ranks[0], -1 if reverse else 1
+    if is_constant(len(ranks)):
+        # Tuples whose first items are distinct constants, like a dict's items, sort by those.
+        heads = tuple([rank[0] if isinstance(rank, tuple) and rank else rank for rank in ranks])
+        if is_constant(heads) and (len(frozenset(heads)) == len(heads) or first is heads[0]):
+            numbered = tuple([(head, sign * k) for k, head in enumerate(heads)])
+            return [sign * k for _, k in sorted(numbered, reverse=reverse)]
+    if _is_real(first):
+        return np.argsort(sign * np.array(ranks), kind="stable")
+    if isinstance(first, tuple) and all([_is_real(part) for part in first]):  # noqa: C419, RUF100
+        columns = [sign * np.array([rank[k] for rank in ranks]) for k, _ in enumerate(first)]
+        return np.lexsort(columns[::-1])
+    order: list[int] = []
+    for k in range(len(ranks)):
+        low, high = 0, k
+        while low < high:
+            middle = (low + high) // 2
+            new, old = ranks[k], ranks[order[middle]]
+            low, high = (
+                (low, middle) if (old < new if reverse else new < old) else (middle + 1, high)
+            )
+        order.insert(low, k)
+    return order
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, int | float | np.signedinteger | np.floating | np.bool_)
 
 
 @composite(map)
@@ -141,12 +160,6 @@ def _complex(real: Num, imag: Num) -> Num:
     return real + 1j * imag
 
 
-def numbered(items: Iterable[Any], start: int) -> Iterator[tuple[int, Any]]:
-    for item in items:
-        yield start, item
-        start += 1
-
-
 def repeated(items: list[Any], count: int) -> list[Any]:
     return [item for _ in range(count) for item in items]
 
@@ -157,7 +170,7 @@ def concatenated(first: Any, second: Any) -> Any:
 
 
 def copied(items: Any, copy: Any) -> Any:
-    copies = [item if copy is None else copy(item) for item in items]
+    copies = [copy(item) for item in items]
     return tuple(copies) if isinstance(items, tuple) else copies
 
 
@@ -205,10 +218,32 @@ def sliced(items: Any, index: slice) -> Any:
 
 def assign_slice(items: list[Any], index: slice, values: Any) -> None:
     values, positions = list(values), _positions(len(items), index)
-    if len(values) != len(positions):
-        raise NotImplementedError("assigning to a slice may not change this list's length")
-    for k, value in zip(positions, values):
-        items[k] = value
+    if len(values) == len(positions):
+        for k, value in zip(positions, values):
+            items[k] = value
+    elif positions.step != 1:
+        raise ValueError("attempt to assign a sequence to an extended slice of another size")
+    else:
+        rest = items[max(positions.start, positions.stop) :]
+        for _ in range(len(items) - positions.start):
+            items.pop()
+        items.extend(values + rest)
+
+
+def delete_slice(items: list[Any], index: slice) -> None:
+    positions = _positions(len(items), index)
+    items[:] = [item for k, item in enumerate(items) if k not in positions]
+
+
+def transposed(rows: list[tuple[Any, ...]], width: int) -> tuple[Any, ...]:
+    if width == 0 or len(rows) == 0:
+        return ()
+    return _columns(rows, width)
+
+
+def _columns(rows: list[tuple[Any, ...]], width: int) -> tuple[Any, ...]:
+    last = tuple([row[width - 1] for row in rows])
+    return (last,) if width == 1 else (*_columns(rows, width - 1), last)
 
 
 def range_item(numbers: range, index: int) -> int:
@@ -225,8 +260,8 @@ def pop_at(items: list[Any], index: int) -> Any:
     return item
 
 
-@composite(list.extend)
-def _extend(items: list[Any], more: Iterable[Any]) -> None:
+@composite(list.extend, list.__init__)
+def _extend(items: list[Any], more: Iterable[Any] = ()) -> None:
     for item in list(more):
         items.append(item)
 
@@ -280,52 +315,6 @@ def _remove(items: list[Any], wanted: Any) -> None:
     items.pop(items.index(wanted))
 
 
-@composite(dict.values)
-def _values(mapping: dict[Any, Any]) -> tuple[Any, ...]:
-    return tuple([mapping[key] for key in mapping])
-
-
-@composite(dict.items)
-def _items(mapping: dict[Any, Any]) -> tuple[Any, ...]:
-    return tuple([(key, mapping[key]) for key in mapping])
-
-
-@composite(dict.get)
-def _get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
-    return mapping[key] if key in mapping else default  # noqa: SIM401
-
-
-@composite(dict.setdefault)
-def _setdefault(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
-    if key not in mapping:
-        mapping[key] = default
-    return mapping[key]
-
-
-@composite(dict.pop)
-def _pop(mapping: dict[Any, Any], key: Any, default: Any = _MISSING) -> Any:
-    if default is not _MISSING and key not in mapping:
-        return default
-    value = mapping[key]
-    del mapping[key]
-    return value
-
-
-@composite(dict.update)
-def update(mapping: dict[Any, Any], source: Any = (), /, **entries: Any) -> None:
-    for key, value in source.items() if isinstance(source, dict) else source:
-        mapping[key] = value
-    for key in entries:
-        mapping[key] = entries[key]
-
-
-@composite(dict.copy)
-def merged(first: dict[Any, Any], second: Any = ()) -> dict[Any, Any]:
-    both = dict(first)
-    both.update(second)
-    return both
-
-
 def as_dict(record: Any) -> dict[str, Any]:
     return dict(zip(record._fields, record))
 
@@ -336,3 +325,7 @@ def replace_fields(record: Any, /, **changes: Any) -> Any:
 
 def call_partial(partial: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     return partial.func(*partial.args, *args, **{**partial.keywords, **keywords})
+
+
+def from_fields(cls: Any, values: Iterable[Any]) -> Any:
+    return tuple.__new__(cls, values)

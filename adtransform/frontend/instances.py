@@ -1,0 +1,133 @@
+"""Making instances, and the methods that Python generates for dataclasses and named tuples."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import dataclasses
+import enum
+import inspect
+import operator
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from adtransform.frontend import (
+    attributes,
+    calls,
+    containers,
+    dicts,
+    heap,
+    opaque,
+    operators,
+    records,
+)
+from adtransform.frontend.context import Context, Raised
+from adtransform.frontend.kinds import is_plain_class, is_plain_dict
+from adtransform.frontend.values import Record, Value, class_of, like_tuple
+from adtransform.origins import is_library, package
+
+Arguments = Sequence[Value]
+Keywords = Mapping[str, Value]
+_ALWAYS_TRANSLATED = (
+    types.SimpleNamespace,
+    collections.Counter,
+    contextlib.nullcontext,
+    contextlib.suppress,
+)
+_ITEMS = "list items"  # no attribute can have this name
+_COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
+
+
+def _is_translated(cx: Context, cls: type, values: Arguments) -> bool:
+    if issubclass(cls, enum.Enum) or cx.site(cls) in cx.lessons.opaque:
+        return False
+    if isinstance(type(cls).__call__, types.FunctionType):  # a metaclass decides what is made
+        return False
+    if issubclass(cls, tuple):
+        return hasattr(cls, "_fields")
+    is_ours = cls in _ALWAYS_TRANSLATED or package(cls) == "adtransform" or not is_library(cls)
+    is_wanted = is_ours or calls.may_vary(tuple(values))
+    return is_wanted and (is_plain_class(cls) or is_plain_dict(cls) or is_plain_class(cls, list))
+
+
+def construct(cx: Context, cls: Any, args: Arguments, kwargs: Keywords) -> Value:
+    if not _is_translated(cx, cls, [*args, *kwargs.values()]):
+        return opaque.call(cx, cls, args, kwargs, cx.lessons.exposures.get(cx.site(cls)))
+    if cls is types.SimpleNamespace:
+        return heap.settle(cx, records.new_record(cls, kwargs, cx.site(cls)))
+    if isinstance(cls.__new__, types.FunctionType):
+        instance = calls.call(cx, cls.__new__, [cls, *args], kwargs)
+    elif issubclass(cls, dict):
+        instance = dicts.new(cx, [], cls)
+    else:
+        instance = records.new_record(cls, {}, cx.site(cls))
+    if not isinstance(instance, Record) or not issubclass(instance.cls, cls):
+        return instance
+    instance.site = instance.site or cx.site(cls)
+    if issubclass(cls, list):
+        records.set_entry(cx, instance, _ITEMS, containers.new_list(cx, ()))
+    if issubclass(cls, dict | list) or attributes.defines(cx, instance, "__init__"):
+        attributes.call_special(cx, instance, "__init__", *args, **kwargs)
+    return heap.settle(cx, instance)
+
+
+def as_list(cx: Context, value: Value) -> Value:
+    """For an instance of a subclass of list, the list that it is. Any other value as it is."""
+    is_one = isinstance(value, Record) and issubclass(value.cls, list)
+    return records.entry(cx, value, _ITEMS) if is_one else value
+
+
+def run_generated(cx: Context, method: Any, args: Arguments, kwargs: Keywords) -> Value:
+    """Do what a generated method does, as it has no source. NotImplemented for any other."""
+    first, name = args[0] if args else None, method.__name__
+    if name == "__new__" and isinstance(first, type) and hasattr(first, "_fields"):
+        return like_tuple(first, _bound(cx, method, args, kwargs).values())
+    bases = first.cls.__mro__ if isinstance(first, Record) else ()
+    owner = next((base for base in bases if vars(base).get(name) is method), None)
+    if owner is None or not dataclasses.is_dataclass(owner):
+        return NotImplemented
+    if name == "__init__":
+        return _initialize(cx, owner, args[0], _bound(cx, method, args, kwargs))
+    return _compare(cx, owner, name, *args) if name in _COMPARISONS else NotImplemented
+
+
+def _bound(cx: Context, method: Any, args: Arguments, kwargs: Keywords) -> dict[str, Value]:
+    """The arguments after the first by name, with their defaults."""
+    signature = inspect.signature(method)
+    try:
+        given = signature.bind(*args, **kwargs).arguments
+    except TypeError as error:
+        raise Raised(error) from None
+    return {
+        name: given[name] if name in given else _constant(cx, parameter.default, name)
+        for name, parameter in list(signature.parameters.items())[1:]
+    }
+
+
+def _constant(cx: Context, value: Any, name: str) -> Value:
+    if value is vars(dataclasses)["_HAS_DEFAULT_FACTORY"]:
+        return dataclasses.MISSING
+    return cx.inputs.library_value(value, cx.inputs.root(value, name))
+
+
+def _initialize(cx: Context, cls: Any, instance: Record, given: dict[str, Value]) -> None:
+    for field in dataclasses.fields(cls):
+        value = given.pop(field.name, dataclasses.MISSING)
+        if value is dataclasses.MISSING and field.default is not dataclasses.MISSING:
+            value = _constant(cx, field.default, field.name)
+        if value is dataclasses.MISSING and field.default_factory is not dataclasses.MISSING:
+            with cx.at(field.name):
+                value = calls.call(cx, _constant(cx, field.default_factory, field.name), [], {})
+        if value is not dataclasses.MISSING:
+            attributes.assign(cx, instance, field.name, value, cls.__dataclass_params__.frozen)
+    if hasattr(cls, "__post_init__"):  # what remains in `given` is its InitVars
+        attributes.call_special(cx, instance, "__post_init__", *given.values())
+
+
+def _compare(cx: Context, cls: Any, name: str, a: Value, b: Value) -> Value:
+    if class_of(a) is not class_of(b):
+        return False if name == "__eq__" else NotImplemented
+    names = [field.name for field in dataclasses.fields(cls) if field.compare]
+    first, second = (tuple(attributes.get(cx, each, n) for n in names) for each in (a, b))
+    return operators.binary(cx, getattr(operator, name), first, second)

@@ -1,0 +1,136 @@
+"""The `with` statement."""
+
+from __future__ import annotations
+
+import contextlib
+import types
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gast
+import numpy as np
+
+from adtransform.frontend import (
+    attributes,
+    calls,
+    exceptions,
+    expressions,
+    iteration,
+    opaque,
+    operators,
+    regions,
+    source,
+    statements,
+)
+from adtransform.frontend.context import Context, Raised
+from adtransform.frontend.scopes import mentioned_names, parameters
+from adtransform.frontend.source import Node
+from adtransform.frontend.values import DEAD, Cell, Cursor, Function, Record, Symbolic, Value
+
+Body = Callable[[Value], None]  # takes what the manager gives to `as`
+
+
+@dataclass(eq=False, repr=False)
+class GeneratorManager(Symbolic):
+    """What a function under contextlib.contextmanager returns."""
+
+    generator: Cursor
+
+
+def _example() -> Iterator[None]:
+    yield
+
+
+_WRAPPER_CODE = contextlib.contextmanager(_example).__code__
+
+
+def wraps_generator(function: Any) -> bool:
+    return isinstance(function, types.FunctionType) and function.__code__ is _WRAPPER_CODE
+
+
+def run_with(cx: Context, node: Node, items: Sequence[Node]) -> None:
+    if not items:
+        return statements.run_block(cx, node.body)
+
+    def body(entered: Value) -> None:
+        if items[0].optional_vars:
+            statements.assign(cx, items[0].optional_vars, entered)
+        run_with(cx, node, items[1:])
+
+    def manage(manager: Value) -> None:
+        regions.dispatch(cx, opaque.observed(cx, manager), lambda each: _manage(cx, each, body))
+
+    exceptions.protected(cx, lambda: expressions.evaluate(cx, items[0].context_expr), manage)
+
+
+def _manage(cx: Context, manager: Value, body: Body) -> None:
+    if manager is np.errstate:  # the intrinsic has noted what it silences
+        return body(None)
+    if isinstance(manager, Record) and manager.cls is contextlib.suppress:
+        handler = exceptions.Handler(attributes.get(cx, manager, "_exceptions"))
+        with exceptions.keeping_variables(cx.frame), exceptions.catching(cx.frame, [handler]):
+            return body(None)
+    cx.note_change()  # by the clean-up, which a dry run that raises would skip
+    if isinstance(manager, GeneratorManager):
+        return _at_the_yield(cx, manager.generator, body)
+
+    def enter() -> Value:
+        return calls.call(cx, attributes.get(cx, manager, "__enter__"), [], {})
+
+    exceptions.protected(cx, enter, lambda entered: _until_exit(cx, manager, entered, body))
+
+
+def _at_the_yield(cx: Context, generator: Cursor, body: Body) -> None:
+    frame = cx.frame
+    outer = exceptions.open_handlers(frame)
+
+    def consume(entered: Value) -> bool:
+        own = [handler for handler in exceptions.open_handlers(cx.frame) if handler not in outer]
+        with cx.running(frame), exceptions.catching(frame, own):
+            body(entered)
+        return True
+
+    cx.heir = frame
+    with exceptions.keeping_variables(frame):
+        iteration.for_each(cx, generator, consume)
+
+
+def _until_exit(cx: Context, manager: Value, entered: Value, body: Body) -> None:
+    def leave(exception: Value = None) -> Value:
+        kind = None if exception is None else calls.call(cx, type, [exception], {})
+        return calls.call(cx, attributes.get(cx, manager, "__exit__"), [kind, exception, None], {})
+
+    caught = Cell(DEAD, "error")
+    handlers = [exceptions.Handler(Exception, caught)] if _looks_at_exceptions(cx, manager) else []
+
+    def handle() -> None:
+        def pass_on() -> None:
+            exceptions.protected(cx, lambda: exceptions.throw(cx, caught.value))
+
+        regions.branch(cx, operators.truth(cx, leave(caught.value)), lambda: None, pass_on)
+
+    try:
+        with exceptions.keeping_variables(cx.frame), exceptions.catching(cx.frame, handlers):
+            body(entered)
+    except Raised:
+        leave()
+        raise
+    failed = exceptions.has_failed(cx, handlers)
+    regions.branch(cx, failed, handle, lambda: exceptions.regardless(cx, leave))
+
+
+def _looks_at_exceptions(cx: Context, manager: Value) -> bool:
+    """Whether its __exit__ may swallow an exception, or act differently on one."""
+    if not isinstance(manager, Record) or not attributes.defines(cx, manager, "__exit__"):
+        return False
+    method = attributes.special(cx, manager, "__exit__")
+    try:
+        tree = source.function_tree(method.real if isinstance(method, Function) else method)
+    except source.NoSource:
+        return False
+    given = {parameter.id for parameter in parameters(tree.args)[1:]}
+    inner = (node for statement in tree.body for node in gast.walk(statement))
+    results = [node.value for node in inner if isinstance(node, gast.Return) and node.value]
+    may_swallow = any(not isinstance(r, gast.Constant) or r.value for r in results)
+    return may_swallow or any(given & mentioned_names(statement) for statement in tree.body)
