@@ -100,6 +100,8 @@ def _odd_interval(y: Num, widths: Num) -> Num:
     ],
 )
 def _simpson(y: Num, x: Num = None, *, dx: Num = 1.0, axis: int = -1) -> Num:
+    if np.iscomplexobj(x) or np.iscomplexobj(dx):
+        raise NotImplementedError("the points must be real")
     y = as_inexact(y)
     _check_points(y, x, axis)
     widths = interval_widths(x, dx, axis, y.ndim)
