@@ -215,3 +215,15 @@ def test_native_code_agrees_by_loops_and_by_lapack(function):
     native, plain = (adtransform.value_and_gradient(loss, backend=b) for b in ("numba", "numpy"))
     for order in (3, 6, 60):
         assert_close(native(random(order, order)), plain(random(order, order)), rtol=1e-7)
+
+
+def test_a_sparse_matrix_may_not_change_after_it_is_used():
+    def stepped(x):
+        matrix = sparse.eye_array(3).tolil()
+        for _ in range(2):
+            x = matrix @ x
+            matrix[0, 0] = 7.0
+        return x
+
+    with pytest.raises(DifferentiationError):
+        slopes(stepped, np.ones(3))
