@@ -46,13 +46,14 @@ def transpose_primitive(statement: Statement, state: Cotangents, read: RuleReade
         _reshape_in_memory(statement, state)
     elif op is arrays.transpose and result in state.buffers:
         state.take(result)  # its buffer is a view of its operand's
+    elif isinstance(op, Elementwise):
+        amount, shape = state.take_wide(result)
+        for position in linear if amount is not None else ():
+            part = _elementwise(statement, position, amount, state)
+            state.contribute_broadcast(args[position], part, shape)
     elif (amount := state.take(result)) is not None:
         for position in linear:
-            if isinstance(op, Elementwise):
-                part = _elementwise(statement, position, amount, state)
-                state.contribute_broadcast(args[position], part, shape_of(result))
-            else:
-                _by_rule(statement, position, amount, state, read)
+            _by_rule(statement, position, amount, state, read)
 
 
 def is_linear_in(statement: Statement, positions: list[int]) -> bool:

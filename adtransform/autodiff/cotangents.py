@@ -24,6 +24,7 @@ from adtransform.ir.nodes import (
 from adtransform.ir.sizes import Size
 from adtransform.ir.types import Array, ListOf, Scalar
 from adtransform.primitives import arithmetic, arrays, indexing
+from adtransform.primitives.elementwise import Elementwise
 
 
 class Cotangents:
@@ -40,6 +41,7 @@ class Cotangents:
         self.is_linear = Activity(forward, aliases, tangents).is_varied
         self.residuals = Residuals(out, forward, aliases, preallocate)
         self.pending: dict[Var, Operand] = {}
+        self.wide: dict[Var, tuple[tuple[Size, ...], Var]] = {}
         self.buffers: dict[Var, Var] = {}
         self._reshaped = {aliases.root(s.result) for s in forward.walk() if s.op is arrays.reshape}
 
@@ -106,6 +108,8 @@ class Cotangents:
 
     def take(self, var: Var) -> Operand:
         """The whole cotangent of `var`, now that nothing more will be added; None for zero."""
+        if var in self.wide:
+            self.contribute(var, self.out.emit(arrays.unbroadcast, self.wide.pop(var)[1], *self.dims(var)))
         amount = self.pending.pop(var, None)
         if self.has_forward_shadow(var):
             return self.buffer(var)
@@ -153,6 +157,25 @@ class Cotangents:
             amount = out.emit(arrays.total, amount, axes=tuple(range(extra)))
         if stretched:
             amount = out.emit(arrays.total, amount, axes=stretched, keepdims=True)
-        if any(not isinstance(own[k], int) for k in differing):
-            amount = out.emit(arrays.unbroadcast, amount, *self.dims(var))
-        self.contribute(var, amount)
+        if all(isinstance(own[k], int) for k in differing):
+            self.contribute(var, amount)
+            return
+        wide = tuple(shape[extra + k] if k in differing and n != 1 else n for k, n in enumerate(own))
+        # Summing commutes with an elementwise operation, so it can wait for the chain's end.
+        can_wait = var.definition and isinstance(var.definition.op, Elementwise) and self.is_value(var)
+        is_here = self.residuals.frame_of(var) is self.residuals.frames[-1]
+        if can_wait and is_here and self.wide.get(var, (wide,))[0] == wide:
+            earlier = self.wide.get(var)
+            amount = out.emit(arithmetic.real, amount) if dtype_of(amount).kind == "c" != dtype_of(var).kind else amount
+            self.wide[var] = wide, out.emit(arithmetic.add, earlier[1], amount) if earlier else amount
+        else:
+            self.contribute(var, out.emit(arrays.unbroadcast, amount, *self.dims(var)))
+
+    def take_wide(self, var: Var) -> tuple[Operand, tuple[Size, ...]]:
+        """Like `take`, but it may still have to be summed from the shape that comes with it."""
+        if var not in self.wide or var in self.pending or var in self.buffers:
+            return self.take(var), shape_of(var)
+        shape, amount = self.wide.pop(var)
+        if amount.definition and amount.name is None:
+            amount.name, amount.hint = var.name, var.hint or amount.hint
+        return amount, shape

@@ -6,6 +6,9 @@ cannot be confused.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from adtransform.analysis.aliases import Aliases
 from adtransform.autodiff import checkpoints
 from adtransform.autodiff.custom import MapExpander
@@ -23,33 +26,42 @@ from adtransform.primitives.steering import unrecorded
 _REQUESTS = (control.FORWARD, control.REVERSE)
 
 
+class Tools(NamedTuple):
+    """What the driver lends to this pass from the layers beside it."""
+
+    read_rule: RuleReader
+    simplify: Callable[[Block], Block]  # so that a slope that recurs is recorded once
+    preallocate: bool  # whether tapes may be arrays
+
+
 def has_requests(block: Block) -> bool:
     return any(statement.op in _REQUESTS for statement in block.walk())
 
 
-def expand_innermost(function: Block, read_rule: RuleReader, preallocate: bool) -> Block:
-    return _Expander(function, read_rule, preallocate).run(function)
+def expand_innermost(function: Block, tools: Tools) -> Block:
+    return _Expander(function, tools).run(function)
 
 
 class _Expander(Rewriter):
-    def __init__(self, function: Block, read_rule: RuleReader, preallocate: bool) -> None:
+    def __init__(self, function: Block, tools: Tools) -> None:
         super().__init__(Builder(function.params))
-        self.aliases, self.read_rule, self.preallocate = Aliases(function), read_rule, preallocate
+        self.aliases, self.tools = Aliases(function), tools
 
     def visit(self, statement: Statement) -> None:
         if statement.op not in _REQUESTS or has_requests(statement.blocks[0]):
             self.keep(statement)
             return
         aliases, attrs, args = self.aliases, statement.attrs, self.values(statement.args)
+        read_rule, simplify, preallocate = self.tools
         body = checkpoints.isolate(statement.blocks[0], aliases)
         count, reverse = len(body.params), statement.op is control.REVERSE
-        block = linearize(body, attrs["outputs"], aliases, self.read_rule)
+        block = linearize(body, attrs["outputs"], aliases, read_rule, reverse)
         if reverse:
             seeds = [
                 derivative_variable(Var(type_of(value)))
                 for value in body.yields[: attrs["outputs"]]
             ]
-            block = transpose(block, seeds, aliases, self.read_rule, self.preallocate)
+            block = transpose(simplify(block), seeds, aliases, read_rule, preallocate)
         elif any(inner.op is control.LINEAR for inner in block.walk()):
             block = MapExpander(Builder(block.params)).run(block)
         block = guard_zeros(block, block.params[count:], attrs["sparse"], reverse, aliases)

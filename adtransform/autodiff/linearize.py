@@ -43,11 +43,12 @@ from adtransform.primitives.base import Linearity, Primitive, RuleReader, rule_f
 from adtransform.primitives.elementwise import Elementwise
 
 
-def linearize(block: Block, outputs: int, outer: Aliases, read_rule: RuleReader) -> Block:
+def linearize(block: Block, outputs: int, outer: Aliases, read_rule: RuleReader, reverse: bool) -> Block:
     tangents = [derivative_variable(param) for param in block.params]
     out = Builder(block.params + tangents)
     differentiated = Block(block.params, block.statements, block.yields[:outputs])
     linearizer = _Linearizer(out, differentiated, Aliases(block, outer), read_rule)
+    linearizer.tangents_first = not reverse
     linearizer.start(block, tangents)
     values = linearizer.inline(block)
     return out.finish(values + linearizer.dense(differentiated.yields))
@@ -62,6 +63,8 @@ def derivative_variable(var: Var) -> Var:
 
 
 class _Linearizer(Rewriter):
+    tangents_first = False
+
     def __init__(self, out: Builder, block: Block, aliases: Aliases, read: RuleReader) -> None:
         super().__init__(out)
         self.aliases, self.read = aliases, read
@@ -233,12 +236,14 @@ class _Linearizer(Rewriter):
                 for result, tangent in zip(
                     statement.results, self.differentiate(statement, primal)
                 ):
-                    if self.is_active(result):
-                        self.define(result, tangent, since)
+                    # The tangent of `a + 1` is that of `a`, but it must not change when that does.
+                    if is_array(tangent) and any(map(self.aliases.is_memory, statement.args)):
+                        tangent = out.emit(arrays.snapshot, tangent)
+                    self.define(result, tangent, since)
         # With the tangent first, `x = f(x)` needs no second name for the old x.
         later = statements[mark:]
         used = {v for s in later for inner in s.walk() for v in variables(inner.args)}
-        if not primal.checked and not written and used.isdisjoint(primal.results):
+        if self.tangents_first and not primal.checked and not written and used.isdisjoint(primal.results):
             statements[mark - 1 :] = [*later, primal]
 
     def mirror(self, statement: Statement, primal: Statement) -> None:
@@ -276,6 +281,11 @@ class _Linearizer(Rewriter):
                 elif k not in tangents and rule_for(op.transpose, k):
                     operands[k] = self._dense(arg)
             return [out.emit(op, *operands, **attrs)]
+
+        if op is arithmetic.multiply and args[0] is args[1]:
+            with out.acting(Role.PARTIAL):
+                slope = out.emit(op, 2.0, args[0])
+            return [out.emit(op, tangents[0], slope)]
 
         result = primal.results[0] if len(primal.results) == 1 else tuple(primal.results)
         terms: list[Any] = []

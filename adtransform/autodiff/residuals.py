@@ -17,6 +17,7 @@ from adtransform.analysis.aliases import Aliases
 from adtransform.autodiff import preallocation
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Scope
+from adtransform.ir.naming import suggested_name
 from adtransform.ir.nodes import (
     UNDEFINED,
     Aliasing,
@@ -212,6 +213,7 @@ class Residuals:
 
         self.tapes.append(statement(lists.new_list, [], [tape]))
         pop = statement(lists.pop, [tape], [var.clone()])
+        pop.result.hint = suggested_name(var)
         statements = frame.block.statements
         if frame.recursive:
             # Calls nest, so a value goes on after those of inner calls and comes off before.
@@ -225,7 +227,8 @@ class Residuals:
 
 
 def _tape_name(var: Var) -> str:
-    return f"{var.name or var.hint}_tape" if var.name or var.hint else "tape"
+    name = suggested_name(var)
+    return f"{name}_tape" if name else "tape"
 
 
 def is_scalar(var: Var) -> bool:

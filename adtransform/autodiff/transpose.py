@@ -31,6 +31,7 @@ from adtransform.ir.nodes import (
     Role,
     Statement,
     Var,
+    identity,
     is_array,
     type_of,
 )
@@ -284,7 +285,7 @@ class _Sweep:
         if whole_range:
             bounds, index = [self.get(arg) for arg in statement.args[:3]], body.params[0].clone()
         else:
-            bounds, index = [0, self.get(self.count_trips(statement)), 1], Var(PY_INT)
+            bounds, index = [0, self.get(self.count_trips(statement)), 1], Var(PY_INT, hint="trip")
         if marker := checkpoints.marker(statement):
             copy, reads = self.leave_twin(statement, block)
             schedule = BinomialSchedule(state, self.read, copy, reads, marker, bounds)
@@ -316,6 +317,9 @@ class _Sweep:
 
     def index(self, loop: Statement, trip: Var) -> Operand:
         start, _, step = (self.get(arg) for arg in loop.args[:3])
+        if identity(start) == identity(0) and identity(step) == identity(1):
+            trip.name = loop.blocks[0].params[0].name
+            return trip
         with self.out.acting(Role.PARTIAL):
             offset = self.out.emit(arithmetic.multiply, trip, step)
             index = loop.blocks[0].params[0].clone()
@@ -327,7 +331,7 @@ class _Sweep:
         out = Builder()
         out.role, out.location = Role.PARTIAL, loop.location
         following = out.emit(arithmetic.add, counter, 1)
-        body.statements += out.current.statements
+        body.statements[:0] = out.current.statements
         body.params.append(counter)
         body.yields.append(following)
         loop.args.append(0)
@@ -350,6 +354,8 @@ class _Sweep:
         blocks = []
         if statement.op is control.ROUTINE:
             params = self.like([statement.results[k] for k in outputs] + outer)
+            for param in params:
+                param.hint = param.hint or "d_result"
             with out.block(params) as new, self.residuals.frame(body, statement, Access.TAPED):
                 state.pending.update(zip(outer, params[len(outputs) :]))
                 for k, param in zip(outputs, params):

@@ -44,7 +44,7 @@ class Lowered:
 
 
 def lowered(program: Program, optimistic: bool) -> Lowered:
-    read_rule = program.translation.read_rule
+    read_rule = program.read_rule
     with compiling():
         kernels = program.differentiated(
             [unroll_short_loops, short_arrays.scalarize] if optimistic else []

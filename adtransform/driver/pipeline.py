@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 
-from adtransform.autodiff.expand import drop_steering, expand_innermost, has_requests
+from adtransform.autodiff.expand import Tools, drop_steering, expand_innermost, has_requests
 from adtransform.ir.nodes import Block
 from adtransform.ir.verify import verify
 from adtransform.optimize.copies import drop_snapshots
@@ -38,8 +38,9 @@ def differentiate(
     Optimistic native code has passes that `prepare` for this, and gets tapes that are arrays.
     """
     block = tidy(run(block, settle_loose_views), fold)
+    tools = Tools(read_rule, simplify if fold else lambda same: same, preallocate=bool(prepare))
     for each in prepare:
         block = tidy(run(block, each))
     while has_requests(block):
-        block = tidy(run(block, lambda b: expand_innermost(b, read_rule, bool(prepare))), fold)
+        block = tidy(run(block, lambda b: expand_innermost(b, tools)), fold)
     return tidy(run(block, drop_steering), fold)

@@ -18,9 +18,11 @@ from adtransform.frontend.context import Lessons
 from adtransform.frontend.inputs import Input
 from adtransform.frontend.transforms import Request
 from adtransform.frontend.translate import translate
-from adtransform.ir.nodes import Block, is_array
+from adtransform.ir.builder import Builder
+from adtransform.ir.nodes import Attrs, Block, Statement, is_array, variables
 from adtransform.ir.types import Array
 from adtransform.primitives import verbatim
+from adtransform.primitives.base import Rule
 
 _COMPILER_LOCK = threading.RLock()
 _RECURSION_ROOM = 20_000
@@ -61,13 +63,22 @@ class Program:
         self.hidden = hidden_inputs(request, translation)
 
     def differentiated(self, prepare: Sequence[pipeline.Pass] = ()) -> list[Kernel]:
-        translation = self.translation
         blocks = [
-            pipeline.differentiate(kernel.block, translation.read_rule, self.fold, prepare)
+            pipeline.differentiate(kernel.block, self.read_rule, self.fold, prepare)
             for kernel in self._interfaces()
         ]
         # Reading the user's rules may have found more globals, so the interfaces are made anew.
         return [kernel.with_block(block) for kernel, block in zip(self._interfaces(), blocks)]
+
+    def read_rule(
+        self, out: Builder, rule: Rule, args: Sequence[Any], attrs: Attrs, slope_of: Statement | None = None
+    ) -> Any:
+        """A rule's names for its parameters would mean nothing in the generated code."""
+        hints = {var: var.hint for var in variables(args)}
+        result = self.translation.read_rule(out, rule, args, attrs, slope_of)
+        for var, hint in hints.items():
+            var.hint = hint
+        return result
 
     def _interfaces(self) -> list[Kernel]:
         return kernels(self.request, self.translation, self.name, self.docstring)

@@ -37,6 +37,7 @@ from adtransform.ir.nodes import (
     Spelling,
     Statement,
     Var,
+    defined_by,
     dtype_of,
     identity,
     is_array,
@@ -94,6 +95,9 @@ class Outliner:
                 use(args[1:], position)
                 use(reads(condition) * 2, position)
                 self.count_uses(statement.blocks[0], statement.blocks[0].yields[1:])
+            elif op in control.LOOPS:
+                use(args, position)
+                self.count_uses(statement.blocks[0], _exit_first(statement)[0])
             elif statement.blocks:
                 use(args, position)
                 for inner in statement.blocks:
@@ -134,8 +138,9 @@ class Outliner:
     ) -> list[Node]:
         yields = block.yields if yields is None else yields
         nodes: list[Node] = []
+        shown = [s for s in block.statements if s.blocks or s in self.spellings]
         for position, statement in enumerate(block.statements):
-            is_last = position == len(block.statements) - 1
+            is_last = shown[-1:] == [statement]
             if statement.op is control.IF and is_last and self.can_end_inside(statement, yields):
                 return nodes + self.branch(statement, self.ending_inside(statement, yields, ending))
             nodes += self.statement(statement, block, position)
@@ -229,11 +234,11 @@ class Outliner:
         firsts, params = statement.args[skipped_args:], body.params[skipped_params:]
         start = self.moves(params, firsts)
         flag: Var | None = None
-        index, yields = None, body.yields
+        index, (yields, stops) = None, _exit_first(statement)
         if statement.op is control.FOR:
             index, head = body.params[0], self.range(statement)
         elif statement in self.conditions:
-            head, yields = self.conditions[statement], [True, *yields[1:]]
+            head, yields, stops = self.conditions[statement], [True, *yields[1:]], False
             head = self.with_parts(head)
         elif statement.args[0] is True:
             head = True
@@ -242,12 +247,15 @@ class Outliner:
             start.pairs += self.moves([flag], statement.args[:1]).pairs
 
         def ending(given: Sequence[Operand]) -> list[Node]:
-            go_on, moves = given[0], self.moves(params, given[1:])
-            if not isinstance(go_on, Var):
-                return [moves] if go_on else [moves, Break()]
-            test = flag or Var(go_on.type, "go_on")
-            moves.pairs += self.moves([test], [go_on]).pairs
-            return [moves] if flag else [moves, Branch(test, ([], [Break()]))]
+            decision, moves = given[0], self.moves(params, given[1:])
+            if not isinstance(decision, Var):
+                return [moves] if bool(decision) != stops else [moves, Break()]
+            test = self.part(decision)
+            if flag or not set(params).isdisjoint(reads(test)):
+                test = flag or Var(decision.type, "stop" if stops else "go_on")
+                moves.pairs += self.moves([test], [decision]).pairs
+            arms: tuple[list[Node], list[Node]] = ([Break()], []) if stops else ([], [Break()])
+            return [moves] if flag else [moves, Branch(test, arms)]
 
         nodes = self.block(body, ending, yields)
         return [start, Loop(index, head, nodes), self.moves(statement.results, params)]
@@ -265,6 +273,14 @@ class Outliner:
         if loop.attrs.get("backwards"):
             template = f"reversed({template})"
         return self.expression(template, bounds)
+
+
+def _exit_first(loop: Statement) -> tuple[list[Operand], bool]:
+    """A loop's yields, and whether the first says to stop rather than to go on."""
+    go_on, *rest = loop.blocks[0].yields
+    negation = defined_by(go_on, arithmetic.logical_not)
+    has_flag = loop.op is control.WHILE and loop.args[0] is not True
+    return ([negation.args[0], *rest], True) if negation and not has_flag else ([go_on, *rest], False)
 
 
 def _is_trivial(statement: Statement, value: Expression) -> bool:

@@ -102,7 +102,7 @@ def _lift_routines(
         for inner in body.walk():
             if inner.op is control.RECURSE and inner.attrs["label"] in callees:
                 captured += callees[inner.attrs["label"]].captured
-        name = references.reserve(f"{function.name}_{label.name}")
+        name = references.reserve(f"_{label.name}")
         callees[label] = Callee(name, list(dict.fromkeys(captured)))
         block = Block(body.params + callees[label].captured, body.statements, body.yields)
         lifted.append(Function(name, block, decorator=statement.attrs.get("decorator")))
@@ -144,6 +144,17 @@ def _walk(nodes: Sequence[Node]) -> Iterator[Operand]:
                 yield from (head, *_walk(body))
             case Attempt(_, classes, body):
                 yield from (*classes, *_walk(body))
+
+
+class _SignsFirst(gast.NodeTransformer):  # type: ignore[misc]
+    """-(a * b) reads better as -a * b, which is the same to the last bit."""
+
+    def visit_UnaryOp(self, node: Tree) -> Tree:
+        inner = self.visit(node.operand)
+        is_product = isinstance(inner, gast.BinOp) and isinstance(inner.op, gast.Mult | gast.Div)
+        if not isinstance(node.op, gast.USub) or not is_product:
+            return gast.UnaryOp(node.op, inner)
+        return gast.BinOp(self.visit(gast.UnaryOp(node.op, inner.left)), inner.op, inner.right)
 
 
 class _Writer:
@@ -282,6 +293,8 @@ class _Writer:
 
     def line(self, line: Line) -> list[Tree]:
         value, targets = self.tree(line.value), [self.tree(var) for var in line.targets]
+        if line.role is not Role.PRIMAL:
+            value = _SignsFirst().visit(value)
         if isinstance(value, gast.AugAssign) and not isinstance(
             value.target, gast.Name | gast.Subscript
         ):
@@ -307,6 +320,8 @@ class _Writer:
     def comment(self, line: Line) -> list[Tree]:
         """Above the adjoint of each of the user's statements, that statement."""
         if line.role is not Role.ADJOINT or not line.location or not line.location.statement:
+            return []
+        if line.location.statement.endswith(":"):
             return []
         if self.commented == (text := line.location.statement):
             return []

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.primitives.base import Num, is_constant
+from adtransform.primitives.base import Function, Linearity, Num, is_constant
+from adtransform.runtime import helpers
 
 Values = tuple[Num, ...]
 Product = Callable[[Values], Values]
-_SHORT_BATCH, _WIDEST_BATCH, _MOST_ENTRIES = 16, 160, 1 << 21
+_SHORT_BATCH = 16
+_batch_width = Function(helpers.batch_width, linearity=Linearity.FLAT, native=helpers.batch_width)
 
 
 def count(values: Values) -> Any:
@@ -35,12 +37,10 @@ def split(flat: Num, values: Values) -> Values:
 
 
 def _widths(size: int, produced: Values) -> Any:
-    """Where each batch of directions starts, and how many it has. A batch multiplies memory."""
+    """Where each batch of directions starts, and how many it has."""
     if is_constant(size) and 0 < size <= _SHORT_BATCH:
         return ((0, size),)
-    most = max(1, min(_WIDEST_BATCH, _MOST_ENTRIES // max(size, count(produced), 1)))
-    passes = max(1, -(-size // most))
-    width = max(1, -(-size // passes))
+    width = _batch_width(size, count(produced))
     return ((start, min(width, size - start)) for start in range(0, size, width))
 
 

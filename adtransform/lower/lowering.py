@@ -82,6 +82,7 @@ class Lowering(ArrayLowering):
 
     def could_see_sharing(self, reshape: Statement) -> bool:
         is_users = reshape.role is Role.PRIMAL and len(shape_of(reshape.args[0])) > 1
+        is_users &= not _is_c_ordered(reshape.args[0])
         return is_users and self.aliases.overwritten_after(reshape, reshape.result)
 
     def function(self, function: Block) -> Block:
@@ -359,3 +360,12 @@ def _may_leave_gaps(statement: Statement) -> bool:
     if statement.op is indexing.load and is_array(statement.result):
         return not tensors.keeps_density(statement.attrs["pattern"], statement.args[1:])
     return statement.op is arrays.transpose
+
+
+def _is_c_ordered(array: Var) -> bool:
+    """Whether NumPy would lay it out as native code does, whatever the arguments' layouts."""
+    made = array.definition
+    if made and made.op is indexing.load and not _may_leave_gaps(made):
+        return _is_c_ordered(made.args[0])
+    in_order = (arrays.zeros, arrays.empty, arrays.pack, arrays.broadcast)
+    return bool(made and (made.op in in_order or made.attrs.get("order") == "C"))

@@ -26,7 +26,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.types import Flavor, Scalar
 from adtransform.primitives import arithmetic as ops
-from adtransform.primitives import arrays
+from adtransform.primitives import arrays, indexing
 from adtransform.primitives.elementwise import NATIVE, NUMPY, Elementwise, decided
 
 
@@ -65,6 +65,10 @@ def simplified(out: Builder, statement: Statement, args: Sequence[Operand]) -> O
         rewrite = _exact if statement.role is Role.PRIMAL else _regrouped
         found = rewrite(out, statement, args)
         return _without_broadcasts(out, statement, args) if found is None else found
+    if op is arrays.total and statement.role is not Role.PRIMAL and _negated(args[0]) is not None:
+        return out.emit(ops.negative, out.emit(op, _negated(args[0]), **statement.attrs))
+    if op is indexing.load and not statement.attrs["pattern"] and (boxed := source(args[0], arrays.copy)):
+        return _same(statement, boxed.args[0])
     if op is arrays.cast:
         return _cast(out, statement, args[0])
     same_shape = op in (arrays.broadcast, arrays.unbroadcast) and is_array(args[0])
@@ -202,7 +206,7 @@ def _regrouped(out: Builder, statement: Statement, args: Sequence[Operand]) -> O
     (a, x), (b, y) = _factored(first), _factored(last)
     coefficient, rest = a * b, [part for part in (x, y) if part is not None]
     gathers = (a != 1 and b != 1) or any(_negated(arg) is not None for arg in args)
-    if not rest or not (gathers or coefficient == -1) or isinstance(coefficient, complex):
+    if not rest or isinstance(coefficient, complex) or not (gathers or coefficient < 0):
         return None
     if abs(coefficient) != 1 or all(dtype_of(part).kind not in "fc" for part in rest):
         rest.insert(0, abs(float(coefficient)))

@@ -18,15 +18,18 @@ from adtransform.ir.nodes import (
     Role,
     Statement,
     Var,
+    defined_by,
     dtype_of,
     identity,
     is_array,
     shape_of,
     variables,
 )
+from adtransform.ir.types import FLOAT64
 from adtransform.optimize import algebra
 from adtransform.primitives import arithmetic, arrays, indexing, lists
 from adtransform.primitives.base import Primitive
+from adtransform.primitives.elementwise import MATH
 
 
 def simplify(function: Block) -> Block:
@@ -39,6 +42,7 @@ class _FoldingBuilder(Builder):
 
     def __init__(self, params: Sequence[Var]) -> None:
         super().__init__(params)
+        self.may_reuse = True
         self.epoch = 0  # changes whenever memory may have
 
     def emit(self, op: Op, *args: Operand, **attrs: Any) -> Any:
@@ -48,10 +52,14 @@ class _FoldingBuilder(Builder):
 
     def folded(self, statement: Statement, args: Sequence[Operand]) -> Operand:
         op, result = statement.op, statement.result
-        if (simpler := algebra.simplified(self, statement, args)) is not None:
-            return simpler
         is_view = op.aliasing is Aliasing.VIEW and is_array(result) and op is not arrays.reshape
-        reusable = is_view or not result.mutable
+        # Memory that is written must stay its own, and so must whatever replaces it.
+        reusable = self.may_reuse and (is_view or not result.mutable)
+        may_reuse, self.may_reuse = self.may_reuse, reusable
+        simpler = algebra.simplified(self, statement, args)
+        self.may_reuse = may_reuse
+        if simpler is not None:
+            return simpler
         reads_memory = op is not DIM and not is_view and any(v.mutable for v in variables(args))
         key = (op, *map(identity, args), _frozen(statement.attrs), reads_memory and self.epoch)
         earlier = self.recall(key) if reusable else None
@@ -63,6 +71,13 @@ class _FoldingBuilder(Builder):
         if reusable:
             self.remember(key, new)
         return new
+
+
+def _without_float(operand: Operand) -> Operand:
+    """`math` functions convert their arguments themselves."""
+    conversion = defined_by(operand, arrays.cast)
+    is_plain = conversion and not is_array(conversion.args[0]) and dtype_of(operand) == FLOAT64
+    return conversion.args[0] if conversion and is_plain else operand
 
 
 def _frozen(attrs: Attrs) -> tuple[tuple[str, str], ...]:
@@ -98,6 +113,8 @@ class _Simplifier(Rewriter):
             self.loop(statement)
         elif is_pure and len(statement.results) == 1 and op is not lists.new_list:
             args, before = self.values(statement.args), len(out.current.statements)
+            if statement.attrs.get("style") == MATH:
+                args = list(map(_without_float, args))
             result = out.folded(statement, args)
             if statement.result.mutable and isinstance(result, Var):
                 result.mutable = True
@@ -129,9 +146,23 @@ class _Simplifier(Rewriter):
         while inner := algebra.source(value, arrays.broadcast, *[arithmetic.negative] * adds):
             subtract ^= inner.op is arithmetic.negative
             value = inner.args[0]
+        if adds and not statement.attrs["pattern"] and self.is_untouched_zeros(array) and shape_of(value) == shape_of(array) != ():
+            value = self.out.emit(arithmetic.negative, value) if subtract else value
+            if dtype_of(value) == dtype_of(array):
+                self.out.add(arrays.snapshot, [value], self.cloned(statement.args[:1]))
+                return
+            subtract = False
         if not (adds and algebra.is_literal(value, 0)):
             new = self.restate(statement, [array, value, *index], [])
             new.attrs = {**new.attrs, "subtract": subtract} if adds else new.attrs
+
+    def is_untouched_zeros(self, array: Var) -> bool:
+        """Whether nothing has used this new array of zeros, in the few statements since."""
+        recent = self.out.current.statements[-40:]
+        made = defined_by(array, arrays.zeros)
+        if made not in recent:
+            return False
+        return array not in Block(statements=recent[recent.index(made) + 1 :]).free_variables()
 
     def branch(self, statement: Statement) -> None:
         out, condition = self.out, self.value(statement.args[0])

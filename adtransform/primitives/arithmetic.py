@@ -51,7 +51,7 @@ def power(result: Num, x: Num, p: Num) -> Num:
         return p * x ** where((p == 0) & (x == 0), 1, p - 1.0), in_exponent
     if p == 0:
         return 0.0, in_exponent
-    return p * x ** (p - 1), in_exponent
+    return p * (x if p == 2 else x ** (p - 1)), in_exponent
 
 
 @elementwise(np.absolute, math.fabs, written="abs({0})", total=True, samples=[(-1.5,), (0.4,)])

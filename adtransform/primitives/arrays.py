@@ -283,7 +283,7 @@ class SharesMemory(Primitive):
 
 
 def _unpack(position: int, d: Num, *items: Num, shape: tuple[int, ...], dtype: DType) -> Num:
-    return d[tuple(int(k) for k in np.unravel_index(position, shape))]
+    return d[tuple([position // math.prod(shape[k + 1 :]) % n for k, n in enumerate(shape)])]
 
 
 class Pack(Primitive):

@@ -33,6 +33,13 @@ def last_writes(shape: tuple[int, ...], index: Any) -> Any:
     return owner[index] == order
 
 
+def batch_width(directions: int, outputs: int) -> int:
+    """How many of a Jacobian's directions to carry through each run. Each one costs memory."""
+    widest = max(1, min(160, 2**21 // max(directions, outputs, 1)))
+    runs = max(1, -(-directions // widest))
+    return max(1, -(-directions // runs))
+
+
 def as_cotangent(value: Any, rank: int, dtype: Any) -> Any:
     """What the caller gave a pullback, as an array of the kind that its code is written for."""
     array = np.asarray(value, dtype)
