@@ -108,7 +108,9 @@ class Writer:
     def vector(self, depth=2):
         if depth == 0:
             return self.place()
-        a, v, m = (lambda kind=kind: kind(depth - 1) for kind in (self.number, self.vector, self.matrix))
+        a, v, m = (
+            lambda kind=kind: kind(depth - 1) for kind in (self.number, self.vector, self.matrix)
+        )
         return self.pick(
             v,
             lambda: f"np.sin({v()} * {v()})",
@@ -306,7 +308,9 @@ def reference(source, x, m, s, n):
     """The value, then the gradient in x, m and s."""
     numbers = flat((x, m, s))
     duals = np.array([Dual(*pair) for pair in zip(numbers, np.eye(len(numbers)))])
-    result = _dual(load(source, DUAL_NUMPY, DUAL_MATH)(duals[:n], duals[n:-1].reshape(n, n), duals[-1], n))
+    result = _dual(
+        load(source, DUAL_NUMPY, DUAL_MATH)(duals[:n], duals[n:-1].reshape(n, n), duals[-1], n)
+    )
     return result.value, result.slope + 0 * numbers
 
 

@@ -109,7 +109,9 @@ class Cotangents:
     def take(self, var: Var) -> Operand:
         """The whole cotangent of `var`, now that nothing more will be added; None for zero."""
         if var in self.wide:
-            self.contribute(var, self.out.emit(arrays.unbroadcast, self.wide.pop(var)[1], *self.dims(var)))
+            self.contribute(
+                var, self.out.emit(arrays.unbroadcast, self.wide.pop(var)[1], *self.dims(var))
+            )
         amount = self.pending.pop(var, None)
         if self.has_forward_shadow(var):
             return self.buffer(var)
@@ -160,14 +162,25 @@ class Cotangents:
         if all(isinstance(own[k], int) for k in differing):
             self.contribute(var, amount)
             return
-        wide = tuple(shape[extra + k] if k in differing and n != 1 else n for k, n in enumerate(own))
+        wide = tuple(
+            shape[extra + k] if k in differing and n != 1 else n for k, n in enumerate(own)
+        )
         # Summing commutes with an elementwise operation, so it can wait for the chain's end.
-        can_wait = var.definition and isinstance(var.definition.op, Elementwise) and self.is_value(var)
+        can_wait = (
+            var.definition and isinstance(var.definition.op, Elementwise) and self.is_value(var)
+        )
         is_here = self.residuals.frame_of(var) is self.residuals.frames[-1]
         if can_wait and is_here and self.wide.get(var, (wide,))[0] == wide:
             earlier = self.wide.get(var)
-            amount = out.emit(arithmetic.real, amount) if dtype_of(amount).kind == "c" != dtype_of(var).kind else amount
-            self.wide[var] = wide, out.emit(arithmetic.add, earlier[1], amount) if earlier else amount
+            amount = (
+                out.emit(arithmetic.real, amount)
+                if dtype_of(amount).kind == "c" != dtype_of(var).kind
+                else amount
+            )
+            self.wide[var] = (
+                wide,
+                out.emit(arithmetic.add, earlier[1], amount) if earlier else amount,
+            )
         else:
             self.contribute(var, out.emit(arrays.unbroadcast, amount, *self.dims(var)))
 

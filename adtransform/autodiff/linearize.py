@@ -43,7 +43,9 @@ from adtransform.primitives.base import Linearity, Primitive, RuleReader, rule_f
 from adtransform.primitives.elementwise import Elementwise
 
 
-def linearize(block: Block, outputs: int, outer: Aliases, read_rule: RuleReader, reverse: bool) -> Block:
+def linearize(
+    block: Block, outputs: int, outer: Aliases, read_rule: RuleReader, reverse: bool
+) -> Block:
     tangents = [derivative_variable(param) for param in block.params]
     out = Builder(block.params + tangents)
     differentiated = Block(block.params, block.statements, block.yields[:outputs])
@@ -243,7 +245,12 @@ class _Linearizer(Rewriter):
         # With the tangent first, `x = f(x)` needs no second name for the old x.
         later = statements[mark:]
         used = {v for s in later for inner in s.walk() for v in variables(inner.args)}
-        if self.tangents_first and not primal.checked and not written and used.isdisjoint(primal.results):
+        if (
+            self.tangents_first
+            and not primal.checked
+            and not written
+            and used.isdisjoint(primal.results)
+        ):
             statements[mark - 1 :] = [*later, primal]
 
     def mirror(self, statement: Statement, primal: Statement) -> None:

@@ -153,7 +153,9 @@ class Residuals:
             return self._array_tape(var, frame) or self._tape(var, frame)
         assert definition
         args = [self.get(arg) for arg in definition.args]
-        return self.out.add(definition.op, args, [var.clone()], attrs=definition.attrs).result
+        # The user's arithmetic keeps its role, so that it rounds as it did and decides as it did.
+        with self.out.acting(Role.PRIMAL if definition.role is Role.PRIMAL else Role.PARTIAL):
+            return self.out.add(definition.op, args, [var.clone()], attrs=definition.attrs).result
 
     def _export(self, var: Var, frame: Frame) -> Operand:
         branch = frame.owner

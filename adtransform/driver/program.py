@@ -71,7 +71,12 @@ class Program:
         return [kernel.with_block(block) for kernel, block in zip(self._interfaces(), blocks)]
 
     def read_rule(
-        self, out: Builder, rule: Rule, args: Sequence[Any], attrs: Attrs, slope_of: Statement | None = None
+        self,
+        out: Builder,
+        rule: Rule,
+        args: Sequence[Any],
+        attrs: Attrs,
+        slope_of: Statement | None = None,
     ) -> Any:
         """A rule's names for its parameters would mean nothing in the generated code."""
         hints = {var: var.hint for var in variables(args)}

@@ -46,7 +46,9 @@ def assign_names(
             continue
         name = next((params[member] for member in group if member in params), None)
         if name is None:
-            base = next(filter(None, [v.name for v in group] + [suggested_name(v) for v in group]), None)
+            base = next(
+                filter(None, [v.name for v in group] + [suggested_name(v) for v in group]), None
+            )
             taken = {names.get(other, "") for v in group for other in graph.conflicts[v]}
             taken |= {name for name, kind in kinds.items() if typed and kind != _kind(var)}
             base = base if base and base.isidentifier() else next(temporaries)

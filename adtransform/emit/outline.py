@@ -280,7 +280,9 @@ def _exit_first(loop: Statement) -> tuple[list[Operand], bool]:
     go_on, *rest = loop.blocks[0].yields
     negation = defined_by(go_on, arithmetic.logical_not)
     has_flag = loop.op is control.WHILE and loop.args[0] is not True
-    return ([negation.args[0], *rest], True) if negation and not has_flag else ([go_on, *rest], False)
+    return (
+        ([negation.args[0], *rest], True) if negation and not has_flag else ([go_on, *rest], False)
+    )
 
 
 def _is_trivial(statement: Statement, value: Expression) -> bool:

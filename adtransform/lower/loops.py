@@ -310,6 +310,8 @@ class _Innermost(Flattener):
             totals.append(total)
         for slot, total in zip(slots, totals[1:]):
             slot.value = total
+            if isinstance(total, Var):  # LLVM needs it computed before the store, on its own line
+                total.name = total.name or "ahead"
         address = self.value(self.delayed[last][0][0].args[2])
         out.emit(
             machine.write if last in self.first_touch else machine.add_to,

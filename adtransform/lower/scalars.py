@@ -160,9 +160,9 @@ def elementwise(out: Machine, statement: Statement, args: Sequence[Operand]) -> 
     value = apply(out, op, operands, result.dtype)
     style = statement.attrs.get("style", OPERATOR)
     is_python = style == MATH or (style == OPERATOR and op.on_python_numbers(statement.args))
-    if is_python and result.dtype == INT64:
-        _check_overflow(out, statement, operands)
     if is_python and statement.role is Role.PRIMAL:
+        if result.dtype == INT64:
+            _check_overflow(out, statement, operands)
         _check_domain(out, statement, operands, value)
     return value
 

@@ -67,7 +67,11 @@ def simplified(out: Builder, statement: Statement, args: Sequence[Operand]) -> O
         return _without_broadcasts(out, statement, args) if found is None else found
     if op is arrays.total and statement.role is not Role.PRIMAL and _negated(args[0]) is not None:
         return out.emit(ops.negative, out.emit(op, _negated(args[0]), **statement.attrs))
-    if op is indexing.load and not statement.attrs["pattern"] and (boxed := source(args[0], arrays.copy)):
+    if (
+        op is indexing.load
+        and not statement.attrs["pattern"]
+        and (boxed := source(args[0], arrays.copy))
+    ):
         return _same(statement, boxed.args[0])
     if op is arrays.cast:
         return _cast(out, statement, args[0])

@@ -34,7 +34,9 @@ def _substitute(block: Block, dropped: dict[Var, Var]) -> None:
     def replaced(operands: list[Operand]) -> list[Operand]:
         return [dropped.get(x, x) if isinstance(x, Var) else x for x in operands]
 
-    block.statements = [s for s in block.statements if s.op is not arrays.snapshot or s.result not in dropped]
+    block.statements = [
+        s for s in block.statements if s.op is not arrays.snapshot or s.result not in dropped
+    ]
     block.yields = replaced(block.yields)
     for statement in block.statements:
         statement.args = replaced(statement.args)

@@ -146,7 +146,12 @@ class _Simplifier(Rewriter):
         while inner := algebra.source(value, arrays.broadcast, *[arithmetic.negative] * adds):
             subtract ^= inner.op is arithmetic.negative
             value = inner.args[0]
-        if adds and not statement.attrs["pattern"] and self.is_untouched_zeros(array) and shape_of(value) == shape_of(array) != ():
+        if (
+            adds
+            and not statement.attrs["pattern"]
+            and self.is_untouched_zeros(array)
+            and shape_of(value) == shape_of(array) != ()
+        ):
             value = self.out.emit(arithmetic.negative, value) if subtract else value
             if dtype_of(value) == dtype_of(array):
                 self.out.add(arrays.snapshot, [value], self.cloned(statement.args[:1]))
