@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from adtransform.analysis.aliases import Aliases, is_reference
+from adtransform.analysis.sums import is_only_added_to
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Effect, Operand, Statement, Var
+from adtransform.ir.nodes import Block, Effect, Operand, Statement
 from adtransform.ir.types import Scalar
-from adtransform.primitives import arithmetic
 
 
 def is_summing(loop: Statement, is_linear: Callable[[Operand], bool], aliases: Aliases) -> bool:
@@ -24,7 +24,7 @@ def is_summing(loop: Statement, is_linear: Callable[[Operand], bool], aliases: A
         if statement.op.effect is Effect.WRITE and aliases.root(statement.args[0]) in outside:
             return False
     return all(
-        isinstance(param.type, Scalar) and _sink(body, param) == position + 1
+        isinstance(param.type, Scalar) and is_only_added_to(body, param, position + 1)
         for position, (_, param, _, _) in enumerate(control.carried(loop))
         if is_linear(param)
     )
@@ -36,43 +36,3 @@ def can_run_again(loop: Statement, is_linear: Callable[[Operand], bool], aliases
     return not any(s.op.effect is Effect.WORLD for s in loop.walk()) and not any(
         aliases.overwritten_after(loop, var) for var in read if not is_linear(var)
     )
-
-
-def _uses(block: Block, var: Var) -> bool:
-    return any(operand is var for operand in block.yields) or any(
-        _statement_uses(statement, var) for statement in block.statements
-    )
-
-
-def _statement_uses(statement: Statement, var: Var) -> bool:
-    return any(arg is var for arg in statement.args) or any(_uses(b, var) for b in statement.blocks)
-
-
-def _sink(block: Block, var: Var) -> int | None:
-    """The one yield that `var` reaches, if it only ever has things added to it on the way."""
-    for statement in block.statements:
-        if var.definition is statement or not _statement_uses(statement, var):
-            continue
-        following = _passed_on(statement, var)
-        rest = Block([], block.statements[block.statements.index(statement) + 1 :], block.yields)
-        if following is None or _uses(rest, var):
-            return None
-        var = following
-    positions = [k for k, operand in enumerate(block.yields) if operand is var]
-    return positions[0] if len(positions) == 1 else None
-
-
-def _passed_on(statement: Statement, var: Var) -> Var | None:
-    op, count = statement.op, sum(arg is var for arg in statement.args)
-    if op is control.IF:
-        first, second = (_sink(arm, var) for arm in statement.blocks)
-        return statement.results[first] if first is not None and first == second else None
-    if count != 1:
-        return None
-    if op is arithmetic.add or (op is arithmetic.subtract and statement.args[0] is var):
-        return statement.result if isinstance(statement.result.type, Scalar) else None
-    if op in control.LOOPS and not _uses(statement.blocks[0], var):
-        for position, (first, param, _, last) in enumerate(control.carried(statement)):
-            if first is var and _sink(statement.blocks[0], param) == position + 1:
-                return last
-    return None

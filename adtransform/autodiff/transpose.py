@@ -34,6 +34,7 @@ from adtransform.ir.nodes import (
     identity,
     is_array,
     type_of,
+    variables,
 )
 from adtransform.ir.types import PY_INT
 from adtransform.primitives import arithmetic, arrays
@@ -251,7 +252,28 @@ class _Sweep:
                 reads[var] = self.get(var)
         return copy, reads
 
+    def postpone(self, loop: Statement, block: Block) -> bool:
+        """Move a summing loop to the reverse sweep, if only the final value needs its results."""
+        position, late = block.statements.index(loop), [loop]
+        waiting = set(loop.results)
+        for statement in block.statements[position + 1 :]:
+            if not waiting.isdisjoint(Block(statements=[statement]).free_variables()):
+                late.append(statement)
+                waiting.update(statement.results)
+        is_simple = all(s.op.cheap and not any(map(is_reference, s.args + s.results)) for s in late[1:])
+        is_direct = self.residuals.frames[-1].access is Access.DIRECT
+        if not is_simple or not is_direct or not waiting.isdisjoint(self.out.current.free_variables()):
+            return False
+        if any(amount in waiting for amount in variables([*self.state.pending.values()])):
+            return False
+        block.statements[:] = [statement for statement in block.statements if statement not in late]
+        self.fuse(loop)
+        self.out.current.statements += late[1:]
+        return True
+
     def rerun(self, region: Statement, block: Block) -> None:
+        if region.op in control.LOOPS and self.postpone(region, block):
+            return
         copy, reads = self.leave_twin(region, block)
         if region.op in control.LOOPS:
             for statement in copy.walk():

@@ -11,7 +11,7 @@ from adtransform.errors import NotNativeError
 from adtransform.frontend.context import Lessons
 from adtransform.frontend.transforms import Request
 from adtransform.ir import control
-from adtransform.ir.nodes import Effect, is_array
+from adtransform.ir.nodes import Effect, is_array, shape_of
 from adtransform.runtime.helpers import Journal
 from adtransform.runtime.sites import NewKind
 
@@ -67,9 +67,8 @@ class Dispatcher(Request):
         inputs, statements = program.translation.inputs, list(program.translation.block.walk())
         # The first native program takes short axes as constants. If other lengths follow, they
         # are not worth a compilation each.
-        has_short_axes = any(is_array(each.var) for each in inputs) and any(
-            statement.op in control.LOOPS for statement in statements
-        )
+        least_rank = 1 if any(statement.op in control.LOOPS for statement in statements) else 2
+        has_short_axes = any(is_array(e.var) and len(shape_of(e.var)) >= least_rank for e in inputs)
         short_axes = has_short_axes and not any(r.program.lessons.short_axes for r in self._runners)
         journaled = any(statement.op.effect is Effect.WORLD for statement in statements)
         if (short_axes or journaled) and runner.general is program:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import types
 from collections.abc import Callable
@@ -19,9 +20,11 @@ from adtransform.errors import NotNativeError
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Symbol, Var, is_array
 from adtransform.ir.types import Array, Scalar
-from adtransform.lower import loops, machine, short_arrays
+from adtransform.lower import loops, machine, rounding, short_arrays
+from adtransform.lower.blocking import block_sums
 from adtransform.lower.forms import expand_forms
 from adtransform.lower.lowering import Lowering, numba_type
+from adtransform.lower.threads import share_loops
 from adtransform.lower.unrolling import unroll_short_loops
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.simplify import simplify
@@ -29,6 +32,7 @@ from adtransform.runtime.native_callbacks import callback
 
 # Numba's own checks would raise its own exceptions; the generated code makes the checks itself.
 OPTIONS = {"nogil": True, "error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True}
+_THREADS = min(numba.config.NUMBA_NUM_THREADS, 256)
 
 
 @dataclass
@@ -47,16 +51,19 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
     read_rule = program.read_rule
     with compiling():
         kernels = program.differentiated(
-            [unroll_short_loops, short_arrays.scalarize] if optimistic else []
+            [unroll_short_loops, short_arrays.scalarize, block_sums] if optimistic else []
         )
         functions, lowerings, blocks = [], [], []
         for kernel in kernels:
-            block = pipeline.tidy(pipeline.run(kernel.block, lambda b: expand_forms(b, read_rule)))
+            forms = functools.partial(expand_forms, read_rule=read_rule)
+            block = pipeline.tidy(pipeline.run(kernel.block, forms))
+            shared = pipeline.run(block, functools.partial(share_loops, threads=_THREADS if optimistic else 1))
+            block = pipeline.tidy(pipeline.run(shared, forms)) if _has_tasks(shared) else block
             lowerings.append(Lowering(block, read_rule, optimistic))
             block = pipeline.run(lowerings[-1].lowered, simplify, remove_dead_code)
             out = machine.Machine(block.params, optimistic, read_rule)
             block = pipeline.run(
-                block, lambda b: loops.optimize_loops(b, out), simplify, loops.contract
+                block, lambda b: loops.optimize_loops(b, out), simplify, rounding.shorten_recurrences, rounding.contract
             )
             block = pipeline.run(block, remove_dead_code, machine.spell_checks)
             _declare_routines(block)
@@ -69,6 +76,10 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
         kernel.calls_python = bool(lowering.callbacks)
     same_layout = any(lowering.reshapes for lowering in lowerings)
     return Lowered(kernels, module, signatures, OPTIONS, same_layout, optimistic)
+
+
+def _has_tasks(block: Block) -> bool:
+    return any("parallel" in statement.attrs for statement in block.walk())
 
 
 def _callback(owner: str, symbol: Symbol, block: Block) -> Function:
@@ -100,7 +111,8 @@ def _declare_routines(function: Block) -> None:
             for var in body.params + body.free_variables()
         )
         options = ", ".join(f"{key}={value!r}" for key, value in OPTIONS.items())
-        decorator = f"numba.njit(numba.core.typing.signature({returned}, {taken}), {options})"
+        declared = "" if "launcher" in statement.attrs else f"numba.core.typing.signature({returned}, {taken}), "
+        decorator = f"numba.njit({declared}no_cpython_wrapper=True, {options})"
         statement.attrs = {**statement.attrs, "decorator": (decorator, ())}
 
 

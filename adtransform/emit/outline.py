@@ -89,6 +89,10 @@ class Outliner:
                 callee = self.callees[statement.attrs["label"]]
                 operands = [*args, *callee.captured]
                 self.spellings[statement] = f"{callee.name}({holes(len(operands))})", operands
+                if launcher := statement.attrs.get("launcher"):
+                    captured = "".join(f"{{{k + 2}}}, " for k in range(len(callee.captured)))
+                    template = f"{{0}}({callee.name}, {{1}}, ({captured}))"
+                    self.spellings[statement] = template, [launcher, *operands]
                 use(operands, position)
             elif op is control.WHILE and (condition := loop_condition(block, statement)):
                 self.conditions[statement] = condition

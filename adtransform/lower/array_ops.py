@@ -70,7 +70,6 @@ class ArrayLowering(Flattener):
             dims = tensors.broadcast_dims(
                 out, [(self.value(v), shape_of(v)) for v in sized if is_array(v)], len(shape)
             )
-        out.has_assumed |= op is arrays.unbroadcast
         sources = [self.spread(operand, dims, shape) for operand in operands]
 
         def compute(index: Index) -> Operand:

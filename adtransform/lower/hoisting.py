@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Effect, Operand, Role, Statement, Var, dtype_of, variables
-from adtransform.ir.types import FLOAT64, INT64
+from adtransform.ir.nodes import Block, Effect, Operand, Statement, Var, dtype_of, variables
+from adtransform.ir.types import INT64
 from adtransform.lower import machine
-from adtransform.lower.machine import Machine, number
+from adtransform.lower.machine import Machine
 from adtransform.primitives import arithmetic as ops
-from adtransform.primitives.elementwise import NATIVE, Elementwise
+from adtransform.primitives.elementwise import Elementwise
 
 # An integer as a sum of multiples of variables; the key None holds the constant.
 LinearForm = dict[Var | None, int]
@@ -57,7 +57,6 @@ def hoist(out: Machine, loop: Statement, aliases: Aliases) -> None:
     inside, kept = defined_in(body), []
     written = {aliases.root(s.args[0]) for s in body.walk() if s.op.effect is Effect.WRITE}
     skipped = out.do(ops.logical_not, is_entered(out, loop))
-    reciprocals: dict[Var, Var] = {}
     for statement in body.statements:
         op, args = statement.op, statement.args
         is_invariant = inside.isdisjoint(variables(args)) and not statement.blocks
@@ -80,11 +79,6 @@ def hoist(out: Machine, loop: Statement, aliases: Aliases) -> None:
             out.append(statement)
             inside.difference_update(statement.results)
         else:
-            if out.optimistic and _divides_by_invariant(statement, inside):
-                divisor = args[1]
-                if divisor not in reciprocals:
-                    reciprocals[divisor] = _reciprocal(out, divisor, skipped)
-                statement.op, args[1] = ops.multiply, reciprocals[divisor]
             kept.append(statement)
     body.statements = kept
 
@@ -135,24 +129,3 @@ def at_iteration(
         index.definition.op,
         *(at_iteration(out, arg, body, inside, counter) for arg in index.definition.args),
     )
-
-
-def _divides_by_invariant(statement: Statement, inside: set[Var]) -> bool:
-    if statement.op is not ops.divide or statement.role is Role.PRIMAL:
-        return False
-    divisor = statement.args[1]
-    return (
-        isinstance(divisor, Var) and divisor not in inside and dtype_of(statement.result) == FLOAT64
-    )
-
-
-def _reciprocal(out: Machine, divisor: Var, skipped: Operand) -> Var:
-    """Multiplying by it is as good as dividing, unless it is near the limits of the type."""
-    inverse = Var(number(FLOAT64))
-    out.add(ops.divide, [1.0, divisor], [inverse], attrs={"style": NATIVE, "reciprocal": True})
-    size = out.do(ops.absolute, inverse)
-    is_moderate = out.do(
-        ops.bitwise_and, out.do(ops.greater, size, 1e-300), out.do(ops.less, size, 1e300)
-    )
-    out.require(out.do(ops.bitwise_or, skipped, is_moderate))
-    return inverse

@@ -20,7 +20,6 @@ from adtransform.ir.nodes import (
     Role,
     Statement,
     Var,
-    defined_by,
     dtype_of,
     variables,
 )
@@ -109,7 +108,7 @@ class _Innermost(Flattener):
         for _, param, following, _ in control.carried(self.loop):
             chain, var = [], param
             while var is not following and self.uses[var] == 1 and (user := users.get(var)):
-                is_generated = user.role is not Role.PRIMAL and dtype_of(var).kind == "f"
+                is_generated = user.role is not Role.PRIMAL or dtype_of(var).kind == "i"
                 is_sum = user.op is ops.add or (user.op is ops.subtract and user.args[0] is var)
                 if not (
                     (is_sum and is_generated) or user.op in (machine.add_unordered, ops.bitwise_or)
@@ -274,7 +273,7 @@ class _Innermost(Flattener):
         elif statement in self.delayed:
             if self.delayed[statement]:
                 self.gather(statement)
-        elif statement in self.unordered and op in (ops.add, ops.subtract):
+        elif statement in self.unordered and op in (ops.add, ops.subtract) and dtype_of(args[0]).kind == "f":
             term = (
                 args[1]
                 if op is ops.add
@@ -319,29 +318,3 @@ class _Innermost(Flattener):
             totals[0],
             address,
         )
-
-
-def contract(function: Block) -> Block:
-    """Fuse the generated code's multiplications into its additions. The user's are left alone."""
-    for statement in function.walk():
-        if statement.op not in (ops.add, ops.subtract) or statement.role is Role.PRIMAL:
-            continue
-        if any(dtype_of(value) != FLOAT64 for value in statement.args + statement.results):
-            continue
-        for position, arg in enumerate(statement.args):
-            product = defined_by(arg, ops.multiply)
-            if product and product.role is not Role.PRIMAL:
-                signs = ["", ""]
-                signs[position == 0] = "-" * (statement.op is ops.subtract)
-                template = f"{{3}}({signs[0]}{{0}}, {{1}}, {signs[1]}{{2}})"
-                statement.args = [
-                    *product.args,
-                    statement.args[1 - position],
-                    native_math.multiply_add,
-                ]
-                statement.op, statement.attrs = (
-                    machine.formula,
-                    {"template": template, "safe": True},
-                )
-                break
-    return function

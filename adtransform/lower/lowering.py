@@ -39,6 +39,7 @@ from adtransform.primitives.base import RuleReader
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import matmul
 from adtransform.runtime import native
+from adtransform.runtime.native_threads import in_parallel
 
 DEEPEST_RECURSION = 1500
 _PLAIN = (DIM, indexing.load, arrays.transpose, arrays.reshape, arrays.shares_memory, arrays.pack)
@@ -77,6 +78,7 @@ class Lowering(ArrayLowering):
             self.out.location = self.reshapes[0].location
             raise self.out.not_native("whether this reshape copies depends on the layout in memory")
         self.depth = Slot(PY_INT, 0, "depth")
+        self.out.by_reciprocal = scalars.shared_divisions(function) if optimistic else set()
         self.unbounded: set[Block] = set()
         self.lowered = self.function(function)
 
@@ -234,7 +236,6 @@ class Lowering(ArrayLowering):
                 else:
                     self.visit(statement)
             if works:
-                out.has_assumed |= out.optimistic and len(works) > 1
                 nests.run(out, works)
             for ending in endings:
                 ending()
@@ -312,6 +313,9 @@ class Lowering(ArrayLowering):
         out, op = self.out, statement.op
         if op in (control.WHILE, control.ROUTINE):
             self.unbounded.add(statement.blocks[0])  # garbage could keep it from ending
+        if "parallel" in statement.attrs:
+            self.in_parallel(statement)
+            return
         if op is not control.RECURSE:
             self.region(statement)
             return
@@ -321,6 +325,17 @@ class Lowering(ArrayLowering):
         self.depth.value = out.sum(self.depth.value, 1)
         self.region(statement)
         self.depth.value = out.sum(self.depth.value, -1)
+
+    def in_parallel(self, loop: Statement) -> None:
+        out, (body,) = self.out, loop.blocks
+        failed, out.failed.value = out.failed.value, False
+        with out.block(self.cloned(body.params)) as task:
+            self.visit_block(body)
+            task.yields = [out.do(ops.logical_not, out.failed.value)]
+        out.failed.value, succeeded = failed, Var(PY_BOOL)
+        attrs = {"label": control.Label("task"), "launcher": in_parallel}
+        out.add(control.ROUTINE, [self.value(loop.args[1])], [succeeded], [task], attrs, checked=True)
+        out.require(succeeded)
 
     def list_operation(self, statement: Statement) -> None:
         """A list is one list for each leaf of its items."""

@@ -76,7 +76,7 @@ class Machine(Builder):
     def __init__(self, params: Sequence[Var], optimistic: bool, read_rule: RuleReader) -> None:
         super().__init__(params)
         self.optimistic, self.read_rule = optimistic, read_rule
-        self.has_assumed = False  # whether the general variant would differ
+        self.by_reciprocal: set[Statement] = set()
         # A failure that cannot lead to a bad address is only noted, so that loops have one exit.
         self.failed = Slot(PY_BOOL, False, "failed")
 
@@ -173,6 +173,11 @@ _NEUTRAL: dict[Elementwise, Any] = {
 }
 
 
+def _bail_out_of(routine: Statement) -> str:
+    """A task reports failure. A recursive routine has no way to, so it raises."""
+    return "return False" if "launcher" in routine.attrs else "raise ArithmeticError"
+
+
 def _is_within(out: Builder, index: Operand, length: Operand) -> Operand:
     return out.emit(
         formula, index, length, native.at, template="{2}({0}) < {2}({1})", type=PY_BOOL, safe=True
@@ -180,7 +185,7 @@ def _is_within(out: Builder, index: Operand, length: Operand) -> Operand:
 
 
 def spell_checks(block: Block, bail_out: str = "return None") -> Block:
-    """Turn each run of checks into one branch. A routine cannot return early, so it raises."""
+    """Turn each run of checks into one branch."""
     out = Builder()
     out.role = Role.PARTIAL
     pending: list[Operand] = []
@@ -208,7 +213,7 @@ def spell_checks(block: Block, bail_out: str = "return None") -> Block:
             if not is_arithmetic(statement):
                 flush()
             for inner in statement.blocks:
-                spell_checks(inner, "raise ArithmeticError" if op is control.ROUTINE else bail_out)
+                spell_checks(inner, _bail_out_of(statement) if op is control.ROUTINE else bail_out)
             out.append(statement)
     flush()
     block.statements = out.current.statements

@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from adtransform.ir import control, sizes, types
 from adtransform.ir.builder import DIM
-from adtransform.ir.nodes import Operand, Role, Statement, Var, dtype_of, numeric_type, size_of
+from adtransform.ir.nodes import (
+    Block,
+    Operand,
+    Role,
+    Statement,
+    Var,
+    dtype_of,
+    identity,
+    is_array,
+    numeric_type,
+    shape_of,
+    size_of,
+)
 from adtransform.ir.types import BOOL, FLOAT64, INT64, PY_BOOL, DType, Flavor, Scalar
 from adtransform.lower import machine
 from adtransform.lower.machine import Machine, number
@@ -157,6 +170,8 @@ def elementwise(out: Machine, statement: Statement, args: Sequence[Operand]) -> 
     ]
     working = _working_dtype(op, result.dtype, *kinds)
     operands = [arg if working is None else converted(out, arg, working) for arg in args]
+    if statement in out.by_reciprocal and isinstance(operands[1], Var):
+        op, operands[1] = ops.multiply, _reciprocal(out, operands[1])
     value = apply(out, op, operands, result.dtype)
     style = statement.attrs.get("style", OPERATOR)
     is_python = style == MATH or (style == OPERATOR and op.on_python_numbers(statement.args))
@@ -165,6 +180,39 @@ def elementwise(out: Machine, statement: Statement, args: Sequence[Operand]) -> 
             _check_overflow(out, statement, operands)
         _check_domain(out, statement, operands, value)
     return value
+
+
+def shared_divisions(function: Block) -> set[Statement]:
+    """The generated divisions whose divisor serves again, so that its reciprocal should."""
+    divisions: dict[Operand, list[tuple[Statement, Block]]] = defaultdict(list)
+    blocks = [function, *(block for statement in function.walk() for block in statement.blocks)]
+    home = {var: block for block in blocks for s in block.statements for var in s.results}
+    home |= {param: block for block in blocks for param in block.params}
+    for block in blocks:
+        for s in block.statements:
+            if s.op is ops.divide and isinstance(s.args[1], Var) and dtype_of(s.result) == FLOAT64:
+                divisions[s.args[1]].append((s, block))
+    return {
+        s
+        for divisor, users in divisions.items()
+        for s, block in users
+        if s.role is not Role.PRIMAL
+        and (block is not function or is_array(s.result))
+        and (
+            sum(other.role is not Role.PRIMAL or identity(other.args[0]) == identity(1.0) for other, _ in users) > 1
+            or home.get(divisor) is not block
+            or len(shape_of(divisor)) < len(shape_of(s.result))
+        )
+    }
+
+
+def _reciprocal(out: Machine, divisor: Var) -> Operand:
+    """Multiplying by it is as good as dividing, unless it overflows."""
+    if (inverse := out.recall((_reciprocal, divisor))) is None:
+        inverse = _raw(out, ops.divide, [1.0, divisor], FLOAT64)
+        out.remember((_reciprocal, divisor), inverse)
+        out.fail_if(out.do(ops.greater, out.do(ops.absolute, inverse), 1e305))
+    return inverse
 
 
 def _check_domain(

@@ -129,8 +129,6 @@ def position(
         )
         if is_data or not out.optimistic or _may_go_negative(size_of(was)):
             index = out.choose(out.do(ops.less, index, 0), out.sum(index, length), index)
-        else:
-            out.has_assumed = True
     out.emit(machine.require_within, index, length)
     return index
 
@@ -257,7 +255,6 @@ def stretching(
         elif size == 1:
             scales.append(0)
         elif out.optimistic or isinstance(size, int):
-            out.has_assumed |= not isinstance(size, int)
             out.require_equal(own, wanted)
             scales.append(int(axis + extra >= 0))
         else:

@@ -201,12 +201,11 @@ def _regrouped(out: Builder, statement: Statement, args: Sequence[Operand]) -> O
         return emit(ops.negative, out.emit(op, _negated(first), last, **statement.attrs))
     if op is not ops.multiply:
         return None
-    for factor, other in (args, args[::-1]):
+    for factor, other in () if attrs else (args, args[::-1]):  # native code prefers to multiply
         quotient = source(factor, ops.divide)
         if quotient and quotient.role is not Role.PRIMAL and is_literal(quotient.args[0]):
             scaled = other if quotient.args[0] == 1 else emit(ops.multiply, quotient.args[0], other)
-            if not quotient.attrs.get("reciprocal"):
-                return out.emit(ops.divide, scaled, quotient.args[1], **quotient.attrs)
+            return out.emit(ops.divide, scaled, quotient.args[1], **quotient.attrs)
     (a, x), (b, y) = _factored(first), _factored(last)
     coefficient, rest = a * b, [part for part in (x, y) if part is not None]
     gathers = (a != 1 and b != 1) or any(_negated(arg) is not None for arg in args)

@@ -54,6 +54,7 @@ class _Liveness:
             if statement.checked or op.effect in (Effect.WORLD, Effect.EXIT):
                 self.mark([statement])
             if op is control.ROUTINE:
+                needs[statement] += statement.blocks[0].params * ("launcher" in statement.attrs)
                 self.routines[statement.attrs["label"]] = statement
             elif op is control.RECURSE:
                 routine = self.routines[statement.attrs["label"]]

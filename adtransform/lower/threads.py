@@ -1,0 +1,146 @@
+"""Share a heavy loop among threads, where its iterations only add to sums.
+
+Each thread has its own sums, which are then added in order. The result thus depends on the
+number of threads, and on nothing else about how they ran.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from adtransform.analysis.aliases import Aliases, is_reference, views_of
+from adtransform.analysis.sums import is_only_added_to
+from adtransform.ir import control, sizes
+from adtransform.ir.builder import DIM, Builder, Rewriter
+from adtransform.ir.nodes import (
+    Aliasing,
+    Block,
+    Effect,
+    Operand,
+    Role,
+    Statement,
+    Var,
+    dtype_of,
+    is_array,
+    shape_of,
+    size_of,
+)
+from adtransform.ir.types import INT64, PY_INT, ListOf, Scalar
+from adtransform.lower import fusion
+from adtransform.lower.extents import guessed, guessed_count
+from adtransform.primitives import arithmetic as ops
+from adtransform.primitives import arrays, indexing, lists, verbatim
+from adtransform.primitives.base import Function
+from adtransform.primitives.elementwise import Elementwise
+from adtransform.primitives.matmul import matmul
+
+_WORK_FOR_A_THREAD = 1.5e6  # in cheap operations: several times what it costs to start one
+_WORK_PER_PRIVATE_ELEMENT = 20
+
+
+def share_loops(function: Block, threads: int) -> Block:
+    """Requires `expand_forms`, after which every loop counts in ones."""
+    return _Sharer(function, threads).run(function) if threads > 1 else function
+
+
+def _cost(statement: Statement) -> int:
+    op = statement.op
+    is_call = isinstance(op, Elementwise) and not op.cheap and not (op is ops.power and not isinstance(statement.args[1], Var))
+    return 20 if is_call else 0 if op is DIM or (op.aliasing is Aliasing.VIEW and is_array(statement.result)) else 1
+
+
+class _Sharer(Rewriter):
+    def __init__(self, function: Block, threads: int) -> None:
+        super().__init__(Builder(function.params))
+        self.function, self.threads, self.aliases = function, threads, Aliases(function)
+
+    def visit(self, statement: Statement) -> None:
+        if statement.op is control.FOR and (private := self.private_memory(statement)) is not None:
+            with self.out.acting(Role.PARTIAL):
+                self.share(statement, private)
+        else:
+            self.keep(statement)
+
+    def private_memory(self, loop: Statement) -> list[Var] | None:
+        """What each thread needs its own of; None if the loop must run in order."""
+        (body,) = loop.blocks
+        inner = list(body.walk())
+        is_heavy = any(s.op in control.LOOPS or _cost(s) > 1 or s.op is matmul for s in inner)
+        calls_out = any(isinstance(s.op, Function | verbatim.Verbatim) and s.op is not verbatim.throw or s.op in (control.ROUTINE, control.RECURSE) for s in inner)
+        if not is_heavy or calls_out or body.yields[0] is not True:
+            return None
+        for position, param in enumerate(body.params[1:], 1):
+            is_float = isinstance(param.type, Scalar) and param.type.dtype.kind == "f"
+            if not is_float or not is_only_added_to(body, param, position, lambda s: s.role is not Role.PRIMAL):
+                return None
+        written = {self.aliases.root(s.args[0]) for s in inner if s.op.effect is Effect.WRITE}
+        private = [v for v in body.free_variables() if is_reference(v) and self.aliases.root(v) in written]
+        for var in private:
+            if isinstance(var.type, ListOf):  # a tape that each iteration fills and empties
+                users = [s for s in self.function.walk() if any(arg is var for arg in s.args)]
+                if not set(users) <= set(inner) or [s.op for s in users] != [lists.append, lists.pop] or users[0].role is Role.PRIMAL:
+                    return None
+                continue
+            views = views_of(body, [var])
+            for user in (s for s in inner if any(isinstance(a, Var) and a in views for a in s.args)):
+                adds = user.op is indexing.accumulate and user.role is not Role.PRIMAL and not any(isinstance(a, Var) and a in views for a in user.args[1:])
+                if not adds and user.op is not DIM and not (user.op.aliasing is Aliasing.VIEW and is_array(user.result)):
+                    return None
+        return private
+
+    def work(self, block: Block) -> Operand:
+        """A guess at the number of cheap operations in one run of `block`."""
+        out, by_shape = self.out, {(): 0}
+        total: Operand = 0.0
+        for statement in block.statements:
+            for inner in statement.blocks:
+                trips = guessed(out, sizes.subtract(size_of(statement.args[1]), size_of(statement.args[0]))) if statement.op is control.FOR else 1
+                total = out.emit(ops.add, total, out.emit(ops.multiply, self.work(inner), trips))
+            is_fused = fusion.is_map(statement, True) or fusion.is_loop(statement, True)
+            shape = fusion.loop_shape(statement) if is_fused else shape_of(statement.args[0]) if statement.op is matmul else ()
+            by_shape[shape] = by_shape.get(shape, 0) + _cost(statement)
+        for shape, cost in by_shape.items():
+            total = out.emit(ops.add, total, out.emit(ops.multiply, guessed_count(out, shape), cost))
+        return total
+
+    def thread_count(self, loop: Statement, trips: Operand, buffers: Sequence[Operand]) -> Operand:
+        out = self.out
+        least: Operand = _WORK_FOR_A_THREAD
+        for buffer in buffers:
+            least = out.emit(ops.add, least, out.emit(ops.multiply, guessed_count(out, shape_of(buffer)), _WORK_PER_PRIVATE_ELEMENT))
+        worth = out.emit(ops.divide, out.emit(ops.multiply, self.work(loop.blocks[0]), trips), least)
+        count = out.emit(ops.minimum, out.emit(ops.minimum, worth, trips), self.threads)
+        return out.emit(arrays.cast, out.emit(ops.maximum, count, 1), dtype=INT64, python=True)
+
+    def share(self, loop: Statement, private: list[Var]) -> None:
+        out, (body,) = self.out, loop.blocks
+        start, stop, _, *firsts = self.values(loop.args)
+        trips, buffers = out.emit(ops.subtract, stop, start), [v for v in private if is_array(v)]
+        count = self.thread_count(loop, trips, self.values(buffers))
+        sums = [*self.values(buffers), *loop.results]
+        parts = [out.emit(arrays.empty, count, *out.shape(each), dtype=dtype_of(each)) for each in sums]
+
+        thread = Var(PY_INT, "thread")
+        with out.block([thread]) as task:
+            copier = Rewriter(out)
+            copier.env = dict(self.env)
+            for var in private:
+                own = arrays.zero_like(out, self.value(var)) if is_array(var) else out.emit(lists.new_list, element=var.type.element)  # type: ignore[union-attr]
+                own.name, copier.env[var] = var.name, own
+            # Dealing the iterations out in turn balances triangular loops, but would spoil vectors.
+            if any(s.op in control.LOOPS or any(map(is_array, s.results)) for s in body.walk()):
+                bounds = [out.emit(ops.add, start, thread), stop, count]
+            else:
+                shares = (out.emit(ops.multiply, trips, k) for k in (thread, out.emit(ops.add, thread, 1)))
+                bounds = [*(out.emit(ops.add, start, out.emit(ops.floor_divide, n, count)) for n in shares), 1]
+            own_loop = copier.keep(replace(loop, args=bounds + [0.0] * len(firsts)))
+            for part, value in zip(parts, copier.values(buffers) + own_loop.results):
+                out.emit(indexing.store, part, value, thread, pattern="i")
+            task.yields = [True]
+        out.add(control.FOR, [0, count, 1], [], [task], {"parallel": True})
+
+        totals = [out.emit(arrays.total, part, axes=(0,)) for part in parts]
+        for buffer, total in zip(self.values(buffers), totals):
+            out.emit(indexing.accumulate, buffer, total, pattern="")
+        self.bind(loop.results, [out.emit(ops.add, *pair) for pair in zip(firsts, totals[len(buffers) :])])
