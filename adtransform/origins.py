@@ -7,6 +7,7 @@ import site
 import sys
 import sysconfig
 import types
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -40,3 +41,9 @@ def package(value: object, whole: bool = False) -> str:
     module = getattr(value, "__module__", None)
     name = module if isinstance(module, str) else ""
     return name if whole else name.partition(".")[0]
+
+
+def is_within(value: object, modules: Iterable[str]) -> bool:
+    """Whether a function or class is from one of these installed modules, or a module below."""
+    home = package(value, whole=True) + "."
+    return any(home.startswith(module + ".") for module in modules) and is_library(value)

@@ -32,8 +32,9 @@ from adtransform.frontend.values import (
     is_opaque,
 )
 from adtransform.ir.nodes import Var, dtype_of, shape_of
+from adtransform.ir.types import Opaque
 from adtransform.origins import is_library
-from adtransform.primitives import base
+from adtransform.primitives import base, verbatim
 from adtransform.primitives.library import builtin, mappings
 
 _METHOD_TYPES = (
@@ -43,6 +44,7 @@ _METHOD_TYPES = (
     Function,
     type(functools.cache(len)),
 )
+_LAYOUT = ("flags", "strides", "itemsize", "nbytes")  # these say nothing of an array's contents
 _STORAGE = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
@@ -212,11 +214,15 @@ def _of_number(cx: Context, value: Value, name: str) -> Value:
         _no_attribute(value, name)
     if name == "shape":
         return cx.out.shape(value)
+    if name == "device":
+        return "cpu"
     if name in ("ndim", "dtype"):
         return dtype_of(value) if name == "dtype" else len(shape_of(value))
     if name in base.ARRAY_PROPERTIES:
         return calls.call_rule(cx, base.ARRAY_PROPERTIES[name], value)
     found = getattr(np.ndarray, name, None) or getattr(cls, name)
+    if name in _LAYOUT:
+        return opaque.typed_call(cx, verbatim.compute, getattr, [value, name], Opaque())
     return Method(found, value) if callable(found) else opaque.attribute(cx, value, name)
 
 

@@ -44,7 +44,7 @@ from adtransform.frontend.values import (
 )
 from adtransform.ir.nodes import Var, is_array
 from adtransform.origins import is_library, package
-from adtransform.primitives import base
+from adtransform.primitives import base, effects
 from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
 from adtransform.primitives.library import builtin, standard, ufuncs
@@ -186,10 +186,21 @@ def call_without_custom_rule(
     if inlining.is_rule(real):
         return inlining.inline(cx, callee, args, kwargs)
     # Handing over an instance that the program made would turn it into a real one for good.
-    is_own = (
-        bool(args) and isinstance(args[0], Record) and not args[0].path and args[0].cls is not dict
-    )
-    if is_library(real) and not varies and not is_own:
+    is_own = bool(args) and _is_translated_instance(args[0])
+    if real.__name__ == "array_namespace" and is_library(real) and not kwargs:
+        namespace = intrinsics.run(
+            cx, functools.partial(intrinsics.numeric.on_types, real), args, {}
+        )
+        if namespace is not NotImplemented:
+            return namespace
+    if varies and args and is_opaque(args[0]):
+        instances.translate_origins(cx, args[0])
+    if (
+        is_library(real)
+        and not varies
+        and not is_own
+        and not _is_inner_call(cx, real, args, kwargs)
+    ):
         return _first_that_works(
             cx,
             lambda: opaque.call(cx, callee, args, kwargs),
@@ -205,6 +216,23 @@ def _implementation(cx: Context, generic: Any, value: Value) -> Value:
     chosen = generic.dispatch(cls)
     cx.inputs.guard(root, "{0}.dispatch({1}) is {2}", cls, chosen)
     return chosen
+
+
+def _is_translated_instance(value: Value) -> bool:
+    return (
+        isinstance(value, Record)
+        and value.cls is not dict
+        and (not value.path or value.path.is_steady)
+    )
+
+
+def _is_inner_call(cx: Context, function: Any, args: Arguments, kwargs: Keywords) -> bool:
+    """A library calls its own helper. Inlining keeps options and shapes known, which it needs."""
+    home = package(function)
+    if cx.frame.is_rule or home == "numpy" or home != package(cx.frame.home.real):
+        return False
+    is_pure = effects.behaviour(function, [], list(kwargs)) is effects.Behaviour.PURE
+    return not (is_pure and is_static((*args, *kwargs.values())))
 
 
 def _first_that_works(
@@ -285,6 +313,11 @@ def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Ke
         return opaque.call(cx, function, args, kwargs)
 
     def translate() -> Value:
+        if not isinstance(rule, Elementwise) and package(function) in ("numpy", "scipy"):
+            # These rules look at ranks and dtypes, which must not be mixed up between options.
+            return regions.dispatch_all(
+                cx, args, lambda *each: inlining.inline(cx, rule, each, kwargs)
+            )
         if not isinstance(rule, Elementwise):
             return inlining.inline(cx, rule, args, kwargs)
         if function is rule.math_function:

@@ -6,6 +6,8 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend import regions
 from adtransform.frontend.context import STATE_CHANGE, Context, Raised
@@ -14,7 +16,12 @@ from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Effect, Statement, Var, next_serial, variables
 from adtransform.ir.types import Array, ListOf, is_inexact
+from adtransform.origins import package
 from adtransform.primitives import arrays, indexing, lists, verbatim
+from adtransform.primitives.base import Primitive
+
+Classes = tuple[type, ...]
+_NUMERIC_ERRORS = (ZeroDivisionError, OverflowError, IndexError, TypeError, np.linalg.LinAlgError)
 
 
 @dataclass
@@ -32,16 +39,23 @@ class DryRun:
         return [var for var in self.block.free_variables() if is_inexact(var.type)]
 
 
-def _may_raise(statement: Statement) -> bool:
+def _may_raise(statement: Statement, caught: Classes) -> bool:
+    """Whether it may raise one of the classes that are caught."""
     op, attrs = statement.op, statement.attrs
     if op is verbatim.throw:
-        return "refusal" not in attrs
+        raised = statement.args[0]
+        cls = raised if isinstance(raised, type) else class_of(raised)
+        return "refusal" not in attrs and (cls is object or issubclass(cls, caught))
     if op.effect is Effect.WORLD:
-        return "call" in attrs and bool(statement.results) and not attrs.get("is_harmless")
+        return bool(statement.results) and not attrs.get("is_harmless")
+    is_numeric_library = bool(statement.args) and package(statement.args[0]) in ("numpy", "math")
+    if isinstance(op, Primitive) or is_numeric_library:
+        is_related = (issubclass(a, b) or issubclass(b, a) for a in _NUMERIC_ERRORS for b in caught)
+        return statement.checked and any(is_related)
     return statement.checked or op is control.RECURSE
 
 
-def of(cx: Context, action: Callable[[], Value]) -> DryRun | None:
+def of(cx: Context, action: Callable[[], Value], caught: Classes) -> DryRun | None:
     """None if `action` cannot raise, or raises only what is known at compile time."""
 
     def attempt() -> None:
@@ -58,16 +72,17 @@ def of(cx: Context, action: Callable[[], Value]) -> DryRun | None:
     finally:
         cx.dry_runs.pop()
     roll_back()
-    if not any(map(_may_raise, block.walk())):
+    if not any(_may_raise(statement, caught) for statement in block.walk()):
         return None
-    copier = _Defuser(cx.out, block)
+    copier = _Defuser(cx.out, block, caught)
     has_effects = any(statement.op.effect is Effect.WORLD for statement in block.walk())
     return DryRun(copier.defused(), has_effects, copier.can_stop_halfway)
 
 
 class _Defuser(Rewriter):
-    def __init__(self, out: Builder, block: Block) -> None:
+    def __init__(self, out: Builder, block: Block, caught: Classes) -> None:
         super().__init__(out)
+        self.caught = caught
         self.block, self.aliases = block, Aliases(block)
         self.memory = [v for v in block.free_variables() if isinstance(v.type, Array | ListOf)]
         self.outside = {self.aliases.root(var) for var in self.memory}
@@ -86,7 +101,7 @@ class _Defuser(Rewriter):
         for statement in block.statements:
             # The columns of one list are changed together, and fail together.
             is_next_column = isinstance(statement.op, lists.ListOp) and statement.op is previous
-            if has_changed and _may_raise(statement) and not is_next_column:
+            if has_changed and _may_raise(statement, self.caught) and not is_next_column:
                 self.can_stop_halfway = True
             for _ in range(2 if statement.op in control.REPEATING else 1):
                 after = [self._follow(inner, has_changed) for inner in statement.blocks]

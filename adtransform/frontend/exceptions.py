@@ -117,9 +117,13 @@ def protected(
 ) -> Value:
     """`then(action())`, or `if_caught` if `action` raises something that an open `try` catches."""
     cx.heir = None
-    if not any(cx.frame.handlers):
-        return then(action())
-    return _after_dry_run(cx, dry_runs.of(cx, action), action, then, if_caught)
+    return _after_dry_run(cx, _dry_run(cx, action), action, then, if_caught)
+
+
+def _dry_run(cx: Context, action: Action) -> dry_runs.DryRun | None:
+    groups = (handler.classes for handler in open_handlers(cx.frame))
+    caught = [cls for group in groups for cls in (group if isinstance(group, tuple) else [group])]
+    return dry_runs.of(cx, action, tuple(caught)) if caught else None
 
 
 def _after_dry_run(
@@ -209,7 +213,7 @@ def _journaled(cx: Context, dry_block: Block, action: Action) -> Action:
 def run_statement(cx: Context, node: Node, run: Action) -> None:
     """Run a statement that holds no others."""
     cx.heir = None
-    dry_run = dry_runs.of(cx, run) if any(cx.frame.handlers) else None
+    dry_run = _dry_run(cx, run)
     if dry_run and dry_run.can_stop_halfway and getattr(node, "value", None):
         read_first = [node.target] if isinstance(node, gast.AugAssign) else []
         _step_by_step(

@@ -25,7 +25,16 @@ from adtransform.frontend import (
 from adtransform.frontend.context import Context, Frame, Raised
 from adtransform.frontend.scopes import bound_names, scope_of
 from adtransform.frontend.source import Node
-from adtransform.frontend.values import DEAD, Cell, Closure, GrowingList, Super, Value, is_static
+from adtransform.frontend.values import (
+    DEAD,
+    Cell,
+    Closure,
+    GrowingList,
+    Super,
+    Value,
+    is_opaque,
+    is_static,
+)
 from adtransform.ir.nodes import Operand, Var
 from adtransform.origins import is_library
 from adtransform.primitives.library import builtin
@@ -118,7 +127,9 @@ def evaluate(cx: Context, node: Node) -> Value:
         case gast.JoinedStr():
             return _formatted(cx, node)
     cx.locate(node)
-    cx.refuse(f"{type(node).__name__} expressions are not supported here")
+    if isinstance(node, gast.Yield | gast.YieldFrom):
+        cx.refuse("the value of a yield cannot be used", "Make the yield a statement of its own.")
+    cx.refuse(f"{type(node).__name__} expressions are not supported")
 
 
 def test(cx: Context, node: Node) -> Operand:
@@ -236,10 +247,11 @@ def _dict(cx: Context, node: Node) -> Value:
 
 
 def _call(cx: Context, node: Node) -> Value:
-    callee, kwargs = evaluate(cx, node.func), {}
+    callee = evaluate(cx, node.func)
     if callee is zip and len(node.args) == 1 and isinstance(node.args[0], gast.Starred):
         return _transposed(cx, node)
-    args = _spread(cx, node.args)
+    groups = [_argument_group(cx, arg) for arg in node.args]
+    kwargs = {}
     for keyword in node.keywords:
         value = evaluate(cx, keyword.value)
         for name, item in [(keyword.arg, value)] if keyword.arg else _entries(cx, value):
@@ -247,10 +259,28 @@ def _call(cx: Context, node: Node) -> Value:
                 raise Raised(TypeError(f"got multiple values for keyword argument {name!r}"))
             kwargs[name] = item
     cx.locate(node)
-    if callee is super and not args:
-        cls = cx.read(cell_named(cx, "__class__"))
-        return Super(cls, cx.frame.first_argument)
-    return calls.call(cx, callee, args, kwargs)
+    if callee is super and not groups:
+        return Super(cx.read(cell_named(cx, "__class__")), cx.frame.first_argument)
+
+    def call(*chosen: Sequence[Value]) -> Value:
+        return calls.call(cx, callee, [arg for group in chosen for arg in group], kwargs)
+
+    return regions.dispatch_all(cx, groups, call)
+
+
+def _argument_group(cx: Context, node: Node) -> Value:
+    """The arguments that `node` stands for, as a tuple or a choice of tuples."""
+    if not isinstance(node, gast.Starred):
+        return (evaluate(cx, node),)
+    iterable = evaluate(cx, node.value)
+    cx.locate(node)
+
+    def as_tuple(option: Value) -> Value:
+        if is_opaque(option):
+            return opaque.tuple_of(cx, option)
+        return tuple(iteration.all_items(cx, option))
+
+    return regions.dispatch(cx, opaque.observed(cx, iterable), as_tuple)
 
 
 def _transposed(cx: Context, node: Node) -> Value:
@@ -355,6 +385,7 @@ def _formatted(cx: Context, node: Node) -> Value:
         return text
 
     text = pattern(node)
+    cx.locate(node)
     if is_static(tuple(values)):
         return calls.evaluate_now(text.format, *values)
     return opaque.text(cx, str.format, text, *values)

@@ -110,6 +110,7 @@ class Inputs:
         self.guards: list[tuple[Path, str]] = []  # a condition, with {} for the path's value
         self.constants: dict[str, Any] = {}  # the objects that paths and guards mention
         self.variables: dict[object, Cell] = {}  # globals and captured variables
+        self.initial: dict[Cell, Value] = {}  # what those held before the call
         self.objects: dict[int, tuple[Value, Path]] = {}  # by the id of the real one
         self.exposed: set[Record] = set()  # handed to code that may change them
         self._loaded: dict[str, Value] = {}
@@ -181,6 +182,7 @@ class Inputs:
         if isinstance(value, tuple) or cls is list:
             return self._once(value, path, self._sequence)
         is_dict = is_plain_dict(cls) and not getattr(value, "__dict__", None)
+        is_dict = is_dict or cls is types.MappingProxyType
         if is_dict or is_plain_class(cls):
             return self._once(value, path, self._record)
         return self.whole(path, cls)
@@ -207,7 +209,8 @@ class Inputs:
                 self.guards.append((path, "{} is not " + own.text))
 
     def _record(self, value: Any, path: Path) -> Record:
-        record = Record(type(value), original=value, serial=0)
+        is_view = isinstance(value, types.MappingProxyType)
+        record = Record(dict if is_view else type(value), original=value, serial=0)
         if isinstance(value, defaultdict):
             holder = self.attribute_path(path, "default_factory")
             record.factory = self.load(value.default_factory, holder)
@@ -358,8 +361,16 @@ class Inputs:
                     self.guard(path, "{0} is {1}", value)
             elif not trusted:
                 self.guard(root, "{1} not in {0}", name)
-            self.variables[key] = Cell(value, name, path=path, serial=0)
+            self._add_variable(key, value, name, path)
         return self.variables[key]
+
+    def _add_variable(self, key: object, value: Value, name: str, path: Path) -> Cell:
+        cell = self.variables[key] = Cell(value, name, path=path, serial=0)
+        self.initial[cell] = value
+        return cell
+
+    def changed_variables(self) -> list[Cell]:
+        return [cell for cell, value in self.initial.items() if cell.value is not value]
 
     def captured_cell(self, function: Function, name: str) -> Cell | None:
         real = function.real
@@ -379,8 +390,7 @@ class Inputs:
                 contents = cell.cell_contents
             except ValueError:
                 return Cell(UNBOUND, name, serial=0)
-            known = Cell(self.load(contents, path), name, path=path, serial=0)
-            self.variables[id(cell)] = known
+            known = self._add_variable(id(cell), self.load(contents, path), name, path)
         elif known.path and known.path.parent and known.path.text != path.text:
             self.guards.append((holder, "{} is " + known.path.parent.text))
         return known
@@ -391,7 +401,7 @@ class Inputs:
         if key not in self.variables:
             path = self._own_attribute_path(owner, name)
             value = self.load(vars(owner)[name], path) if name in vars(owner) else UNBOUND
-            self.variables[key] = Cell(value, name, path=path, serial=0)
+            self._add_variable(key, value, name, path)
         return self.variables[key]
 
     def _own_attribute_path(self, owner: Any, name: str) -> Path:

@@ -24,7 +24,9 @@ from adtransform.frontend import (
 )
 from adtransform.frontend.context import Context, Raised
 from adtransform.frontend.kinds import is_plain_class, is_plain_dict
-from adtransform.frontend.values import Record, Value, class_of, like_tuple
+from adtransform.frontend.lessons import learn
+from adtransform.frontend.values import Record, Value, class_of, is_opaque, like_tuple
+from adtransform.ir.nodes import Var
 from adtransform.origins import is_library, package
 
 Arguments = Sequence[Value]
@@ -47,7 +49,7 @@ def _is_translated(cx: Context, cls: type, values: Arguments) -> bool:
     if issubclass(cls, tuple):
         return hasattr(cls, "_fields")
     is_ours = cls in _ALWAYS_TRANSLATED or package(cls) == "adtransform" or not is_library(cls)
-    is_wanted = is_ours or calls.may_vary(tuple(values))
+    is_wanted = is_ours or cx.site(cls) in cx.lessons.translated or calls.may_vary(tuple(values))
     return is_wanted and (is_plain_class(cls) or is_plain_dict(cls) or is_plain_class(cls, list))
 
 
@@ -70,6 +72,14 @@ def construct(cx: Context, cls: Any, args: Arguments, kwargs: Keywords) -> Value
     if issubclass(cls, dict | list) or attributes.defines(cx, instance, "__init__"):
         attributes.call_special(cx, instance, "__init__", *args, **kwargs)
     return heap.settle(cx, instance)
+
+
+def translate_origins(cx: Context, instance: Var) -> None:
+    """A library's object, made from constants, is given a derivative: translate its making."""
+    for origin in cx.provenance([instance]):
+        maker = origin.definition.args[:1] if origin.definition else []
+        if is_opaque(origin) and maker and maker[0] is class_of(origin):
+            learn(cx.lessons.translated, cx.sites.get(origin))
 
 
 def as_list(cx: Context, value: Value) -> Value:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 from adtransform.frontend import (
     attributes,
@@ -147,11 +146,11 @@ def indexed(cx: Context, value: Value) -> Indexed:
             if not isinstance(start, Var) and start == 0:
                 return source
             rest = operators.apply(cx, ops.subtract, source.length, start)
-            return replace(
-                source,
-                length=rest,
-                item=lambda k: source.item(operators.apply(cx, ops.add, k, start)),
-            )
+
+            def later_item(k: Operand) -> Value:
+                return source.item(operators.apply(cx, ops.add, k, start))
+
+            return Indexed(rest, later_item, source.unroll, source.lists)
         case Choice() if any(isinstance(v, Cursor | Record) or is_opaque(v) for v in value.options):
             return indexed(cx, containers.collect(cx, value))  # these can only be read once
         case Choice():

@@ -17,7 +17,7 @@ from adtransform.ir.types import (
     Scalar,
     type_of_value,
 )
-from adtransform.origins import package
+from adtransform.origins import is_within, package
 from adtransform.primitives import base
 
 BY_VALUE = (str, bytes, frozenset, range, np.dtype)
@@ -61,7 +61,7 @@ class Compiled:
 
 def is_plain_class(cls: type, base: type = object) -> bool:
     """Whether its instances hold only attributes, besides what those of `base` hold."""
-    if package(cls, whole=True).startswith(_OPAQUE_MODULES) or issubclass(cls, BaseException):
+    if is_within(cls, _OPAQUE_MODULES) or issubclass(cls, BaseException):
         return False
     known = (object, base, types.SimpleNamespace, functools.partial)
     flags = _HEAP_TYPE | _IMMUTABLE_TYPE

@@ -31,6 +31,7 @@ class Lessons:
     tables: dict[Site, bool] = field(default_factory=dict)
     heap: dict[Hashable, list[Any]] = field(default_factory=dict)  # families, and their keys
     copied: set[Site] = field(default_factory=set)  # long lists among the arguments that change
+    translated: set[Site] = field(default_factory=set)  # a library's objects that get derivatives
     resumed: set[Site] = field(default_factory=set)  # generators that are read in several goes
     opaque: set[Site] = field(default_factory=set)  # objects that unknown code may change
     exposures: dict[Site, DifferentiationError] = field(default_factory=dict)  # and that code
@@ -38,6 +39,7 @@ class Lessons:
     counts: set[Site] = field(default_factory=set)  # integers in wrt that must stay integers
     hopeless: set[Hashable] = field(default_factory=set)  # places where no constant would help
     examples: dict[Site, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    objects_apart: bool = False  # an existing object is never merged with a new one
     volatile: bool = False  # objects that pure library calls make or read are changed later
     # Set by the driver.
     short_axes: bool = False  # the lengths of the inputs' short axes are constants

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import itertools
 import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,7 @@ from adtransform.frontend import (
     arrays,
     calls,
     operators,
+    outside,
     records,
     regions,
     trials,
@@ -51,6 +53,7 @@ from adtransform.primitives.effects import Behaviour
 from adtransform.runtime import sites
 
 MOST_KINDS = 16
+_MOST_SEARCHED = 20  # values, for a name to put in a message
 _OPS = {
     Behaviour.PURE: verbatim.extract,
     Behaviour.REPORTS: verbatim.perform,
@@ -78,17 +81,39 @@ def _describe(callee: Value) -> str:
     return ".".join(filter(None, [*public, name]))
 
 
-def _refusal(cx: Context, callee: Value, behaviour: Behaviour) -> DifferentiationError:
+def _refusal(
+    cx: Context, callee: Value, args: Sequence[Value], behaviour: Behaviour
+) -> DifferentiationError:
     if behaviour is Behaviour.STORES:
         return cx.error(
             "a differentiated value is stored outside the function, where its derivative is lost",
             "Return it instead, or store stop_gradient(value).",
         )
+    real = callee.real if isinstance(callee, Function) else callee
+    has_source = isinstance(real, types.FunctionType)
+    obstacle = (
+        "its code cannot be translated"
+        if has_source
+        else "it has no Python source to differentiate"
+    )
     return cx.error(
         f"no derivative is known for {_describe(callee)}",
-        "An argument depends on what is being differentiated, "
-        f"and it has no Python source to differentiate.\n{NO_RULE_ADVICE}",
+        f"{_culprit(cx, args)}, and {obstacle}.\n{NO_RULE_ADVICE}",
     )
+
+
+def _culprit(cx: Context, args: Sequence[Value]) -> str:
+    """The first argument that seems to carry a derivative, and a variable that it is from."""
+    cells = {} if cx.frame.is_rule else cx.frame.cells
+    for ordinal, arg in zip(("first", "second", "third", "fourth"), args):
+        pending = [arg]
+        for var in itertools.islice(pending, _MOST_SEARCHED):
+            if not isinstance(var, Var) or not var.varied:
+                continue
+            if name := next((n for n, cell in cells.items() if cell.value is var), None):
+                return f"Its {ordinal} argument depends on `{name}`"
+            pending += var.definition.args if var.definition else []
+    return "An argument depends on what is being differentiated"
 
 
 def _is_method_of(function: Any, receiver: Value) -> bool:
@@ -131,13 +156,16 @@ def call(
 
     speller = Speller(cx)
     receiver = cx.sites.get(args[0]) if args and isinstance(args[0], Var) else None
-    refusal = refusal or cx.lessons.exposures.get(receiver) or _refusal(cx, callee, behaviour)
+    refusal = refusal or cx.lessons.exposures.get(receiver) or _refusal(cx, callee, args, behaviour)
     if args and _is_method_of(real, args[0]):
         spelt = f"{speller.text(args[0])}.{real.__name__}", speller.arguments(args[1:], kwargs)
     else:
         spelt = speller.text(callee), speller.arguments(args, kwargs)
     if behaviour in (Behaviour.UNKNOWN, Behaviour.STORES):
         _expose(cx, speller, args[0] if behaviour is Behaviour.STORES else None, refusal)
+
+    if behaviour is Behaviour.UNKNOWN:
+        outside.check_visible(cx, real, speller.operands)
 
     is_typed = typed and (base.is_typed_by_sample(real) or effects.is_typed(real, behaviour))
     example, shares = trials.on_samples(cx, real, args, kwargs) if is_typed else (None, True)
@@ -259,9 +287,10 @@ def typed_call(
         call = f"{speller.text(args[0])}.{function.__name__}", speller.arguments(args[1:], {})
     else:
         call = speller.text(function), speller.arguments(args, {})
-    refusal = cx.error(f"the derivative cannot pass through {_describe(function)}", NO_RULE_ADVICE)
+    reason = f"the derivative cannot pass through {_describe(function)}"
+    attrs.setdefault("refusal", cx.error(reason, NO_RULE_ADVICE))
     spelling = "{}({})".format(*call), speller.operands
-    (result,) = op.emit(cx.out, spelling, [type_], call=call, refusal=refusal, **attrs)
+    (result,) = op.emit(cx.out, spelling, [type_], call=call, **attrs)
     cx.sites[result] = cx.site(function)
     return result
 
@@ -330,6 +359,18 @@ def item_of(cx: Context, items: Var, position: Value) -> Value:
     )
 
 
+def tuple_of(cx: Context, iterable: Var) -> Value:
+    """Its items. A dynamic site learns how many there are."""
+    items = observed(cx, typed_call(cx, verbatim.observe, tuple, [iterable], Opaque()))
+
+    def checked(option: Value) -> Value:
+        if is_opaque(option):
+            cx.refuse("there are too many items here to pass as arguments")
+        return option
+
+    return regions.dispatch(cx, items, checked)
+
+
 def listed(cx: Context, iterable: Var) -> Indexed:
     items = typed_call(cx, verbatim.observe, tuple, [iterable], Opaque(tuple))
     length = typed_call(cx, verbatim.compute, len, [items], PY_INT)
@@ -363,6 +404,7 @@ def observed(cx: Context, value: Value) -> Value:
         unseen=not examples,
     )
     if not examples:
+        cx.has_unseen_site = True
         raise Unreachable
     choice = Choice(tag, tuple(_Example(example) for example in examples))
     result = regions.dispatch(cx, choice, lambda option: _assumed(cx, value, "{0}", option.value))
@@ -383,6 +425,9 @@ def _assumed(cx: Context, source: Var, template: str, example: Any) -> Value:
     if kind == "tuple":
         items = (_assumed(cx, source, f"{template}[{k}]", item) for k, item in enumerate(example))
         return like_tuple(type(example), items)
+    if kind == "slice":
+        names = ("start", "stop", "step")
+        return slice(*(_assumed(cx, source, f"{template}.{n}", getattr(example, n)) for n in names))
     if kind == "method":
         function = _assumed(cx, source, f"{template}.__func__", example.__func__)
         return Method(function, _assumed(cx, source, f"{template}.__self__", example.__self__))

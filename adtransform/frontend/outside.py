@@ -12,10 +12,9 @@ from collections import deque
 from typing import Any
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.frontend import records, regions
+from adtransform.frontend import records, regions, spelling
 from adtransform.frontend.context import Context
 from adtransform.frontend.inputs import CLASS_NAMESPACE, Path
-from adtransform.frontend.spelling import Speller
 from adtransform.frontend.values import (
     UNBOUND,
     Cell,
@@ -27,7 +26,7 @@ from adtransform.frontend.values import (
 )
 from adtransform.ir.nodes import Block, Operand, Statement, Var, is_array
 from adtransform.ir.types import Scalar
-from adtransform.origins import is_library
+from adtransform.origins import is_library, package
 from adtransform.primitives import verbatim
 from adtransform.primitives.base import Primitive
 from adtransform.primitives.lists import ListOp
@@ -71,11 +70,11 @@ def _publish(cx: Context, cell: Cell, before: Value) -> None:
     def publish(value: Value) -> None:
         if value is before:
             return
-        speller = Speller(cx)
+        speller = spelling.Speller(cx)
         args = [cx.inputs.whole(holder, object), key, *[value] * (value is not UNBOUND)]
         call = speller.text(delete if value is UNBOUND else store), speller.arguments(args, {})
-        spelling = "{}({})".format(*call), speller.operands
-        verbatim.publish.emit(cx.out, spelling, call=call, refusal=refusal, is_final=True)
+        source = "{}({})".format(*call), speller.operands
+        verbatim.publish.emit(cx.out, source, call=call, refusal=refusal, is_final=True)
 
     regions.dispatch(cx, cell.value, publish)
 
@@ -94,6 +93,23 @@ def _is_users(operand: Operand) -> bool:
 
 def _runs_users_code(statement: Statement) -> bool:
     return statement.op is verbatim.invoke and any(map(_is_users, statement.args))
+
+
+def check_visible(cx: Context, function: Any, operands: list[Operand]) -> None:
+    """Refuse a call that could read a global whose new value is not yet stored for real."""
+    for cell in cx.inputs.changed_variables():
+        namespace = (
+            cx.inputs.constants.get(cell.path.parent.text)
+            if cell.path and cell.path.parent
+            else None
+        )
+        home = namespace.get("__name__", "") if isinstance(namespace, dict) else ""
+        is_neighbour = bool(home) and home.partition(".")[0] == package(function)
+        if is_neighbour or any(map(_is_users, operands)):
+            cx.refuse(
+                f"this call could not see the value that the function gives the global {cell.name}",
+                "Pass the value as an argument.",
+            )
 
 
 def _reads_stored_values(statement: Statement) -> bool:
@@ -160,14 +176,9 @@ def _forbid_changing_operands(cx: Context, block: Block) -> None:
 
 def _share_globals(cx: Context, block: Block, calls: list[Statement]) -> None:
     """The user's own code, kept as written, can reach every global."""
-    cx.out.location = calls[0].location
     for cell in _changed(cx):
         if cell.owner:
             records.give_up_on(cx, cell.owner.site)
-        cx.refuse(
-            f"this call could not see the value that the function gives the global {cell.name}",
-            "Pass the value as an argument.",
-        )
     hidden = [each for each in cx.inputs.inputs if not each.path.private]
     written = set(cx.written)
     arrays = [each.var for each in hidden if is_array(each.var) and each.var in written]

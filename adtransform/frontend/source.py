@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import functools
+import inspect
 import linecache
 import types
 from collections.abc import Iterator
@@ -23,6 +24,8 @@ class NoSource(Exception):
 
 def function_tree(function: types.FunctionType) -> Node:
     code = function.__code__
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise NoSource("asynchronous functions are not supported")
     linecache.lazycache(code.co_filename, function.__globals__)
     try:
         return _tree(code, code.co_filename)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import gast
 
@@ -54,6 +54,7 @@ class Same:
     """Always this very value."""
 
     value: Value
+    horizon: float = float("inf")  # of the merge; what an object holds may be newer than that
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Same) and _token(self.value) == _token(other.value)
@@ -194,7 +195,7 @@ def describe(cx: Context, value: Value, horizon: float, depth: int = 0) -> Templ
         return None
     is_older = isinstance(value, Var | Symbolic) and value.serial < horizon
     if is_older or _is_code(value):
-        return Same(value)
+        return Same(value, horizon)
     return _opened(cx, value, horizon, depth)
 
 
@@ -226,7 +227,7 @@ def _expanded(cx: Context, template: Template) -> Template:
         return template
     value = template.value
     can_open = isinstance(value, Var | Choice) or is_number(value) or _take_apart(cx, value)
-    return _opened(cx, value, float("inf")) if can_open else template
+    return _opened(cx, value, template.horizon) if can_open else template
 
 
 def _family(cx: Context, template: Template) -> object:
@@ -289,7 +290,8 @@ def _merged(cx: Context, a: Template, b: Template) -> Template:
     if a == b:
         return a
     # Two objects that already exist stay themselves, so that writes still reach them.
-    if _family(cx, a) != _family(cx, b) or (_is_existing_object(a) and _is_existing_object(b)):
+    existing = _is_existing_object(a) + _is_existing_object(b)
+    if _family(cx, a) != _family(cx, b) or existing > (not cx.lessons.objects_apart):
         return None
     a, b = _expanded(cx, a), _expanded(cx, b)
     if _is_string(a) or _is_string(b):
@@ -398,6 +400,8 @@ class Packer:
 
     def flatten(self, value: Value, template: Template) -> list[Operand]:
         cx = self.cx
+        if isinstance(template, Same) and value is not DEAD and template != Same(value):
+            self.mismatch()
         if template is None or isinstance(template, Same):
             return []
         if value is DEAD:
@@ -406,6 +410,8 @@ class Packer:
             return self.flatten_choice(value.tag, list(enumerate(value.options)), template)
         if isinstance(template, Leaf):
             have, want = type_of(value), template.type
+            if not isinstance(want, Opaque) and type(have) is not type(want):
+                self.mismatch()
             if isinstance(have, Scalar) and isinstance(want, Scalar) and have.dtype != want.dtype:
                 if not isinstance(value, Var):
                     return [type(types.sample(want))(value)]
@@ -421,7 +427,7 @@ class Packer:
             return leaves
         pieces = _take_apart(cx, value)
         if not pieces or pieces[0] != template.kind or len(pieces[1]) != len(template.parts):
-            cx.need_constant("an object changes its structure in a branch or a loop")
+            self.mismatch()
         if isinstance(value, Mutable) and not _is_reference(value):
             self.has_shared |= value in self.seen
             self.seen.add(value)
@@ -436,7 +442,14 @@ class Packer:
                 return position
             if isinstance(option, Leaf) and _family(cx, option) == _family(cx, own):
                 return position
-        cx.need_constant("an object changes its structure in a branch or a loop")
+        self.mismatch()
+
+    def mismatch(self) -> NoReturn:
+        """An object was opened as it was before the branch or loop, which then changed it."""
+        if not self.cx.lessons.objects_apart:
+            self.cx.lessons.objects_apart = True
+            raise Restart
+        self.cx.need_constant("an object changes its structure in a branch or a loop")
 
     def flatten_choice(
         self, tag: Var, options: list[tuple[int, Value]], template: Template

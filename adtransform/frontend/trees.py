@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from adtransform.frontend import arrays, attributes, calls, containers, opaque, records, regions
-from adtransform.frontend.context import Context
+from adtransform.frontend.context import Context, Unreachable
 from adtransform.frontend.templates import Leaf
 from adtransform.frontend.values import (
     Choice,
@@ -140,6 +140,10 @@ def tree_of(
     cx: Context, value: Value, is_leaf: Callable[[Value], bool] = is_numeric, depth: int = 0
 ) -> Tree:
     value = _settled(cx, value)
+    if value is None and depth == 0 and is_leaf is is_numeric and cx.has_unseen_site:
+        # The paths that return something may lie beyond a site that has not been reached yet.
+        verbatim.refuse(cx.out, cx.error("the function returns None", "Return a number."))
+        raise Unreachable
     if depth > _DEEPEST:
         cx.refuse(
             "this value contains itself, or nests too deeply", "Pass its numbers on their own."

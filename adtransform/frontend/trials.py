@@ -22,6 +22,7 @@ from adtransform.frontend.values import (
 )
 from adtransform.ir import types as ir_types
 from adtransform.ir.nodes import Var, numeric_type
+from adtransform.origins import is_library
 from adtransform.primitives import base, effects
 
 
@@ -63,9 +64,13 @@ def evaluated(
 
     counter = itertools.count()
     try:
-        return (adopted(result),)
+        known = adopted(result)
     except LookupError:
         return None
+    if hasattr(function, "cache_info") and not is_library(function):  # its cache may be cleared
+        condition = "[{0}(*{1}, **{2})] == [{3}]"
+        cx.inputs.guard(cx.inputs.root(function), condition, real_args, real_kwargs, result)
+    return (known,)
 
 
 def on_samples(

@@ -7,12 +7,13 @@ import itertools
 import operator
 import random
 import types
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from adtransform.origins import package
+from adtransform.origins import is_library, is_within, package
 
 
 class Behaviour(enum.Enum):
@@ -40,7 +41,7 @@ def _names(text: str) -> frozenset[str]:
 
 
 _PURE_PACKAGES = _names(
-    "numpy scipy sklearn math cmath fractions decimal statistics _operator textwrap re typing"
+    "numpy scipy math cmath fractions decimal statistics _operator textwrap re typing inspect"
 )
 _PURE_BUILTINS = _names(
     """abs all any ascii bin bool bytes chr complex dict divmod enumerate float format frozenset
@@ -55,6 +56,14 @@ _WRITERS = _names(
     fromfile genfromtxt load loadtxt memmap save savetxt savez savez_compressed tofile
     fit rvs seed set_printoptions set_state seterr"""
 )
+# In a module's or a function's name, these mark one that draws numbers or reads files.
+_UNREPEATABLE = _names("bootstrap datasets fetch io monte permutation qmc rand random resample rvs")
+_STORERS = (
+    *(list.append, list.extend, list.insert, deque.append, deque.appendleft, set.add),
+    *(operator.setitem, setattr),
+)
+# They read a number's bits as another type, which would hide it from activity analysis.
+_REINTERPRETERS = (np.ndarray.view, np.ndarray.getfield, np.generic.view)
 _IMMUTABLE = (str, bytes, tuple, frozenset, range, int, float, complex, np.generic, np.dtype)
 _REPORTERS = {"print", "pprint", "warn", "debug", "info", "warning", "error", "critical", "log"}
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -96,27 +105,28 @@ def behaviour(
     home = "numpy" if isinstance(function, np.ufunc) else module.partition(".")[0]
     if only_reports(function):
         return Behaviour.REPORTS
-    if function in (list.append, list.extend, list.insert, set.add, operator.setitem, setattr):
+    if function in _STORERS:
         # Pure calls read inert objects, so what goes into one does come out again.
         return Behaviour.UNKNOWN if is_inert(receiver) else Behaviour.STORES
     is_copying = home == "numpy" and owner is None and name in ("sort", "partition", "resize")
     is_in_place = home == "_operator" and name.startswith("i") and hasattr(operator, name[1:])
     too_many = isinstance(function, np.ufunc) and len(argument_classes) > function.nin
-    if (name in _WRITERS and not is_copying) or is_in_place or too_many:
+    if (
+        (name in _WRITERS and not is_copying)
+        or is_in_place
+        or too_many
+        or function in _REINTERPRETERS
+    ):
         return Behaviour.UNKNOWN
     if any(keyword == "out" or keyword.startswith("overwrite") for keyword in keywords):
         return Behaviour.UNKNOWN
     is_draw = isinstance(getattr(function, "__self__", None), _GENERATORS) or issubclass(
         receiver, _GENERATORS
     )
-    if is_draw or module.startswith("numpy.random") or home == "time":
+    if is_draw or is_within(owner or function, ("numpy.random", "time")):
         return Behaviour.DRAWS
-    if (
-        "random" in module
-        or "qmc" in module
-        or name.startswith("random")
-        or module.startswith("scipy.io")
-    ):
+    words = {*module.replace("_", ".").split("."), *name.split("_")}
+    if words & _UNREPEATABLE or "rng" in keywords or "random_state" in keywords:
         return Behaviour.UNKNOWN
     is_exception = isinstance(function, type) and issubclass(function, BaseException | enum.Enum)
     if is_exception or hasattr(function, "cache_info") or (owner and issubclass(owner, _IMMUTABLE)):
@@ -126,7 +136,9 @@ def behaviour(
     is_function = not isinstance(function, types.MethodType)
     return (
         Behaviour.PURE
-        if is_builtin or is_combinatoric or (home in _PURE_PACKAGES and is_function)
+        if is_builtin
+        or is_combinatoric
+        or (home in _PURE_PACKAGES and is_function and is_library(owner or function))
         else Behaviour.UNKNOWN
     )
 

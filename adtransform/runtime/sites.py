@@ -30,6 +30,8 @@ def kind_of(value: Any, depth: int = 0) -> tuple[Any, ...]:
         return "array", value.dtype, value.ndim
     if isinstance(value, tuple) and len(value) <= _LONGEST_TUPLE:
         return "tuple", type(value), tuple(kind_of(item, depth) for item in value)
+    if isinstance(value, slice):
+        return "slice", kind_of((value.start, value.stop, value.step))
     if isinstance(value, types.FunctionType):
         return _kind_of_function(value, depth)
     if isinstance(value, types.MethodType):

@@ -115,7 +115,12 @@ def _ask_slots(cx: Context, method: Value, slots: Value, key: Value, default: Va
     check(key)
     # Two keys may be equal and yet have different derivatives, so those that have any are refused.
     op = verbatim.invoke if inexact else verbatim.observe
-    return opaque.typed_call(cx, op, method, [slots, key, default], PY_INT, is_harmless=True)
+    refusal = cx.error(
+        "a differentiated value cannot be the key of a dict",
+        "Use stop_gradient(value) as the key.",
+    )
+    args = [slots, key, default]
+    return opaque.typed_call(cx, op, method, args, PY_INT, is_harmless=True, refusal=refusal)
 
 
 def _set(cls: type, cx: Context, iterable: Value = ()) -> Value:
@@ -124,7 +129,7 @@ def _set(cls: type, cx: Context, iterable: Value = ()) -> Value:
     may_change = cls is set and set in cx.lessons.opaque
     if isinstance(members, FixedList) and not may_change:
         items = containers.items(cx, members)
-        if items and is_static(items):
+        if is_static(items):
             return calls.evaluate_now(frozenset, items)
     if any(isinstance(item, Record) for item in iteration.examples(cx, members)):
         cx.refuse("a set of objects is not supported", "Use a list, or a set of their indices.")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from adtransform.frontend import (
     arrays,
     attributes,
@@ -104,7 +102,7 @@ def _enumerate(cx: Context, iterable: Value, start: Value = 0) -> Value:
     def item(position: Operand) -> Value:
         return operators.apply(cx, ops.add, position, start), source.item(position)
 
-    return iteration.cursor(dataclasses.replace(source, item=item))
+    return iteration.cursor(Indexed(source.length, item, source.unroll, source.lists))
 
 
 @intrinsic(reversed)

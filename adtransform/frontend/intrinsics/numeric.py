@@ -36,6 +36,8 @@ from adtransform.primitives import arrays as array_ops
 from adtransform.primitives.elementwise import BY_OPERATOR
 from adtransform.primitives.library import builtin
 
+_ARRANGERS = {"C": np.ascontiguousarray, "F": np.asfortranarray}
+
 
 def _operator(function: Callable[..., Any], cx: Context, *operands: Value) -> Value:
     apply = operators.unary if len(operands) == 1 else operators.binary
@@ -117,17 +119,17 @@ def _asarray(
     copy: Value = None,
     device: Value = None,
 ) -> Value:
-    if order not in (None, "K", "A") or (
-        is_opaque(a) and class_of(a) is not list and not hasattr(class_of(a), "__array__")
-    ):
+    if is_opaque(a) and class_of(a) is not list and not hasattr(class_of(a), "__array__"):
         return NotImplemented
     if is_opaque(a) and issubclass(class_of(a), np.ndarray):
         return NotImplemented  # a subclass, which asanyarray would keep
     array = arrays.as_array(cx, a, None if dtype is None else calls.evaluate_now(np.dtype, dtype))
-    return cx.emit(array_ops.copy, array) if copy and array is a else array
+    array = cx.emit(array_ops.copy, array) if copy and array is a else array
+    arrange = _ARRANGERS.get(order and order.upper())
+    return calls.call(cx, arrange, [array], {}) if arrange and shape_of(array) else array
 
 
-def _on_types(function: Callable[..., Any], cx: Context, *args: Value) -> Value:
+def on_types(function: Callable[..., Any], cx: Context, *args: Value) -> Value:
     """A function that looks only at its arguments' types."""
     values = [
         arrays.as_array(cx, arg)
@@ -150,7 +152,7 @@ for _query in (
     np.can_cast,
     np.common_type,
 ):
-    intrinsic(_query)(functools.partial(_on_types, _query))
+    intrinsic(_query)(functools.partial(on_types, _query))
 
 
 @intrinsic(np.iterable)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import inspect
 import typing
-from typing import NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from adtransform.frontend import (
     attributes,
@@ -25,6 +27,7 @@ from adtransform.frontend.values import (
     UNBOUND,
     Builtin,
     FixedList,
+    Function,
     GrowingList,
     Range,
     Record,
@@ -85,6 +88,29 @@ def _id(cx: Context, value: Value) -> Value:
     if isinstance(value, Symbolic | tuple) or is_numeric(value):
         cx.refuse("the id of this object is not tracked")
     return NotImplemented
+
+
+def _describe_function(describe: Callable[[Any], Any], cx: Context, function: Value) -> Value:
+    """Decorators ask for signatures, which are as constant as the code is."""
+    real = function.real if isinstance(function, Function) else function
+    if not is_static(real):
+        return NotImplemented
+    found = calls.evaluate_now(describe, real)
+    return cx.inputs.library_value(found, dataclasses.replace(cx.inputs.root(found), steady=True))
+
+
+for _describe in (inspect.signature, inspect.getfullargspec):
+    intrinsic(_describe)(functools.partial(_describe_function, functools.lru_cache(_describe)))
+
+
+@intrinsic(inspect.Signature.bind, lazy=True)
+def _bind(cx: Context, signature: Value, /, *args: Value, **kwargs: Value) -> Value:
+    if not isinstance(signature, Record) or not signature.path:
+        return NotImplemented
+    given = calls.evaluate_now(signature.original.bind, *args, **kwargs).arguments
+    entries = {k: records.new_record(dict, v) if type(v) is dict else v for k, v in given.items()}
+    fields = {"arguments": records.new_record(dict, entries), "_signature": signature}
+    return records.new_record(inspect.BoundArguments, fields)
 
 
 @intrinsic(functools.cache, functools.lru_cache)
