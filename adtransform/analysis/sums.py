@@ -12,7 +12,9 @@ from adtransform.primitives import arithmetic
 Allows = Callable[[Statement], bool]
 
 
-def is_only_added_to(body: Block, param: Var, position: int, allows: Allows = lambda _: True) -> bool:
+def is_only_added_to(
+    body: Block, param: Var, position: int, allows: Allows = lambda _: True
+) -> bool:
     """Whether `param` reaches the yield at `position` through allowed additions, and nothing else."""
     return _sink(body, param, allows) == position
 

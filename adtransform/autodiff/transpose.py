@@ -260,9 +260,15 @@ class _Sweep:
             if not waiting.isdisjoint(Block(statements=[statement]).free_variables()):
                 late.append(statement)
                 waiting.update(statement.results)
-        is_simple = all(s.op.cheap and not any(map(is_reference, s.args + s.results)) for s in late[1:])
+        is_simple = all(
+            s.op.cheap and not any(map(is_reference, s.args + s.results)) for s in late[1:]
+        )
         is_direct = self.residuals.frames[-1].access is Access.DIRECT
-        if not is_simple or not is_direct or not waiting.isdisjoint(self.out.current.free_variables()):
+        if (
+            not is_simple
+            or not is_direct
+            or not waiting.isdisjoint(self.out.current.free_variables())
+        ):
             return False
         if any(amount in waiting for amount in variables([*self.state.pending.values()])):
             return False

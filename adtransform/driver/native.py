@@ -57,13 +57,17 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
         for kernel in kernels:
             forms = functools.partial(expand_forms, read_rule=read_rule)
             block = pipeline.tidy(pipeline.run(kernel.block, forms))
-            shared = pipeline.run(block, functools.partial(share_loops, threads=_THREADS if optimistic else 1))
-            block = pipeline.tidy(pipeline.run(shared, forms)) if _has_tasks(shared) else block
+            if optimistic:
+                block = pipeline.run(block, functools.partial(share_loops, threads=_THREADS))
             lowerings.append(Lowering(block, read_rule, optimistic))
             block = pipeline.run(lowerings[-1].lowered, simplify, remove_dead_code)
             out = machine.Machine(block.params, optimistic, read_rule)
             block = pipeline.run(
-                block, lambda b: loops.optimize_loops(b, out), simplify, rounding.shorten_recurrences, rounding.contract
+                block,
+                lambda b: loops.optimize_loops(b, out),
+                simplify,
+                rounding.shorten_recurrences,
+                rounding.contract,
             )
             block = pipeline.run(block, remove_dead_code, machine.spell_checks)
             _declare_routines(block)
@@ -76,10 +80,6 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
         kernel.calls_python = bool(lowering.callbacks)
     same_layout = any(lowering.reshapes for lowering in lowerings)
     return Lowered(kernels, module, signatures, OPTIONS, same_layout, optimistic)
-
-
-def _has_tasks(block: Block) -> bool:
-    return any("parallel" in statement.attrs for statement in block.walk())
 
 
 def _callback(owner: str, symbol: Symbol, block: Block) -> Function:
@@ -111,7 +111,11 @@ def _declare_routines(function: Block) -> None:
             for var in body.params + body.free_variables()
         )
         options = ", ".join(f"{key}={value!r}" for key, value in OPTIONS.items())
-        declared = "" if "launcher" in statement.attrs else f"numba.core.typing.signature({returned}, {taken}), "
+        declared = (
+            ""
+            if "launcher" in statement.attrs
+            else f"numba.core.typing.signature({returned}, {taken}), "
+        )
         decorator = f"numba.njit({declared}no_cpython_wrapper=True, {options})"
         statement.attrs = {**statement.attrs, "decorator": (decorator, ())}
 

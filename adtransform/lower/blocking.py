@@ -28,7 +28,7 @@ from adtransform.ir.nodes import (
     shape_of,
     variables,
 )
-from adtransform.ir.types import FLOAT64, INT64, PY_INT
+from adtransform.ir.types import FLOAT64, INT64, Scalar
 from adtransform.lower.extents import guessed_count
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
@@ -60,7 +60,11 @@ def _operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
     if op is arrays.transpose:
         return {0: attrs["axes"][axis]}
     if isinstance(op, arrays.Reduction):
-        kept = [k for k in range(len(shape_of(args[0]))) if attrs.get("keepdims") or k not in attrs["axes"]]
+        kept = [
+            k
+            for k in range(len(shape_of(args[0])))
+            if attrs.get("keepdims") or k not in attrs["axes"]
+        ]
         return None if kept[axis] in attrs["axes"] else {0: kept[axis]}
     if op is arrays.concatenate:
         return None if attrs["axis"] == axis else dict.fromkeys(range(len(args)), axis)
@@ -68,7 +72,9 @@ def _operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
         source = 0
         for letter, given in indexing.items(attrs["pattern"], args[1:]):
             if letter != "i" and axis == 0:
-                return {0: source} if letter == "s" and not any(b is not None for b in given) else None
+                return (
+                    {0: source} if letter == "s" and not any(b is not None for b in given) else None
+                )
             axis, source = axis - (letter != "i"), source + (letter != "n")
         return {0: source + axis}
     if op is indexing.gather and attrs["pattern"] == "a" and axis < len(shape_of(args[1])):
@@ -77,7 +83,13 @@ def _operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
         left, right = (len(shape_of(arg)) for arg in args)
         if min(left, right) == 1:
             return {0: axis} if right == 1 else {1: 1} if right == 2 else None
-        return {0: left - 2} if axis == rank - 2 else {1: right - 1} if axis == rank - 1 else aligned([0, 1]) or None
+        return (
+            {0: left - 2}
+            if axis == rank - 2
+            else {1: right - 1}
+            if axis == rank - 1
+            else aligned([0, 1]) or None
+        )
     return None
 
 
@@ -100,7 +112,12 @@ class _Blocker(Rewriter):
 
     def visit(self, statement: Statement) -> None:
         is_sum = statement.op is arrays.total and not is_array(statement.result)
-        if is_sum and self.home[statement] in self.eligible and dtype_of(statement.result) == FLOAT64 and shape_of(statement.args[0]):
+        if (
+            is_sum
+            and self.home[statement] in self.eligible
+            and dtype_of(statement.result) == FLOAT64
+            and shape_of(statement.args[0])
+        ):
             cuts = self.plan(statement)
             if self.pays(cuts):
                 with self.out.acting(Role.PRIMAL):
@@ -118,7 +135,11 @@ class _Blocker(Rewriter):
             if len(statement.results) != 1 or not is_array(var := statement.result):
                 continue
             axes = set().union(*(wanted.get((user, var)) or {None} for user in self.users[var]))  # type: ignore[arg-type]
-            if len(axes) != 1 or (axis := axes.pop()) is None or any(v.mutable for v in variables([var, *statement.args])):
+            if (
+                len(axes) != 1
+                or (axis := axes.pop()) is None
+                or any(v.mutable for v in variables([var, *statement.args]))
+            ):
                 continue
             if (operands := _operand_axes(statement, axis)) is not None:
                 cuts[var] = axis
@@ -129,49 +150,105 @@ class _Blocker(Rewriter):
 
     def pays(self, cuts: dict[Var, int]) -> bool:
         """Plain arithmetic is one pass over memory once it is fused, so blocks would not help."""
-        made = [var.definition for var in cuts if var.definition and not isinstance(shape_of(var)[cuts[var]], int)]
-        is_costly = (isinstance(s.op, Elementwise) and not s.op.cheap and not (s.op is ops.power and not isinstance(s.args[1], Var)) for s in made)
-        return any(is_costly) or any(s.op is matmul or isinstance(s.op, arrays.Reduction) for s in made)
+        made = [
+            var.definition
+            for var in cuts
+            if var.definition and not isinstance(shape_of(var)[cuts[var]], int)
+        ]
+        is_costly = (
+            isinstance(s.op, Elementwise)
+            and not s.op.cheap
+            and not (s.op is ops.power and not isinstance(s.args[1], Var))
+            for s in made
+        )
+        return any(is_costly) or any(
+            s.op is matmul or isinstance(s.op, arrays.Reduction) for s in made
+        )
 
     def blocked(self, total: Statement, cuts: dict[Var, int]) -> Var:
         out, summed = self.out, total.args[0]
         inner = [var.definition for var in reversed(cuts) if var.definition]
-        sources = [(s.args[k], axis) for s in inner for k, axis in (_operand_axes(s, cuts[s.result]) or {}).items() if s.args[k] not in cuts]
+        sources = [
+            (s.args[k], axis)
+            for s in inner
+            for k, axis in (_operand_axes(s, cuts[s.result]) or {}).items()
+            if s.args[k] not in cuts
+        ]
         count, *others = (out.dim(self.value(var), axis) for var, axis in sources)
         for other in others:
-            when(out, out.emit(ops.not_equal, other, count), [], lambda: verbatim.raise_error(out, ValueError))
+            when(
+                out,
+                out.emit(ops.not_equal, other, count),
+                [],
+                lambda: verbatim.raise_error(out, ValueError),
+            )
         rows = self.rows_per_block(count, cuts, sources)
 
-        start, running = Var(PY_INT, "start"), Var(total.result.type, hint="total")
+        start, running = (
+            Var(Scalar(INT64, size=sizes.unknown(0)), "start"),
+            Var(total.result.type, hint="total"),
+        )
         with out.block([start, running]) as body:
-            stop = out.emit(ops.add, start, rows)
+            with out.acting(Role.PARTIAL):
+                stop = out.emit(ops.add, start, rows)
             length, parts = sizes.unknown_length(), {}
             for var, axis in dict.fromkeys(sources):
-                part = out.emit(indexing.load, self.value(var), *_WHOLE * axis, start, stop, None, pattern="s" * (axis + 1))
-                part.type = replace(part.type, shape=(*shape_of(part)[:axis], length, *shape_of(part)[axis + 1 :]))
+                part = out.emit(
+                    indexing.load,
+                    self.value(var),
+                    *_WHOLE * axis,
+                    start,
+                    stop,
+                    None,
+                    pattern="s" * (axis + 1),
+                )
+                part.type = replace(
+                    part.type, shape=(*shape_of(part)[:axis], length, *shape_of(part)[axis + 1 :])
+                )
                 out.offer_sizes(part)
                 parts[var, axis] = part
             for statement in inner:
                 axes = _operand_axes(statement, cuts[statement.result]) or {}
-                args = [parts[a, axes[k]] if k in axes else self.value(a) for k, a in enumerate(statement.args)]
+                args = [
+                    parts[a, axes[k]] if k in axes else self.value(a)
+                    for k, a in enumerate(statement.args)
+                ]
                 out.location = statement.location
-                part = parts[statement.result, cuts[statement.result]] = out.emit(statement.op, *args, **statement.attrs)
+                part = parts[statement.result, cuts[statement.result]] = out.emit(
+                    statement.op, *args, **statement.attrs
+                )
                 part.name, part.hint = statement.result.name, statement.result.hint
             term = out.emit(arrays.total, parts[summed, 0], **total.attrs)
             with out.acting(Role.PARTIAL):  # NumPy leaves the order of this sum open
                 body.yields = [True, out.emit(ops.add, running, term)]
         return out.add(control.FOR, [0, count, rows, 0.0], [Var(total.result.type)], [body]).result
 
-    def rows_per_block(self, count: Operand, cuts: dict[Var, int], sources: Sequence[Rows]) -> Operand:
+    def rows_per_block(
+        self, count: Operand, cuts: dict[Var, int], sources: Sequence[Rows]
+    ) -> Operand:
         out = self.out
         with out.acting(Role.PARTIAL):
             widest: Operand = 8.0
-            for lengths in {shape_of(v)[:axis] + shape_of(v)[axis + 1 :]: 0 for v, axis in [*cuts.items(), *sources]}:
+            for lengths in {
+                shape_of(v)[:axis] + shape_of(v)[axis + 1 :]: 0
+                for v, axis in [*cuts.items(), *sources]
+            }:
                 widest = out.emit(ops.maximum, widest, guessed_count(out, lengths))
-            rows = out.emit(ops.maximum, out.emit(ops.divide, _BLOCK_ELEMENTS, widest), _FEWEST_ROWS)
+            rows = out.emit(
+                ops.maximum, out.emit(ops.divide, _BLOCK_ELEMENTS, widest), _FEWEST_ROWS
+            )
             rows = out.emit(arrays.cast, rows, dtype=INT64, python=True)
-            products = (var.definition for var in cuts if var.definition and var.definition.op is matmul)
-            for shared in (arg for s in products for arg in s.args if arg not in cuts and arg not in dict(sources)):
-                is_large = out.emit(ops.greater, guessed_count(out, shape_of(shared)[-2:]), _LARGEST_SHARED_MATRIX)
+            products = (
+                var.definition for var in cuts if var.definition and var.definition.op is matmul
+            )
+            for shared in (
+                arg
+                for s in products
+                for arg in s.args
+                if arg not in cuts and arg not in dict(sources)
+            ):
+                is_large = out.emit(
+                    ops.greater, guessed_count(out, shape_of(shared)[-2:]), _LARGEST_SHARED_MATRIX
+                )
                 rows = out.emit(ops.where, is_large, out.emit(ops.add, count, 1), rows)
         return rows

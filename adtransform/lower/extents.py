@@ -16,6 +16,8 @@ _UNKNOWN = 8
 def guessed(out: Builder, size: Size) -> Operand:
     if isinstance(size, int):
         return size
+    if (about := out.recall(("about", size))) is not None:
+        return about
     if found := out.provider(size):
         source, axis = found
         return source if axis is None else out.emit(DIM, source, axis=axis)
@@ -32,7 +34,10 @@ def _guessed_atom(out: Builder, atom: Atom) -> Operand:
     if not isinstance(atom, Derived):
         return _UNKNOWN if atom.high is None else guessed(out, atom.high)
     parts = [guessed(out, part) for part in atom.of]
-    return functools.reduce(functools.partial(out.emit, ops.multiply if atom.function == "product" else ops.maximum), parts)
+    return functools.reduce(
+        functools.partial(out.emit, ops.multiply if atom.function == "product" else ops.maximum),
+        parts,
+    )
 
 
 def guessed_count(out: Builder, lengths: Iterable[Size]) -> Operand:

@@ -27,7 +27,7 @@ from adtransform.ir.nodes import (
 from adtransform.ir.types import FLOAT64, INT64, Scalar
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import indexing, verbatim
-from adtransform.primitives.base import Num, Primitive, RuleReader
+from adtransform.primitives.base import Num, Primitive, RuleReader, is_constant
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import matmul
 
@@ -59,7 +59,9 @@ def _multiply_and_sum(a: Num, b: Num) -> Num:
 def _trip_count(start: int, stop: int, step: int) -> int:
     if step == 0:
         raise ValueError
-    return stop - start if step == 1 else start - stop if step == -1 else -((start - stop) // step)
+    if is_constant(step) and abs(step) == 1:
+        return stop - start if step == 1 else start - stop
+    return -((start - stop) // step)
 
 
 def _suits_blas(statement: Statement) -> bool:
@@ -103,9 +105,11 @@ class _Expander(Rewriter):
         else:
             self.keep(statement)
 
-    def translated(self, rule: Any, args: Sequence[Operand], attrs: Any) -> list[Operand]:
+    def translated(
+        self, rule: Any, args: Sequence[Operand], attrs: Any, role: Role = Role.PRIMAL
+    ) -> list[Operand]:
         """Read a rule, and expand what it emits in turn."""
-        with self.out.block() as block, self.out.acting(Role.PRIMAL):
+        with self.out.block() as block, self.out.acting(role):
             result = self.read(self.out, rule, args, attrs)
             block.yields = list(result) if isinstance(result, tuple) else [result]
         return self.inline(block)
@@ -151,7 +155,7 @@ class _Expander(Rewriter):
     def recount(self, loop: Statement) -> None:
         out, (body,) = self.out, loop.blocks
         start, stop, step, *firsts = self.values(loop.args)
-        (count,) = self.translated(_trip_count, [start, stop, step], {})
+        (count,) = self.translated(_trip_count, [start, stop, step], {}, Role.PARTIAL)
         trip = Var(Scalar(INT64, size=sizes.unknown(0)), hint="trip")
         with out.acting(Role.PARTIAL):
             if loop.attrs.get("backwards"):

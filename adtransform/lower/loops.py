@@ -273,7 +273,11 @@ class _Innermost(Flattener):
         elif statement in self.delayed:
             if self.delayed[statement]:
                 self.gather(statement)
-        elif statement in self.unordered and op in (ops.add, ops.subtract) and dtype_of(args[0]).kind == "f":
+        elif (
+            statement in self.unordered
+            and op in (ops.add, ops.subtract)
+            and dtype_of(args[0]).kind == "f"
+        ):
             term = (
                 args[1]
                 if op is ops.add

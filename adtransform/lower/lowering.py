@@ -334,7 +334,9 @@ class Lowering(ArrayLowering):
             task.yields = [out.do(ops.logical_not, out.failed.value)]
         out.failed.value, succeeded = failed, Var(PY_BOOL)
         attrs = {"label": control.Label("task"), "launcher": in_parallel}
-        out.add(control.ROUTINE, [self.value(loop.args[1])], [succeeded], [task], attrs, checked=True)
+        out.add(
+            control.ROUTINE, [self.value(loop.args[1])], [succeeded], [task], attrs, checked=True
+        )
         out.require(succeeded)
 
     def list_operation(self, statement: Statement) -> None:

@@ -24,23 +24,37 @@ from adtransform.runtime import native_math
 
 
 def _is_generated_sum(statement: Statement | None) -> bool:
-    if not statement or statement.op not in (ops.add, ops.subtract) or statement.role is Role.PRIMAL:
+    if (
+        not statement
+        or statement.op not in (ops.add, ops.subtract)
+        or statement.role is Role.PRIMAL
+    ):
         return False
     return all(dtype_of(value) == FLOAT64 for value in statement.args + statement.results)
 
 
 def shorten_recurrences(function: Block) -> Block:
     """In each sum, add last the terms that wait longest for the previous iteration."""
-    uses = Counter(v for s in function.walk() for v in variables(s.args + [y for b in s.blocks for y in b.yields]))
+    uses = Counter(
+        v
+        for s in function.walk()
+        for v in variables(s.args + [y for b in s.blocks for y in b.yields])
+    )
     for loop in [statement for statement in function.walk() if statement.op is control.FOR]:
         (body,), out = loop.blocks, Builder()
         wait: dict[Operand, int] = dict.fromkeys(body.params[1:], 1)
 
         def terms(value: Operand, sign: int, is_top: bool = False) -> list[tuple[Operand, int]]:
             made = value.definition if isinstance(value, Var) else None
-            if not made or not _is_generated_sum(made) or not (is_top or (uses[value] == 1 and value in wait)):  # noqa: B023
+            if (
+                not made
+                or not _is_generated_sum(made)
+                or not (is_top or (uses[value] == 1 and value in wait))
+            ):  # noqa: B023
                 return [(value, sign)]
-            return terms(made.args[0], sign) + terms(made.args[1], sign if made.op is ops.add else -sign)
+            return terms(made.args[0], sign) + terms(
+                made.args[1], sign if made.op is ops.add else -sign
+            )
 
         for statement in body.statements:
             if _is_generated_sum(statement) and len(parts := terms(statement.result, 1, True)) > 2:
@@ -48,7 +62,12 @@ def shorten_recurrences(function: Block) -> Block:
                 out.role, out.location = statement.role, statement.location
                 (total, sign), *middle, (last, last_sign) = parts
                 for term, its_sign in middle:
-                    step = out.add(ops.add if its_sign == sign else ops.subtract, [total, term], [Var(statement.result.type)], attrs={"style": NATIVE})
+                    step = out.add(
+                        ops.add if its_sign == sign else ops.subtract,
+                        [total, term],
+                        [Var(statement.result.type)],
+                        attrs={"style": NATIVE},
+                    )
                     total = step.result
                     _note_wait(step, wait)
                 if max(sign, last_sign) > 0:
@@ -70,10 +89,14 @@ def contract(function: Block) -> Block:
     for statement in function.walk():
         operands = list(enumerate(statement.args)) if _is_generated_sum(statement) else []
         for position, arg in reversed(operands):
-            product = defined_by(arg, ops.multiply)
+            negation = defined_by(arg, ops.negative)
+            product = defined_by(negation.args[0] if negation else arg, ops.multiply)
             if product and product.role is not Role.PRIMAL:
-                signs = ["", ""]
-                signs[position == 0] = "-" * (statement.op is ops.subtract)
+                subtracts = statement.op is ops.subtract
+                signs = [
+                    "-" * (bool(negation) ^ (subtracts and position)),
+                    "-" * (subtracts and not position),
+                ]
                 template = f"{{3}}({signs[0]}{{0}}, {{1}}, {signs[1]}{{2}})"
                 statement.args = [
                     *product.args,

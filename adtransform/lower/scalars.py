@@ -199,7 +199,11 @@ def shared_divisions(function: Block) -> set[Statement]:
         if s.role is not Role.PRIMAL
         and (block is not function or is_array(s.result))
         and (
-            sum(other.role is not Role.PRIMAL or identity(other.args[0]) == identity(1.0) for other, _ in users) > 1
+            sum(
+                other.role is not Role.PRIMAL or identity(other.args[0]) == identity(1.0)
+                for other, _ in users
+            )
+            > 1
             or home.get(divisor) is not block
             or len(shape_of(divisor)) < len(shape_of(s.result))
         )

@@ -7,7 +7,6 @@ number of threads, and on nothing else about how they ran.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from adtransform.analysis.aliases import Aliases, is_reference, views_of
 from adtransform.analysis.sums import is_only_added_to
@@ -21,6 +20,7 @@ from adtransform.ir.nodes import (
     Role,
     Statement,
     Var,
+    defined_by,
     dtype_of,
     is_array,
     shape_of,
@@ -46,8 +46,18 @@ def share_loops(function: Block, threads: int) -> Block:
 
 def _cost(statement: Statement) -> int:
     op = statement.op
-    is_call = isinstance(op, Elementwise) and not op.cheap and not (op is ops.power and not isinstance(statement.args[1], Var))
-    return 20 if is_call else 0 if op is DIM or (op.aliasing is Aliasing.VIEW and is_array(statement.result)) else 1
+    is_call = (
+        isinstance(op, Elementwise)
+        and not op.cheap
+        and not (op is ops.power and not isinstance(statement.args[1], Var))
+    )
+    return (
+        20
+        if is_call
+        else 0
+        if op is DIM or (op.aliasing is Aliasing.VIEW and is_array(statement.result))
+        else 1
+    )
 
 
 class _Sharer(Rewriter):
@@ -67,25 +77,48 @@ class _Sharer(Rewriter):
         (body,) = loop.blocks
         inner = list(body.walk())
         is_heavy = any(s.op in control.LOOPS or _cost(s) > 1 or s.op is matmul for s in inner)
-        calls_out = any(isinstance(s.op, Function | verbatim.Verbatim) and s.op is not verbatim.throw or s.op in (control.ROUTINE, control.RECURSE) for s in inner)
+        calls_out = any(
+            isinstance(s.op, Function | verbatim.Verbatim)
+            and s.op is not verbatim.throw
+            or s.op in (control.ROUTINE, control.RECURSE)
+            for s in inner
+        )
         if not is_heavy or calls_out or body.yields[0] is not True:
             return None
         for position, param in enumerate(body.params[1:], 1):
             is_float = isinstance(param.type, Scalar) and param.type.dtype.kind == "f"
-            if not is_float or not is_only_added_to(body, param, position, lambda s: s.role is not Role.PRIMAL):
+            if not is_float or not is_only_added_to(
+                body, param, position, lambda s: s.role is not Role.PRIMAL
+            ):
                 return None
         written = {self.aliases.root(s.args[0]) for s in inner if s.op.effect is Effect.WRITE}
-        private = [v for v in body.free_variables() if is_reference(v) and self.aliases.root(v) in written]
+        private = [
+            v for v in body.free_variables() if is_reference(v) and self.aliases.root(v) in written
+        ]
         for var in private:
             if isinstance(var.type, ListOf):  # a tape that each iteration fills and empties
                 users = [s for s in self.function.walk() if any(arg is var for arg in s.args)]
-                if not set(users) <= set(inner) or [s.op for s in users] != [lists.append, lists.pop] or users[0].role is Role.PRIMAL:
+                if (
+                    not set(users) <= set(inner)
+                    or [s.op for s in users] != [lists.append, lists.pop]
+                    or users[0].role is Role.PRIMAL
+                ):
                     return None
                 continue
             views = views_of(body, [var])
-            for user in (s for s in inner if any(isinstance(a, Var) and a in views for a in s.args)):
-                adds = user.op is indexing.accumulate and user.role is not Role.PRIMAL and not any(isinstance(a, Var) and a in views for a in user.args[1:])
-                if not adds and user.op is not DIM and not (user.op.aliasing is Aliasing.VIEW and is_array(user.result)):
+            for user in (
+                s for s in inner if any(isinstance(a, Var) and a in views for a in s.args)
+            ):
+                adds = (
+                    user.op is indexing.accumulate
+                    and user.role is not Role.PRIMAL
+                    and not any(isinstance(a, Var) and a in views for a in user.args[1:])
+                )
+                if (
+                    not adds
+                    and user.op is not DIM
+                    and not (user.op.aliasing is Aliasing.VIEW and is_array(user.result))
+                ):
                     return None
         return private
 
@@ -94,22 +127,58 @@ class _Sharer(Rewriter):
         out, by_shape = self.out, {(): 0}
         total: Operand = 0.0
         for statement in block.statements:
+            if statement.op is indexing.load and statement.attrs["pattern"].endswith("s"):
+                self.note_block(statement)
             for inner in statement.blocks:
-                trips = guessed(out, sizes.subtract(size_of(statement.args[1]), size_of(statement.args[0]))) if statement.op is control.FOR else 1
+                trips = (
+                    guessed(
+                        out, sizes.subtract(size_of(statement.args[1]), size_of(statement.args[0]))
+                    )
+                    if statement.op is control.FOR
+                    else 1
+                )
                 total = out.emit(ops.add, total, out.emit(ops.multiply, self.work(inner), trips))
             is_fused = fusion.is_map(statement, True) or fusion.is_loop(statement, True)
-            shape = fusion.loop_shape(statement) if is_fused else shape_of(statement.args[0]) if statement.op is matmul else ()
+            shape = (
+                fusion.loop_shape(statement)
+                if is_fused
+                else shape_of(statement.args[0])
+                if statement.op is matmul
+                else ()
+            )
             by_shape[shape] = by_shape.get(shape, 0) + _cost(statement)
         for shape, cost in by_shape.items():
-            total = out.emit(ops.add, total, out.emit(ops.multiply, guessed_count(out, shape), cost))
+            total = out.emit(
+                ops.add, total, out.emit(ops.multiply, guessed_count(out, shape), cost)
+            )
         return total
+
+    def note_block(self, view: Statement) -> None:
+        """a[start : start + rows] is about `rows` long."""
+        start, stop, _ = view.args[-3:]
+        end = defined_by(stop, ops.add)
+        if (
+            end
+            and end.args[0] is start
+            and (self.value(end.args[1]) is not end.args[1] or not isinstance(end.args[1], Var))
+        ):
+            axis = len(view.attrs["pattern"].replace("i", "")) - 1
+            self.out.remember(("about", shape_of(view.result)[axis]), self.value(end.args[1]))
 
     def thread_count(self, loop: Statement, trips: Operand, buffers: Sequence[Operand]) -> Operand:
         out = self.out
         least: Operand = _WORK_FOR_A_THREAD
         for buffer in buffers:
-            least = out.emit(ops.add, least, out.emit(ops.multiply, guessed_count(out, shape_of(buffer)), _WORK_PER_PRIVATE_ELEMENT))
-        worth = out.emit(ops.divide, out.emit(ops.multiply, self.work(loop.blocks[0]), trips), least)
+            least = out.emit(
+                ops.add,
+                least,
+                out.emit(
+                    ops.multiply, guessed_count(out, shape_of(buffer)), _WORK_PER_PRIVATE_ELEMENT
+                ),
+            )
+        worth = out.emit(
+            ops.divide, out.emit(ops.multiply, self.work(loop.blocks[0]), trips), least
+        )
         count = out.emit(ops.minimum, out.emit(ops.minimum, worth, trips), self.threads)
         return out.emit(arrays.cast, out.emit(ops.maximum, count, 1), dtype=INT64, python=True)
 
@@ -119,23 +188,42 @@ class _Sharer(Rewriter):
         trips, buffers = out.emit(ops.subtract, stop, start), [v for v in private if is_array(v)]
         count = self.thread_count(loop, trips, self.values(buffers))
         sums = [*self.values(buffers), *loop.results]
-        parts = [out.emit(arrays.empty, count, *out.shape(each), dtype=dtype_of(each)) for each in sums]
+        parts = [
+            out.emit(arrays.empty, count, *out.shape(each), dtype=dtype_of(each)) for each in sums
+        ]
 
         thread = Var(PY_INT, "thread")
         with out.block([thread]) as task:
             copier = Rewriter(out)
             copier.env = dict(self.env)
             for var in private:
-                own = arrays.zero_like(out, self.value(var)) if is_array(var) else out.emit(lists.new_list, element=var.type.element)  # type: ignore[union-attr]
-                own.name, copier.env[var] = var.name, own
+                mine = (
+                    arrays.zero_like(out, self.value(var))
+                    if is_array(var)
+                    else out.emit(lists.new_list, element=var.type.element)
+                )  # type: ignore[union-attr]
+                mine.name, copier.env[var] = var.name, mine
             # Dealing the iterations out in turn balances triangular loops, but would spoil vectors.
             if any(s.op in control.LOOPS or any(map(is_array, s.results)) for s in body.walk()):
-                bounds = [out.emit(ops.add, start, thread), stop, count]
+                first, step = thread, count
+                left = out.emit(
+                    ops.add, out.emit(ops.subtract, trips, thread), out.emit(ops.subtract, count, 1)
+                )
+                own_trips = out.emit(ops.floor_divide, left, count)
             else:
-                shares = (out.emit(ops.multiply, trips, k) for k in (thread, out.emit(ops.add, thread, 1)))
-                bounds = [*(out.emit(ops.add, start, out.emit(ops.floor_divide, n, count)) for n in shares), 1]
-            own_loop = copier.keep(replace(loop, args=bounds + [0.0] * len(firsts)))
-            for part, value in zip(parts, copier.values(buffers) + own_loop.results):
+                shares = (
+                    out.emit(ops.multiply, trips, k) for k in (thread, out.emit(ops.add, thread, 1))
+                )
+                first, last = (out.emit(ops.floor_divide, share, count) for share in shares)
+                own_trips, step = out.emit(ops.subtract, last, first), 1
+            first, trip = out.emit(ops.add, start, first), Var(PY_INT, hint="trip")
+            with out.block([trip, *copier.cloned(body.params[1:])]) as own:
+                offset = out.emit(ops.multiply, trip, step)
+                out.add(ops.add, [first, offset], copier.cloned(body.params[:1]))
+                own.yields = copier.inline(body)
+            zeros, results = [0.0] * len(firsts), copier.cloned(loop.results)
+            out.add(control.FOR, [0, own_trips, 1, *zeros], results, [own])
+            for part, value in zip(parts, copier.values(buffers) + results):
                 out.emit(indexing.store, part, value, thread, pattern="i")
             task.yields = [True]
         out.add(control.FOR, [0, count, 1], [], [task], {"parallel": True})
@@ -143,4 +231,6 @@ class _Sharer(Rewriter):
         totals = [out.emit(arrays.total, part, axes=(0,)) for part in parts]
         for buffer, total in zip(self.values(buffers), totals):
             out.emit(indexing.accumulate, buffer, total, pattern="")
-        self.bind(loop.results, [out.emit(ops.add, *pair) for pair in zip(firsts, totals[len(buffers) :])])
+        self.bind(
+            loop.results, [out.emit(ops.add, *pair) for pair in zip(firsts, totals[len(buffers) :])]
+        )

@@ -32,12 +32,19 @@ def in_parallel(typing: Any, task: Any, count: Any, captured: Any) -> Any:
             return cgutils.gep_inbounds(inside, job, 0, position)
 
         module = builder.module
-        worker = ir.Function(module, ir.FunctionType(pointer, [pointer]), module.get_unique_name("worker"))
+        worker = ir.Function(
+            module, ir.FunctionType(pointer, [pointer]), module.get_unique_name("worker")
+        )
         worker.linkage = "internal"
         inside = ir.IRBuilder(worker.append_basic_block())
         job = inside.bitcast(worker.args[0], job_type.as_pointer())
-        values = [inside.load(field(inside, job, 0)), *cgutils.unpack_tuple(inside, inside.load(field(inside, job, 1)), len(captured))]
-        outcome, result = context.call_internal_no_propagate(inside, compiled.fndesc, compiled.signature, values)
+        values = [
+            inside.load(field(inside, job, 0)),
+            *cgutils.unpack_tuple(inside, inside.load(field(inside, job, 1)), len(captured)),
+        ]
+        outcome, result = context.call_internal_no_propagate(
+            inside, compiled.fndesc, compiled.signature, values
+        )
         inside.store(inside.and_(outcome.is_ok, result), field(inside, job, 2))
         inside.ret(pointer(None))
 
@@ -50,9 +57,19 @@ def in_parallel(typing: Any, task: Any, count: Any, captured: Any) -> Any:
             builder.store(cgutils.false_bit, field(builder, job, 4))
             if os.name == "posix":
                 with builder.if_then(builder.icmp_signed(">", number, word(0))):
-                    kind = ir.FunctionType(status, [word.as_pointer(), pointer, worker.type, pointer])
+                    kind = ir.FunctionType(
+                        status, [word.as_pointer(), pointer, worker.type, pointer]
+                    )
                     create = cgutils.get_or_insert_function(module, kind, "pthread_create")
-                    error = builder.call(create, [field(builder, job, 3), pointer(None), worker, builder.bitcast(job, pointer)])
+                    error = builder.call(
+                        create,
+                        [
+                            field(builder, job, 3),
+                            pointer(None),
+                            worker,
+                            builder.bitcast(job, pointer),
+                        ],
+                    )
                     builder.store(cgutils.is_null(builder, error), field(builder, job, 4))
             with builder.if_then(builder.not_(builder.load(field(builder, job, 4)))):
                 builder.call(worker, [builder.bitcast(job, pointer)])
@@ -61,9 +78,14 @@ def in_parallel(typing: Any, task: Any, count: Any, captured: Any) -> Any:
             job = builder.gep(jobs, [loop.index])
             if os.name == "posix":
                 with builder.if_then(builder.load(field(builder, job, 4))):
-                    join = cgutils.get_or_insert_function(module, ir.FunctionType(status, [word, pointer]), "pthread_join")
+                    join = cgutils.get_or_insert_function(
+                        module, ir.FunctionType(status, [word, pointer]), "pthread_join"
+                    )
                     builder.call(join, [builder.load(field(builder, job, 3)), pointer(None)])
-            builder.store(builder.and_(builder.load(succeeded), builder.load(field(builder, job, 2))), succeeded)
+            builder.store(
+                builder.and_(builder.load(succeeded), builder.load(field(builder, job, 2))),
+                succeeded,
+            )
         return builder.load(succeeded)
 
     return types.boolean(task, types.intp, captured), lower
