@@ -123,6 +123,12 @@ def reject_float(cx: Context, value: Value, error: Exception) -> NoReturn:
     if not counts <= cx.lessons.counts:
         cx.lessons.counts |= counts
         raise Restart
+    is_merged = any(
+        var in cx.origins or (var.definition and var.definition.blocks) for var in sources
+    )
+    if is_merged and cx.has_widened and not cx.lessons.numbers_apart:
+        cx.lessons.numbers_apart = True
+        raise Restart
     raise Raised(error)
 
 

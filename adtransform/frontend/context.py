@@ -156,6 +156,7 @@ class Context:
         self.ignored_warnings: set[str] = set()
         self.slope_of: Statement | None = None
         self.effort = 0
+        self.has_widened = False  # whether a merge has turned an integer into a float
         self.has_unseen_site = False  # so some paths are yet to be translated
         self.outermost: Location | None = None  # the function being differentiated
         self.requests: list[Any] = []  # the derivatives whose functions are being translated

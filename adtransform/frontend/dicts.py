@@ -12,7 +12,6 @@ from adtransform.frontend.kinds import has_identity_only, is_immutable
 from adtransform.frontend.lessons import Restart
 from adtransform.frontend.values import (
     UNBOUND,
-    Choice,
     Function,
     Record,
     Symbolic,
@@ -98,9 +97,12 @@ def keys(cx: Context, record: Record) -> Value:
         return calls.call_rule(cx, tables.keys, record.table)
     entries = records.stored(cx, record)
     for value in entries.values():
-        if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
+        if records.may_be_absent(value):
             _make_table(cx, record)
             cx.need_constant("which keys this dict has is only known at run time", value.tag)
+    if record.order_varies:
+        _make_table(cx, record)
+        cx.need_constant("the order of this dict's keys is only known at run time")
     return tuple(_as_value(cx, key) for key in entries)
 
 

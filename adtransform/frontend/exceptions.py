@@ -288,12 +288,23 @@ def run_try(cx: Context, node: Node) -> None:
     if not node.finalbody:
         return _run_handled(cx, node)
     cx.note_change()  # by the clean-up, which a dry run that raises would skip
+    # Clean-up that jumps away discards the exception, so there it has to be caught.
+    inner = (each for statement in node.finalbody for each in gast.walk(statement))
+    may_jump = any(isinstance(each, gast.Return | gast.Break | gast.Continue) for each in inner)
+    caught = Cell(DEAD, "error")
+    handlers = [Handler(Exception, caught)] if may_jump else []
     try:
-        _run_handled(cx, node)
+        with keeping_variables(cx.frame), catching(cx.frame, handlers):
+            _run_handled(cx, node)
     except Raised:
         statements.run_block(cx, node.finalbody)
         raise
     regardless(cx, lambda: statements.run_block(cx, node.finalbody))
+
+    def pass_on() -> None:
+        statements.unless_exited(cx, lambda: protected(cx, lambda: throw(cx, caught.value)), node)
+
+    regions.branch(cx, has_failed(cx, handlers), pass_on, lambda: None)
 
 
 def regardless(cx: Context, run: Callable[[], object]) -> None:

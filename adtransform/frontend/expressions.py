@@ -29,6 +29,7 @@ from adtransform.frontend.values import (
     DEAD,
     Cell,
     Closure,
+    Cursor,
     GrowingList,
     Super,
     Value,
@@ -74,11 +75,11 @@ def evaluate(cx: Context, node: Node) -> Value:
         case gast.Constant():
             return node.value
         case gast.Name():
-            return _variable(cx, node)
+            return _kept(_variable(cx, node))
         case gast.Attribute():
             owner = evaluate(cx, node.value)
             cx.locate(node)
-            return attributes.get(cx, owner, mangled(cx, node.attr))
+            return _kept(attributes.get(cx, owner, mangled(cx, node.attr)))
         case gast.BinOp():
             left, right = evaluate(cx, node.left), evaluate(cx, node.right)
             cx.locate(node)
@@ -86,7 +87,7 @@ def evaluate(cx: Context, node: Node) -> Value:
         case gast.Subscript():
             container, index = evaluate(cx, node.value), evaluate(cx, node.slice)
             cx.locate(node)
-            return containers.get_item(cx, container, index)
+            return _kept(containers.get_item(cx, container, index))
         case gast.Call():
             return _call(cx, node)
         case gast.UnaryOp(op=gast.Not()):
@@ -130,6 +131,13 @@ def evaluate(cx: Context, node: Node) -> Value:
     if isinstance(node, gast.Yield | gast.YieldFrom):
         cx.refuse("the value of a yield cannot be used", "Make the yield a statement of its own.")
     cx.refuse(f"{type(node).__name__} expressions are not supported")
+
+
+def _kept(value: Value) -> Value:
+    """A value that was read from a variable or a container, where it stays."""
+    if isinstance(value, Cursor):
+        value.is_shared = True
+    return value
 
 
 def test(cx: Context, node: Node) -> Operand:

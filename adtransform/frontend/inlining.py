@@ -189,6 +189,8 @@ def _shape(value: Value) -> object:
         return None
     if isinstance(value, tuple):
         return tuple(map(_shape, value))
+    if isinstance(value, Record) and value.site is None and value.is_dict:  # **kwargs
+        return tuple(value.cells)
     if isinstance(value, Record) and (value.address or not value.path):
         return value.cls
     return (
@@ -314,7 +316,8 @@ def _routine(
             packer.rebuild(template, iter(each)) for template, each in zip(this.inward, leaves)
         ]
         for copy in packer.copies:
-            cx.freeze(copy)  # the caller's object would not see a change
+            if copy.site is not None or not isinstance(copy, Record):  # **kwargs is its own
+                cx.freeze(copy)  # the caller's object would not see a change
         regions.set_cells(cx, dict(zip(this.cells, values[len(bound) :])))
         return run(dict(zip(bound, values)))
 
@@ -322,7 +325,7 @@ def _routine(
     if changed := [cell for cell in path.changes if cell not in this.cells]:
         this.cells += changed
         this.inward += [_anywhere(cx, cell.value, this) for cell in changed]
-        this.outward += [None] * len(changed)
+        this.outward = [None] * (1 + len(this.cells))
         raise _IsRecursive(this)
     with regions.resumed(cx, path):
         outcome = [path.value, *(cell.value if path.finishes else DEAD for cell in this.cells)]

@@ -194,6 +194,8 @@ def for_each(cx: Context, iterable: Value, body: Consumer, assigned: Sequence[Ce
         regions.dispatch(cx, iterable, lambda option: for_each(cx, option, body, assigned))
     elif generators.is_pushing(cx, iterable):
         generators.push(cx, iterable, body)
+    elif isinstance(iterable, Cursor) and iterable.numbers and not iterable.is_shared:
+        counted(cx, iterable.numbers, body, assigned)
     elif isinstance(iterable, Cursor):
         _drain(cx, iterable, body, assigned)
     elif isinstance(iterable, FixedList):

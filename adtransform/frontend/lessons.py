@@ -40,6 +40,7 @@ class Lessons:
     hopeless: set[Hashable] = field(default_factory=set)  # places where no constant would help
     examples: dict[Site, list[Any]] = field(default_factory=lambda: defaultdict(list))
     objects_apart: bool = False  # an existing object is never merged with a new one
+    numbers_apart: bool = False  # an integer that is merged with a float stays an integer
     volatile: bool = False  # objects that pure library calls make or read are changed later
     # Set by the driver.
     short_axes: bool = False  # the lengths of the inputs' short axes are constants

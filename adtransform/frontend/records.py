@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -68,10 +69,21 @@ def stored(cx: Context, record: Record) -> dict[Any, Value]:
     return {key: value for key, value in entries.items() if value is not UNBOUND}
 
 
+def may_be_absent(value: Value) -> bool:
+    return any(v is UNBOUND for v in (value.options if isinstance(value, Choice) else [value]))
+
+
 def set_entry(cx: Context, record: Record, key: Any, value: Value) -> None:
     if record.address:
         return record.address.write(cx, key, value)
     cell = cell_of(cx, record, key)
+    if may_be_absent(cell.value) and record.is_dict:
+        if key in record.inserted and (cx.depth or cell.value is not UNBOUND):
+            later = itertools.takewhile(
+                lambda other: other is not cell, reversed(record.cells.values())
+            )
+            record.order_varies |= any(other.value is not UNBOUND for other in later)
+        record.inserted.add(key)
     if cell.value is UNBOUND:
         record.cells[key] = record.cells.pop(key)  # a new key comes last
     if isinstance(value, Var) and value.hint is None:

@@ -36,6 +36,8 @@ from adtransform.frontend.values import (
 from adtransform.ir.nodes import Operand, Var
 from adtransform.runtime import helpers
 
+_PARTIAL_FIELDS = ("func", "args", "keywords")
+
 
 class Speller:
     def __init__(self, cx: Context) -> None:
@@ -89,6 +91,10 @@ class Speller:
                 return self.hole(cx.inputs.whole(path, value.cls))
             case Record() if value.is_dict:
                 return self._dict(value)
+            case Record() if value.cls is functools.partial:
+                function, args, named = (records.entry(cx, value, n) for n in _PARTIAL_FIELDS)
+                arguments = self.arguments([function, *args], records.stored(cx, named))
+                return f"{self.hole(functools.partial)}({arguments})"
             case Record() if issubclass(value.cls, list):
                 pass
             case Record() if value.stands_for:
@@ -130,7 +136,7 @@ class Speller:
             entries = records.stored(cx, record)
             pairs = [f"{self.text(key)}: {self.text(value)}" for key, value in entries.items()]
             text = "{" + ", ".join(pairs) + " }"
-            if any(map(_may_be_absent, entries.values())):
+            if any(map(records.may_be_absent, entries.values())):
                 cx.need_constant("which keys this dict has is only known at run time")
         if issubclass(record.cls, defaultdict):
             text = f"{self.text(record.factory)}, {text}"
@@ -173,7 +179,3 @@ def _closure_factory(node: Node, captured: tuple[str, ...], home: types.Function
         made,
     )
     return made["make_function"]
-
-
-def _may_be_absent(value: Value) -> bool:
-    return isinstance(value, Choice) and any(option is UNBOUND for option in value.options)

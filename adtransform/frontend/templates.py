@@ -240,6 +240,8 @@ def _family(cx: Context, template: Template) -> object:
         type_ = template.type
         if isinstance(type_, Array):
             return type_.dtype, len(type_.shape)
+        if isinstance(type_, Scalar) and cx.lessons.numbers_apart:
+            return types.is_inexact(type_)
         return type_ if isinstance(type_, Opaque) else type(type_)
     if isinstance(template, Struct):
         kind = template.kind
@@ -413,6 +415,7 @@ class Packer:
             if not isinstance(want, Opaque) and type(have) is not type(want):
                 self.mismatch()
             if isinstance(have, Scalar) and isinstance(want, Scalar) and have.dtype != want.dtype:
+                cx.has_widened |= types.is_inexact(want) and not types.is_inexact(have)
                 if not isinstance(value, Var):
                     return [type(types.sample(want))(value)]
                 python = want.flavor is not Flavor.NUMPY

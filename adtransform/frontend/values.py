@@ -107,6 +107,8 @@ class Record(Mutable):
     address: Address | None = None  # instead of cells, for an object that is on the heap
     table: Value = None  # instead of cells, for a dict whose keys are not constants
     factory: Value = None  # of a defaultdict
+    inserted: set[Any] = field(default_factory=set)  # the keys that any path has added
+    order_varies: bool = False  # paths add its keys in different orders
     attributes_of: Record | None = None  # the instance whose __dict__ it is
 
     @property
@@ -201,6 +203,8 @@ class Cursor(Symbolic):
     source: Cell  # an Indexed, a generator's function that takes a consumer, or None once left
     position: Cell
     site: Site = None
+    is_shared: bool = False  # the program can reach it again, and so see how far it has been read
+    numbers: Range | None = None  # what it gives, if that is a range
 
 
 def is_number(value: Value) -> bool:

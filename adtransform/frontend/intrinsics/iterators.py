@@ -44,17 +44,20 @@ def _iterator(cx: Context, iterable: Value) -> Cursor:
     return iterable if is_one else iteration.cursor(iteration.indexed(cx, iterable))
 
 
+def _needs_single_steps(cx: Context, value: Value) -> bool:
+    """Whether it could be noticed if all its items were taken at once."""
+    return generators.is_pushing(cx, value) or (isinstance(value, Cursor) and value.is_shared)
+
+
 @intrinsic(zip)
 def _zip(cx: Context, *iterables: Value, strict: bool = False) -> Value:
     given = [iteration.resolved(cx, iterable) for iterable in iterables]
-    # A generator, or an iterator that is given twice, has to be advanced item by item.
-    for lead, each in enumerate(given):
-        is_repeated = isinstance(each, Cursor) and any(each is v for v in given[lead + 1 :])
-        if is_repeated or generators.is_pushing(cx, each):
-            cursors = tuple(_iterator(cx, iterable) for iterable in given)
-            before, after = cursors[:lead], cursors[lead + 1 :]
-            return calls.call_rule(cx, protocols.zipped, before, each, after, strict)
-    starts = [cx.read(each.position) if isinstance(each, Cursor) else None for each in given]
+    leads = [k for k, each in enumerate(given) if generators.is_pushing(cx, each)]
+    leads += [k for k, each in enumerate(given) if _needs_single_steps(cx, each)]
+    if leads:
+        cursors, lead = tuple(_iterator(cx, iterable) for iterable in given), leads[0]
+        before, after = cursors[:lead], cursors[lead + 1 :]
+        return calls.call_rule(cx, protocols.zipped, before, cursors[lead], after, strict)
     sources = [iteration.indexed(cx, iterable) for iterable in given]
     length = sources[0].length if sources else 0
 
@@ -67,9 +70,7 @@ def _zip(cx: Context, *iterables: Value, strict: bool = False) -> Value:
                 cx, operators.apply(cx, ops.not_equal, length, other), complain, lambda: None
             )
         length = _smaller(cx, length, other)
-    for position, (each, start) in enumerate(zip(given, starts)):
-        if start is not None:
-            _leave_rest(cx, each, start, length, sources[: position + 1])
+
     unroll = min((source.unroll for source in sources if source.unroll), default=0)
     watched = tuple(items for source in sources for items in source.lists)
     together = Indexed(length, lambda k: tuple(s.item(k) for s in sources), unroll, watched)
@@ -82,20 +83,10 @@ def _smaller(cx: Context, a: Operand, b: Operand) -> Operand:
     return operators.select(cx, operators.apply(cx, ops.less, b, a), b, a)
 
 
-def _leave_rest(
-    cx: Context, iterator: Cursor, start: Operand, length: Operand, so_far: list[Indexed]
-) -> None:
-    """zip takes one item too many from the iterators before the first that runs out."""
-    taken = operators.apply(cx, ops.add, length, 1)
-    for source in so_far:
-        taken = _smaller(cx, taken, source.length)
-    cx.write(iterator.position, operators.apply(cx, ops.add, start, taken))
-
-
 @intrinsic(enumerate)
 def _enumerate(cx: Context, iterable: Value, start: Value = 0) -> Value:
     iterable = iteration.resolved(cx, iterable)
-    if generators.is_pushing(cx, iterable):
+    if _needs_single_steps(cx, iterable):
         return calls.call_rule(cx, protocols.numbered, iterable, start)
     source = iteration.indexed(cx, iterable)
 
@@ -111,7 +102,9 @@ def _reversed(cx: Context, sequence: Value) -> Value:
         stop, start = (
             operators.apply(cx, ops.subtract, bound, 1) for bound in (sequence.start, sequence.stop)
         )
-        return Range(start, stop, -1)
+        backwards = _iterator(cx, Range(start, stop, -1))
+        backwards.numbers = Range(start, stop, -1)
+        return backwards
     if isinstance(sequence, Record) and attributes.defines(cx, sequence, "__reversed__"):
         return attributes.call_special(cx, sequence, "__reversed__")
     source = iteration.indexed(cx, sequence)

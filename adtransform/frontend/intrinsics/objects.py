@@ -184,9 +184,8 @@ def _hasattr(cx: Context, value: Value, name: str) -> Value:
 
 @intrinsic(functools.partial, lazy=True)
 def _partial(cx: Context, function: Value, /, *args: Value, **keywords: Value) -> Value:
-    return Builtin(
-        lambda *more, **named: calls.call(cx, function, [*args, *more], keywords | named)
-    )
+    fields = {"func": function, "args": args, "keywords": records.new_record(dict, keywords)}
+    return records.new_record(functools.partial, fields)
 
 
 @intrinsic(dataclasses.replace)

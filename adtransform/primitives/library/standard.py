@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import bisect
 import heapq
+import itertools
 import math
 import operator
 import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -206,3 +207,14 @@ def _call_vectorized(vectorized: Any, /, *args: Num, **kwargs: Num) -> Num:
     if vectorized.signature is not None or vectorized.excluded:
         raise NotImplementedError("np.vectorize is not supported with `signature` or `excluded`")
     return call_on_elements(vectorized.pyfunc, args, kwargs, vectorized.otypes)
+
+
+@composite(itertools.groupby)
+def _groupby(iterable: Iterable[Any], key: Any = None) -> Iterator[tuple[Any, Iterator[Any]]]:
+    items = list(iterable)
+    keys = items if key is None else [key(item) for item in items]
+    start = 0
+    for stop in range(1, len(items) + 1):
+        if stop == len(items) or keys[stop] != keys[start]:
+            yield keys[start], iter(items[start:stop])
+            start = stop
