@@ -16,7 +16,7 @@ from adtransform.primitives.base import Linearity, Primitive
 def can_vary(operand: Operand) -> bool:
     # An object counts, so that a number that goes into one and comes out again is noticed.
     return isinstance(operand, Var) and (
-        is_inexact(operand.type) or isinstance(operand.type, Opaque)
+        is_inexact(operand.type) or (isinstance(operand.type, Opaque) and is_reference(operand))
     )
 
 

@@ -13,10 +13,15 @@ from adtransform.ir import control
 from adtransform.ir.nodes import Aliasing, Block, Effect, Operand, Statement, Var, variables
 from adtransform.ir.types import Array, ListOf, Opaque
 from adtransform.primitives import lists, verbatim
+from adtransform.primitives.journals import is_journal
 
 
 def is_reference(operand: Operand) -> bool:
-    return isinstance(operand, Var) and isinstance(operand.type, Array | ListOf | Opaque)
+    return (
+        isinstance(operand, Var)
+        and isinstance(operand.type, Array | ListOf | Opaque)
+        and not is_journal(operand)
+    )
 
 
 def views_of(block: Block, arrays: Sequence[Var]) -> set[Var]:
@@ -120,6 +125,15 @@ class Aliases:
     def contents(self, container: Var) -> Var | None:
         """One of the arrays or lists that a list may hold."""
         return self._contents.get(self.root(container))
+
+    def reachable(self, var: Var) -> set[Var]:
+        """The class of `var`, and those of all that it holds if it is a list."""
+        found: set[Var] = set()
+        held: Var | None = var
+        while held is not None and self.root(held) not in found:
+            found.add(self.root(held))
+            held = self.contents(held)
+        return found
 
     def is_written(self, operand: Operand) -> bool:
         return isinstance(operand, Var) and self.root(operand) in self.writes

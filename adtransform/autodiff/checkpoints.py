@@ -98,7 +98,10 @@ class _Isolator(Rewriter):
         carried = dict(zip(body.params[1:], region.args[3:]))
         for var in [*free, *carried]:
             views = views_of(body, [var])
-            write = next((s for s in writes if s.args[0] in views), None)
+            held = aliases.reachable(var) - {aliases.root(var)}
+            write = next(
+                (s for s in writes if s.args[0] in views or aliases.root(s.args[0]) in held), None
+            )
             if write is None:
                 continue
             if var in carried:

@@ -19,7 +19,8 @@ def is_summing(loop: Statement, is_linear: Callable[[Operand], bool], aliases: A
     (body,) = loop.blocks
     if any(statement.op is control.RECURSE for statement in body.walk()):
         return False
-    outside = {aliases.root(v) for v in body.free_variables() + body.params if is_reference(v)}
+    entering = filter(is_reference, body.free_variables() + body.params)
+    outside = {root for var in entering for root in aliases.reachable(var)}
     for statement in body.walk():
         if statement.op.effect is Effect.WRITE and aliases.root(statement.args[0]) in outside:
             return False
@@ -34,5 +35,8 @@ def can_run_again(loop: Statement, is_linear: Callable[[Operand], bool], aliases
     """Whether the loop would do the same if it were run later, in the reverse sweep."""
     read = Block(statements=[loop]).free_variables()
     return not any(s.op.effect is Effect.WORLD for s in loop.walk()) and not any(
-        aliases.overwritten_after(loop, var) for var in read if not is_linear(var)
+        aliases.overwritten_after(loop, root)
+        for var in read
+        if not is_linear(var)
+        for root in aliases.reachable(var)
     )

@@ -282,8 +282,10 @@ class _Sweep:
             return
         copy, reads = self.leave_twin(region, block)
         if region.op in control.LOOPS:
+            handled = {s for a in copy.walk() if a.op is control.ATTEMPT for s in a.walk()}
             for statement in copy.walk():
-                statement.checked = False  # the fused loop raises whatever this one would
+                # The fused loop raises whatever this one would.
+                statement.checked &= statement in handled
         fused = self.fuse(region)
         fused.results[: len(copy.results)] = self.like(copy.results)
         for result in copy.results:

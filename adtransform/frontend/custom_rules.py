@@ -116,7 +116,7 @@ def linear_map(
             params = [like(value, "d_") for value in taken]
             path = regions.explore(
                 cx, lambda: conformed(cx, run(params), given, "cotangent"), params
-            )  # noqa: B023
+            )
             if not path.finishes and not path.refusal:
                 path.finishes, path.value = True, list(given)
             blocks.append(finished(cx, path))

@@ -36,7 +36,7 @@ from adtransform.frontend.values import (
     like_tuple,
 )
 from adtransform.ir import control
-from adtransform.ir.nodes import Op, Operand, Var, dtype_of, is_array, shape_of
+from adtransform.ir.nodes import Op, Operand, dtype_of, is_array, shape_of
 from adtransform.ir.types import FLOAT64
 from adtransform.primitives import arrays
 from adtransform.primitives.steering import CUSTOM_RULES

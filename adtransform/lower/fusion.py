@@ -338,10 +338,9 @@ class Plan:
             elif not all(links):
                 deferred.append(position)
                 continue
-            elif not self._is_root(statement) and is_pointwise:
-                group.append(statement)
-                inside.add(statement)
-            elif self._is_root(statement) and (not group or self._can_join(statement, group)):
+            elif (not self._is_root(statement) and is_pointwise) or (
+                self._is_root(statement) and (not group or self._can_join(statement, group))
+            ):
                 group.append(statement)
                 inside.add(statement)
             else:

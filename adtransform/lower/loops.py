@@ -213,7 +213,7 @@ class _Innermost(Flattener):
                 out.do(ops.not_equal, slot.value, 0.0),
                 [],
                 lambda: self.add_at(addition, 0, slot.value, loop.args[0]),
-            )  # noqa: B023
+            )
         for last, slots in self.delays.items():
             if slots:
                 when(out, hoisting.is_entered(out, loop), [], lambda: self.drain(last))  # noqa: B023

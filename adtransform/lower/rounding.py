@@ -50,7 +50,7 @@ def shorten_recurrences(function: Block) -> Block:
                 not made
                 or not _is_generated_sum(made)
                 or not (is_top or (uses[value] == 1 and value in wait))
-            ):  # noqa: B023
+            ):
                 return [(value, sign)]
             return terms(made.args[0], sign) + terms(
                 made.args[1], sign if made.op is ops.add else -sign
@@ -58,7 +58,7 @@ def shorten_recurrences(function: Block) -> Block:
 
         for statement in body.statements:
             if _is_generated_sum(statement) and len(parts := terms(statement.result, 1, True)) > 2:
-                parts.sort(key=lambda part: wait.get(part[0], 0) if isinstance(part[0], Var) else 0)  # noqa: B023
+                parts.sort(key=lambda part: wait.get(part[0], 0) if isinstance(part[0], Var) else 0)
                 out.role, out.location = statement.role, statement.location
                 (total, sign), *middle, (last, last_sign) = parts
                 for term, its_sign in middle:

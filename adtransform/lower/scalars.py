@@ -117,8 +117,8 @@ def apply(out: Machine, op: Elementwise, args: Sequence[Operand], dtype: DType) 
         )
     result = _raw(out, op, args, dtype)
     # Numba widens small integers, and sums of booleans, where NumPy does not.
-    is_widened = (
-        dtype.kind in "iu" and dtype != INT64 or (dtype == BOOL and op in (ops.add, ops.multiply))
+    is_widened = (dtype.kind in "iu" and dtype != INT64) or (
+        dtype == BOOL and op in (ops.add, ops.multiply)
     )
     return (
         out.emit(machine.convert, result, dtype.type, type=number(dtype)) if is_widened else result

@@ -78,8 +78,7 @@ class _Sharer(Rewriter):
         inner = list(body.walk())
         is_heavy = any(s.op in control.LOOPS or _cost(s) > 1 or s.op is matmul for s in inner)
         calls_out = any(
-            isinstance(s.op, Function | verbatim.Verbatim)
-            and s.op is not verbatim.throw
+            (isinstance(s.op, Function | verbatim.Verbatim) and s.op is not verbatim.throw)
             or s.op in (control.ROUTINE, control.RECURSE)
             for s in inner
         )
@@ -93,7 +92,9 @@ class _Sharer(Rewriter):
                 return None
         written = {self.aliases.root(s.args[0]) for s in inner if s.op.effect is Effect.WRITE}
         private = [
-            v for v in body.free_variables() if is_reference(v) and self.aliases.root(v) in written
+            v
+            for v in body.free_variables()
+            if is_reference(v) and self.aliases.reachable(v) & written
         ]
         for var in private:
             if isinstance(var.type, ListOf):  # a tape that each iteration fills and empties

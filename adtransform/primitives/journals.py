@@ -9,6 +9,11 @@ from adtransform.primitives import verbatim
 from adtransform.runtime.helpers import Journal
 
 
+def is_journal(var: Var) -> bool:
+    """Every effect takes the journal as an operand, but no value flows through it."""
+    return isinstance(var.type, Opaque) and var.type == Opaque(Journal)
+
+
 def has_effects(block: Block) -> bool:
     return any(statement.op.effect is Effect.WORLD for statement in block.walk())
 
@@ -19,7 +24,8 @@ def route_through(journal: Var, block: Block) -> None:
         attrs, hole = dict(statement.attrs), f"{{{len(statement.args)}}}"
         if statement.op.effect is Effect.WORLD and "call" in attrs:
             arguments = ", ".join(filter(None, attrs.pop("call")))
-            attrs["template"] = f"{hole}.call({arguments})"
+            line = statement.location.line if statement.location else 0
+            attrs["template"] = f"{hole}.call({line}, {arguments})"
         elif attrs.pop("is_outermost_journal", False):
             attrs["template"] = f"{{0}}({hole})"
         else:

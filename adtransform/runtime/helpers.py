@@ -67,29 +67,32 @@ class Journal:
     """Makes side effects happen once in code that runs several times.
 
     The first run records what each call returned and left in its array arguments. After
-    `rewind`, the same calls are answered from the record.
+    `rewind`, the same calls are answered from the record. Each line and function has a record of
+    its own, so a recompiled program may make calls that the first run did not.
     """
 
     def __init__(self, outer: Journal | None = None) -> None:
         self.outer = outer
-        self.entries: list[tuple[Any, Any, list[Any]]] = []
+        self.records: dict[Any, list[tuple[Any, Any, list[Any]]]] = {}
         self.large_draws: set[str] = set()
-        self.marks: dict[int, int] = {}
-        self.position = 0
+        self.marks: dict[int, dict[Any, int]] = {}
+        self.positions: dict[Any, int] = {}
 
     def rewind(self) -> None:
-        self.position = 0
+        self.positions = {}
 
     def seek(self, step: int) -> None:
         """Go to where the first run was when it began this step."""
-        self.position = self.marks.setdefault(step, self.position)
+        self.positions = dict(self.marks.setdefault(step, self.positions))
 
-    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, line: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         arrays = [a for a in (*args, *kwargs.values()) if isinstance(a, np.ndarray)]
         arrays = [a for a in arrays if a.flags.writeable]
-        self.position += 1
-        if self.position <= len(self.entries):
-            result, returned, contents = self.entries[self.position - 1]
+        site = line, getattr(function, "__name__", None)
+        entries, position = self.records.setdefault(site, []), self.positions.get(site, 0)
+        self.positions[site] = position + 1
+        if position < len(entries):
+            result, returned, contents = entries[position]
             for array, content in zip(arrays, contents):
                 array[...] = content
             if returned == "raised":
@@ -105,19 +108,19 @@ class Journal:
         state = function.__self__.bit_generator.state if is_large else None
         try:
             if self.outer:
-                result = self.outer.call(function, *args, **kwargs)
+                result = self.outer.call(line, function, *args, **kwargs)
             else:
                 result = function(*args, **kwargs)
         except Exception as error:
-            self.entries.append((error, "raised", [a.copy() for a in arrays]))
+            entries.append((error, "raised", [a.copy() for a in arrays]))
             raise
         returned = next((k for k, array in enumerate(arrays) if array is result), None)
         if is_draw and returned is None and function.__name__ != "shuffle" and np.size(result) > 64:
             self.large_draws.add(function.__name__)
             if state:
-                self.entries.append((state, "drawn", []))
+                entries.append((state, "drawn", []))
                 return result
-        self.entries.append((self.unshared(result), returned, [a.copy() for a in arrays]))
+        entries.append((self.unshared(result), returned, [a.copy() for a in arrays]))
         return result
 
     def unshared(self, result: Any) -> Any:
