@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Effect, Operand, Statement, Var, variables
 from adtransform.ir.types import Opaque, is_inexact
