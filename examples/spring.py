@@ -19,4 +19,6 @@ def energy_dx(x: np.ndarray, k: float) -> np.ndarray: ...
 
 if __name__ == "__main__":
     print(energy_dx.source())
-    print("forces:", -energy_dx(np.array([0.0, 1.0, 3.0]), 2.0))
+    forces = -energy_dx(np.array([0.0, 1.0, 3.0]), 2.0)
+    print("forces:", forces)
+    assert forces.tolist() == [2.0, 2.0, -4.0]

@@ -1,17 +1,35 @@
+"""Every example runs, and asserts its own answers."""
+
 import runpy
 from pathlib import Path
 
 import pytest
 
-FOLDER = Path(__file__).parent.parent / "examples"
-LAST_LINES = {
-    "fit_epidemic.py": "infection 0.500, recovery 0.100",
-    "projectile.py": "metres per m/s 1.75, per radian 10.65",
-    "spring.py": "forces: [ 2.  2. -4.]",
-}
+EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
+PLOTTING = [file for file in EXAMPLES if "--plot" in file.read_text()]
 
 
-@pytest.mark.parametrize("name", LAST_LINES)
-def test_example(name, capsys):
-    runpy.run_path(str(FOLDER / name), run_name="__main__")
-    assert capsys.readouterr().out.splitlines()[-1] == LAST_LINES[name]
+def run(file, monkeypatch, *arguments):
+    monkeypatch.setattr("sys.argv", [str(file), *arguments])
+    runpy.run_path(str(file), run_name="__main__")
+
+
+@pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.stem)
+def test_example(file, monkeypatch, capsys):
+    run(file, monkeypatch)
+    assert capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", PLOTTING, ids=lambda file: file.stem)
+def test_plot(file, monkeypatch):
+    pytest.importorskip("matplotlib").use("agg")
+    import matplotlib.pyplot as plt
+
+    shown = []
+    monkeypatch.setattr(plt, "show", lambda: shown.append(plt.gcf()))
+    run(file, monkeypatch, "--plot")
+    (figure,) = shown
+    figure.canvas.draw()
+    assert all(axes.has_data() for axes in figure.axes)
+    plt.close(figure)
