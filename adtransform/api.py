@@ -26,6 +26,7 @@ Mode: TypeAlias = Literal["auto", "forward", "reverse"]
 Backend: TypeAlias = Literal["auto", "numpy", "numba"]
 Parameter = inspect.Parameter
 
+_SUFFIXES = {"jvp": "jvp", "vjp": "vjp", "hvp": "hvp", "estimate_error": "error"}
 _TITLES = {
     "derivative": "Derivative",
     "gradient": "Gradient",
@@ -87,12 +88,9 @@ class Derivative(Dispatcher):
             self.signature = _declared(declaration, self.signature)
 
         subject = _identifier(getattr(primal, "__name__", type(primal).__name__))
-        suffix = {"jvp": "jvp", "vjp": "vjp", "hvp": "hvp", "estimate_error": "error"}.get(
-            kind
-        ) or "_".join(
-            f"d{degree if (degree := 2 if kind == 'hessian' else order) != 1 else ''}{_identifier(label)}"
-            for label in labels
-        )
+        degree = 2 if kind == "hessian" else order
+        prefix = "d" if degree == 1 else f"d{degree}"
+        suffix = _SUFFIXES.get(kind) or "_".join(prefix + _identifier(label) for label in labels)
         self.name = _identifier(declaration.__name__) if declaration else f"{subject}_{suffix}"
         title = _TITLES[kind] if order == 1 else f"Derivative of order {order}"
         title = f"Diagonal of the {title}" if diagonal else title
@@ -123,7 +121,7 @@ class Derivative(Dispatcher):
         for part in self.__qualname__.split("."):
             found = getattr(found, part, None)
         if found is self:  # it was made by a decorator, so its function has no name of its own
-            return self.__qualname__
+            return str(self.__qualname__)
         names = ("order", "mode", "backend", "fold", "diagonal", "model", "declaration")
         remake = functools.partial(Derivative, **{name: getattr(self, name) for name in names})
         return remake, (self.primal, self.kind, self.wrt)

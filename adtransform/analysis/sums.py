@@ -15,7 +15,7 @@ Allows = Callable[[Statement], bool]
 def is_only_added_to(
     body: Block, param: Var, position: int, allows: Allows = lambda _: True
 ) -> bool:
-    """Whether `param` reaches the yield at `position` through allowed additions, and nothing else."""
+    """Whether `param` reaches the yield at `position` through allowed additions only."""
     return _sink(body, param, allows) == position
 
 

@@ -140,7 +140,7 @@ class MapExpander(Rewriter):
             self.bind(statement.results, self.inline(forward[0]))
             return
         if error := nonlinearity(pullback, pullback.params, 0, statement):
-            advice = "Forward mode transposes the pullback. Use mode='reverse', or give a custom_jvp rule."
+            advice = "Forward mode transposes it. Use mode='reverse', or give a custom_jvp rule."
             verbatim.refuse(
                 out, DifferentiationError("this pullback is not linear", error.location, advice)
             )

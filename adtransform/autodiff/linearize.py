@@ -88,7 +88,7 @@ class _Linearizer(Rewriter):
             if len(roots) < len(shadowed):
                 writes = [w for v in shadowed for w in self.aliases.writes.get(v, ())]
                 raise DifferentiationError(
-                    "this writes a differentiated value to a list or view made outside the function",
+                    "this writes a differentiated value to a list or view from outside",
                     writes[0].location if writes else None,
                     "Pass it as an argument, or create it inside the function.",
                 )
@@ -375,5 +375,5 @@ def _no_rule(op: Primitive, position: int, statement: Statement) -> Differentiat
     return DifferentiationError(
         f"no derivative is known for {op.name} with respect to argument {position + 1}",
         statement.location,
-        "Give it a rule with custom_jvp, or wrap the argument in stop_gradient to hold it constant.",
+        "Give it a rule with custom_jvp, or hold the argument constant with stop_gradient.",
     )

@@ -91,7 +91,9 @@ def plan_tape(
         if op.name == "load" and set(statement.attrs["pattern"]) == {"i"} and is_array(value):
             dims = out.shape(before(args[0]))[len(args) - 1 :]
             return out.emit(arrays.empty, *dims, dtype=dtype_of(value))
-        reads_data = not is_array(value) and op is not DIM and any(map(is_array, args))
+        reads_data = (
+            not is_array(value) and not isinstance(op, type(DIM)) and any(map(is_array, args))
+        )
         is_shaped_by_data = (
             op.name in ("get", "length")
             or "m" in statement.attrs.get("pattern", "")

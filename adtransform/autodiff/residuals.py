@@ -146,8 +146,12 @@ class Residuals:
     def _fetch(self, var: Var, frame: Frame) -> Operand:
         definition = var.definition
         if frame.access is Access.EXPORTED:
-            trivial = definition and var.name is None and self._can_recompute(definition)
-            if not trivial or (is_array(var) and definition.op.aliasing is not Aliasing.VIEW):
+            if (
+                definition is None
+                or var.name is not None
+                or not self._can_recompute(definition)
+                or (is_array(var) and definition.op.aliasing is not Aliasing.VIEW)
+            ):
                 return self._export(var, frame)
         elif not self._should_recompute(var):
             return self._array_tape(var, frame) or self._tape(var, frame)

@@ -58,7 +58,7 @@ class Entries:
         return load_source(source, f"entry of {self.kernel.name}", self.namespace)
 
     def guard(self) -> Callable[..., dict[str, Any] | None]:
-        """A function of the arguments: the hidden inputs if the program is right for them, else None."""
+        """A function of the arguments: the hidden inputs, or None if the program does not fit."""
         values = ", ".join(f"{name!r}: {each.path.text}" for name, each in self.hidden.items())
         source = (
             f"def guard({', '.join(self.names)}):\n"

@@ -156,6 +156,7 @@ def kernels(request: Request, translation: Translation, name: str, docstring: st
         names: list[str] = []
         for var in pullback.block.params[: pullback.captured]:
             names.append(unused_name(var.name or var.hint or "saved", [*names, "d_value"]))
+        spellings: list[tuple[str, tuple[str, list[Any]]]]
         spellings = [(key, ("{0}", [])) for key in names]
         spellings += [("d_value", (text, [helpers.as_cotangent])) for text in pullback.seeds]
         found.insert(

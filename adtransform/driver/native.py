@@ -64,7 +64,7 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
             out = machine.Machine(block.params, optimistic, read_rule)
             block = pipeline.run(
                 block,
-                lambda b: loops.optimize_loops(b, out),
+                functools.partial(loops.optimize_loops, out=out),
                 simplify,
                 rounding.shorten_recurrences,
                 rounding.contract,

@@ -108,8 +108,10 @@ class Program:
     def dynamic_site(self) -> DifferentiationError | None:
         """An error for the first line whose types are only learnt by running it."""
         site = next((s for s in self.translation.block.walk() if s.op is verbatim.classify), None)
-        return site and DifferentiationError(
-            "the type of this value is only known at run time, so this code needs the compiler then",
+        if site is None:
+            return None
+        return DifferentiationError(
+            "the type of this value is only known at run time, which needs the compiler",
             site.location,
             "Compute the value outside and pass it as an argument, or wrap it in float() or int().",
         )

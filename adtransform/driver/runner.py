@@ -64,7 +64,8 @@ class Runner:
 
         with compiling():
             code = native.lowered(self.program, self.is_optimistic)
-            entries, symbols = self.entries, {}
+            entries = self.entries
+            symbols: dict[Any, Any] = {}
             for kernel, entry_point in zip(code.kernels, native.compile_lowered(code)):
                 body = entries.calling_native(kernel, entry_point, symbols, code.same_layout)
                 if kernel.symbol:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from adtransform.emit.conditions import loop_condition
 from adtransform.emit.lines import (
@@ -107,8 +107,8 @@ class Outliner:
                 for inner in statement.blocks:
                     self.count_uses(inner)
             elif op.effect is not Effect.NONE or statement.checked or self.is_used(statement):
-                self.spellings[statement] = template, operands = op.spell(statement)
-                for k, operand in enumerate(operands):
+                self.spellings[statement] = template, spelled = op.spell(statement)
+                for k, operand in enumerate(spelled):
                     use([operand] * template.count(f"{{{k}}}"), position)
 
     def is_used(self, statement: Statement) -> bool:
@@ -238,6 +238,7 @@ class Outliner:
         firsts, params = statement.args[skipped_args:], body.params[skipped_params:]
         start = self.moves(params, firsts)
         flag: Var | None = None
+        head: Any
         index, (yields, stops) = None, _exit_first(statement)
         if statement.op is control.FOR:
             index, head = body.params[0], self.range(statement)

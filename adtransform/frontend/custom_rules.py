@@ -55,7 +55,7 @@ def with_rule(
     **attrs: Any,
 ) -> list[Var]:
     """`primal(args)`, whose value and tangents under the innermost derivative are `rule`'s."""
-    blocks = []
+    blocks: list[Block] = []
 
     def by_rule(params: Leaves, tangents: Leaves) -> Leaves:
         # A rule that comes back to itself does so for the next order, which is not recursion.
@@ -110,16 +110,17 @@ def linear_map(
     forward: Callable[[Leaves], Leaves] | None = None,
 ) -> list[Var]:
     """In a rule: tangents for `outputs`, from a map that is given by its transpose."""
-    blocks = []
-    for run, taken, given in ((transposed, outputs, tangents), (forward, tangents, outputs)):
-        if run:
-            params = [like(value, "d_") for value in taken]
-            path = regions.explore(
-                cx, lambda: conformed(cx, run(params), given, "cotangent"), params
-            )
-            if not path.finishes and not path.refusal:
-                path.finishes, path.value = True, list(given)
-            blocks.append(finished(cx, path))
+
+    def block_of(run: Callable[[Leaves], Leaves], taken: Leaves, given: Leaves) -> Block:
+        params = [like(value, "d_") for value in taken]
+        path = regions.explore(cx, lambda: conformed(cx, run(params), given, "cotangent"), params)
+        if not path.finishes and not path.refusal:
+            path.finishes, path.value = True, list(given)
+        return finished(cx, path)
+
+    blocks = [block_of(transposed, outputs, tangents)]
+    if forward:
+        blocks.append(block_of(forward, tangents, outputs))
     results = [like(value, "d_") for value in outputs]
     cx.out.add(control.LINEAR, [*tangents, *outputs], results, blocks)
     return results
@@ -136,7 +137,7 @@ def _conformed(cx: Context, value: Value, model: Operand, what: str) -> Operand:
     def complain() -> None:
         cx.refuse(
             f"this rule gives a {what} of the wrong shape",
-            "A tangent has the shape of the function's value, and a cotangent that of its argument.",
+            "A tangent has the shape of the value, and a cotangent that of its argument.",
         )
 
     if value is None:
@@ -245,7 +246,7 @@ def call(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str,
     def invoke(
         target: Callable[..., Value], signature: inspect.Signature, named: dict[str, Value]
     ) -> Value:
-        call = inspect.BoundArguments(signature, named)  # type: ignore[arg-type]
+        call = inspect.BoundArguments(signature, named)
         return target(call.args, call.kwargs)
 
     def primal(values: Leaves) -> Leaves:

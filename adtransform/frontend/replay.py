@@ -60,6 +60,7 @@ class Traced:
     ) -> None:
         self.cx, self.point = cx, list(point)
         self.journal: Var | None = None
+        self.cells: list[Cell] = []
         self.saved: dict[Var, Var] = {}
         self.has_run = False
         horizon = next_serial()
@@ -86,11 +87,11 @@ class Traced:
         owned = _reachable(tuple(arguments), {})
         self.owned = [v for v in self.block.free_variables() if id(v) in owned]
         if not path.finishes:
-            self.outputs, self.cells = [], []
+            self.outputs = []
             self.differentiate(control.FORWARD, self.point)
             raise Unreachable
         self.outputs = path.value
-        self.cells: list[Cell] = [cell for cell in path.changes if id(cell) not in owned]
+        self.cells = [cell for cell in path.changes if id(cell) not in owned]
         with regions.resumed(cx, path):
             held = [cell.value for cell in self.cells]
             self.templates = [describe(cx, value, horizon) for value in held]

@@ -130,8 +130,9 @@ class _Problem:
         self.inputs = tree_of(cx, selected if request.is_tuple else selected[0], _is_differentiable)
         if not self.inputs.leaves():
             names = ", ".join(selector[0] for selector in request.selectors)
+            kind = class_of(selected[0]).__name__
             cx.refuse(
-                f"cannot differentiate with respect to {names}, which is a {class_of(selected[0]).__name__}",
+                f"cannot differentiate with respect to {names}, which is a {kind}",
                 "wrt must name a float, an array, or containers of them.",
             )
         for position, leaf in enumerate(self.inputs.leaves()):
@@ -301,7 +302,8 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
         function = cx.inputs.load(function, cx.inputs.root(function, "function"))
 
     def primal(given: Mapping[str, Value]) -> Value:
-        args, kwargs = [], {}
+        args: list[Value] = []
+        kwargs: dict[str, Value] = {}
         for name, parameter in request.primal_signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
                 kwargs.update(records.stored(cx, given[name]))

@@ -12,8 +12,9 @@
     FORWARD   *point, *tangents           point           values         *values, *tangents
     REVERSE   *point, *cotangents         point           values         *values, *cotangents
 
-FOR runs its range last to first if attrs["backwards"]. A ROUTINE with attrs["checkpoint"] is run again
-in the reverse sweep. CUSTOM holds a function, then its rule, which also takes and yields tangents.
+FOR runs its range last to first if attrs["backwards"]. A ROUTINE with attrs["checkpoint"] is run
+again in the reverse sweep.
+CUSTOM holds a function, then its rule, which also takes and yields tangents.
 LINEAR, in a rule, holds the transpose of a map on tangents, then the map itself if that is known.
 FORWARD and REVERSE ask for the derivative of their first attrs["outputs"] values; `autodiff`
 replaces them with the code that computes it.

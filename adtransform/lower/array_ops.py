@@ -151,9 +151,9 @@ class ArrayLowering(Flattener):
         )
         if is_same and not source.is_dense and not statement.attrs.get("ravel"):
             strides = dict(zip(wanted, (source.strides[axis] for axis in long)))
-            return replace(
-                source, dims=dims, strides=[strides.get(axis, 0) for axis in range(len(dims))]
-            )
+            steps = [strides.get(axis, 0) for axis in range(len(dims))]
+            view: Tensor = replace(source, dims=dims, strides=steps)
+            return view
         if not source.is_dense and statement.result.mutable and self.could_see_sharing(statement):
             raise out.not_native("whether this reshape copies depends on the layout in memory")
         source = self.dense(source)

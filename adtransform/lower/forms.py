@@ -165,11 +165,10 @@ class _Expander(Rewriter):
                 step = out.emit(ops.negative, step) if isinstance(step, Var) else -step
         with out.block([trip, *self.cloned(body.params[1:])]) as new:
             with out.acting(Role.PARTIAL):
-                moved = (
-                    [ops.subtract, trip]
-                    if identity(step) == identity(-1)
-                    else [ops.add, out.emit(ops.multiply, trip, step)]
-                )
-                out.add(moved[0], [start, moved[1]], self.cloned(body.params[:1]))
+                index = self.cloned(body.params[:1])
+                if identity(step) == identity(-1):
+                    out.add(ops.subtract, [start, trip], index)
+                else:
+                    out.add(ops.add, [start, out.emit(ops.multiply, trip, step)], index)
             new.yields = self.inline(body)
         out.add(control.FOR, [0, count, 1, *firsts], self.cloned(loop.results), [new])

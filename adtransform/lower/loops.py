@@ -7,6 +7,7 @@ element, such as d_p[0], stay in a register until the loop ends.
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -121,7 +122,7 @@ class _Innermost(Flattener):
         return sums
 
     def plan_additions(self, additions: Sequence[Statement]) -> None:
-        """Nothing else in the loop touches this memory, so the additions can be made in any order."""
+        """Nothing else in the loop touches this memory, so the additions may go in any order."""
         families: dict[object, dict[int, list[Statement]]] = defaultdict(lambda: defaultdict(list))
         fixed: dict[object, Slot] = {}
         for addition in additions:
@@ -202,7 +203,7 @@ class _Innermost(Flattener):
         self.first_touch = {last for last in self.first_touch if self.skip_clearing(last)}
         self.unordered = {statement for chain in self.sums.values() for statement in chain}
         new = self.region(loop)
-        for old, result in zip(loop.results, new.results):
+        for old in loop.results:
             old.definition = new
         new.results[: len(loop.results)] = loop.results
         out.require(out.do(ops.logical_not, self.out_of_range.value))
@@ -212,7 +213,7 @@ class _Innermost(Flattener):
                 out,
                 out.do(ops.not_equal, slot.value, 0.0),
                 [],
-                lambda: self.add_at(addition, 0, slot.value, loop.args[0]),
+                functools.partial(self.add_at, addition, 0, slot.value, loop.args[0]),
             )
         for last, slots in self.delays.items():
             if slots:
@@ -230,7 +231,7 @@ class _Innermost(Flattener):
             self.add_at(self.delayed[last][0][0], ahead, slot.value, self.loop.args[1])
 
     def skip_clearing(self, last: Statement) -> bool:
-        """If the loop is the first to touch a buffer of zeros, clear only what it will not write."""
+        """If the loop is first to touch a buffer of zeros, clear only what it will not write."""
         out, buffer, root = self.out, last.args[0], self.aliases.root(last.args[0])
         statements = out.current.statements
         touches = (

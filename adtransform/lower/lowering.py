@@ -100,7 +100,7 @@ class Lowering(ArrayLowering):
             if isinstance(param.type, ListOf):
                 raise out.not_native("its pullback needs a list")
             scalars.check_dtype(out, param.type.dtype)
-            if is_array(param):
+            if isinstance(param.type, Array):
                 if param.mutable:
                     raise out.not_native(f"it writes to the global array {param.name}")
                 self.env[param] = self.from_array(param, param.type)

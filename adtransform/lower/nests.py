@@ -57,9 +57,10 @@ def run(out: Machine, works: Sequence[Work]) -> None:
         else:
             for work in works:
                 statement = work.statement
-                with out.acting(
-                    statement.role if statement else out.role, statement and statement.location
-                ):
+                role, place = (
+                    (statement.role, statement.location) if statement else (out.role, None)
+                )
+                with out.acting(role, place):
                     work.each(index[0] if is_flat else index)
         for work in here:
             work.end(index)

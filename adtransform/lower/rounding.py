@@ -40,22 +40,20 @@ def shorten_recurrences(function: Block) -> Block:
         for s in function.walk()
         for v in variables(s.args + [y for b in s.blocks for y in b.yields])
     )
+    wait: dict[Operand, int] = {}
+
+    def terms(value: Operand, sign: int, is_top: bool = False) -> list[tuple[Operand, int]]:
+        made = value.definition if isinstance(value, Var) else None
+        if not made or not _is_generated_sum(made):
+            return [(value, sign)]
+        if not is_top and (uses[value] != 1 or value not in wait):
+            return [(value, sign)]
+        second_sign = sign if made.op is ops.add else -sign
+        return terms(made.args[0], sign) + terms(made.args[1], second_sign)
+
     for loop in [statement for statement in function.walk() if statement.op is control.FOR]:
         (body,), out = loop.blocks, Builder()
-        wait: dict[Operand, int] = dict.fromkeys(body.params[1:], 1)
-
-        def terms(value: Operand, sign: int, is_top: bool = False) -> list[tuple[Operand, int]]:
-            made = value.definition if isinstance(value, Var) else None
-            if (
-                not made
-                or not _is_generated_sum(made)
-                or not (is_top or (uses[value] == 1 and value in wait))
-            ):
-                return [(value, sign)]
-            return terms(made.args[0], sign) + terms(
-                made.args[1], sign if made.op is ops.add else -sign
-            )
-
+        wait = dict.fromkeys(body.params[1:], 1)
         for statement in body.statements:
             if _is_generated_sum(statement) and len(parts := terms(statement.result, 1, True)) > 2:
                 parts.sort(key=lambda part: wait.get(part[0], 0) if isinstance(part[0], Var) else 0)

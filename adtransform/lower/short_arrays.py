@@ -12,7 +12,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -326,7 +326,7 @@ class _Scalarizer(Flattener):
                 else self.value(array)
             )
             self.require_shape(part, shape_of(value))
-            for index in np.ndindex(*shape_of(value)):
+            for index in np.ndindex(self.slots[value].shape):
                 item, attrs = (
                     self.slots[value][index].value,
                     {**statement.attrs, "pattern": "i" * len(index)},
@@ -339,7 +339,7 @@ class _Scalarizer(Flattener):
         if not self.may_hold(target):
             return [self.value(operand)]
         if operand is UNDEFINED:
-            return [operand] * math.prod(shape_of(target))
+            return [operand] * cast("int", math.prod(shape_of(target)))
         return list(self.elements(operand, shape_of(target)).flat)
 
     def receive(self, target: Var) -> tuple[list[Var], Callable[[], None]]:

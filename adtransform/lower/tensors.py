@@ -119,7 +119,7 @@ def _may_go_negative(size: Size) -> bool:
 def position(
     out: Machine, index: Operand, length: Operand, was: Operand = None, axis: Size | None = None
 ) -> Operand:
-    """A checked, non-negative position. `was` and `axis` are the index and length before lowering."""
+    """A checked, non-negative position. `was` and `axis`: the index and length in the source."""
     if was is not None and axis is not None and indexing.is_within(was, axis):
         return index
     index = scalars.converted(out, index, INT64)
@@ -160,15 +160,11 @@ def _slice(
             is_negative, out.larger(out.sum(bound, length), lowest), out.smaller(bound, highest)
         )
 
-    if (
-        not isinstance(step, Var)
-        and step == 1
-        and all(type(b) is int or b is None for b in (start, stop))
-    ):
+    is_literal = all(type(b) is int or b is None for b in (start, stop, step))
+    if is_literal and step == 1 and (start or 0) >= 0 and (stop is None or stop < 0):
         # Where the start is past the end the slice is empty, so the start need not be clipped.
-        if (start or 0) >= 0 and (stop is None or stop < 0):
-            count = out.sum(length, (stop or 0) - (start or 0))
-            return start or 0, count if count is length else out.larger(count, 0), 1
+        count = out.sum(length, (stop or 0) - (start or 0))
+        return start or 0, count if count is length else out.larger(count, 0), 1
     first = clipped(start, were[0], out.choose(backward, highest, lowest))
     last = clipped(stop, were[1], out.choose(backward, lowest, highest))
     count = out.do(ops.subtract, last, first)

@@ -125,7 +125,8 @@ class _Sharer(Rewriter):
 
     def work(self, block: Block) -> Operand:
         """A guess at the number of cheap operations in one run of `block`."""
-        out, by_shape = self.out, {(): 0}
+        out = self.out
+        by_shape: dict[tuple[Operand, ...], int] = {(): 0}
         total: Operand = 0.0
         for statement in block.statements:
             if statement.op is indexing.load and statement.attrs["pattern"].endswith("s"):
@@ -199,10 +200,10 @@ class _Sharer(Rewriter):
             copier.env = dict(self.env)
             for var in private:
                 mine = (
-                    arrays.zero_like(out, self.value(var))
-                    if is_array(var)
-                    else out.emit(lists.new_list, element=var.type.element)
-                )  # type: ignore[union-attr]
+                    out.emit(lists.new_list, element=var.type.element)
+                    if isinstance(var.type, ListOf)
+                    else arrays.zero_like(out, self.value(var))
+                )
                 mine.name, copier.env[var] = var.name, mine
             # Dealing the iterations out in turn balances triangular loops, but would spoil vectors.
             if any(s.op in control.LOOPS or any(map(is_array, s.results)) for s in body.walk()):

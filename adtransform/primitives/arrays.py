@@ -206,7 +206,8 @@ class Transpose(Primitive):
 
 
 def element_count(shape: Sequence[Size]) -> Size:
-    return functools.reduce(sizes.multiply, shape, 1)
+    one: Size = 1
+    return functools.reduce(sizes.multiply, shape, one)
 
 
 class Reshape(Primitive):
@@ -395,9 +396,11 @@ def _share_among_ties(
 
 zeros, empty = Allocate("zeros"), Allocate("empty")
 zeros_like, empty_like = AllocateLike("zeros_like"), AllocateLike("empty_like")
-broadcast, unbroadcast = Broadcast("broadcast"), Unbroadcast("unbroadcast")
+broadcast: Broadcast = Broadcast("broadcast")
+unbroadcast = Unbroadcast("unbroadcast")
 copy, snapshot, cast = Copy("copy"), Copy("snapshot"), Cast("cast")
-transpose, reshape, loose_view = Transpose("transpose"), Reshape("reshape"), LooseView("loose_view")
+reshape: Reshape = Reshape("reshape")
+transpose, loose_view = Transpose("transpose"), LooseView("loose_view")
 hold, shares_memory = Hold("hold"), SharesMemory("shares_memory")
 pack, concatenate = Pack("pack"), Concatenate("concatenate")
 

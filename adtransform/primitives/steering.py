@@ -114,7 +114,8 @@ def fixed_point(
     It has settled when no entry moves by more than `tolerance`, relative to the largest entry if
     that is over 1. Raises ConvergenceError if that takes more than `max_steps`.
     """
-    return settle(lambda a: g(copy.deepcopy(a), *params), start, tolerance, max_steps, 1.0)
+    found: T = settle(lambda a: g(copy.deepcopy(a), *params), start, tolerance, max_steps, 1.0)
+    return found
 
 
 def settle(
@@ -137,7 +138,7 @@ def largest_difference(a: Any, b: Any) -> Any:
         parts = [largest_difference(x, None if b is None else b[k]) for k, x in enumerate(a)]
         return functools.reduce(np.maximum, parts) if parts else 0.0
     if isinstance(a, np.ndarray) or (np.isscalar(a) and not isinstance(a, str)):
-        difference = np.abs(a if b is None else a * 1.0 - b)
+        difference = np.abs(a if b is None else a * 1.0 - b)  # type: ignore[operator]
         if np.ndim(difference) == 0:
             return difference
         return np.max(difference) if difference.size else 0.0

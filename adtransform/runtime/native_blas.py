@@ -29,7 +29,8 @@ def call_blas(builder: Any, name: str, arguments: Any) -> None:
 
 def blas_arguments(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """Each buffer and the offset after it as one pointer, and each flag as "T" or "N"."""
-    values, letter = [], ir.IntType(8)
+    values: list[Any] = []
+    letter = ir.IntType(8)
     for kind, value in zip(signature.args, args):
         if values and isinstance(values[-1], tuple):
             values[-1] = builder.gep(values[-1][0], [value])
@@ -45,7 +46,8 @@ def blas_arguments(context: Any, builder: Any, signature: Any, args: Any) -> Any
 @intrinsic
 def gemm(
     typing: Any, c: Any, c_at: Any, rows: Any, columns: Any, inner: Any,
-    a: Any, a_at: Any, a_by_columns: Any, a_step: Any, b: Any, b_at: Any, b_by_columns: Any, b_step: Any,
+    a: Any, a_at: Any, a_by_columns: Any, a_step: Any,
+    b: Any, b_at: Any, b_by_columns: Any, b_step: Any,
 ) -> Any:  # fmt: skip
     """c = a @ b. To BLAS, which stores by columns, that is the transpose of b.T @ a.T."""
 
