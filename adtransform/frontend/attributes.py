@@ -129,6 +129,8 @@ def get(cx: Context, value: Value, name: str) -> Value:
                 return regions.bound(cx, cx.read(cell), lambda: _no_attribute(value, name))
         case Closure() if name in ("__name__", "__qualname__"):
             return getattr(value.node, "name", "<lambda>")
+        case Builtin() if name in value.attributes:
+            return value.attributes[name]
         case Closure() | Builtin() if name == "__doc__":
             return None
         case type() if value is dict and name == "fromkeys":

@@ -226,13 +226,15 @@ def _is_translated_instance(value: Value) -> bool:
     )
 
 
+def is_inner_use(cx: Context, helper: Any) -> bool:
+    """A library uses its own helper. Inlining keeps options and shapes known, which it needs."""
+    home = package(helper)
+    return not cx.frame.is_rule and home != "numpy" and home == package(cx.frame.home.real)
+
+
 def _is_inner_call(cx: Context, function: Any, args: Arguments, kwargs: Keywords) -> bool:
-    """A library calls its own helper. Inlining keeps options and shapes known, which it needs."""
-    home = package(function)
-    if cx.frame.is_rule or home == "numpy" or home != package(cx.frame.home.real):
-        return False
     is_pure = effects.behaviour(function, [], list(kwargs)) is effects.Behaviour.PURE
-    return not (is_pure and is_static((*args, *kwargs.values())))
+    return is_inner_use(cx, function) and not (is_pure and is_static((*args, *kwargs.values())))
 
 
 def _first_that_works(
@@ -307,6 +309,8 @@ def _flat(value: Value) -> list[Value]:
 
 
 def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Keywords) -> Value:
+    if package(function) == "numpy" and kwargs.get("device", 0) in (None, "cpu"):
+        kwargs = {name: value for name, value in kwargs.items() if name != "device"}
     values = (*args, *kwargs.values())
     is_plain_python = package(function) in ("builtins", "math", "_operator")
     if is_plain_python and is_static(values) and not any(map(callable, values)):

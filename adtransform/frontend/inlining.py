@@ -124,8 +124,18 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
     inherited = [] if rule else exceptions.inherit(cx)
     code = callee if isinstance(callee, Closure) else real
     key = None if rule else (node, _shape(code), _shape(tuple(bound.values())))
-    activation = _Activation(key, name, cx.depth)
-    return _activate(cx, activation, bound, lambda values: run(values, inherited))
+    return call_recursive(cx, key, name, bound, lambda values: run(values, inherited))
+
+
+def call_recursive(
+    cx: Context,
+    key: object,
+    name: str,
+    bound: dict[str, Value],
+    run: Callable[[Mapping[str, Value]], Value],
+) -> Value:
+    """`run(bound)`, which becomes a routine if it comes back here with the same `key`."""
+    return _activate(cx, _Activation(key, name, cx.depth), bound, run)
 
 
 def _result(cx: Context, frame: Frame, handlers: list[exceptions.Handler]) -> Value:

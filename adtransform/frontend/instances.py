@@ -49,6 +49,7 @@ def _is_translated(cx: Context, cls: type, values: Arguments) -> bool:
     if issubclass(cls, tuple):
         return hasattr(cls, "_fields")
     is_ours = cls in _ALWAYS_TRANSLATED or package(cls) == "adtransform" or not is_library(cls)
+    is_ours = is_ours or calls.is_inner_use(cx, cls)
     is_wanted = is_ours or cx.site(cls) in cx.lessons.translated or calls.may_vary(tuple(values))
     return is_wanted and (is_plain_class(cls) or is_plain_dict(cls) or is_plain_class(cls, list))
 

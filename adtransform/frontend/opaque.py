@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-import itertools
 import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +18,7 @@ import numpy as np
 from adtransform.errors import DifferentiationError
 from adtransform.frontend import (
     arrays,
+    blame,
     calls,
     operators,
     outside,
@@ -53,7 +53,6 @@ from adtransform.primitives.effects import Behaviour
 from adtransform.runtime import sites
 
 MOST_KINDS = 16
-_MOST_SEARCHED = 20  # values, for a name to put in a message
 _OPS = {
     Behaviour.PURE: verbatim.extract,
     Behaviour.REPORTS: verbatim.perform,
@@ -61,59 +60,7 @@ _OPS = {
     Behaviour.STORES: verbatim.publish,
     Behaviour.UNKNOWN: verbatim.invoke,
 }
-NO_RULE_ADVICE = (
-    "Give it a rule with custom_jvp, or wrap the argument in stop_gradient to hold it constant."
-)
 only_reports = effects.only_reports
-
-
-def _describe(callee: Value) -> str:
-    real = callee.real if isinstance(callee, Function) else callee
-    if isinstance(real, Var):
-        return f"this {class_of(real).__name__} object"
-    name = getattr(real, "__qualname__", None) or getattr(real, "__name__", repr(real))
-    module = getattr(real, "__module__", None) or (
-        "scipy.special" if isinstance(real, np.ufunc) else ""
-    )
-    public = [part for part in module.split(".") if part not in ("builtins", "__main__")]
-    while public and public[-1].startswith("_"):
-        public.pop()
-    return ".".join(filter(None, [*public, name]))
-
-
-def _refusal(
-    cx: Context, callee: Value, args: Sequence[Value], behaviour: Behaviour
-) -> DifferentiationError:
-    if behaviour is Behaviour.STORES:
-        return cx.error(
-            "a differentiated value is stored outside the function, where its derivative is lost",
-            "Return it instead, or store stop_gradient(value).",
-        )
-    real = callee.real if isinstance(callee, Function) else callee
-    has_source = isinstance(real, types.FunctionType)
-    obstacle = (
-        "its code cannot be translated"
-        if has_source
-        else "it has no Python source to differentiate"
-    )
-    return cx.error(
-        f"no derivative is known for {_describe(callee)}",
-        f"{_culprit(cx, args)}, and {obstacle}.\n{NO_RULE_ADVICE}",
-    )
-
-
-def _culprit(cx: Context, args: Sequence[Value]) -> str:
-    """The first argument that seems to carry a derivative, and a variable that it is from."""
-    cells = {} if cx.frame.is_rule else cx.frame.cells
-    for ordinal, arg in zip(("first", "second", "third", "fourth"), args):
-        pending = [arg]
-        for var in itertools.islice(pending, _MOST_SEARCHED):
-            if not isinstance(var, Var) or not var.varied:
-                continue
-            if name := next((n for n, cell in cells.items() if cell.value is var), None):
-                return f"Its {ordinal} argument depends on `{name}`"
-            pending += var.definition.args if var.definition else []
-    return "An argument depends on what is being differentiated"
 
 
 def _is_method_of(function: Any, receiver: Value) -> bool:
@@ -156,7 +103,9 @@ def call(
 
     speller = Speller(cx)
     receiver = cx.sites.get(args[0]) if args and isinstance(args[0], Var) else None
-    refusal = refusal or cx.lessons.exposures.get(receiver) or _refusal(cx, callee, args, behaviour)
+    refusal = (
+        refusal or cx.lessons.exposures.get(receiver) or blame.refusal(cx, callee, args, behaviour)
+    )
     if args and _is_method_of(real, args[0]):
         spelt = f"{speller.text(args[0])}.{real.__name__}", speller.arguments(args[1:], kwargs)
     else:
@@ -259,7 +208,7 @@ def real_object(cx: Context, value: Value, site: Site, cls: type | None = None) 
     call = speller.text(function), speller.text(value)
     refusal = cx.lessons.exposures.get(site) or cx.error(
         "this container holds a differentiated value, but has to be an ordinary Python object",
-        NO_RULE_ADVICE,
+        blame.NO_RULE_ADVICE,
     )
     # As an effect, it is made once even if the code runs again, as are the changes to it.
     spelling = "{}({})".format(*call), speller.operands
@@ -287,8 +236,8 @@ def typed_call(
         call = f"{speller.text(args[0])}.{function.__name__}", speller.arguments(args[1:], {})
     else:
         call = speller.text(function), speller.arguments(args, {})
-    reason = f"the derivative cannot pass through {_describe(function)}"
-    attrs.setdefault("refusal", cx.error(reason, NO_RULE_ADVICE))
+    reason = f"the derivative cannot pass through {blame.describe(function)}"
+    attrs.setdefault("refusal", cx.error(reason, blame.NO_RULE_ADVICE))
     spelling = "{}({})".format(*call), speller.operands
     (result,) = op.emit(cx.out, spelling, [type_], call=call, **attrs)
     cx.sites[result] = cx.site(function)

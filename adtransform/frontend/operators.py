@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adtransform.frontend import arrays as array_values
-from adtransform.frontend import attributes, calls, containers, opaque, records, regions
+from adtransform.frontend import attributes, calls, containers, opaque, records, regions, trials
 from adtransform.frontend.context import Context, Raised
 from adtransform.frontend.kinds import has_identity_only
 from adtransform.frontend.values import (
@@ -115,6 +115,8 @@ def truth(cx: Context, value: Value) -> Operand:
     if isinstance(value, Var):
         test = value if dtype_of(value) == BOOL else apply(cx, ops.not_equal, value, 0)
         known = regions.known_truth(cx, test)
+        if known is None:
+            known = trials.settled_truth(cx, test)
         return test if known is None else known
     if isinstance(value, Record) and attributes.special(cx, value, "__bool__") is not UNBOUND:
         return truth(cx, attributes.call_special(cx, value, "__bool__"))

@@ -8,37 +8,31 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn, TypeAlias
+from typing import NoReturn, TypeAlias
 
 import gast
 
-from adtransform.frontend import records
+from adtransform.frontend import anatomy
 from adtransform.frontend.context import Context
 from adtransform.frontend.lessons import Restart
 from adtransform.frontend.values import (
     DEAD,
-    Cell,
     Choice,
     Closure,
     Cursor,
-    FixedList,
-    Function,
     GrowingList,
     Indexed,
     Items,
     Method,
     Mutable,
-    Range,
     Record,
     Site,
     Symbolic,
     Value,
     is_number,
-    is_static,
-    like_tuple,
 )
 from adtransform.ir import control, sizes, types
-from adtransform.ir.nodes import Operand, Var, identity, type_of
+from adtransform.ir.nodes import Operand, Var, type_of
 from adtransform.ir.types import PY_BOOL, PY_INT, Array, Flavor, ListOf, Opaque, Scalar, Type
 from adtransform.primitives import arithmetic, arrays, lists
 
@@ -57,7 +51,7 @@ class Same:
     horizon: float = float("inf")  # of the merge; what an object holds may be newer than that
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and _token(self.value) == _token(other.value)
+        return isinstance(other, Same) and anatomy.token(self.value) == anatomy.token(other.value)
 
     def __hash__(self) -> int:
         return 0
@@ -91,84 +85,6 @@ class ListsDiffer(Exception):
         self.sites, self.element = sites, element
 
 
-def _token(value: Value) -> object:
-    if isinstance(value, tuple):
-        return type(value), tuple(map(_token, value))
-    if isinstance(value, Function) and value.path:  # the same in every attempt
-        return Function, value.path.text
-    return identity(value)
-
-
-def _take_apart(cx: Context, value: Value) -> tuple[Hashable, Sequence[Value], Any] | None:
-    """A kind, the parts, and a function that makes such a value from other parts."""
-    match value:
-        case tuple():
-            return (type(value), len(value)), value, lambda parts: like_tuple(type(value), parts)
-        case slice():
-            return slice, (value.start, value.stop, value.step), lambda parts: slice(*parts)
-        case Range():
-            return range, (value.start, value.stop, value.step), lambda parts: Range(*parts)
-        case Method():
-            # Each override keeps to the receivers that it was looked up on.
-            method = Method, _token(value.function) if _is_code(value.function) else None
-            return method, (value.function, value.receiver), lambda parts: Method(*parts)
-        case Items():
-            return Items, value.values, lambda parts: Items(tuple(parts), value.site)
-        case Cell():
-            return Cell, [cx.read(value)], lambda parts: Cell(parts[0], value.name)
-        case FixedList():
-            return list, [cx.read(value.cell)], lambda parts: records.fixed_list(*parts)
-        case GrowingList():
-            kind = GrowingList, value.element, value.cls
-            return (
-                kind,
-                value.columns,
-                lambda parts: replace(value, columns=tuple(parts), serial=Symbolic().serial),
-            )
-        case Record():
-            return _take_record_apart(cx, value)
-        case Function(captured=dict(captured)):
-
-            def function(parts: Sequence[Value]) -> Function:
-                return Function(value.real, None, dict(zip(captured, parts[2:])), *parts[:2])
-
-            return value.real.__code__, [value.defaults, value.whole, *captured.values()], function
-        case Closure():
-            names, keywords = tuple(value.cells), tuple(value.keyword_defaults)
-
-            def closure(parts: Sequence[Value]) -> Closure:
-                cells, named = dict(zip(names, parts[2:])), dict(zip(keywords, parts[1]))
-                return Closure(value.node, cells, parts[0], named, value.home)
-
-            parts = [value.defaults, tuple(value.keyword_defaults.values()), *value.cells.values()]
-            return value.node, parts, closure
-    return None
-
-
-def _is_code(value: Value) -> bool:
-    return is_static(value) or (isinstance(value, Function) and value.captured is None)
-
-
-def _take_record_apart(cx: Context, record: Record) -> tuple[Hashable, Sequence[Value], Any]:
-    address = record.address
-    entries = {} if address or record.table else records.stored(cx, record)
-
-    def make(parts: Sequence[Value]) -> Record:
-        index, table, factory, *values = parts
-        made = records.new_record(record.cls, dict(zip(entries, values)), record.site)
-        made.address = address and replace(address, index=index)
-        made.table, made.factory = table, factory
-        return made
-
-    kind = record.cls, address and (address.heap, address.family), bool(record.table), *entries
-    return kind, [address and address.index, record.table, record.factory, *entries.values()], make
-
-
-def _is_reference(value: Value) -> bool:
-    """Whether a copy of this object is the object: all that can change is in run-time lists."""
-    return isinstance(value, Record) and bool(value.address or value.table)
-
-
 def _nesting(template: Template, cls: type) -> int:
     if isinstance(template, Either):
         return max(_nesting(option, cls) for option in template.options)
@@ -194,7 +110,7 @@ def describe(cx: Context, value: Value, horizon: float, depth: int = 0) -> Templ
     if value is DEAD:
         return None
     is_older = isinstance(value, Var | Symbolic) and value.serial < horizon
-    if is_older or _is_code(value):
+    if is_older or anatomy.is_code(value):
         return Same(value, horizon)
     return _opened(cx, value, horizon, depth)
 
@@ -207,7 +123,7 @@ def _opened(cx: Context, value: Value, horizon: float, depth: int = 0) -> Templa
         for option in value.options:
             template = join(cx, template, describe(cx, option, horizon, depth))
         return template
-    pieces = _take_apart(cx, value)
+    pieces = anatomy.take_apart(cx, value)
     if pieces is None or depth > _DEEPEST:
         what = "an iterator" if isinstance(value, Cursor | Indexed) else "an object like this"
         cx.need_constant(f"{what} cannot leave the branch or loop that made it")
@@ -226,7 +142,7 @@ def _expanded(cx: Context, template: Template) -> Template:
     if not isinstance(template, Same):
         return template
     value = template.value
-    can_open = isinstance(value, Var | Choice) or is_number(value) or _take_apart(cx, value)
+    can_open = isinstance(value, Var | Choice) or is_number(value) or anatomy.take_apart(cx, value)
     return _opened(cx, value, template.horizon) if can_open else template
 
 
@@ -249,13 +165,13 @@ def _family(cx: Context, template: Template) -> object:
             return list if kind[0] is GrowingList else kind[0]
         return kind
     if isinstance(template, Same):
-        return _TEXT if type(template.value) is str else _token(template.value)
+        return _TEXT if type(template.value) is str else anatomy.token(template.value)
     return None
 
 
 def _is_existing_object(template: Template) -> bool:
     value = template.value if isinstance(template, Same) else None
-    return isinstance(value, Mutable | Closure) and not _is_reference(value)
+    return isinstance(value, Mutable | Closure) and not anatomy.is_reference(value)
 
 
 def _is_string(template: Template) -> bool:
@@ -342,7 +258,7 @@ def generalized(cx: Context, template: Template, storing: bool = False) -> Templ
     if isinstance(template, Same):
         value = template.value
         is_data = isinstance(value, Var | tuple | Choice) or is_number(value)
-        if is_data or (storing and not _is_code(value)):
+        if is_data or (storing and not anatomy.is_code(value)):
             template = _opened(cx, value, float("inf"))
     match template:
         case Struct(kind, parts, _, sites):
@@ -428,10 +344,10 @@ class Packer:
             for position, option in enumerate(options):
                 leaves += self.flatten(value if position == chosen else DEAD, option)
             return leaves
-        pieces = _take_apart(cx, value)
+        pieces = anatomy.take_apart(cx, value)
         if not pieces or pieces[0] != template.kind or len(pieces[1]) != len(template.parts):
             self.mismatch()
-        if isinstance(value, Mutable) and not _is_reference(value):
+        if isinstance(value, Mutable) and not anatomy.is_reference(value):
             self.has_shared |= value in self.seen
             self.seen.add(value)
             self.sources.setdefault(id(template), []).append(value)
@@ -439,7 +355,7 @@ class Packer:
 
     def option_for(self, value: Value, options: Sequence[Template]) -> int:
         cx, own = self.cx, Same(value)
-        pieces = _take_apart(cx, value)
+        pieces = anatomy.take_apart(cx, value)
         for position, option in enumerate(options):
             if isinstance(option, Struct) and pieces and option.kind == pieces[0]:
                 return position
@@ -490,7 +406,7 @@ class Packer:
                 tag, values = next(leaves), tuple(self.rebuild(o, leaves) for o in options)
                 return Choice(tag, values) if isinstance(tag, Var) else values[tag]
         value = template.make([self.rebuild(part, leaves) for part in template.parts])
-        if isinstance(value, Mutable) and not _is_reference(value):
+        if isinstance(value, Mutable) and not anatomy.is_reference(value):
             twins = self.sources.get(id(template), []) + self.copies * self.has_shared
             for twin in twins:
                 twin.twins.append(value)

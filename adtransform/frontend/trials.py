@@ -21,9 +21,12 @@ from adtransform.frontend.values import (
     like_tuple,
 )
 from adtransform.ir import types as ir_types
-from adtransform.ir.nodes import Var, numeric_type
+from adtransform.ir.nodes import Effect, Var, numeric_type, variables
 from adtransform.origins import is_library
+from adtransform.primitives import arrays as array_ops
 from adtransform.primitives import base, effects
+
+_MOST_FOLDED = 8  # statements
 
 
 def _constant(cx: Context, value: Value) -> Any:
@@ -102,3 +105,29 @@ def on_samples(
         return None, True
     arrays_made = [part for part in parts if isinstance(part, np.ndarray)]
     return result, any(np.may_share_memory(a, b) for a in arrays_made for b in made)
+
+
+def settled_truth(cx: Context, condition: Var) -> bool | None:
+    """A test on a small array of constants that the last few statements made, like its ranks."""
+    recent = cx.out.current.statements[-_MOST_FOLDED:]
+    needed, pending = set(), [condition]
+    for var in pending:
+        if var.definition not in recent or not isinstance(var.definition.op, base.Primitive):
+            return None
+        needed.add(var.definition)
+        pending += [arg for arg in variables(var.definition.args) if arg not in pending]
+    steps = recent[min(map(recent.index, needed)) :]
+    has_effects = any(s.blocks or s.op.effect is not Effect.NONE for s in steps)
+    makers = [s.op for s in needed if not variables(s.args)]
+    if has_effects or any(op is not array_ops.pack for op in makers):
+        return None
+    values: dict[Var, Any] = {}
+    for statement in (step for step in steps if step in needed):
+        template, operands = statement.op.spell(statement)
+        given = {f"_{k}": values[v] if isinstance(v, Var) else v for k, v in enumerate(operands)}
+        source = template.format(*given)
+        try:
+            values[statement.result] = base.call_quietly(eval, source, {"np": np, **given})
+        except Exception:
+            return None  # the program will raise it
+    return bool(values[condition])

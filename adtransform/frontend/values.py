@@ -169,6 +169,7 @@ class Builtin(Symbolic):
     """A callable that the front end itself implements, to hand to a rule."""
 
     run: Callable[..., Value]
+    attributes: dict[str, Value] = field(default_factory=dict, kw_only=True)
 
 
 @dataclass(eq=False, repr=False)

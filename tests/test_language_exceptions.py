@@ -1,0 +1,241 @@
+"""`try` and `with`. What the function catches must not escape from its derivative."""
+
+import contextlib
+import math
+import warnings
+
+import numpy as np
+import pytest
+from agreement import V, W, at
+
+from adtransform import gradient
+
+TABLE = {1: 2.0, 2: 3.0}
+
+
+class OutOfRange(ValueError):
+    def __init__(self, limit):
+        super().__init__(f"beyond {limit}")
+        self.limit = limit
+
+
+def checked_root(x):
+    if x < 0:
+        raise OutOfRange(2.5)
+    return math.sqrt(x)
+
+
+@at(V)
+def test_every_clause(x):
+    total = 1.0
+    for value in x:
+        try:
+            root = checked_root(value)
+        except KeyError:
+            total = 0.0
+        except ValueError:
+            total *= value
+            continue
+        else:
+            total += root
+        finally:
+            total *= x[0]
+    return total
+
+
+@at(-0.7)
+@at(0.7)
+def test_caught_exception_is_the_real_one(x):
+    try:
+        return checked_root(x)
+    except ValueError as error:
+        return x * error.limit * len(str(error))
+
+
+@at(-0.7)
+def test_raised_again_and_caught_outside(x):
+    try:
+        try:
+            y = math.log(x)
+        except (KeyError, ValueError):
+            x = x * x
+            raise
+    except KeyError:
+        y = 0.0
+    except ValueError:
+        y = x * x
+    return y
+
+
+@at(V, 1)
+@at(V, 7)
+def test_failed_reads_and_writes(x, k):
+    a, items = x.copy(), list(x)
+    for target in (a, items):
+        try:
+            target[k] = x[0] * x[2]
+        except IndexError:
+            target[0] *= x[1]
+    try:
+        scale = TABLE[k]
+    except KeyError:
+        scale = x[3]
+    return a * np.array(items) * scale
+
+
+@at(V)
+def test_loop_ended_by_an_exception(x):
+    k, total, items = 0, 0.0, iter(x)
+    try:
+        while x[k] < 10:
+            total += x[k] ** 2
+            k += 1
+    except IndexError:
+        pass
+    while True:
+        try:
+            total *= next(items)
+        except StopIteration:
+            return total
+
+
+def roots(x):
+    for value in x:
+        yield math.sqrt(value)
+
+
+@at(V)
+def test_generator_that_raises(x):
+    total = x[3]
+    try:
+        for root in roots(x):
+            total *= root
+    except ValueError:
+        total += x[2] ** 2
+    return total
+
+
+@at(0.7, "2.5")
+@at(0.7, "high")
+def test_failed_conversion(x, text):
+    try:
+        gain = float(text)
+    except ValueError:
+        gain = x
+    return gain * x
+
+
+def noisy_root(x, rng):
+    return math.sqrt(x + 0.01 * rng.normal())
+
+
+@at(V)
+def test_effect_before_the_exception_happens_once(x):
+    rng, total = np.random.default_rng(3), 0.0
+    for value in x:
+        try:
+            total += noisy_root(value, rng)
+        except ValueError:
+            total += value * rng.uniform()
+    return total
+
+
+def root_in_place(a):
+    for i in range(len(a)):
+        a[i] = math.sqrt(a[i])
+
+
+@at(np.abs(W))
+@at(W)
+def test_writes_before_the_exception_are_kept(x):
+    a = x * 2
+    try:
+        root_in_place(a)
+    except ValueError:
+        a *= x
+    return a
+
+
+class Budget:
+    def __init__(self):
+        self.spent = 0.0
+
+    def spend(self, amount):
+        self.spent += amount**2
+        if self.spent > 3:
+            raise OverflowError
+        return amount
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        self.spent *= 0.5
+        return kind is OverflowError
+
+
+@at(V)
+def test_changes_before_the_exception_are_kept(x):
+    budget, total = Budget(), 0.0
+    for value in x:
+        try:
+            total += budget.spend(value)
+        except OverflowError:
+            total *= value
+    return total * budget.spent
+
+
+@at(V)
+@at(0.1 * V)
+def test_manager_that_swallows(x):
+    with Budget() as budget:
+        for value in x:
+            budget.spend(value)
+    return budget.spent
+
+
+@at(0.7)
+@at(-0.7)
+def test_suppress(x):
+    y = x * x
+    with contextlib.suppress(ValueError), contextlib.nullcontext(2.0) as scale:
+        y += scale * math.log(x)
+    return y
+
+
+@contextlib.contextmanager
+def scaled(state, factor):
+    state["scale"] *= factor
+    try:
+        yield state["scale"]
+    except ZeroDivisionError:
+        state["scale"] += 1
+    finally:
+        state["scale"] *= 0.5
+
+
+@at(0.7, 2.0)
+@at(0.7, 0.0)
+def test_generator_as_a_manager(x, divisor):
+    state, y = {"scale": x}, x
+    with scaled(state, x) as scale:
+        y = float(scale) / divisor
+    return y * state["scale"]
+
+
+@at(V)
+def test_library_manager(x):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return np.sum(x**2)
+
+
+def test_exception_that_is_raised_again_keeps_its_class_and_message():
+    def f(x):
+        try:
+            return checked_root(x)
+        except Exception:
+            raise
+
+    with pytest.raises(OutOfRange, match=r"^beyond 2\.5$"):
+        gradient(f, backend="numpy")(-1.0)

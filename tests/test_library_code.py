@@ -1,0 +1,29 @@
+"""Python functions inside SciPy and NumPy, which have no rules and are read like the user's."""
+
+import numpy as np
+import pytest
+from agreement import assert_agrees
+from numpy import polynomial
+from scipy import constants, integrate, optimize, signal, stats
+from scipy.spatial import distance
+
+X = np.array([0.7, 1.3, 2.1, 0.4])
+Y = np.array([1.5, 0.6, 0.8, 1.1])
+FUNCTIONS = {
+    "rosen": lambda x: optimize.rosen(x),
+    "rosen_hess": lambda x: optimize.rosen_hess(x),
+    "newton": lambda x: optimize.newton(lambda t: t * t - x[0], 1.0, lambda t: 2 * t, tol=1e-13),
+    "zscore": lambda x: stats.zscore(x),
+    "gumbel": lambda x: stats.gumbel_r.pdf(Y, x[0]),
+    "cosine": lambda x: distance.cosine(x, Y),
+    "canberra": lambda x: distance.canberra(x, Y),
+    "temperature": lambda x: constants.convert_temperature(x, "C", "F"),
+    "romb": lambda x: integrate.romb(np.exp(x[0] * np.arange(5.0))),
+    "chirp": lambda x: signal.chirp(x, 1, 2, 3),
+    "cheb2poly": lambda x: polynomial.chebyshev.cheb2poly(x**2),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_library_function(name):
+    assert_agrees(FUNCTIONS[name], (X,))
