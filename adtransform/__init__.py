@@ -12,6 +12,7 @@ from adtransform.api import (
     value_and_gradient,
     vjp,
 )
+from adtransform.batching import batch
 from adtransform.checking import check_derivative
 from adtransform.errors import ConvergenceError, DifferentiationError, NotNativeError
 from adtransform.primitives.steering import (
@@ -28,6 +29,7 @@ __all__ = [
     "Derivative",
     "DifferentiationError",
     "NotNativeError",
+    "batch",
     "check_derivative",
     "checkpoint",
     "checkpointed",

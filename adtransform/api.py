@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 import numpy as np
 
 from adtransform.driver.dispatch import Dispatcher
+from adtransform.driver.explaining import explanation
 from adtransform.driver.program import Program
 from adtransform.emit.names import unused_name
+from adtransform.errors import DifferentiationError
 from adtransform.frontend.local_derivatives import Maker
 from adtransform.frontend.rounding import taylor_model
 from adtransform.frontend.transforms import Selector, parse_selector
@@ -135,6 +137,23 @@ class Derivative(Dispatcher):
         if refusal := program.certain_refusal():
             raise refusal
         return program.module.source
+
+    def explain(self, *example_args: Any, **example_kwargs: Any) -> str:
+        """Which back end runs and why, and what goes on the tape. Arguments are as for `source`."""
+        program = self._program_for(example_args, example_kwargs)
+        if refusal := program.certain_refusal():
+            raise refusal
+        runner = next((each for each in self._runners if each.general is program), None)
+        return explanation(runner.program if runner else program, self.backend, runner)
+
+    def _repr_html_(self) -> str | None:
+        from pygments import formatters, highlight, lexers
+
+        try:
+            source = self.source()
+        except DifferentiationError:  # a call will say why
+            return None
+        return highlight(source, lexers.PythonLexer(), formatters.HtmlFormatter(noclasses=True))
 
     def _program_for(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Program:
         if not args and not kwargs:

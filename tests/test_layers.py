@@ -16,7 +16,7 @@ LEVELS = [
     {"frontend", "autodiff", "optimize", "lower", "emit"},
     {"driver"},
     {"api"},
-    {"checking", "choice"},
+    {"batching", "checking", "choice"},
     {"__init__"},
     {"cli"},
     {"__main__"},

@@ -36,6 +36,7 @@ from adtransform.ir.nodes import (
     type_of,
     variables,
 )
+from adtransform.ir.switches import is_on
 from adtransform.ir.types import PY_INT
 from adtransform.primitives import arithmetic, arrays
 from adtransform.primitives.base import RuleReader
@@ -127,6 +128,7 @@ class _Sweep:
     def is_summing(self, statement: Statement) -> bool:
         return (
             statement.op in control.LOOPS
+            and is_on("summing")
             and not checkpoints.marker(statement)
             and summing.is_summing(statement, self.state.is_linear, self.state.aliases)
         )

@@ -23,6 +23,7 @@ from adtransform.cli.targets import CommandError, Target
 from adtransform.driver import cache as disk_cache
 from adtransform.driver.assumptions import assumptions
 from adtransform.driver.building.module import Export, build_module
+from adtransform.driver.explaining import explanation
 from adtransform.driver.guessing.examples import class_of_method
 from adtransform.driver.guessing.hints import parse_types
 from adtransform.driver.program import compiling
@@ -51,6 +52,19 @@ def build(options: Namespace) -> int:
     elif not output.is_current(path, text):
         state = "stale" if path.exists() else "missing"
         raise CommandError(f"{path} is {state}; run the same command without --check")
+    return 0
+
+
+def explain(options: Namespace) -> int:
+    """Say which back end would run and why, and what goes on the tape."""
+    target = targets.find(options.target)
+    with _bad_options():
+        texts = []
+        for export in _exports(target, options):
+            assumption = next(assumptions(export.derivative, export.stated, export.name))
+            text = explanation(assumption.program, export.derivative.backend, None)
+            texts.append(f"{text}\nThis is for {assumption}.")
+    print("\n\n".join(texts))
     return 0
 
 

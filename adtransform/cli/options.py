@@ -45,6 +45,8 @@ def parser() -> argparse.ArgumentParser:
         "--check", action="store_true", help="write nothing, and exit 1 if FILE is stale"
     )
 
+    _add_generating_options(command(commands.explain))
+
     check = command(commands.check)
     _add_target(check)
     check.add_argument(

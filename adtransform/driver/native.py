@@ -18,7 +18,8 @@ from adtransform.driver.program import Program, compiling
 from adtransform.emit.python import Function, Module, emit_module
 from adtransform.errors import NotNativeError
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Symbol, Var, is_array
+from adtransform.ir.nodes import Block, Statement, Symbol, Var, is_array
+from adtransform.ir.switches import is_on
 from adtransform.ir.types import Array, Scalar
 from adtransform.lower import loops, machine, rounding, short_arrays
 from adtransform.lower.blocking import block_sums
@@ -45,30 +46,30 @@ class Lowered:
     options: dict[str, Any]
     same_layout: bool  # arguments must be C-ordered as they are, since a reshape is written through
     is_optimistic: bool  # a general variant exists that bails out less
+    callbacks: list[Statement]  # those that Python runs
 
 
 def lowered(program: Program, optimistic: bool) -> Lowered:
     read_rule = program.read_rule
     with compiling():
+        prepare = _switched_on(
+            unrolling=unroll_short_loops, short_arrays=short_arrays.scalarize, blocking=block_sums
+        )
         kernels = program.differentiated(
-            [unroll_short_loops, short_arrays.scalarize, block_sums] if optimistic else []
+            prepare if optimistic else [], preallocate=optimistic and is_on("preallocation")
         )
         functions, lowerings, blocks = [], [], []
         for kernel in kernels:
             forms = functools.partial(expand_forms, read_rule=read_rule)
             block = pipeline.tidy(pipeline.run(kernel.block, forms))
-            if optimistic:
+            if optimistic and is_on("threads"):
                 block = pipeline.run(block, functools.partial(share_loops, threads=_THREADS))
             lowerings.append(Lowering(block, read_rule, optimistic))
             block = pipeline.run(lowerings[-1].lowered, simplify, remove_dead_code)
             out = machine.Machine(block.params, optimistic, read_rule)
-            block = pipeline.run(
-                block,
-                functools.partial(loops.optimize_loops, out=out),
-                simplify,
-                rounding.shorten_recurrences,
-                rounding.contract,
-            )
+            block = pipeline.run(block, functools.partial(loops.optimize_loops, out=out), simplify)
+            if is_on("regrouping"):
+                block = pipeline.run(block, rounding.shorten_recurrences, rounding.contract)
             block = pipeline.run(block, remove_dead_code, machine.spell_checks)
             _declare_routines(block)
             functions += [_callback(kernel.name, *pair) for pair in lowerings[-1].callbacks.items()]
@@ -79,7 +80,12 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
     for kernel, lowering in zip(kernels, lowerings):
         kernel.calls_python = bool(lowering.callbacks)
     same_layout = any(lowering.reshapes for lowering in lowerings)
-    return Lowered(kernels, module, signatures, OPTIONS, same_layout, optimistic)
+    callbacks = [b.statements[-1] for each in lowerings for b in each.callbacks.values()]
+    return Lowered(kernels, module, signatures, OPTIONS, same_layout, optimistic, callbacks)
+
+
+def _switched_on(**passes: pipeline.Pass) -> list[pipeline.Pass]:
+    return [each for name, each in passes.items() if is_on(name)]
 
 
 def _callback(owner: str, symbol: Symbol, block: Block) -> Function:

@@ -31,14 +31,18 @@ def tidy(block: Block, fold: bool = True) -> Block:
 
 
 def differentiate(
-    block: Block, read_rule: RuleReader, fold: bool, prepare: Sequence[Pass] = ()
+    block: Block,
+    read_rule: RuleReader,
+    fold: bool,
+    prepare: Sequence[Pass] = (),
+    preallocate: bool = False,
 ) -> Block:
     """Turn what the front end made into code that computes every derivative that it asks for.
 
     Optimistic native code has passes that `prepare` for this, and gets tapes that are arrays.
     """
     block = tidy(run(block, settle_loose_views), fold)
-    tools = Tools(read_rule, simplify if fold else lambda same: same, preallocate=bool(prepare))
+    tools = Tools(read_rule, simplify if fold else lambda same: same, preallocate)
     for each in prepare:
         block = tidy(run(block, each))
     while has_requests(block):

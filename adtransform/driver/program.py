@@ -62,9 +62,11 @@ class Program:
             self.kernels = self.differentiated()
         self.hidden = hidden_inputs(request, translation)
 
-    def differentiated(self, prepare: Sequence[pipeline.Pass] = ()) -> list[Kernel]:
+    def differentiated(
+        self, prepare: Sequence[pipeline.Pass] = (), preallocate: bool = False
+    ) -> list[Kernel]:
         blocks = [
-            pipeline.differentiate(kernel.block, self.read_rule, self.fold, prepare)
+            pipeline.differentiate(kernel.block, self.read_rule, self.fold, prepare, preallocate)
             for kernel in self._interfaces()
         ]
         # Reading the user's rules may have found more globals, so the interfaces are made anew.

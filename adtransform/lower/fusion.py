@@ -27,6 +27,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.sizes import Size
+from adtransform.ir.switches import is_on
 from adtransform.lower import scalars
 from adtransform.primitives import arithmetic, arrays, indexing
 from adtransform.primitives.elementwise import Elementwise
@@ -124,7 +125,11 @@ class Plan:
         }
         self.overlapping: set[Statement] = set()  # stores whose value must be copied first
         self.steps: Sequence[Statement | list[Statement]] = block.statements
-        if self.virtual or any(is_loop(s, optimistic) for s in block.statements):
+        if not is_on("fusion"):
+            self.virtual.clear()
+            self._store_what_is_needed()
+            self.steps = [[s] if self._is_root(s) else s for s in block.statements]
+        elif self.virtual or any(is_loop(s, optimistic) for s in block.statements):
             self._store_what_is_needed()
             self.steps = self._schedule()
             while self._store_what_repeats():

@@ -24,6 +24,7 @@ from adtransform.ir.nodes import (
     dtype_of,
     variables,
 )
+from adtransform.ir.switches import is_on
 from adtransform.ir.types import BOOL, FLOAT64
 from adtransform.lower import hoisting, machine, scalars
 from adtransform.lower.hoisting import linear_form
@@ -51,7 +52,7 @@ def _visit(block: Block, out: Machine, aliases: Aliases) -> None:
             for inner in statement.blocks:
                 _visit(inner, out, aliases)
             out.location = statement.location
-            if statement.op in control.LOOPS:
+            if statement.op in control.LOOPS and is_on("hoisting"):
                 hoisting.hoist(out, statement, aliases)
             is_innermost = not any(
                 s.op in (*control.REPEATING, control.RECURSE)
@@ -62,6 +63,7 @@ def _visit(block: Block, out: Machine, aliases: Aliases) -> None:
                 statement.op is control.FOR
                 and is_innermost
                 and statement.blocks[0].yields[0] is True
+                and is_on("vectorising")
             ):
                 _Innermost(out, statement, aliases).emit()
             else:

@@ -1,4 +1,4 @@
-"""Share a heavy loop among threads, where its iterations only add to sums.
+"""Share a heavy loop among threads, if its iterations only add to sums or write their own rows.
 
 Each thread has its own sums, which are then added in order. The result thus depends on the
 number of threads, and on nothing else about how they ran.
@@ -25,6 +25,7 @@ from adtransform.ir.nodes import (
     is_array,
     shape_of,
     size_of,
+    variables,
 )
 from adtransform.ir.types import INT64, PY_INT, ListOf, Scalar
 from adtransform.lower import fusion
@@ -58,6 +59,26 @@ def _cost(statement: Statement) -> int:
         if op is DIM or (op.aliasing is Aliasing.VIEW and is_array(statement.result))
         else 1
     )
+
+
+def _first_index(access: Statement, array: Var) -> Operand:
+    is_store = isinstance(access.op, indexing.Store)
+    if not (is_store or access.op is indexing.load) or access.attrs["pattern"][:1] != "i":
+        return None
+    return None if any(arg is array for arg in access.args[1:]) else access.args[1 + is_store]
+
+
+def _is_uneven(body: Block) -> bool:
+    """Whether the length of an inner loop depends on this one's counter."""
+    moving = {body.params[0]}
+    for statement in body.walk():
+        if not moving.isdisjoint(variables(statement.args[:3])):
+            if statement.op is control.FOR:
+                return True
+            is_slice = statement.op is indexing.load and "s" in statement.attrs["pattern"]
+            if isinstance(statement.op, Elementwise) or is_slice:
+                moving.update(statement.results)
+    return False
 
 
 class _Sharer(Rewriter):
@@ -96,6 +117,7 @@ class _Sharer(Rewriter):
             for v in body.free_variables()
             if is_reference(v) and self.aliases.reachable(v) & written
         ]
+        private = [var for var in private if not self.is_written_by_rows(loop, var, private)]
         for var in private:
             if isinstance(var.type, ListOf):  # a tape that each iteration fills and empties
                 users = [s for s in self.function.walk() if any(arg is var for arg in s.args)]
@@ -122,6 +144,25 @@ class _Sharer(Rewriter):
                 ):
                     return None
         return private
+
+    def is_written_by_rows(self, loop: Statement, array: Var, written: Sequence[Var]) -> bool:
+        """Whether each iteration touches only its own row, so that threads can share the array."""
+        (body,), start, root = loop.blocks, loop.args[0], self.aliases.root
+        is_alone = not any(
+            root(array) in self.aliases.reachable(v) for v in written if v is not array
+        )
+        return (
+            is_array(array)
+            and is_alone
+            and not isinstance(start, Var)
+            and start >= 0
+            and not any(source is array for source, _ in control.flows(body))
+            and all(
+                user.op is DIM or _first_index(user, array) is body.params[0]
+                for user in body.walk()
+                if any(arg is array for arg in user.args)
+            )
+        )
 
     def work(self, block: Block) -> Operand:
         """A guess at the number of cheap operations in one run of `block`."""
@@ -205,8 +246,8 @@ class _Sharer(Rewriter):
                     else arrays.zero_like(out, self.value(var))
                 )
                 mine.name, copier.env[var] = var.name, mine
-            # Dealing the iterations out in turn balances triangular loops, but would spoil vectors.
-            if any(s.op in control.LOOPS or any(map(is_array, s.results)) for s in body.walk()):
+            # Dealing the iterations out in turn balances triangular loops, but spoils locality.
+            if _is_uneven(body):
                 first, step = thread, count
                 left = out.emit(
                     ops.add, out.emit(ops.subtract, trips, thread), out.emit(ops.subtract, count, 1)

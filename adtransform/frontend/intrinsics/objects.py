@@ -188,6 +188,12 @@ def _partial(cx: Context, function: Value, /, *args: Value, **keywords: Value) -
     return records.new_record(functools.partial, fields)
 
 
+@intrinsic(dataclasses.fields)
+def _fields(cx: Context, instance: Value) -> Value:
+    cls = instance.cls if isinstance(instance, Record) else instance
+    return _describe_function(dataclasses.fields, cx, cls)
+
+
 @intrinsic(dataclasses.replace)
 def _replace(cx: Context, instance: Value, /, **changes: Value) -> Value:
     if not isinstance(instance, Record):

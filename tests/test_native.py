@@ -1,0 +1,235 @@
+"""The native back end: its passes, its way out to Python, its threads and its cache."""
+
+import math
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+import pytest
+from differences import assert_close
+
+from adtransform import gradient, value_and_gradient
+from adtransform.driver import cache, native
+from adtransform.ir import switches
+from adtransform.runtime import native_math
+
+rng = np.random.default_rng(0)
+
+
+def pair_energy(points):
+    energy = 0.0
+    for i in range(len(points)):
+        for j in range(i):
+            square = 0.0
+            for k in range(3):
+                square += (points[i, k] - points[j, k]) ** 2
+            energy += math.exp(-square)
+    return energy
+
+
+def rotate(p, steps):
+    state = np.array([1.0, 0.0])
+    for _ in range(steps):
+        state = state + p * np.array([state[1], -state[0]])
+    return state[0]
+
+
+def likelihood(p, data):
+    return np.sum(np.log(1.0 + np.exp(p[0] * data + p[1])) * data)
+
+
+def chain(x):
+    total = 0.0
+    for i in range(len(x) - 1):
+        total += math.sin(x[i + 1] * x[i])
+    return total
+
+
+POINTS, DATA = rng.normal(size=(400, 3)), rng.normal(size=50_000)
+SHOWN_BY = {
+    "summing": (chain, DATA),
+    "unrolling": (pair_energy, POINTS),
+    "short_arrays": (rotate, np.array([0.1, 0.2]), 30),
+    "blocking": (likelihood, np.array([0.3, 0.1]), DATA),
+    "preallocation": (rotate, np.array([0.1, 0.2]), 30),
+    "threads": (pair_energy, POINTS),
+    "fusion": (likelihood, np.array([0.3, 0.1]), DATA),
+    "hoisting": (chain, DATA),
+    "vectorising": (chain, DATA),
+    "regrouping": (rotate, np.array([0.1, 0.2]), 30),
+}
+
+
+def natively(function, *args):
+    """The gradient, which must not have come from Python, and the native source."""
+    derivative = gradient(function, mode="reverse", backend="numba")
+    result, runner = derivative(*args), derivative._runners[0]
+    assert runner.seconds_in_python == 0
+    return result, native.lowered(runner.program, runner.is_optimistic).module.source
+
+
+@pytest.mark.parametrize("name", switches.NAMES)
+def test_each_optimisation_changes_the_code_and_not_the_result(name, monkeypatch):
+    monkeypatch.setattr(native, "_THREADS", 2)
+    function, *args = SHOWN_BY[name]
+    on, source_on = natively(function, *args)
+    monkeypatch.setenv("ADTRANSFORM_OFF", name)
+    off, source_off = natively(function, *args)
+    assert source_on != source_off
+    assert_close(on, off, rtol=1e-10)
+    assert_close(on, gradient(function, backend="numpy")(*args), rtol=1e-10)
+
+
+def test_an_unknown_switch_is_refused(monkeypatch):
+    monkeypatch.setenv("ADTRANSFORM_OFF", "fussion")
+    with pytest.raises(ValueError, match="not 'fussion'"):
+        gradient(chain)(np.ones(3))
+
+
+def risky(x, k, n):
+    return math.log(x[k]) / (n - 1) * float(2**n)
+
+
+def test_what_native_code_cannot_do_is_left_to_python():
+    derivative, x = gradient(risky, backend="numba"), np.array([2.0, -1.0])
+    assert derivative(x, 0, 3).tolist() == [2.0, 0.0]
+    assert derivative(x, -2, 70)[0] == pytest.approx(2**69 / 69)
+    for args, error in [((2, 3), IndexError), ((1, 3), ValueError), ((0, 1), ZeroDivisionError)]:
+        with pytest.raises(error):
+            derivative(x, *args)
+
+
+def product(a, b):
+    return np.sum(np.sin(a * b))
+
+
+def test_lengths_of_one_are_broadcast_by_the_general_variant():
+    derivative, b = gradient(product, backend="numba"), np.arange(12.0)
+    assert_close(derivative(b, b), b * np.cos(b * b))
+    assert_close(derivative(np.array([2.0]), b), np.sum(b * np.cos(2 * b)))
+    assert_close(derivative(b, b * 1e7), b * 1e7 * np.cos(b * (b * 1e7)))
+    assert derivative._runners[0].seconds_in_python == 0
+
+
+def with_eigenvalues(m, steps):
+    total = 0.0
+    for k in range(steps):
+        total += np.linalg.eigvalsh(m * k)[-1]
+    return total
+
+
+def test_native_code_calls_python_for_what_it_lacks():
+    m = np.diag(np.arange(5.0))
+    assert_close(natively(with_eigenvalues, m, 4)[0], np.diag([0, 0, 0, 0, 6.0]))
+
+
+def test_threads_give_the_same_bits_each_time_and_from_any_thread(monkeypatch):
+    monkeypatch.setattr(native, "_THREADS", 3)
+    derivative = value_and_gradient(pair_energy, backend="numba")
+    points = rng.normal(size=(700, 3))
+    value, first = derivative(points)
+    with ThreadPoolExecutor(4) as pool:
+        for again in pool.map(derivative, [points] * 8):
+            assert again[0] == value
+            assert np.array_equal(again[1], first)
+
+
+def run_script(folder, cache_folder, body):
+    script = folder / "script.py"
+    start = """
+        import math, os
+        import numpy as np
+        from adtransform import gradient
+
+        def waves(x):
+            total = 0.0
+            for value in x:
+                total += math.sin(value)
+            return total
+
+        derivative, x = gradient(waves, backend="numba"), np.zeros(400_000)
+        print(derivative(x).sum(), flush=True)
+    """
+    script.write_text(textwrap.dedent(start) + textwrap.dedent(body))
+    environment = {**os.environ, "ADTRANSFORM_CACHE_DIR": str(cache_folder)}
+    command = [sys.executable, script]
+    return subprocess.check_output(command, env=environment, text=True, timeout=300).split()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_can_use_threads_and_a_damaged_cache_is_rebuilt(tmp_path):
+    forking = """
+        if os.fork() == 0:
+            print(derivative(x).sum(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run_script(tmp_path, tmp_path / "cache", forking) == ["400000.0"] * 2
+    saved = list((tmp_path / "cache").rglob("*.nb[ci]"))
+    assert saved
+    for file in saved:
+        file.write_bytes(file.read_bytes()[:100])
+    assert run_script(tmp_path, tmp_path / "cache", "") == ["400000.0"]
+
+
+def test_the_cache_is_not_used_if_others_can_write_to_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("ADTRANSFORM_CACHE_DIR", str(tmp_path))
+    name = cache.module_name("x = 1")
+    assert cache.store(name, "x = 1").read_text() == "x = 1"
+    tmp_path.chmod(0o777)
+    assert cache.store(name, "x = 1") is None
+
+
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("ADTRANSFORM_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "LARGEST_SIZE", 2500)
+    files = []
+    for k in range(5):
+        source = str(k) * 1000
+        files.append(cache.store(cache.module_name(source), source))
+        os.utime(files[-1].parent, (k, k))
+    assert [file.exists() for file in files] == [False, False, True, True, True]
+
+
+def spread(low, high):
+    """Numbers of every size between two powers of ten, with both signs."""
+    sizes = 10.0 ** rng.uniform(low, high, 100_000)
+    return np.concatenate([sizes, -sizes, rng.uniform(-3, 3, 100_000)])
+
+
+EDGES = [0.0, -0.0, 5e-324, -5e-324, 1e-310, 1.0, -1.0, np.nan]
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="needs extended precision")
+@pytest.mark.parametrize(
+    ("name", "points"),
+    [
+        ("exp", [spread(-20, 3), np.linspace(-750, 712, 100_001), [np.inf, -np.inf, 1e300]]),
+        ("log", [spread(-323, 308), 1 + spread(-16, -1), [np.inf, -np.inf]]),
+        ("log1p", [spread(-323, 308), spread(-16, 0) - 1, [np.inf, -np.inf]]),
+        ("tanh", [spread(-323, 308), spread(-3, 2), [np.inf, -np.inf]]),
+        ("sin", [spread(-323, 6), spread(-2, 6), np.arange(600_000) * (np.pi / 2)]),
+        ("cos", [spread(-323, 6), spread(-2, 6), np.arange(600_000) * (np.pi / 2)]),
+    ],
+)
+def test_vector_functions_are_within_two_ulp(name, points):
+    function = getattr(native_math, f"vector_{name}")
+
+    @numba.njit
+    def apply(x, out):
+        for i in range(len(x)):
+            out[i] = function(x[i])
+
+    x = np.concatenate([*points, EDGES])
+    apply(x, got := np.empty_like(x))
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name)(x.astype(np.longdouble))
+        rounded = exact.astype(float)
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(got[~finite], rounded[~finite])
+    assert np.array_equal(np.signbit(got[finite]), np.signbit(rounded[finite]))
+    assert np.max(np.abs(got[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))) <= 2

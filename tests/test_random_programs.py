@@ -1,0 +1,55 @@
+"""A quick run of random programs. For a long one: python tests/random_programs.py 20000 numpy"""
+
+import random
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from random_programs import VARIANTS, check
+
+from adtransform.analysis.aliases import Aliases
+from adtransform.primitives.library import ufuncs
+
+
+def quickly(count):
+    return settings(
+        max_examples=count,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate],
+    )
+
+
+@quickly(12)
+@given(st.randoms(use_true_random=False))
+def test_numpy_agrees_with_python_and_the_reference(rng):
+    check(rng, VARIANTS["numpy"])
+
+
+@pytest.mark.slow
+@quickly(25)
+@given(st.randoms(use_true_random=False))
+def test_native_code_agrees_with_python_and_the_reference(rng):
+    check(rng, VARIANTS["numba"])
+
+
+def wrong_partial(monkeypatch):
+    monkeypatch.setattr(ufuncs.sin, "partials", ufuncs.cos.partials)
+
+
+def dropped_save(monkeypatch):
+    monkeypatch.setattr(Aliases, "overwritten_after", lambda *_: False)
+
+
+def missed_alias(monkeypatch):
+    monkeypatch.setattr(Aliases, "_unite", lambda *_: None)
+
+
+@pytest.mark.parametrize("plant", [wrong_partial, dropped_save, missed_alias])
+def test_planted_faults_are_found(plant, monkeypatch):
+    plant(monkeypatch)
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        for seed in range(60):
+            check(random.Random(seed), VARIANTS["numpy"][:1])
