@@ -1,0 +1,193 @@
+"""`handle`: a program and its handlers, compiled together."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from adtransform.analysis.aliases import Aliases
+from adtransform.api import Backend, Derivative
+from adtransform.choice import continuations, scopes
+from adtransform.choice.continuations import Goal, Run
+from adtransform.choice.operations import Choice, choose
+from adtransform.choice.outline import Outline
+from adtransform.choice.recording import Handling
+from adtransform.choice.scopes import Scope
+from adtransform.choice.state import Retry, SharedState
+from adtransform.frontend import calls, records, regions
+from adtransform.frontend.context import Context, Unreachable
+from adtransform.frontend.intrinsics import intrinsic
+from adtransform.frontend.templates import Packer, Template, describe
+from adtransform.frontend.values import Builtin, Record, Value
+from adtransform.ir.builder import Rewriter
+from adtransform.ir.nodes import Operand, is_array
+from adtransform.primitives import arrays
+
+Handler: TypeAlias = Callable[[Any, Callable[[Any], Any], Callable[[Any], Any]], Any]
+_MOST_ATTEMPTS = 200
+
+
+class Handled(Derivative):
+    """A program with handlers for its choices. Calling it gives `(result, total_loss)`.
+
+    It is compiled like a derivative of order zero, so it has `source`, and can be differentiated.
+    """
+
+    def __init__(
+        self, program: Callable[..., Any], handlers: Mapping[Choice, Handler], backend: Backend
+    ) -> None:
+        operations, chosen = tuple(handlers), tuple(handlers.values())
+
+        @functools.wraps(program, updated=())
+        def run(*args: Any, **kwargs: Any) -> Any:
+            return _call_handled(program, operations, chosen, *args, **kwargs)
+
+        # A derivative insists on a parameter to differentiate by, and a program may have none.
+        has_none = not _has_positional(program)
+        super().__init__(_takes_anything if has_none else run, order=0, backend=backend)
+        if has_none:
+            self.primal, self.__name__ = run, run.__name__
+            self.primal_signature = self.signature = inspect.signature(program)
+            self.__signature__ = self.signature
+        subject = self.__name__ if self.__name__.isidentifier() else "program"
+        self.name = f"{subject}_handled"
+        self.description = self.__doc__ = f"The result and the total loss of {subject}."
+
+    def __repr__(self) -> str:
+        return f"<Handled {self.__name__}>"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a handled program cannot be pickled; pickle its program and its handlers")
+
+
+def handle(
+    program: Callable[..., Any],
+    handlers: Handler | Mapping[Choice, Handler],
+    *,
+    backend: Backend = "auto",
+) -> Handled:
+    """`program`, with its choices made by a handler for `choose`, or by one for each operation.
+
+    A handler is called as `handler(proposal, future_loss, resume)`.
+    """
+    table = dict(handlers) if isinstance(handlers, Mapping) else {choose: handlers}
+    if not callable(program):
+        raise TypeError(f"handle needs a function, not {type(program).__name__!r}")
+    for operation, handler in table.items():
+        if not isinstance(operation, Choice):
+            raise TypeError(f"the keys of handlers must be choose or a Choice, not {operation!r}")
+        if not callable(handler):
+            raise TypeError(f"the handler for {operation.name} must be callable, not {handler!r}")
+    return Handled(program, table, backend)
+
+
+def _has_positional(function: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(each.kind <= inspect.Parameter.VAR_POSITIONAL for each in parameters)
+
+
+def _takes_anything(*args: Any) -> None: ...
+
+
+def _call_handled(*args: Any, **kwargs: Any) -> Any:
+    raise TypeError("a handled program is compiled, not called")
+
+
+@intrinsic(handle)
+def _handle_in_compiled_code(
+    cx: Context, program: Value, handlers: Value, *, backend: Value = None
+) -> Builtin:
+    is_table = isinstance(handlers, Record) and handlers.is_dict
+    table = records.stored(cx, handlers) if is_table else {choose: handlers}
+    return Builtin(functools.partial(_call, cx, program, tuple(table), tuple(table.values())))
+
+
+@intrinsic(_call_handled, lazy=True)
+def _call(
+    cx: Context,
+    program: Value,
+    operations: Sequence[Choice],
+    handlers: Sequence[Value],
+    /,
+    *args: Value,
+    **kwargs: Value,
+) -> Value:
+    outer, state = scopes.open_scopes(cx), SharedState(cx)
+    handling = Handling(dict(zip(operations, handlers)), [*args, *kwargs.values()], outer, state)
+    for _ in range(_MOST_ATTEMPTS):
+        start_afresh = cx.fresh_start()
+        try:
+            outcome = _attempt(cx, handling, lambda: calls.call_primal(cx, program, args, kwargs))
+            break
+        except Retry as retry:
+            if retry.state is not state:
+                raise
+            start_afresh()
+    else:
+        cx.refuse("the kinds of the answers and the state in this handled program never settle")
+    if outer:
+        scopes.pass_on(cx, continuations.loss_in(cx, outcome))
+    if handling.borrowed:
+        lender = handling.borrowed.handling
+        lender.lent = lender.lent or (handling.borrowed, outer[-1].total.value)
+    if len(cx.requests) == 1 and not outer and isinstance(cx.requests[0], Handled):
+        return _sparing_arguments(cx, outcome)
+    return outcome
+
+
+def _sparing_arguments(cx: Context, outcome: Value) -> Value:
+    """As with a derivative, make the whole function write to copies of the caller's arrays."""
+    function, copier = cx.out.current, Rewriter(cx.out)
+    aliases = Aliases(function)
+    given = [each.var for each in cx.inputs.inputs if each.path.private and is_array(each.var)]
+    if not any(map(aliases.is_written, given)):
+        return outcome
+    template = describe(cx, outcome, horizon=0)
+    leaves = Packer(cx).flatten(outcome, template)
+    with cx.out.block() as copying:
+        for var in filter(aliases.is_written, given):
+            copier.env[var] = cx.emit(arrays.snapshot, var, argument=True)
+            copier.env[var].name = var.name
+    for statement in function.walk():
+        statement.args = copier.values(statement.args)
+        for inner in statement.blocks:
+            inner.yields = copier.values(inner.yields)
+    function.statements[:0] = copying.statements
+    return Packer(cx).rebuild(template, iter(copier.values(leaves)))
+
+
+def _attempt(cx: Context, handling: Handling, program: Callable[[], Value]) -> Value:
+    state, packer = handling.state, Packer(cx)
+    handling.borrowed = handling.lent = None
+    result: Template = None
+
+    def record() -> list[Operand]:
+        nonlocal result
+        scope = Scope("handle", handling)
+        with scopes.inside(cx, [*handling.outer, scope]):
+            value = program()
+        if handling.lent and handling.lent[1] is not scope.total.value:
+            continuations.refuse_borrowed(cx, handling.lent[0])
+        result = state.describe(value)
+        return [scope.total.value, *state.pack(packer), *packer.flatten(value, result)]
+
+    path = regions.explore(cx, record, horizon=state.horizon)
+    if path.refusal:
+        raise path.refusal
+    block = path.scope.block
+    block.yields = path.value if path.finishes else []
+    outline = Outline(block, handling)
+    continuations.check_places(cx, outline)
+
+    def outcome(yields: Sequence[Operand], rebuilder: Packer) -> Value:
+        if not yields:
+            raise Unreachable
+        held = 1 + len(state.new_leaves())
+        rebuilder.has_shared |= packer.has_shared
+        state.unpack(rebuilder, yields[1:held])
+        leaves = continuations.result_leaves(cx, outline, yields[held:])
+        return rebuilder.rebuild(result, iter(leaves)), yields[0]
+
+    return Run(cx, outline, Goal(outcome, Packer(cx))).finish(block)

@@ -1,0 +1,232 @@
+"""Translate a choice to a statement, for `continuations` to replace.
+
+    *totals, *state, *answer = ask(incurred, nested, *totals, *state, *proposal)
+
+`totals` are those that the choice can see, which `future_loss` starts again from zero. `incurred`
+is all the loss so far, and `nested` is the part that inner handled programs have yet to pass on.
+
+The code after a choice needs the kind of its answer, which only the handler knows. So the handler
+is first translated on its own, to see what it passes to `future_loss` and `resume`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import gast
+
+from adtransform.choice import scopes
+from adtransform.choice.scopes import Marker, Scope
+from adtransform.choice.showing import FutureLoss
+from adtransform.choice.state import Retry, SharedState
+from adtransform.errors import Location
+from adtransform.frontend import calls, regions
+from adtransform.frontend.context import Context, Unreachable
+from adtransform.frontend.source import Node
+from adtransform.frontend.templates import Packer, Template, join, loosened, new_leaves
+from adtransform.frontend.values import Builtin, Cell, Site, Value
+from adtransform.ir.nodes import Operand, Var, is_array
+from adtransform.ir.types import PY_FLOAT
+from adtransform.primitives import arrays, verbatim
+
+if TYPE_CHECKING:
+    from adtransform.choice.operations import Choice
+
+ASK = Marker("ask")  # attrs["question"] describes it
+_RESUMED = object()
+
+
+@dataclass(eq=False)
+class Handling:
+    """One call of a handled program, and what the attempts to translate it have found out."""
+
+    handlers: Mapping[Choice, Value]
+    arguments: Sequence[Value]
+    outer: tuple[Scope, ...]
+    state: SharedState
+    answers: dict[Site, Template] = field(default_factory=dict)  # that a trial did not foresee
+    unrolled: set[Location | None] = field(default_factory=set)
+    # A choice of an outer handler that was answered inside a future_loss of this one.
+    borrowed: Question | None = None
+    # The same from the outer handler's side, with its total once this one has returned.
+    lent: tuple[Question, Operand] | None = None
+
+    @property
+    def enclosing(self) -> list[Handling]:
+        return [s.handling for s in self.outer if s.kind == "handle" and s.handling]
+
+
+@dataclass(eq=False)
+class Question:
+    """A place where a program makes a choice."""
+
+    operation: Choice
+    handling: Handling
+    local: Scope | None  # the innermost one, at whose end its future stops
+    totals: int
+    proposal: Template
+    path: tuple[object, ...]
+    node: Node
+    location: Location | None
+    answer: Template = None
+    # Whether the handler only ever ends in `return resume(...)`. The program can then carry on
+    # where it is, and needs no continuation but for `future_loss`.
+    is_tail: bool = True
+
+    @property
+    def site(self) -> Site:
+        return self.path, self.node
+
+    def proposed(self, cx: Context, leaves: Sequence[Operand]) -> Value:
+        return Packer(cx).rebuild(self.proposal, iter(leaves))
+
+    def answer_leaves(self, cx: Context, value: Value) -> list[Operand]:
+        state = self.handling.state
+        wider = loosened(join(cx, self.answer, state.describe(value)))
+        if wider != loosened(self.answer):
+            self.handling.answers[self.site] = wider
+            raise Retry(state)
+        return copied(cx, Packer(cx).flatten(value, self.answer))
+
+    def call_handler(self, cx: Context, incurred: Operand, *args: Value) -> Value:
+        """Handlers run outside the program, so their own choices and losses go further out."""
+        standing_in = Scope("handler", self.handling, Cell(incurred))
+        with scopes.inside(cx, [*self.handling.outer, standing_in]), self.located(cx):
+            return calls.call(cx, self.handling.handlers[self.operation], args, {})
+
+    @contextmanager
+    def located(self, cx: Context) -> Iterator[None]:
+        saved = cx.path, cx.node, cx.out.location, cx.heir
+        cx.path, cx.node, cx.out.location, cx.heir = self.path, self.node, self.location, None
+        try:
+            yield
+        finally:
+            cx.path, cx.node, cx.out.location, cx.heir = saved
+
+
+def copied(cx: Context, leaves: Sequence[Operand]) -> list[Operand]:
+    """Copies that nothing writes cost nothing, since the optimiser drops them."""
+    return [cx.emit(arrays.snapshot, leaf) if is_array(leaf) else leaf for leaf in leaves]
+
+
+def ask(cx: Context, operation: Choice, proposal: Value) -> Value:
+    handling, within = _find_handler(cx, operation)
+    local = next((scope for scope in reversed(within) if scope.kind == "local"), None)
+    seen = scopes.until_reset(within[within.index(local) :] if local else within)
+    count = next((k for k, scope in enumerate(seen) if k and scope.handling), len(seen))
+    totals = [scope.total for scope in seen[:count]]
+    if local:
+        local.seen_by.add(handling)
+
+    state, packer = handling.state, Packer(cx)
+    template = state.describe(proposal)
+    question = Question(
+        operation, handling, local, count, template, cx.path, cx.node, cx.out.location
+    )
+    offered = copied(cx, Packer(cx).flatten(proposal, template))
+    incurred, nested = scopes.total_of(cx, within), scopes.total_of(cx, seen[count:])
+    args = [incurred, nested, *(cell.value for cell in totals), *state.pack(packer), *offered]
+    _try_handler(cx, question, incurred, offered)
+
+    sums = [Var(PY_FLOAT, cell.name) for cell in totals]
+    held, answer = state.new_leaves(), new_leaves(question.answer)
+    for total in sums:
+        total.varied = True
+    cx.out.add(ASK, args, [*sums, *held, *answer], attrs={"question": question})
+    if question.answer is None:
+        raise Unreachable
+    regions.set_cells(cx, dict(zip(totals, sums)))
+    state.unpack(packer, held)
+    return Packer(cx).rebuild(question.answer, iter(answer))
+
+
+def _find_handler(cx: Context, operation: Choice) -> tuple[Handling, Sequence[Scope]]:
+    """The innermost handling of `operation`, and the scopes from there on."""
+    stack = scopes.open_scopes(cx)
+    for position in reversed(range(len(stack))):
+        scope = stack[position]
+        if scope.kind == "handle" and scope.handling and operation in scope.handling.handlers:
+            return scope.handling, stack[position:]
+    cx.refuse(
+        f"{operation.name} has no handler here",
+        f"Run the program through handle(program, {{{operation.name}: handler}}).",
+    )
+
+
+def _try_handler(
+    cx: Context, question: Question, incurred: Operand, offered: Sequence[Operand]
+) -> None:
+    """Find the template of the answer, and whether the handler resumes only as its last act."""
+    state = question.handling.state
+
+    def note(value: Value) -> None:
+        state.pack(Packer(cx))
+        found = state.describe(value)
+        question.answer = join(cx, question.answer, found) if question.answer else found
+
+    def future_loss(value: Value) -> Var:
+        note(value)
+        (amount,) = verbatim.compute.emit(cx.out, ("0.0", []), [PY_FLOAT])
+        amount.varied = True
+        return amount
+
+    def resume(value: Value) -> object:
+        note(value)
+        if _is_last_act(cx.path[len(question.path) :], cx.node):
+            return _RESUMED
+        question.is_tail = False
+        raise Unreachable
+
+    def run() -> Value:
+        proposal = question.proposed(cx, offered)
+        future = FutureLoss(cx, future_loss, proposal, is_trial=True)
+        return question.call_handler(cx, incurred, proposal, future, one_argument(cx, resume))
+
+    path = regions.explore(cx, run)
+    question.is_tail &= not path.finishes or path.value is _RESUMED
+    if known := question.handling.answers.get(question.site):
+        question.answer = join(cx, question.answer, known)
+    if known or not question.is_tail:  # the trial saw only some of the answers
+        question.answer = loosened(question.answer)
+
+
+def one_argument(cx: Context, function: Any) -> Builtin:
+    def checked(*args: Value, **kwargs: Value) -> Value:
+        if len(args) != 1 or kwargs:
+            cx.refuse("resume takes one positional argument: the answer", "Put several in a tuple.")
+        return function(*args)
+
+    return Builtin(checked)
+
+
+def _is_last_act(steps: Sequence[Any], call: Node) -> bool:
+    """Whether each function that `steps` went through returns what the next call gives it."""
+    entered = [
+        step
+        for step in steps
+        if isinstance(step, tuple) and isinstance(step[-1], gast.FunctionDef | gast.Lambda)
+    ]
+    onward = [*(site for site, _ in entered[1:]), call]
+    return all(site in _returned(function) for (_, function), site in zip(entered, onward))
+
+
+@functools.lru_cache(maxsize=256)
+def _returned(function: Node) -> list[Node]:
+    """The expressions after which nothing more of the function runs."""
+    is_lambda = isinstance(function, gast.Lambda)
+    found: list[Node] = [function.body] if is_lambda else []
+    pending = [] if is_lambda else list(function.body)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, gast.Return):
+            found.append(node.value)
+        elif not isinstance(node, gast.Try | gast.With | gast.FunctionDef):
+            pending += gast.iter_child_nodes(node)
+    for node in found:
+        if isinstance(node, gast.IfExp):
+            found += [node.body, node.orelse]
+    return found

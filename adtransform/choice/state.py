@@ -1,0 +1,72 @@
+"""The state that a program shares with its handlers: globals, captured variables and objects.
+
+The front end keeps such state in cells, and translates the whole program before any handler. So
+that each sees the other's changes in the right order, every choice takes the cells' values as
+operands and gives them back as results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from adtransform.frontend import records, regions
+from adtransform.frontend.context import Context
+from adtransform.frontend.templates import Packer, Template, describe, join, loosened, new_leaves
+from adtransform.frontend.values import Cell, Closure, Value
+from adtransform.ir.nodes import Operand, Var, next_serial
+
+
+class Retry(Exception):
+    """More is known about the handled program that has this `state`, so it is translated again."""
+
+    def __init__(self, state: SharedState) -> None:
+        self.state = state
+
+
+def reachable(values: Iterable[Value]) -> set[int]:
+    """The ids of everything inside `values`. What a function captured is not inside it."""
+    pending, found = list(values), set()
+    while pending:
+        value = pending.pop()
+        if id(value) not in found and not isinstance(value, Closure):
+            found.add(id(value))
+            pending += records.held_by(value)
+    return found
+
+
+class SharedState:
+    def __init__(self, cx: Context) -> None:
+        self.cx, self.horizon = cx, next_serial()
+        self.mark = len(cx.trail)
+        self.templates: dict[Cell, Template] = {}
+
+    def describe(self, value: Value) -> Template:
+        return describe(self.cx, value, self.horizon)
+
+    def pack(self, packer: Packer) -> list[Operand]:
+        """The cells' values, as leaves. Retries if they no longer fit, or others have changed."""
+        cx, wider = self.cx, dict(self.templates)
+        for cell, before in cx.trail[self.mark :]:
+            if cell.serial < self.horizon and cell not in wider and cell.value is not before:
+                wider[cell] = self.describe(before)
+        for cell, template in wider.items():
+            wider[cell] = loosened(join(cx, template, self.describe(cell.value)))
+        if wider != self.templates:
+            self.templates = wider
+            raise Retry(self)
+        known = self.templates
+        return regions.flatten_all(packer, [cell.value for cell in known], list(known.values()))
+
+    def new_leaves(self) -> list[Var]:
+        return [leaf for c, t in self.templates.items() for leaf in new_leaves(t, c.name)]
+
+    def unpack(
+        self, packer: Packer, leaves: Sequence[Operand], only: set[int] | None = None
+    ) -> None:
+        """Set the cells from leaves: all of them, or `only` those with these ids."""
+        remaining = iter(leaves)
+        values = {c: packer.rebuild(t, remaining) for c, t in self.templates.items()}
+        regions.set_cells(
+            self.cx,
+            {c: v for c, v in values.items() if v is not c.value and (only is None or id(c) in only)},
+        )
