@@ -156,7 +156,9 @@ def test_derivatives_pass_through_later_handlers():
         return future_loss(a), gradient(future_loss)(a), hessian(future_loss)(a)
 
     found = handle(program, {choose: report, other: gradient_descent(0.1)})(0.7, 0.3)
-    assert found == close(tuple(f(0.7, 0.3) for f in (by_hand, gradient(by_hand), hessian(by_hand))))
+    assert found == close(
+        tuple(f(0.7, 0.3) for f in (by_hand, gradient(by_hand), hessian(by_hand)))
+    )
 
 
 def test_the_source_of_future_loss_runs():
@@ -167,7 +169,7 @@ def test_the_source_of_future_loss_runs():
     for source in handle(regression, show)((0.0, 0.0), 2.0, 3.0):
         exec(source, namespace)
     assert namespace["future_loss"]((1.0, 0.0), x=2.0, y=3.0) == 1.0
-    assert namespace["future_loss_derivative"]((1.0, 0.0), x=2.0, y=3.0) == (-4.0, -2.0)
+    assert namespace["future_loss_gradient"]((1.0, 0.0), x=2.0, y=3.0) == (-4.0, -2.0)
 
 
 def test_a_step_can_be_differentiated():

@@ -12,6 +12,7 @@ is unrolled instead.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,13 +23,14 @@ from adtransform.choice.copying import Copier
 from adtransform.choice.outline import Outline, ends
 from adtransform.choice.recording import ASK, Question, copied, one_argument
 from adtransform.choice.scopes import END, Scope
-from adtransform.choice.showing import FutureLoss
+from adtransform.choice.showing import source_of
 from adtransform.choice.state import Retry
 from adtransform.frontend import containers, inlining, operators, regions
 from adtransform.frontend.context import Context, Unreachable
+from adtransform.frontend.local_derivatives import Showable
 from adtransform.frontend.replay import Traced
 from adtransform.frontend.templates import Packer
-from adtransform.frontend.values import Value
+from adtransform.frontend.values import Builtin, Value
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Operand, Statement, Var
 from adtransform.ir.types import Opaque
@@ -124,11 +126,10 @@ class Run(Copier):
         if loop not in self.outline.split and not ends(loop, self.goal.local):
             return self.fork(live).remaining_iterations(loop, entry)
         if not self.outline.is_unrolled(loop):
-            params = [Var(Opaque(bool)), *loop.blocks[0].params]
             return self.recursively(
                 (loop, self.goal),
                 [loop],
-                {**live, **dict(zip(params[1:], entry[1:]))},
+                {**live, **dict(zip(loop.blocks[0].params, entry[1:]))},
                 lambda values, go_on: self.fork(values).iteration(loop, go_on),
                 entry[0],
             )
@@ -156,7 +157,9 @@ class Run(Copier):
                 return True
             stop, step = self.values(loop.args[1:3])
             left = operators.binary(cx, operator.sub, stop, carried[0])
-            return operators.binary(cx, operator.gt, operators.binary(cx, operator.mul, left, step), 0)
+            return operators.binary(
+                cx, operator.gt, operators.binary(cx, operator.mul, left, step), 0
+            )
 
         return regions.branch(
             cx,
@@ -200,8 +203,8 @@ class Run(Copier):
 
         is_first, active[key] = key not in active, depth
         try:
-            activation = inlining._Activation(key, "carry_on", cx.depth)
-            return inlining._activate(cx, activation, dict(zip(names, [*passed, *extra])), body)
+            bound = dict(zip(names, [*passed, *extra]))
+            return inlining.call_recursive(cx, key, "carry_on", bound, body)
         finally:
             if is_first:
                 del active[key]
@@ -215,7 +218,7 @@ class Run(Copier):
     def open_derivatives(self) -> int:
         return sum(isinstance(request, Traced) for request in self.cx.requests)
 
-    def enter_handler(self, statement: Statement) -> tuple[Operand, Value, FutureLoss]:
+    def enter_handler(self, statement: Statement) -> tuple[Operand, Value, Showable]:
         """Set the shared state as the program left it, and make the handler's first arguments."""
         question = self.outline.questions[statement]
         incurred, nested, *rest = self.values(statement.args)
@@ -231,7 +234,8 @@ class Run(Copier):
             results = [*totals, *shared, *question.answer_leaves(self.cx, value)]
             return self.look_ahead(statement, {**live, **dict(zip(statement.results, results))})
 
-        return incurred, proposal, FutureLoss(self.cx, future_loss, proposal)
+        show = functools.partial(source_of, self.cx, proposal)
+        return incurred, proposal, Showable(one_argument(self.cx, future_loss), show)
 
     def look_ahead(self, statement: Statement, values: Mapping[Var, Operand]) -> Operand:
         """The loss of the rest of the program, from a run that leaves no trace."""
@@ -246,7 +250,9 @@ class Run(Copier):
         def imagine(given: Mapping[Var, Operand]) -> Operand:
             goal = replace(self.goal, outcome=_only_loss, packer=Packer(cx), local=question.local)
             run = self.fork(given, goal)
-            block = _loss_block(cx, lambda: run.finish_after(statement, run.values(statement.results)))
+            block = _loss_block(
+                cx, lambda: run.finish_after(statement, run.values(statement.results))
+            )
             return undoing.without_trace(cx, self.answer_outer_choices(block, question))
 
         loops = self.outline.loops_around(statement, question.local)
@@ -279,7 +285,7 @@ class Run(Copier):
         def run() -> list[Operand]:
             mark = len(cx.trail)
             value = question.call_handler(
-                cx, *self.enter_handler(statement), one_argument(cx, lambda answer: answer)
+                cx, *self.enter_handler(statement), Builtin(one_argument(cx, lambda answer: answer))
             )
             leaves = [*self.state.pack(self.goal.packer), *question.answer_leaves(cx, value)]
             cx.undo(mark, older_than=self.state.horizon)
@@ -307,7 +313,7 @@ class Run(Copier):
             results = [*totals, *self.state.pack(self.goal.packer), *answer]
             return run.finish_after(statement, results)
 
-        return question.call_handler(cx, *arguments, one_argument(cx, resume))
+        return question.call_handler(cx, *arguments, Builtin(one_argument(cx, resume)))
 
 
 def _only_loss(yields: Sequence[Operand], packer: Packer) -> Value:

@@ -12,20 +12,20 @@ is first translated on its own, to see what it passes to `future_loss` and `resu
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import gast
 
 from adtransform.choice import scopes
 from adtransform.choice.scopes import Marker, Scope
-from adtransform.choice.showing import FutureLoss
 from adtransform.choice.state import Retry, SharedState
 from adtransform.errors import Location
 from adtransform.frontend import calls, regions
 from adtransform.frontend.context import Context, Unreachable
+from adtransform.frontend.local_derivatives import Showable
 from adtransform.frontend.source import Node
 from adtransform.frontend.templates import Packer, Template, join, loosened, new_leaves
 from adtransform.frontend.values import Builtin, Cell, Site, Value
@@ -178,13 +178,19 @@ def _try_handler(
         note(value)
         if _is_last_act(cx.path[len(question.path) :], cx.node):
             return _RESUMED
+        give_up()
+
+    def give_up(*_: Value) -> NoReturn:
+        """What comes next in the handler needs the real continuation."""
         question.is_tail = False
         raise Unreachable
 
     def run() -> Value:
         proposal = question.proposed(cx, offered)
-        future = FutureLoss(cx, future_loss, proposal, is_trial=True)
-        return question.call_handler(cx, incurred, proposal, future, one_argument(cx, resume))
+        future = Showable(one_argument(cx, future_loss), give_up)
+        return question.call_handler(
+            cx, incurred, proposal, future, Builtin(one_argument(cx, resume))
+        )
 
     path = regions.explore(cx, run)
     question.is_tail &= not path.finishes or path.value is _RESUMED
@@ -194,13 +200,16 @@ def _try_handler(
         question.answer = loosened(question.answer)
 
 
-def one_argument(cx: Context, function: Any) -> Builtin:
+def one_argument(cx: Context, function: Callable[[Value], Value]) -> Callable[..., Value]:
     def checked(*args: Value, **kwargs: Value) -> Value:
         if len(args) != 1 or kwargs:
-            cx.refuse("resume takes one positional argument: the answer", "Put several in a tuple.")
+            cx.refuse(
+                "future_loss and resume take one positional argument, which is the answer",
+                "Put several values in a tuple.",
+            )
         return function(*args)
 
-    return Builtin(checked)
+    return checked
 
 
 def _is_last_act(steps: Sequence[Any], call: Node) -> bool:

@@ -68,5 +68,9 @@ class SharedState:
         values = {c: packer.rebuild(t, remaining) for c, t in self.templates.items()}
         regions.set_cells(
             self.cx,
-            {c: v for c, v in values.items() if v is not c.value and (only is None or id(c) in only)},
+            {
+                c: v
+                for c, v in values.items()
+                if v is not c.value and (only is None or id(c) in only)
+            },
         )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,13 +18,13 @@ from adtransform.choice.outline import Outline
 from adtransform.choice.scopes import END
 from adtransform.choice.state import reachable
 from adtransform.frontend import containers, opaque, regions
-from adtransform.frontend.context import Context, Unreachable
+from adtransform.frontend.context import Context, Unreachable, viewed
 from adtransform.frontend.templates import Packer
 from adtransform.frontend.values import Cell, class_of, is_opaque
 from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
-from adtransform.ir.nodes import Block, Operand, Statement, Var, is_array
-from adtransform.ir.types import PY_INT, ListOf, Opaque
+from adtransform.ir.nodes import Aliasing, Block, Operand, Statement, Var, dtype_of, is_array
+from adtransform.ir.types import PY_INT, ListOf, Opaque, Scalar
 from adtransform.primitives import arrays, effects, lists, verbatim
 from adtransform.runtime import sites
 
@@ -89,7 +89,7 @@ def _target(store: Statement) -> Operand:
     return next((arg for arg in store.args if isinstance(arg, Var)), None)
 
 
-def _new_objects(statements: Iterator[Statement]) -> set[Var]:
+def _new_objects(statements: Iterable[Statement]) -> set[Var]:
     makers = (s for s in statements if s.attrs.get("is_harmless") or s.op is verbatim.extract)
     return {result for statement in makers for result in statement.results}
 
@@ -106,13 +106,14 @@ def _copy_list(cx: Context, source: Var) -> Var:
     return copy
 
 
-def _write_to_item(aliases: Aliases, items: Var) -> Statement | None:
-    """A statement that writes an array or a list that is held in `items`."""
-    held = aliases.contents(items) if isinstance(items.type, ListOf) else None
-    if held is None:
+def _write_to_item(aliases: Aliases, items: Var, code: Iterable[Statement]) -> Statement | None:
+    """A statement that may write an array or a list that `code` takes from `items`."""
+    held = aliases.contents(items) if _is_list(items) else None
+    reads = [s for s in code if s.op in (lists.get, lists.pop)] if held else []
+    if not held or not any(aliases.root(s.args[0]) is aliases.root(items) for s in reads):
         return None
     writes = aliases.writes.get(aliases.root(held))
-    return writes[-1] if writes else _write_to_item(aliases, held)
+    return writes[-1] if writes else _write_to_item(aliases, held, reads)
 
 
 def _refuse_in_future(cx: Context, statement: Statement, what: str) -> NoReturn:
@@ -126,7 +127,7 @@ def _refuse_in_future(cx: Context, statement: Statement, what: str) -> NoReturn:
 def _drop_effects(cx: Context, block: Block) -> list[tuple[Block, Statement]]:
     """Remove printing and logging, and return where random numbers are drawn."""
     statements = [s for s in block.walk() if not s.attrs.get("is_undoing")]
-    made = _new_objects(iter(statements))
+    made = _new_objects(statements)
     own = {var for var in made if var.definition and var.definition.op is verbatim.observe}
     stores = [s for s in statements if s.op is verbatim.publish and _target(s) not in own]
     stored_in = {class_of(_target(store)) for store in stores}
@@ -150,17 +151,46 @@ def _drop_effects(cx: Context, block: Block) -> list[tuple[Block, Statement]]:
     return draws
 
 
+def _is_whole(cx: Context, array: Var) -> bool:
+    """Whether it is known to share memory only with its own views."""
+    source = array.definition
+    if source is None:
+        return any(each.var is array for each in cx.inputs.inputs)
+    is_item = isinstance(source.op, lists.ListOp)
+    return source.op.aliasing is Aliasing.FRESH and not (control.is_control(source) or is_item)
+
+
+def _copy_with_views(cx: Context, copier: Rewriter, array: Var, free: Sequence[Var]) -> bool:
+    """Replace the memory of `array` in all of `free`, if it is known which of those share it."""
+    bases = {var: list(viewed(var))[-1] for var in free if is_array(var)}
+    base = bases[array]
+    others = [other for other in bases.values() if other is not base]
+    others = [other for other in others if dtype_of(other) == dtype_of(base)]
+    if others and not all(_is_whole(cx, each) for each in (base, *others)):
+        return False
+    if any(isinstance(v.type, ListOf) and not isinstance(v.type.element, Scalar) for v in free):
+        return False
+    if base not in copier.env:
+        copier.env[base] = cx.emit(arrays.snapshot, base, argument=True)
+    for var in (var for var in bases if bases[var] is base):
+        for view in reversed(list(viewed(var))):
+            if view not in copier.env and view.definition:
+                copier.keep(view.definition)
+    return True
+
+
 def without_trace(cx: Context, block: Block) -> Operand:
     """Emit a block that yields a loss, and take back whatever else it does."""
     draws = _drop_effects(cx, block)
-    aliases, copier, saved = Aliases(block), Rewriter(cx.out), {}
-    for var in block.free_variables():
-        if write := _write_to_item(aliases, var):
+    aliases, copier, free = Aliases(block), Rewriter(cx.out), block.free_variables()
+    for var in free:
+        if write := _write_to_item(aliases, var, block.walk()):
             _refuse_in_future(cx, write, "this writes to an item of a list of run-time length")
-        if aliases.is_written(var) and is_array(var):
-            saved[var] = cx.emit(arrays.copy, var)  # views of it must see the changes
-        elif aliases.is_written(var) and isinstance(var.type, ListOf):
+        if aliases.is_written(var) and _is_list(var):
             copier.env[var] = _copy_list(cx, var)
+    written = [var for var in free if is_array(var) and aliases.is_written(var)]
+    in_place = [var for var in written if not _copy_with_views(cx, copier, var, free)]
+    saved = {var: cx.emit(arrays.copy, var) for var in in_place}
     ledger = _perform(cx, dict) if draws else None
     for inner, draw in draws:
         with cx.out.block() as noting:
@@ -202,15 +232,17 @@ class Fork:
         changed = [var for var in own if aliases.overwritten_after(choice, var)]
         sharers = Counter(map(aliases.root, changed))
         self.copied = [v for v in changed if v in live and sharers[aliases.root(v)] == 1]
-        self.copied = [var for var in self.copied if not is_opaque(var)]
+        self.copied = [
+            v for v in self.copied if _is_list(v) or (is_array(v) and not aliases.is_indirect(v))
+        ]
         shared = [var for var in changed if var not in self.copied]
         self.saved = {own[v]: cx.emit(arrays.copy, own[v]) for v in shared if is_array(v)}
 
         later = list(outline.after(choice))
-        made = _new_objects(iter(later))
+        made = _new_objects(later)
         obstacles = [s for s in later if _is_irreversible(s, made)]
         obstacles += [s for s in later if s.op is verbatim.publish and _target(s) in own]
-        obstacles += filter(None, (_write_to_item(aliases, var) for var in own))
+        obstacles += filter(None, (_write_to_item(aliases, var, later) for var in own))
         obstacles += [aliases.writes[aliases.root(v)][-1] for v in shared if _is_list(v)]
         self.obstacle = next(iter(obstacles), None)
 
@@ -228,7 +260,9 @@ class Fork:
         values = dict(self.live)
         for var in self.copied:
             value = values[var]
-            values[var] = _copy_list(cx, value) if _is_list(var) else cx.emit(arrays.snapshot, value)
+            values[var] = (
+                _copy_list(cx, value) if _is_list(var) else cx.emit(arrays.snapshot, value)
+            )
         return values
 
     def _rewind(self) -> None:

@@ -1,4 +1,4 @@
-"""Derivatives that are made inside a differentiated function, such as `gradient(lambda y: x * y)`."""
+"""Derivatives that are made inside a differentiated function, like `gradient(lambda y: x * y)`."""
 
 from __future__ import annotations
 
@@ -31,12 +31,30 @@ class _Stub:
     def __call__(self, *args: Any) -> None: ...
 
 
-class _LocalDerivative(Builtin):
+# Given a function, the transforms that made it (innermost first) and example arguments.
+Show = Callable[[Builtin, Sequence[str], Sequence[Value]], Value]
+
+
+class Showable(Builtin):
+    """A function with a `source` method. Only the layers above can print, so they give `show`."""
+
+    def __init__(
+        self, run: Callable[..., Value], show: Show | None, transforms: Sequence[str] = ()
+    ) -> None:
+        super().__init__(run)
+        self.show, self.transforms = show, transforms
+        if show:
+            self.attributes["source"] = Builtin(lambda *args: show(self, transforms, args))
+
+
+class _LocalDerivative(Showable):
     def __init__(
         self, cx: Context, maker: Maker, function: Value, options: Mapping[str, Value]
     ) -> None:
         super().__init__(
-            lambda *args, **kwargs: transforms.apply(cx, self.request(len(args)), args, kwargs)
+            lambda *args, **kwargs: transforms.apply(cx, self.request(len(args)), args, kwargs),
+            function.show if isinstance(function, Showable) else None,
+            [*function.transforms, maker.__name__] if isinstance(function, Showable) else [],
         )
         self.maker, self.function, self.options = maker, function, options
 
