@@ -362,3 +362,10 @@ def test_deep_copy_keeps_sharing(x):
     twice = copy.deepcopy([row, row])
     twice[0][0] *= x[2]
     return twice[1][0] + row[0]
+
+
+@at(V)
+@at(V[:2])
+def test_fixed_list_zipped_with_an_array_and_spread(x):
+    terms = [f(value) for f, value in zip([math.sin, math.exp, abs], x)]
+    return math.hypot(*terms)

@@ -22,6 +22,7 @@ from adtransform.frontend import (
     regions,
     steering,
     transforms,
+    trials,
 )
 from adtransform.frontend.context import Context, NeedsConstant, Raised, Unsupported
 from adtransform.frontend.values import (
@@ -135,14 +136,11 @@ def call_without_custom_rule(
     if isinstance(real, Primitive):
         return _primitive(cx, real, args, kwargs)
     if isinstance(real, transforms.Request):
-        if real in cx.requests:  # inside a decorated function, its own name means the primal
-            return call(
-                cx,
-                cx.inputs.load(real.primal, cx.inputs.root(real.primal, "function")),
-                args,
-                kwargs,
-            )
-        return transforms.apply(cx, real, args, kwargs)
+        if real not in cx.requests:
+            return transforms.apply(cx, real, args, kwargs)
+        # Inside a decorated function, its own name means the primal.
+        primal = cx.inputs.load(real.primal, cx.inputs.root(real.primal, "function"))
+        return call(cx, primal, args, kwargs)
     if getattr(real, "__objclass__", None) is list and args:
         args = [instances.as_list(cx, args[0]), *args[1:]]
     if intrinsic := intrinsics.lookup(real):
@@ -151,28 +149,35 @@ def call_without_custom_rule(
             return result
     if rule := base.lookup(real):
         return _by_rule(cx, real, rule, args, kwargs)
+    varies = may_vary((callee, *args, *kwargs.values()))
+    if (result := _through_wrapper(cx, real, args, kwargs, varies)) is not NotImplemented:
+        return result
     if isinstance(real, type):
-        if package(real) == "numba" and real.__name__ == "prange":
-            return call(cx, range, args, kwargs)
         return instances.construct(cx, real, args, kwargs)
-    if managers.wraps_generator(real) and not is_library(vars(real)["__wrapped__"]):
-        generator = call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
-        return managers.GeneratorManager(generator) if isinstance(generator, Cursor) else generator
+    if not isinstance(real, types.FunctionType) or opaque.only_reports(real):
+        return opaque.call(cx, callee, args, kwargs)
+    if inlining.is_rule(real):
+        return inlining.inline(cx, callee, args, kwargs)
+    return _python_function(cx, callee, args, kwargs, varies)
+
+
+def _through_wrapper(
+    cx: Context, real: Any, args: Arguments, kwargs: Keywords, varies: bool
+) -> Value:
+    """Call what a well-known wrapper wraps. NotImplemented if `real` is none of those."""
     if isinstance(real, types.MethodType):
         return call(cx, real.__func__, [real.__self__, *args], kwargs)
-    varies = may_vary((callee, *args, *kwargs.values()))
-    if package(type(real)) == "numba" and type(real).__name__ == "DUFunc" and varies:
-        scalar = attributes.get(cx, real, "__wrapped__")
-        return call_rule(
-            cx,
-            standard.call_on_elements,
-            scalar,
-            tuple(args),
-            records.new_record(dict, kwargs),
-            None,
-        )
+    if isinstance(real, type):
+        is_range = package(real) == "numba" and real.__name__ == "prange"
+        return call(cx, range, args, kwargs) if is_range else NotImplemented
+    if managers.wraps_generator(real) and not is_library(real.__wrapped__):
+        generator = call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
+        return managers.GeneratorManager(generator) if isinstance(generator, Cursor) else generator
     if package(type(real)) == "numba" and hasattr(real, "py_func"):
         return call(cx, attributes.get(cx, real, "py_func"), args, kwargs)
+    if package(type(real)) == "numba" and type(real).__name__ == "DUFunc" and varies:
+        scalar, named = attributes.get(cx, real, "__wrapped__"), records.new_record(dict, kwargs)
+        return call_rule(cx, standard.call_on_elements, scalar, tuple(args), named, None)
     if hasattr(real, "cache_info") and varies:
         return call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
     if hasattr(real, "dispatch") and hasattr(real, "registry") and args:
@@ -181,34 +186,32 @@ def call_without_custom_rule(
             opaque.observed(cx, args[0]),
             lambda first: call(cx, _implementation(cx, real, first), [first, *args[1:]], kwargs),
         )
-    if not isinstance(real, types.FunctionType) or opaque.only_reports(real):
-        return opaque.call(cx, callee, args, kwargs)
-    if inlining.is_rule(real):
+    return NotImplemented
+
+
+def _python_function(
+    cx: Context, callee: Value, args: Arguments, kwargs: Keywords, varies: bool
+) -> Value:
+    """The user's code is inlined if it can be; a library's, mostly where a derivative needs it."""
+    real = callee.real if isinstance(callee, Function) else callee
+
+    def inline(_: object = None) -> Value:
         return inlining.inline(cx, callee, args, kwargs)
-    # Handing over an instance that the program made would turn it into a real one for good.
-    is_own = bool(args) and _is_translated_instance(args[0])
+
     if real.__name__ == "array_namespace" and is_library(real) and not kwargs:
-        namespace = intrinsics.run(
-            cx, functools.partial(intrinsics.numeric.on_types, real), args, {}
-        )
-        if namespace is not NotImplemented:
+        by_types = functools.partial(intrinsics.numeric.on_types, real)
+        if (namespace := intrinsics.run(cx, by_types, args, {})) is not NotImplemented:
             return namespace
-    if varies and args and is_opaque(args[0]):
-        instances.translate_origins(cx, args[0])
-    if (
-        is_library(real)
-        and not varies
-        and not is_own
-        and not _is_inner_call(cx, real, args, kwargs)
-    ):
-        return _first_that_works(
-            cx,
-            lambda: opaque.call(cx, callee, args, kwargs),
-            lambda _: inlining.inline(cx, callee, args, kwargs),
-        )
-    return _or_as_written(
-        cx, callee, args, kwargs, lambda: inlining.inline(cx, callee, args, kwargs), varies
-    )
+    receiver = args[0] if args else None
+    if varies and is_opaque(receiver):
+        instances.translate_origins(cx, receiver)
+    if not varies and is_inner_use(cx, real):
+        is_pure = effects.behaviour(real, [], list(kwargs)) is effects.Behaviour.PURE
+        if is_pure and (known := trials.evaluated(cx, real, args, kwargs)) is not None:
+            return known[0]
+    elif not varies and is_library(real) and not _is_translated_instance(receiver):
+        return _first_that_works(cx, lambda: opaque.call(cx, callee, args, kwargs), inline)
+    return _or_as_written(cx, callee, args, kwargs, inline, varies)
 
 
 def _implementation(cx: Context, generic: Any, value: Value) -> Value:
@@ -219,6 +222,7 @@ def _implementation(cx: Context, generic: Any, value: Value) -> Value:
 
 
 def _is_translated_instance(value: Value) -> bool:
+    """Handing such an instance to code that is kept as written would make it real for good."""
     return (
         isinstance(value, Record)
         and value.cls is not dict
@@ -229,12 +233,12 @@ def _is_translated_instance(value: Value) -> bool:
 def is_inner_use(cx: Context, helper: Any) -> bool:
     """A library uses its own helper. Inlining keeps options and shapes known, which it needs."""
     home = package(helper)
-    return not cx.frame.is_rule and home != "numpy" and home == package(cx.frame.home.real)
-
-
-def _is_inner_call(cx: Context, function: Any, args: Arguments, kwargs: Keywords) -> bool:
-    is_pure = effects.behaviour(function, [], list(kwargs)) is effects.Behaviour.PURE
-    return is_inner_use(cx, function) and not (is_pure and is_static((*args, *kwargs.values())))
+    return (
+        is_library(helper)
+        and not cx.frame.is_rule
+        and home != "numpy"
+        and home == package(cx.frame.home.real)
+    )
 
 
 def _first_that_works(

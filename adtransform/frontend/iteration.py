@@ -334,7 +334,10 @@ def counted(
             is_reached = operators.apply(cx, ops.less, bounds.start + k, bounds.stop)
             return regions.branch(cx, is_reached, lambda: body(bounds.start + k), lambda: False)
 
-        return _unroll(cx, lambda: unroll - bounds.start, if_reached)
+        try:
+            return _unroll(cx, lambda: unroll - bounds.start, if_reached)
+        except ListsDiffer as differ:
+            _grow_or_unroll(cx, differ, head, None)
     if numbers is None or not (unroll or len(numbers) <= 1):
         roll_back = cx.fresh_start()
         try:

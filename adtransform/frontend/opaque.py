@@ -20,6 +20,7 @@ from adtransform.frontend import (
     arrays,
     blame,
     calls,
+    iteration,
     operators,
     outside,
     records,
@@ -321,7 +322,11 @@ def tuple_of(cx: Context, iterable: Var) -> Value:
 
 
 def listed(cx: Context, iterable: Var) -> Indexed:
+    site = cx.site(listed)
+    if cx.lessons.fixed.get(site):
+        return iteration.indexed(cx, tuple_of(cx, iterable))
     items = typed_call(cx, verbatim.observe, tuple, [iterable], Opaque(tuple))
+    cx.lists[items] = (site,)
     length = typed_call(cx, verbatim.compute, len, [items], PY_INT)
     return Indexed(length, lambda position: item_of(cx, items, position))
 

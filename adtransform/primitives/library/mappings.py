@@ -10,12 +10,13 @@ from typing import Any
 from adtransform.primitives.base import composite, constant
 
 _MISSING = object()
+_EXAMPLE: dict[Any, Any] = {}
 
 
 class Values:
     """A view reads each value when the loop reaches it, and so sees what the loop changes."""
 
-    stands_for = type({}.values())
+    stands_for: type = type(_EXAMPLE.values())
 
     def __init__(self, mapping: dict[Any, Any]) -> None:
         self.mapping = mapping
@@ -28,7 +29,7 @@ class Values:
 
 
 class Entries(Values):
-    stands_for = type({}.items())  # type: ignore[assignment]
+    stands_for = type(_EXAMPLE.items())
 
     def __iter__(self) -> Iterator[Any]:
         return looked_up(self.mapping, True)
@@ -37,7 +38,7 @@ class Entries(Values):
 class Keys(Values):
     """Set operations on it need the keys to be constants after all."""
 
-    stands_for = type({}.keys())  # type: ignore[assignment]
+    stands_for = type(_EXAMPLE.keys())
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.mapping)
