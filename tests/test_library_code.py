@@ -13,7 +13,6 @@ FUNCTIONS = {
     "rosen": lambda x: optimize.rosen(x),
     "rosen_hess": lambda x: optimize.rosen_hess(x),
     "newton": lambda x: optimize.newton(lambda t: t * t - x[0], 1.0, lambda t: 2 * t, tol=1e-13),
-    "zscore": lambda x: stats.zscore(x),
     "gumbel": lambda x: stats.gumbel_r.pdf(Y, x[0]),
     "cosine": lambda x: distance.cosine(x, Y),
     "canberra": lambda x: distance.canberra(x, Y),
@@ -27,3 +26,9 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_library_function(name):
     assert_agrees(FUNCTIONS[name], (X,))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("statistic", [stats.zscore, stats.gmean, stats.sem])
+def test_statistic_behind_scipys_decorators(statistic):
+    assert_agrees(lambda x: statistic(x), (X,))

@@ -95,16 +95,14 @@ def _settled(cx: Context, value: Value) -> Value:
     value = opaque.observed(cx, value)
     if not isinstance(value, Choice):
         return value
-    is_complex = _has_been_complex(cx, value)
 
-    def merit(option: Value) -> tuple[bool, bool, int, bool, int]:
+    def merit(option: Value) -> tuple[bool, bool, int, int, int]:
         if not is_numeric(option):
-            return option is not None, False, 0, False, 0
+            return option is not None, False, 0, 0, 0
         dtype = dtype_of(option)
-        is_wanted = dtype.kind == ("c" if is_complex else "f")
-        return True, True, len(shape_of(option)), is_wanted, dtype.itemsize
+        return True, True, len(shape_of(option)), "fc".find(dtype.kind), dtype.itemsize
 
-    best = max(value.options, key=merit)
+    best = max(_occurring(cx, value), key=merit)
 
     def as_best(option: Value) -> Value:
         if option is best:
@@ -115,7 +113,7 @@ def _settled(cx: Context, value: Value) -> Value:
                 f"but a {class_of(best).__name__} on other paths",
                 "Return the same kind of value on every path.",
             )
-        if dtype_of(option).kind == "c" and not is_complex:
+        if dtype_of(option).kind == "c" != dtype_of(best).kind:
             cx.refuse("the result is complex")  # never reached: the dynamic site comes first
         converted = arrays.as_array(cx, option, dtype_of(best))
         return converted if is_array(best) else containers.get_item(cx, converted, ())
@@ -123,17 +121,20 @@ def _settled(cx: Context, value: Value) -> Value:
     return regions.dispatch(cx, value, as_best)
 
 
-def _has_been_complex(cx: Context, value: Choice) -> bool:
-    """A result that may be complex, like an eigenvalue, is real until it is seen not to be."""
-    classes = tuple(
-        complex if is_numeric(option) and dtype_of(option).kind == "c" else float
-        for option in value.options
-    )
-    if len(set(classes)) == 1:
-        return complex in classes
-    (cls,) = verbatim.compute.emit(cx.out, ("{0}[int({1})]", [classes, value.tag]), [Opaque()])
-    seen = opaque.observed(cx, cls)
-    return seen is not float
+def _occurring(cx: Context, value: Choice) -> Sequence[Value]:
+    """The options that a dynamic site has seen, where one is needed or is there anyway.
+
+    A result that may be complex, like an eigenvalue, is thus real until it is seen not to be.
+    """
+    are_complex = [is_numeric(option) and dtype_of(option).kind == "c" for option in value.options]
+    if len(set(are_complex)) == 1 and not any(cx.lessons.examples.values()):
+        return value.options
+    # A site tells tuples apart by their lengths.
+    markers = tuple((None,) * position for position in range(len(value.options)))
+    (marker,) = verbatim.compute.emit(cx.out, ("{0}[int({1})]", [markers, value.tag]), [Opaque()])
+    key = cx.sites[marker] = cx.site(*map(class_of, value.options))
+    opaque.observed(cx, marker)
+    return [value.options[len(example)] for example in cx.lessons.examples[key]]
 
 
 def tree_of(
