@@ -7,6 +7,8 @@ from numpy import polynomial
 from scipy import constants, integrate, optimize, signal, stats
 from scipy.spatial import distance
 
+from adtransform import custom_jvp, derivative
+
 X = np.array([0.7, 1.3, 2.1, 0.4])
 Y = np.array([1.5, 0.6, 0.8, 1.1])
 FUNCTIONS = {
@@ -32,3 +34,18 @@ def test_library_function(name):
 @pytest.mark.parametrize("statistic", [stats.zscore, stats.gmean, stats.sem])
 def test_statistic_behind_scipys_decorators(statistic):
     assert_agrees(lambda x: statistic(x), (X,))
+
+
+@pytest.mark.parametrize(
+    "solve", [lambda f: optimize.brentq(f, 0.0, 10.0), lambda f: optimize.fsolve(f, 1.0)[0]]
+)
+def test_solver_inside_a_function_that_has_a_rule(solve):
+    def cube_root(x):
+        return solve(lambda r: r**3 - x)
+
+    @custom_jvp(cube_root)
+    def rule(x, d_x):
+        root = cube_root(x)
+        return root, d_x / (3 * root**2)
+
+    assert derivative(cube_root, backend="numpy")(8.0) == pytest.approx(1 / 12)

@@ -24,7 +24,7 @@ from adtransform.frontend import (
     transforms,
     trials,
 )
-from adtransform.frontend.context import Context, NeedsConstant, Raised, Unsupported
+from adtransform.frontend.context import Context, NeedsConstant, Raised, Unreachable, Unsupported
 from adtransform.frontend.values import (
     Builtin,
     Choice,
@@ -43,9 +43,9 @@ from adtransform.frontend.values import (
     is_opaque,
     is_static,
 )
-from adtransform.ir.nodes import Var, is_array
+from adtransform.ir.nodes import Block, Var, is_array
 from adtransform.origins import is_library, package
-from adtransform.primitives import base, effects
+from adtransform.primitives import base, effects, verbatim
 from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
 from adtransform.primitives.library import builtin, standard, ufuncs
@@ -123,7 +123,7 @@ def call_primal(cx: Context, callee: Value, args: Arguments, kwargs: Keywords) -
             with cx.at(arg.sites[0]):
                 copies[id(arg)] = containers.collect(cx, arg)
     args = [copies.get(id(arg), arg) for arg in args]
-    with heap.opened(cx):
+    with heap.opened(cx), cx.under_rule(False):
         return (inlining.inline if is_plain and not has_rule else call)(cx, callee, args, kwargs)
 
 
@@ -158,7 +158,23 @@ def call_without_custom_rule(
         return opaque.call(cx, callee, args, kwargs)
     if inlining.is_rule(real):
         return inlining.inline(cx, callee, args, kwargs)
-    return _python_function(cx, callee, args, kwargs, varies)
+    if steering.has_rule(real):
+        return _body_under_rule(cx, callee, args, kwargs)
+    return _python_function(cx, callee, args, kwargs, varies and not cx.is_under_rule)
+
+
+def _body_under_rule(cx: Context, callee: Value, args: Arguments, kwargs: Keywords) -> Value:
+    """The rule gives the derivative, so libraries that the body calls are kept as written."""
+    block, mark = cx.out.current, len(cx.out.current.statements)
+    try:
+        with cx.under_rule(True):
+            return opaque.observed(cx, _python_function(cx, callee, args, kwargs, varies=False))
+    except Unreachable:
+        # The run stops at a dynamic site before the rule applies, so nothing here can escape.
+        for statement in Block(statements=block.statements[mark:]).walk():
+            if statement.op is verbatim.invoke:
+                statement.op = verbatim.observe
+        raise
 
 
 def _through_wrapper(

@@ -156,6 +156,7 @@ class Context:
         self.ignored_warnings: set[str] = set()
         self.slope_of: Statement | None = None
         self.effort = 0
+        self.is_under_rule = False  # in the body of a function whose rule gives its derivative
         self.has_widened = False  # whether a merge has turned an integer into a float
         self.has_unseen_site = False  # so some paths are yet to be translated
         self.outermost: Location | None = None  # the function being differentiated
@@ -191,6 +192,14 @@ class Context:
             yield
         finally:
             self.out = saved
+
+    @contextmanager
+    def under_rule(self, is_under_rule: bool) -> Iterator[None]:
+        saved, self.is_under_rule = self.is_under_rule, is_under_rule
+        try:
+            yield
+        finally:
+            self.is_under_rule = saved
 
     @contextmanager
     def differentiating(self, request: object) -> Iterator[None]:
