@@ -263,3 +263,12 @@ def test_what_would_be_lost_is_refused(function):
     with pytest.raises(DifferentiationError) as caught:
         gradient(function, backend="numpy")(V)
     assert f"in {function.__name__}" in str(caught.value)
+
+
+def test_prints_run_time_lists(capsys):
+    def f(x):
+        print(["up" if value > 0 else "down" for value in x], [{"k": k} for k in range(len(x))])
+        return x @ x
+
+    assert_close(gradient(f, backend="numpy")(V[:2]), 2 * V[:2])
+    assert capsys.readouterr().out == "['up', 'down'] [{'k': 0}, {'k': 1}]\n"

@@ -218,7 +218,7 @@ def _python_function(
         by_types = functools.partial(intrinsics.numeric.on_types, real)
         if (namespace := intrinsics.run(cx, by_types, args, {})) is not NotImplemented:
             return namespace
-    receiver = args[0] if args else None
+    receiver: Value = args[0] if args else None
     if varies and is_opaque(receiver):
         instances.translate_origins(cx, receiver)
     if not varies and is_inner_use(cx, real):

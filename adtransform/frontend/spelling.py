@@ -14,7 +14,7 @@ import gast
 from adtransform.frontend import calls, containers, records
 from adtransform.frontend.context import Context
 from adtransform.frontend.source import Node
-from adtransform.frontend.templates import Leaf, Same, Struct, Template
+from adtransform.frontend.templates import Either, Leaf, Same, Struct, Template
 from adtransform.frontend.values import (
     DEAD,
     UNBOUND,
@@ -151,13 +151,19 @@ class Speller:
                 return self.hole(next(columns))
             case None:
                 return "()"
+            case Either(options) if all(
+                isinstance(o, Same) and is_static(o.value) for o in options
+            ):
+                constants = self.hole(tuple(o.value for o in options if isinstance(o, Same)))
+                return f"map({constants}.__getitem__, map(int, {self.hole(next(columns))}))"
             case Struct((cls, _), parts) if cls is tuple and not any(
                 isinstance(p, Same) for p in parts
             ):
                 return f"zip({', '.join(self._rows(part, columns) for part in parts)})"
             case Struct((cls, Leaf(), _), _) if cls is GrowingList:
                 return f"map(list, {self.hole(next(columns))})"
-        self.cx.need_constant("a list of such items can only be handed on if its length is known")
+        reason = "a list of such items can only be handed on if its length is known"
+        self.cx.need_constant(reason, *self._open[-1].columns)
 
 
 @functools.lru_cache(maxsize=256)
