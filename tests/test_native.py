@@ -49,14 +49,37 @@ def chain(x):
     return total
 
 
+def upwind(start, steps):
+    u = start
+    for _ in range(steps):
+        new = u.copy()
+        for i in range(1, len(u) - 1):
+            new[i] -= 0.1 * u[i] * (u[i] - u[i - 1] if u[i] > 0 else u[i + 1] - u[i])
+        new /= np.sum(new * new)
+        u = new
+    return u[3]
+
+
+def compound(p, shocks):
+    total = 0.0
+    for path in shocks:
+        price = 1.0
+        for shock in path:
+            price = 0.5 * price * math.exp(p * shock) + 0.1
+        total += price
+    return total**2
+
+
 POINTS, DATA = rng.normal(size=(400, 3)), rng.normal(size=50_000)
 SHOWN_BY = {
     "summing": (chain, DATA),
+    "detaching": (upwind, DATA[:20], 5),
+    "selecting": (upwind, DATA[:20], 5),
     "unrolling": (pair_energy, POINTS),
     "short_arrays": (rotate, np.array([0.1, 0.2]), 30),
     "blocking": (likelihood, np.array([0.3, 0.1]), DATA),
     "preallocation": (rotate, np.array([0.1, 0.2]), 30),
-    "threads": (pair_energy, POINTS),
+    "threads": (compound, 0.2, rng.normal(size=(2000, 100))),
     "fusion": (likelihood, np.array([0.3, 0.1]), DATA),
     "hoisting": (chain, DATA),
     "vectorising": (chain, DATA),
@@ -113,6 +136,16 @@ def test_lengths_of_one_are_broadcast_by_the_general_variant():
     assert_close(derivative(np.array([2.0]), b), np.sum(b * np.cos(2 * b)))
     assert_close(derivative(b, b * 1e7), b * 1e7 * np.cos(b * (b * 1e7)))
     assert derivative._runners[0].seconds_in_python == 0
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize("lengths", [(4, 3), (3, 4), (20, 3)])
+def test_short_lengths_that_clash_raise(mode, lengths):
+    def looped(a, b):
+        return sum(product(a, b * k) for k in range(len(a)))
+
+    with pytest.raises(ValueError, match="broadcast"):
+        gradient(looped, mode=mode, backend="numba")(*map(np.ones, lengths))
 
 
 def with_eigenvalues(m, steps):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from differences import assert_close, differences
 
-from adtransform import DifferentiationError, checkpointed, derivative, gradient, jvp
+from adtransform import DifferentiationError, checkpointed, derivative, gradient, jvp, vjp
 
 X, M = np.array([1.0, 2.0, 3.0]), np.array([[0.6, -1.2, 0.3], [1.4, 0.8, -0.5]])
 MODES = ["forward", "reverse"]
@@ -101,6 +101,22 @@ def test_a_checkpointed_loop_may_not_write_through_a_list_from_outside():
 
     with pytest.raises(DifferentiationError, match="list"):
         gradient(f, mode="reverse")(X, 3)
+
+
+COUNTS = np.ones(2)
+
+
+def test_a_global_array_is_read_before_a_later_call_writes_it():
+    def bump():
+        COUNTS[0] += 1
+        return 0.0
+
+    assert gradient(lambda x: x * (COUNTS.sum() + bump()))(1.0) == 2.0
+
+
+def test_a_cotangent_that_starts_a_loop_is_not_taken_for_a_written_global():
+    second = vjp(lambda v: np.polynomial.polynomial.polyder(v, 2), backend="numba")
+    assert second(np.ones(5))[1](np.ones(3)).tolist() == [0, 0, 2, 6, 12]
 
 
 def test_the_slope_of_a_numpy_function_does_not_raise():

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.autodiff import preallocation
-from adtransform.ir import control
+from adtransform.ir import control, sizes
 from adtransform.ir.builder import Builder, Scope
 from adtransform.ir.naming import suggested_name
 from adtransform.ir.nodes import (
@@ -28,10 +28,13 @@ from adtransform.ir.nodes import (
     Statement,
     Var,
     is_array,
+    shape_of,
+    size_of,
     variables,
 )
 from adtransform.ir.types import ListOf, Scalar, refreshed
 from adtransform.primitives import arithmetic, arrays, indexing, lists
+from adtransform.primitives.elementwise import Elementwise
 
 _LONGEST_RECOMPUTED_CHAIN = 60
 
@@ -60,6 +63,7 @@ class Residuals:
         self.home: dict[Var, Block] = {}
         # What must be on a tape for a value to be recomputed, and how long that chain is.
         self.sources: dict[Var, tuple[frozenset[Var], int]] = {}
+        self.invariant: set[Var] = set()
         self._index(forward)
 
     def _index(self, block: Block) -> None:
@@ -85,9 +89,14 @@ class Residuals:
 
     def _find_sources(self, block: Block) -> None:
         for statement in block.statements:
+            if self._is_invariant(statement):
+                self.sources[statement.result] = frozenset(), 1
+                self.invariant.add(statement.result)
             if not self._can_recompute(statement):
                 continue
             taped = [v for v in variables(statement.args) if not self._is_at_hand(v)]
+            if self._sweeps_array(statement, taped):
+                del taped[0]
             found = [self.sources.get(v, (frozenset({v}), 0)) for v in taped]
             sources = frozenset().union(*(leaves for leaves, _ in found))
             depth = 1 + max((depth for _, depth in found), default=0)
@@ -97,6 +106,33 @@ class Residuals:
                 is_array(statement.result) or not reads_array
             ):
                 self.sources[statement.result] = sources, depth
+
+    def _is_invariant(self, statement: Statement) -> bool:
+        """Native code computes such a number once, outside the loop, however costly it is."""
+        return (
+            self.preallocate
+            and isinstance(statement.op, Elementwise)
+            and not any(map(is_array, statement.args + statement.results))
+            and all(
+                var in self.invariant or self.frame_of(var).access is not Access.TAPED
+                for var in variables(statement.args)
+            )
+        )
+
+    def _sweeps_array(self, statement: Statement, taped: list[Var]) -> bool:
+        """Whether an inner loop reads all along an outer one's array, which is then kept whole."""
+        if statement.op is not indexing.load or not taped or taped[0] is not statement.args[0]:
+            return False
+        inner = self.frames[self.frames.index(self.frame_of(taped[0])) + 1 :]
+        counters = [
+            size_of(frame.block.params[0])
+            for frame in inner
+            if frame.owner and frame.owner.op is control.FOR and variables(frame.owner.args[:2])
+        ]
+        return len(statement.args[1:]) == len(shape_of(taped[0])) and all(
+            any(isinstance(sizes.subtract(size_of(index), counter), int) for counter in counters)
+            for index in statement.args[1:]
+        )
 
     def _is_at_hand(self, var: Var) -> bool:
         frame = self.frame_of(var)

@@ -64,6 +64,7 @@ class Kernel:
                     out, (template, [by_name[name], *constants]), [param.type]
                 )
                 copier.env[param].name = param.name
+            copier.env[param].mutable = param.mutable  # so that no read is printed after a write
         template, operands = self.result_from(copier.inline(self.block))
         items = re.fullmatch(r"\(((\{\d+\}, ){2,})\)", template)
         if template != "{0}" and not items:

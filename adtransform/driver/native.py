@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numba
+import numpy as np
 
+from adtransform.analysis.aliases import Aliases
 from adtransform.driver import cache, pipeline
 from adtransform.driver.kernels import Kernel
 from adtransform.driver.loading import load_source
@@ -25,6 +27,7 @@ from adtransform.lower import loops, machine, rounding, short_arrays
 from adtransform.lower.blocking import block_sums
 from adtransform.lower.forms import expand_forms
 from adtransform.lower.lowering import Lowering, numba_type
+from adtransform.lower.selecting import select_in_loops
 from adtransform.lower.threads import share_loops
 from adtransform.lower.unrolling import unroll_short_loops
 from adtransform.optimize.dead_code import remove_dead_code
@@ -34,6 +37,9 @@ from adtransform.runtime.native_callbacks import callback
 # Numba's own checks would raise its own exceptions; the generated code makes the checks itself.
 OPTIONS = {"nogil": True, "error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True}
 _THREADS = min(numba.config.NUMBA_NUM_THREADS, 256)
+# Once it has freed a block this large, glibc keeps the memory of smaller ones for the next call
+# rather than handing it back to the kernel, to be faulted in again.
+np.empty(31 << 20, np.uint8)
 
 
 @dataclass
@@ -51,9 +57,14 @@ class Lowered:
 
 def lowered(program: Program, optimistic: bool) -> Lowered:
     read_rule = program.read_rule
+    aliases = Aliases(program.translation.block)
+    written = {each.var for each in program.written if aliases.is_written(each.var)}
     with compiling():
         prepare = _switched_on(
-            unrolling=unroll_short_loops, short_arrays=short_arrays.scalarize, blocking=block_sums
+            unrolling=unroll_short_loops,
+            selecting=select_in_loops,
+            short_arrays=short_arrays.scalarize,
+            blocking=block_sums,
         )
         kernels = program.differentiated(
             prepare if optimistic else [], preallocate=optimistic and is_on("preallocation")
@@ -64,7 +75,7 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
             block = pipeline.tidy(pipeline.run(kernel.block, forms))
             if optimistic and is_on("threads"):
                 block = pipeline.run(block, functools.partial(share_loops, threads=_THREADS))
-            lowerings.append(Lowering(block, read_rule, optimistic))
+            lowerings.append(Lowering(block, read_rule, optimistic, written))
             block = pipeline.run(lowerings[-1].lowered, simplify, remove_dead_code)
             out = machine.Machine(block.params, optimistic, read_rule)
             block = pipeline.run(block, functools.partial(loops.optimize_loops, out=out), simplify)

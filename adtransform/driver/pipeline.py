@@ -6,10 +6,13 @@ import os
 from collections.abc import Callable, Sequence
 
 from adtransform.autodiff.expand import Tools, drop_steering, expand_innermost, has_requests
+from adtransform.ir import control
 from adtransform.ir.nodes import Block
+from adtransform.ir.switches import is_on
 from adtransform.ir.verify import verify
 from adtransform.optimize.copies import drop_snapshots
 from adtransform.optimize.dead_code import remove_dead_code
+from adtransform.optimize.detaching import detach_finished_arrays
 from adtransform.optimize.loose_views import settle_loose_views
 from adtransform.optimize.simplify import simplify
 from adtransform.primitives.base import RuleReader
@@ -42,6 +45,8 @@ def differentiate(
     Optimistic native code has passes that `prepare` for this, and gets tapes that are arrays.
     """
     block = tidy(run(block, settle_loose_views), fold)
+    if any(statement.op is control.REVERSE for statement in block.walk()) and is_on("detaching"):
+        block = run(block, detach_finished_arrays)
     tools = Tools(read_rule, simplify if fold else lambda same: same, preallocate)
     for each in prepare:
         block = tidy(run(block, each))

@@ -6,7 +6,9 @@ import os
 
 NAMES = (
     "summing",
+    "detaching",
     "unrolling",
+    "selecting",
     "short_arrays",
     "blocking",
     "preallocation",

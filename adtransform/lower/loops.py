@@ -26,7 +26,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.switches import is_on
 from adtransform.ir.types import BOOL, FLOAT64
-from adtransform.lower import hoisting, machine, scalars
+from adtransform.lower import fission, hoisting, machine, scalars
 from adtransform.lower.hoisting import linear_form
 from adtransform.lower.machine import Machine, number
 from adtransform.primitives import arithmetic as ops
@@ -65,10 +65,21 @@ def _visit(block: Block, out: Machine, aliases: Aliases) -> None:
                 and statement.blocks[0].yields[0] is True
                 and is_on("vectorising")
             ):
-                _Innermost(out, statement, aliases).emit()
+                _emit_innermost(out, statement, aliases)
             else:
                 out.append(statement)
     block.statements = new.statements
+
+
+def _emit_innermost(out: Machine, loop: Statement, aliases: Aliases) -> None:
+    plan = _Innermost(out, loop, aliases)
+    first = None
+    if not plan.is_vectorised:
+        first = fission.split_off_calls(out, loop, aliases, plan.has_vector_form)
+    if first:
+        _Innermost(out, first, aliases).emit()
+        plan = _Innermost(out, loop, aliases)
+    plan.emit()
 
 
 class _Innermost(Flattener):

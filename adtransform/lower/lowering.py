@@ -6,7 +6,7 @@ Ensures: only numbers, flat buffers and lists remain, and every access is checke
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.ir import control
@@ -57,7 +57,14 @@ def numba_type(type_: Type, is_argument: bool = False) -> str:
 
 
 class Lowering(ArrayLowering):
-    def __init__(self, function: Block, read_rule: RuleReader, optimistic: bool) -> None:
+    def __init__(
+        self,
+        function: Block,
+        read_rule: RuleReader,
+        optimistic: bool,
+        written_globals: Collection[Var],
+    ) -> None:
+        self.written_globals = written_globals
         self.objects = Var(PY_INT, "objects")  # see runtime/native_callbacks.py
         self.callbacks: dict[Symbol, Block] = {}
         params = [param for param in function.params if not isinstance(param.type, Opaque)]
@@ -101,7 +108,7 @@ class Lowering(ArrayLowering):
                 raise out.not_native("its pullback needs a list")
             scalars.check_dtype(out, param.type.dtype)
             if isinstance(param.type, Array):
-                if param.mutable:
+                if param.mutable and param in self.written_globals:
                     raise out.not_native(f"it writes to the global array {param.name}")
                 self.env[param] = self.from_array(param, param.type)
         self.visit_block(function)

@@ -244,9 +244,9 @@ def stretching(
     scales: list[Operand] = []
     for axis, size in enumerate(shape):
         own, wanted = source.dims[axis], dims[axis + extra] if axis + extra >= 0 else 1
-        if identity(own) == identity(wanted) or (
-            axis + extra >= 0 and size == target[axis + extra]
-        ):
+        # Of two constant lengths that clash, `target` holds one, which proves nothing.
+        is_proven = axis + extra >= 0 and size == target[axis + extra] and not isinstance(size, int)
+        if is_proven or identity(own) == identity(wanted):
             scales.append(int(axis + extra >= 0))
         elif size == 1:
             scales.append(0)

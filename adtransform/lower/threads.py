@@ -68,6 +68,22 @@ def _first_index(access: Statement, array: Var) -> Operand:
     return None if any(arg is array for arg in access.args[1:]) else access.args[1 + is_store]
 
 
+def _ordered_sums(body: Block) -> dict[Var, Statement]:
+    """The user's sums that get one term an iteration. Threads store those, to be added in order."""
+    found = {}
+    for position, (param, following) in enumerate(zip(body.params[1:], body.yields[1:]), 1):
+        addition = defined_by(following, ops.add, ops.subtract)
+        if (
+            addition
+            and addition.role is Role.PRIMAL
+            and addition.args[0] is param
+            and dtype_of(addition.args[1]) == dtype_of(param)
+            and is_only_added_to(body, param, position)
+        ):
+            found[param] = addition
+    return found
+
+
 def _is_uneven(body: Block) -> bool:
     """Whether the length of an inner loop depends on this one's counter."""
     moving = {body.params[0]}
@@ -105,9 +121,11 @@ class _Sharer(Rewriter):
         )
         if not is_heavy or calls_out or body.yields[0] is not True:
             return None
+        ordered = _ordered_sums(body)
         for position, param in enumerate(body.params[1:], 1):
-            is_float = isinstance(param.type, Scalar) and param.type.dtype.kind == "f"
-            if not is_float or not is_only_added_to(
+            if not isinstance(param.type, Scalar) or param.type.dtype.kind != "f":
+                return None
+            if param not in ordered and not is_only_added_to(
                 body, param, position, lambda s: s.role is not Role.PRIMAL
             ):
                 return None
@@ -235,6 +253,9 @@ class _Sharer(Rewriter):
             out.emit(arrays.empty, count, *out.shape(each), dtype=dtype_of(each)) for each in sums
         ]
 
+        ordered, length = _ordered_sums(body), out.emit(ops.maximum, trips, 0)
+        terms = {param: out.emit(arrays.empty, length, dtype=dtype_of(param)) for param in ordered}
+
         thread = Var(PY_INT, "thread")
         with out.block([thread]) as task:
             copier = Rewriter(out)
@@ -264,6 +285,10 @@ class _Sharer(Rewriter):
                 offset = out.emit(ops.multiply, trip, step)
                 out.add(ops.add, [first, offset], copier.cloned(body.params[:1]))
                 own.yields = copier.inline(body)
+                for param, addition in ordered.items():
+                    place = out.emit(ops.subtract, copier.value(body.params[0]), start)
+                    term = copier.value(addition.args[1])
+                    out.emit(indexing.store, terms[param], term, place, pattern="i")
             zeros, results = [0.0] * len(firsts), copier.cloned(loop.results)
             out.add(control.FOR, [0, own_trips, 1, *zeros], results, [own])
             for part, value in zip(parts, copier.values(buffers) + results):
@@ -274,6 +299,18 @@ class _Sharer(Rewriter):
         totals = [out.emit(arrays.total, part, axes=(0,)) for part in parts]
         for buffer, total in zip(self.values(buffers), totals):
             out.emit(indexing.accumulate, buffer, total, pattern="")
-        self.bind(
-            loop.results, [out.emit(ops.add, *pair) for pair in zip(firsts, totals[len(buffers) :])]
-        )
+        for param, first, total, last in zip(
+            body.params[1:], firsts, totals[len(buffers) :], loop.results
+        ):
+            if param in ordered:
+                self.add_in_order(ordered[param], first, terms[param], last)
+            else:
+                self.bind([last], [out.emit(ops.add, first, total)])
+
+    def add_in_order(self, addition: Statement, first: Operand, terms: Var, last: Var) -> None:
+        out, index, total = self.out, Var(PY_INT, hint="i"), addition.args[0].clone()
+        with out.block([index, total]) as body:
+            term = out.emit(indexing.load, terms, index, pattern="i")
+            step = self.restate(addition, [total, term], [addition.result.clone()])
+            body.yields = [True, step.result]
+        out.add(control.FOR, [0, out.dim(terms, 0), 1, first], self.cloned([last]), [body])

@@ -20,6 +20,8 @@ def drop_snapshots(function: Block) -> Block:
     # Dropping one changes what the next may assume, so each round takes only independent ones.
     while snapshots := [s for s in function.walk() if s.op is arrays.snapshot]:
         survey = _Survey(function)
+        # Those in loops cost the most, so they get the first chance.
+        snapshots.sort(key=lambda snapshot: "detaches" not in snapshot.attrs)
         dropped = {s.result: s.args[0] for s in snapshots if survey.takes(s)}
         for copy, original in dropped.items():
             if original.definition and original.name is None:
@@ -51,11 +53,14 @@ class _Survey:
         self.yielded = Counter(variables(function.yields))
         self.block_of: dict[Statement, Block] = {}
         self.unsure: set[Var] = set()
-        self.foreign = {aliases.root(param) for param in function.params}
+        self.parameters = {aliases.root(param) for param in function.params}
+        self.foreign = set(self.parameters)
+        self.detached = {aliases.root(s.result) for s in function.walk() if "detaches" in s.attrs}
         self.escaping = {aliases.root(var) for var in variables(function.yields)}
         self.touched: set[Var] = set()
         self.shared: set[Var] = set()
         self.deferred = False
+        self.is_before_differentiation = any(s.op is control.REVERSE for s in function.walk())
         self.scan(function)
 
     def scan(self, block: Block) -> None:
@@ -92,6 +97,10 @@ class _Survey:
     def is_needless(self, statement: Statement) -> bool:
         aliases, (original,), copy = self.aliases, statement.args, statement.result
         if not is_array(original) or aliases.root(original) in self.unsure:
+            return False
+        if self.is_before_differentiation and aliases.root(copy) in self.detached:
+            return False
+        if original.mutable and aliases.root(copy) in self.parameters:
             return False
         if self.is_temporary(original, statement):
             return True
