@@ -164,7 +164,8 @@ def checkpoints(table: Table, options: Options) -> None:
     """What a binomial schedule costs.
 
     The reverse sweep of the whole loop cannot be timed alone, as its tape would not fit. It is
-    scaled up from the gradients of short loops. The least estimate is the least flattering.
+    scaled up from short loops that are recorded, or have a snapshot for every step. The least of
+    those estimates is the least flattering.
     """
     steps, size, snapshots = (2_000, 1_000, 10) if options.quick else (100_000, 10_000, 50)
     label = f"{steps:,} steps, {size:,} elements, {snapshots} snapshots"
@@ -178,16 +179,16 @@ def checkpoints(table: Table, options: Options) -> None:
             options.measure(with_adtransform, whole, "derivative", {"order": 0}),
         ]
         require_agreement(*runs)
-        recorded = {
-            n: options.measure(with_adtransform, whole._replace(args=(start, n)))
-            for n in (10, 50, 250)
-        }
-        few = Task("simulation", "with_checkpoints", (start, 250, 5))
-        require_agreement(recorded[250], options.measure(with_adtransform, few))
-        ours = options.measure(with_adtransform, few._replace(args=(start, steps, snapshots)))
+        task, per_step = Task("simulation", "with_checkpoints", (start, steps, snapshots)), []
+        for n in (10, 50):
+            recorded = options.measure(with_adtransform, whole._replace(args=(start, n)))
+            stored = options.measure(with_adtransform, task._replace(args=(start, n, n)))
+            require_agreement(stored, recorded)
+            per_step += [recorded.seconds / n, stored.seconds / n]
+        ours = options.measure(with_adtransform, task)
         require_agreement(ours)
         run = min(each.seconds for each in runs)
-        sweep = min(each.seconds / n for n, each in recorded.items()) * steps - run
+        sweep = min(per_step) * steps - run
         table.row(
             {
                 "Loop": label,
