@@ -47,6 +47,7 @@ class Goal:
     outcome: Callable[[Sequence[Operand], Packer], Value]  # from what the whole program yields
     packer: Packer  # knows which copies of shared objects stand for which
     local: Scope | None = None  # it stops early, where this ends
+    is_borrowed: bool = False  # the program is really the future of an inner handler's choice
     # How many derivatives were open when each of the continuations being copied began.
     active: dict[Hashable, int] = field(default_factory=dict)
 
@@ -229,10 +230,13 @@ class Run(Copier):
 
         def future_loss(value: Value) -> Operand:
             owed = operators.binary(self.cx, operator.sub, 0.0, nested)
-            totals = [owed, *[0.0] * (question.totals - 1)]
+            totals = [0.0 if k else owed for k in range(question.totals)]
             shared = self.state.pack(Packer(self.cx))
             results = [*totals, *shared, *question.answer_leaves(self.cx, value)]
-            return self.look_ahead(statement, {**live, **dict(zip(statement.results, results))})
+            amount = self.look_ahead(statement, {**live, **dict(zip(statement.results, results))})
+            # The future of an inner handler ends with that one's total, which has not been zeroed.
+            is_inner_total = self.goal.is_borrowed and not question.local
+            return scopes.add(self.cx, amount, owed) if is_inner_total else amount
 
         show = functools.partial(source_of, self.cx, proposal)
         return incurred, proposal, Showable(one_argument(self.cx, future_loss), show)
@@ -274,7 +278,7 @@ class Run(Copier):
                 handling.borrowed = each
             if outline.questions:
                 check_places(cx, outline)
-                run = Run(cx, outline, Goal(_only_loss, Packer(cx)))
+                run = Run(cx, outline, Goal(_only_loss, Packer(cx), is_borrowed=True))
                 block = _loss_block(cx, lambda: run.finish(outline.block))  # noqa: B023
         return block
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -38,19 +39,14 @@ class Handled(Derivative):
     def __init__(
         self, program: Callable[..., Any], handlers: Mapping[Choice, Handler], backend: Backend
     ) -> None:
-        operations, chosen = tuple(handlers), tuple(handlers.values())
-
-        @functools.wraps(program, updated=())
-        def run(*args: Any, **kwargs: Any) -> Any:
-            return _call_handled(program, operations, chosen, *args, **kwargs)
-
         # A derivative insists on a parameter to differentiate by, and a program may have none.
-        has_none = not _has_positional(program)
-        super().__init__(_takes_anything if has_none else run, order=0, backend=backend)
-        if has_none:
-            self.primal, self.__name__ = run, run.__name__
-            self.primal_signature = self.signature = inspect.signature(program)
-            self.__signature__ = self.signature
+        has_some = _has_positional(program)
+        super().__init__(program if has_some else _call_handled, order=0, backend=backend)
+        if not has_some:
+            self.primal_signature = self.signature = self.__signature__ = inspect.signature(program)
+        self.program_as_written, self.handlers = program, types.MappingProxyType(handlers)
+        self.primal = types.MethodType(_call_handled, self)
+        self.__name__ = self.__qualname__ = getattr(program, "__name__", "program")
         subject = self.__name__ if self.__name__.isidentifier() else "program"
         self.name = f"{subject}_handled"
         self.description = self.__doc__ = f"The result and the total loss of {subject}."
@@ -58,8 +54,8 @@ class Handled(Derivative):
     def __repr__(self) -> str:
         return f"<Handled {self.__name__}>"
 
-    def __reduce__(self) -> Any:
-        raise TypeError("a handled program cannot be pickled; pickle its program and its handlers")
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Handled, (self.program_as_written, dict(self.handlers), self.backend)
 
 
 def handle(
@@ -88,9 +84,6 @@ def _has_positional(function: Callable[..., Any]) -> bool:
     return any(each.kind <= inspect.Parameter.VAR_POSITIONAL for each in parameters)
 
 
-def _takes_anything(*args: Any) -> None: ...
-
-
 def _call_handled(*args: Any, **kwargs: Any) -> Any:
     raise TypeError("a handled program is compiled, not called")
 
@@ -101,21 +94,29 @@ def _handle_in_compiled_code(
 ) -> Builtin:
     is_table = isinstance(handlers, Record) and handlers.is_dict
     table = records.stored(cx, handlers) if is_table else {choose: handlers}
-    return Builtin(functools.partial(_call, cx, program, tuple(table), tuple(table.values())))
+    return Builtin(functools.partial(_call, cx, program, table))
 
 
 @intrinsic(_call_handled, lazy=True)
+def _call_made_outside(cx: Context, handled: Handled, /, *args: Value, **kwargs: Value) -> Value:
+    def load(value: object, name: str) -> Value:
+        return cx.inputs.load(value, cx.inputs.root(value, name))
+
+    handlers = {op: load(handler, "handler") for op, handler in handled.handlers.items()}
+    outcome = _call(cx, load(handled.program_as_written, "program"), handlers, *args, **kwargs)
+    return _sparing_arguments(cx, outcome) if cx.requests == [handled] else outcome
+
+
 def _call(
     cx: Context,
     program: Value,
-    operations: Sequence[Choice],
-    handlers: Sequence[Value],
+    handlers: Mapping[Choice, Value],
     /,
     *args: Value,
     **kwargs: Value,
 ) -> Value:
     outer, state = scopes.open_scopes(cx), SharedState(cx)
-    handling = Handling(dict(zip(operations, handlers)), [*args, *kwargs.values()], outer, state)
+    handling = Handling(handlers, [*args, *kwargs.values()], outer, state)
     for _ in range(_MOST_ATTEMPTS):
         start_afresh = cx.fresh_start()
         try:
@@ -132,8 +133,6 @@ def _call(
     if handling.borrowed:
         lender = handling.borrowed.handling
         lender.lent = lender.lent or (handling.borrowed, outer[-1].total.value)
-    if len(cx.requests) == 1 and not outer and isinstance(cx.requests[0], Handled):
-        return _sparing_arguments(cx, outcome)
     return outcome
 
 

@@ -24,6 +24,7 @@ class Choice(Compiled):
 
     def __init__(self, name: str) -> None:
         self.name = self.__name__ = name
+        self.__module__ = sys._getframe(1).f_globals.get("__name__", __name__)
 
         def ask(cx: Context, proposal: Value = None) -> Value:
             return recording.ask(cx, self, proposal)
@@ -33,6 +34,11 @@ class Choice(Compiled):
     def __call__(self, proposal: Any = None) -> Any:
         """The answer that the handler gives to `proposal`."""
         raise _not_handled(self.name)
+
+    def __reduce__(self) -> str:
+        """It is known by identity, so it pickles as a reference to the global that holds it."""
+        namespace = vars(sys.modules[self.__module__])
+        return next((key for key, value in namespace.items() if value is self), self.name)
 
     def __repr__(self) -> str:
         return f"Choice({self.name!r})"

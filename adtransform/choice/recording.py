@@ -118,17 +118,19 @@ def ask(cx: Context, operation: Choice, proposal: Value) -> Value:
     local = next((scope for scope in reversed(within) if scope.kind == "local"), None)
     seen = scopes.until_reset(within[within.index(local) :] if local else within)
     count = next((k for k, scope in enumerate(seen) if k and scope.handling), len(seen))
+    incurred, nested = scopes.total_of(cx, within), scopes.total_of(cx, seen[count:])
     totals = [scope.total for scope in seen[:count]]
+    if all(map(scopes.is_zero, [nested, *(cell.value for cell in totals)])):
+        totals = []
     if local:
         local.seen_by.add(handling)
 
     state, packer = handling.state, Packer(cx)
     template = state.describe(proposal)
     question = Question(
-        operation, handling, local, count, template, cx.path, cx.node, cx.out.location
+        operation, handling, local, len(totals), template, cx.path, cx.node, cx.out.location
     )
     offered = copied(cx, Packer(cx).flatten(proposal, template))
-    incurred, nested = scopes.total_of(cx, within), scopes.total_of(cx, seen[count:])
     args = [incurred, nested, *(cell.value for cell in totals), *state.pack(packer), *offered]
     _try_handler(cx, question, incurred, offered)
 

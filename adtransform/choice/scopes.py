@@ -63,10 +63,12 @@ def until_reset(scopes: Sequence[Scope]) -> list[Scope]:
     return list(scopes[: kinds.index("reset")] if "reset" in kinds else scopes)
 
 
+def is_zero(amount: Operand) -> bool:
+    return not isinstance(amount, Var) and bool(amount == 0)
+
+
 def add(cx: Context, a: Operand, b: Operand) -> Operand:
-    if not isinstance(a, Var) and a == 0:
-        return b
-    return a if not isinstance(b, Var) and b == 0 else operators.binary(cx, operator.add, a, b)
+    return b if is_zero(a) else a if is_zero(b) else operators.binary(cx, operator.add, a, b)
 
 
 def total_of(cx: Context, scopes: Sequence[Scope]) -> Operand:
@@ -115,7 +117,7 @@ def call_local(cx: Context, function: Value, /, *args: Value, **kwargs: Value) -
     def close() -> None:
         if scope.seen_by:
             cx.out.add(END, [scope.total.value], attrs={"scope": scope})
-        if not pass_on(cx, scope.total.value) and isinstance(scope.total.value, Var):
+        if not pass_on(cx, scope.total.value) and not is_zero(scope.total.value):
             incur(cx, scope.total.value)
 
     try:
