@@ -1,6 +1,8 @@
 import dataclasses
 import itertools
 import math
+import pickle
+import re
 import runpy
 from pathlib import Path
 from typing import NamedTuple
@@ -80,6 +82,12 @@ def test_adam_follows_its_recurrence():
         m, v = 0.9 * m + 0.1 * slope, 0.999 * v + 0.001 * slope**2
         expected = expected - 0.1 * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.999**t)) + 1e-8)
         assert_allclose(params, expected, rtol=1e-12)
+
+
+def test_a_step_pickles_with_its_state():
+    step = handle(regression, {choose: adam(0.1), other: argmin})
+    params, _ = step((0.0, 0.0), 2.0, 3.0)
+    assert pickle.loads(pickle.dumps(step))(params, 1.0, 0.0) == step(params, 1.0, 0.0)
 
 
 class Pair(NamedTuple):
@@ -322,13 +330,59 @@ def walk_with(moves):
     return total + 0.3 * visited.sum(), list(visited)
 
 
-@pytest.mark.parametrize("handler", [argmin, least_by_resuming])
+def least_by_key(options, future_loss, resume):
+    return resume(min(options, key=future_loss))
+
+
+@pytest.mark.parametrize("handler", [argmin, least_by_resuming, least_by_key])
 def test_look_ahead_matches_enumeration(handler):
     best = handle(walk, handler)
     for steps in (0, 1, 5):
         total, visited = min(map(walk_with, itertools.product(MOVES, repeat=steps)))
         assert best(steps)[1] == close(total)
         assert list(best(steps)[0]) == visited
+
+
+def test_many_choices_in_a_row():
+    def pack(weights, room):
+        left = np.array([room])
+        for weight in weights:
+            taken = choose((0, 1))
+            left[0] -= taken * weight
+            loss(-taken * math.sqrt(weight))
+        loss(100.0 * (left[0] < 0))
+
+    weights = [3, 1, 4, 1, 5, 9, 2, 6, 5, 3]
+    packs = (list(itertools.compress(weights, k)) for k in itertools.product((0, 1), repeat=10))
+    best = max(sum(map(math.sqrt, pack)) for pack in packs if sum(pack) <= 17)
+    assert handle(pack, argmin, backend="numpy")(weights, 17)[1] == close(-best)
+
+
+def test_results_that_nest_with_each_iteration():
+    def program(n):
+        total = 0
+        for _ in range(n):
+            total = 10 * total + choose((1, 2))
+        return total
+
+    assert handle(program, every_option)(2) == ([[11, 12], [21, 22]], 0.0)
+
+
+def test_a_gradient_through_a_handler_that_averages_its_resumptions():
+    def average(p, future_loss, resume):
+        heads, tails = resume(True), resume(False)
+        return p * heads[0] + (1 - p) * tails[0], p * heads[1] + (1 - p) * tails[1]
+
+    def program(p, n):
+        p, count = choose(p), 0
+        for _ in range(n):
+            count += 1 if other(p) else 0
+        loss((count - 2) ** 2)
+        return count
+
+    # The expected loss is 3p(1 - p) + (3p - 2)**2, whose slope at 0.5 is -3.
+    found = handle(program, {choose: gradient_descent(0.01), other: average})(0.5, 3)
+    assert found == close((3 * 0.53, 3 * 0.53 * 0.47 + (3 * 0.53 - 2) ** 2))
 
 
 def test_choices_in_a_while_loop():
@@ -430,6 +484,20 @@ def test_an_outer_future_starts_at_its_choice():
     assert handle(handle(game, accept), {other: peek})(1.0, 2.0) == -2.0
 
 
+def test_an_outer_future_inside_an_inner_one():
+    def program():
+        a = choose(1.0)
+        loss(5.0)
+        loss(a * other(2.0))
+        return a
+
+    def answer_with_future(proposal, future_loss, resume):
+        return resume(future_loss(proposal))
+
+    nested = handle(handle(program, answer_with_future), {other: answer_with_future})
+    assert nested() == ((7.0, 103.0), 103.0)
+
+
 # Errors
 
 
@@ -472,6 +540,14 @@ def test_what_cannot_be_made_right_is_refused():
         a, b = handle(game, gradient_descent(0.1))(a, b)[0]
         loss(b)
 
+    def two_in_a_local():
+        local(lambda: loss(choose((1, 2)) * other(3)))()
+
+    def by_result(proposal, future_loss, resume):
+        result, total = resume(proposal)
+        return result, total + (result is None)
+
+    assert "uses the result" in refusal(handle(two_in_a_local, {choose: argmin, other: by_result}))
     assert "local()" in refusal(handle(endless, gradient_descent(0.1)), 1.0)
     assert "inside a derivative" in refusal(handle(inside_derivative, accept), 1.0)
     assert "b = other(b)" in refusal(handle(more_to_come, {other: gradient_ascent()}), 1.0, 2.0)
@@ -485,3 +561,11 @@ def test_what_cannot_be_made_right_is_refused():
 def test_example(example, capsys):
     runpy.run_path(str(example), run_name="__main__")  # each asserts its own answer
     assert capsys.readouterr().out
+
+
+def test_the_manual_prints_what_it_shows(tmp_path, capsys):
+    page = (ROOT / "docs" / "choice.md").read_text()
+    code, shown = (re.findall(rf"^```{kind}\n(.*?)^```", page, re.M | re.S) for kind in ("python", "text"))
+    (tmp_path / "page.py").write_text("\n".join(code))
+    runpy.run_path(str(tmp_path / "page.py"))
+    assert capsys.readouterr().out == "".join(shown)

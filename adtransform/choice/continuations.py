@@ -4,220 +4,42 @@
     total += (w * x - y) ** 2    =>    w = proposal - rate * slope
                                  total += (w * x - y) ** 2
 
-Each call of `future_loss` or `resume` becomes a copy of what follows the choice: the rest of its
-block, of the loops and branches around it, and of the program. A continuation that comes round a
-loop to its own start becomes a routine. Derivatives cannot nest without limit, so there the loop
-is unrolled instead.
+Each call of `future_loss` or `resume` becomes a copy of what follows the choice.
 """
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NoReturn
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from adtransform.choice import scopes, undoing
-from adtransform.choice.copying import Copier
-from adtransform.choice.outline import Outline, ends
-from adtransform.choice.recording import ASK, Question, copied, one_argument
-from adtransform.choice.scopes import END, Scope
+from adtransform.choice.outcomes import (
+    check_places,
+    loss_block,
+    no_result,
+    only_loss,
+    refuse_borrowed,
+)
+from adtransform.choice.outline import Outline
+from adtransform.choice.recording import Question, continuation
 from adtransform.choice.showing import source_of
-from adtransform.choice.state import Retry
-from adtransform.frontend import containers, inlining, operators, regions
-from adtransform.frontend.context import Context, Unreachable
+from adtransform.choice.walking import LOCAL_ADVICE, Goal, Walk
+from adtransform.frontend import operators, regions
 from adtransform.frontend.local_derivatives import Showable
-from adtransform.frontend.replay import Traced
 from adtransform.frontend.templates import Packer
 from adtransform.frontend.values import Builtin, Value
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Operand, Statement, Var
-from adtransform.ir.types import Opaque
-from adtransform.primitives import verbatim
+from adtransform.ir.nodes import Block, Op, Operand, Statement, Var
+from adtransform.ir.types import PY_BOOL, PY_FLOAT, refreshed
 
 DEEPEST_DERIVATIVES = 6  # each one multiplies the size of the code
-LOCAL_ADVICE = "Wrap each step in local(), so that its choice sees only that step's losses."
+_FEW = 2  # later choices, whose copies are quicker to run than a routine
 
 
-@dataclass(frozen=True, eq=False)
-class Goal:
-    """Where a run stops, and what it gives. Outcomes are pairs of a result and a loss."""
-
-    outcome: Callable[[Sequence[Operand], Packer], Value]  # from what the whole program yields
-    packer: Packer  # knows which copies of shared objects stand for which
-    local: Scope | None = None  # it stops early, where this ends
-    is_borrowed: bool = False  # the program is really the future of an inner handler's choice
-    # How many derivatives were open when each of the continuations being copied began.
-    active: dict[Hashable, int] = field(default_factory=dict)
-
-
-class Run(Copier):
-    """One copy of part of a recorded program."""
-
-    def __init__(self, cx: Context, outline: Outline, goal: Goal) -> None:
-        super().__init__(cx.out, outline.outside)
-        self.cx, self.outline, self.goal = cx, outline, goal
-        self.state = outline.handling.state
-
-    def fork(self, values: Mapping[Var, Operand], goal: Goal | None = None) -> Run:
-        run = Run(self.cx, self.outline, goal or self.goal)
-        run.bind(list(values), list(values.values()))
-        return run
-
-    def captured(self, live: Sequence[Var]) -> dict[Var, Operand]:
-        return {var: self.env[var] for var in live if var in self.env}
-
-    def visit(self, statement: Statement) -> None:
-        self.cx.spend()
-        if statement in self.outline.questions:
-            self.answer_in_place(statement)
-        elif statement.op is not END or statement.attrs["scope"].seen_by.intersection(
-            self.outline.handling.enclosing
-        ):
-            self.keep(statement)
-
-    def finish(self, block: Block, parent: Statement | None = None) -> Value:
-        """The outcome of running `block`, and then whatever follows its `parent`."""
-        for statement in block.statements:
-            with self.out.acting(statement.role, statement.location):
-                if statement in self.outline.split or ends(statement, self.goal.local):
-                    return self.split(statement)
-                self.visit(statement)
-            if statement.op is verbatim.throw or statement.attrs.get("unseen"):
-                raise Unreachable
-        yields = self.values(block.yields)
-        if parent is None:
-            return self.goal.outcome(yields, self.goal.packer)
-        if parent.op is control.IF:
-            return self.finish_after(parent, yields)
-        if parent.op is control.FOR:
-            index, step = self.values([parent.blocks[0].params[0], parent.args[2]])
-            yields.insert(1, operators.binary(self.cx, operator.add, index, step))
-        return self.iterate(parent, yields)
-
-    def finish_after(self, statement: Statement, results: Sequence[Operand]) -> Value:
-        self.bind(statement.results, results)
-        place = self.outline.places[statement]
-        return self.finish(place.rest, place.parent)
-
-    def split(self, statement: Statement) -> Value:
-        args = self.values(statement.args)
-        if statement.op is END:
-            return None, args[0]
-        if statement.op is ASK:
-            return self.answer_with_continuation(statement)
-        if statement.op is control.FOR:
-            return self.iterate(statement, [True, args[0], *args[3:]])
-        if statement.op is control.WHILE:
-            return self.iterate(statement, args)
-        if statement.op is not control.IF:
-            refuse_inside(self.cx, statement)
-        known = dict(self.env)
-        return regions.branch(
-            self.cx,
-            args[0],
-            lambda: self.fork(known).finish(statement.blocks[0], statement),
-            lambda: self.fork(known).finish(statement.blocks[1], statement),
-        )
-
-    def iterate(self, loop: Statement, entry: Sequence[Operand]) -> Value:
-        """Finish from the head of a loop. `entry`: whether to go on, then the body's arguments."""
-        live = self.captured(self.outline.live_in(loop))
-        if loop not in self.outline.split and not ends(loop, self.goal.local):
-            return self.fork(live).remaining_iterations(loop, entry)
-        if not self.outline.is_unrolled(loop):
-            return self.recursively(
-                (loop, self.goal),
-                [loop],
-                {**live, **dict(zip(loop.blocks[0].params, entry[1:]))},
-                lambda values, go_on: self.fork(values).iteration(loop, go_on),
-                entry[0],
-            )
-        bounds = [entry[1], *self.values(loop.args[1:3])] if loop.op is control.FOR else []
-        if not bounds or any(isinstance(bound, Var) for bound in bounds):
-            self.cx.out.location = loop.location
-            self.refuse_endless([bound for bound in bounds if isinstance(bound, Var)])
-        values = {**live, **dict(zip(loop.blocks[0].params, entry[1:]))}
-        return self.fork(values).iteration(loop, entry[0])
-
-    def refuse_endless(self, bounds: Sequence[Var]) -> NoReturn:
-        self.cx.prefer_constant(*bounds)
-        self.cx.refuse(
-            "each choice in this loop is made by differentiating through the later ones, "
-            "so the number of iterations must be known in advance",
-            f"Loop over a range of fixed length. Or: {LOCAL_ADVICE}",
-        )
-
-    def iteration(self, loop: Statement, go_on: Operand) -> Value:
-        cx, (body,), known = self.cx, loop.blocks, dict(self.env)
-        carried = self.values(body.params)
-
-        def within_bounds() -> Operand:
-            if loop.op is control.WHILE:
-                return True
-            stop, step = self.values(loop.args[1:3])
-            left = operators.binary(cx, operator.sub, stop, carried[0])
-            return operators.binary(
-                cx, operator.gt, operators.binary(cx, operator.mul, left, step), 0
-            )
-
-        return regions.branch(
-            cx,
-            regions.branch(cx, go_on, within_bounds, lambda: False),
-            lambda: self.fork(known).finish(body, loop),
-            lambda: self.fork(known).finish_after(loop, carried[loop.op is control.FOR :]),
-        )
-
-    def remaining_iterations(self, loop: Statement, entry: Sequence[Operand]) -> Value:
-        args = list(entry)
-        if loop.op is control.FOR:
-            go_on, start, *carried = entry
-            stop, step = self.values(loop.args[1:3])
-            args = [start, operators.select(self.cx, go_on, stop, start), step, *carried]
-        body = self.nested(loop.blocks[0])
-        results = self.restate(loop, args, self.cloned(loop.results), [body]).results
-        return self.finish_after(loop, results)
-
-    def recursively(
-        self,
-        key: Hashable,
-        loops: Sequence[Statement],
-        values: Mapping[Var, Operand],
-        run: Callable[..., Value],
-        *extra: Operand,
-    ) -> Value:
-        """`run(values, *extra)`, as a routine if `loops` bring it back here."""
-        cx, active, depth = self.cx, self.goal.active, self.open_derivatives()
-        if all(map(self.outline.is_unrolled, loops)):
-            return run(values, *extra)
-        if active.get(key, depth) < depth:
-            self.outline.handling.unrolled.update(loop.location for loop in loops)
-            raise Retry(self.state)
-        passed = [self.as_argument(var, value) for var, value in values.items()]
-        names = [f"{v.name or v.hint or 'value'}_{k}" for k, v in enumerate(values)]
-        names += [f"go_on_{k}" for k in range(len(extra))]
-
-        def body(given: Mapping[str, Value]) -> Value:
-            received = list(given.values())
-            return run(dict(zip(values, received)), *received[len(values) :])
-
-        is_first, active[key] = key not in active, depth
-        try:
-            bound = dict(zip(names, [*passed, *extra]))
-            return inlining.call_recursive(cx, key, "carry_on", bound, body)
-        finally:
-            if is_first:
-                del active[key]
-
-    def as_argument(self, var: Var, value: Operand) -> Operand:
-        """To the front end a constant object and a variable are different kinds of value."""
-        if isinstance(value, Var) or not isinstance(var.type, Opaque):
-            return value
-        return verbatim.extract.emit(self.out, ("{0}", [value]), [var.type])[0]
-
-    def open_derivatives(self) -> int:
-        return sum(isinstance(request, Traced) for request in self.cx.requests)
+class Run(Walk):
+    routine: control.Label | None = None  # the future of the choice being answered, if shared
 
     def enter_handler(self, statement: Statement) -> tuple[Operand, Value, Showable]:
         """Set the shared state as the program left it, and make the handler's first arguments."""
@@ -239,7 +61,7 @@ class Run(Copier):
             return scopes.add(self.cx, amount, owed) if is_inner_total else amount
 
         show = functools.partial(source_of, self.cx, proposal)
-        return incurred, proposal, Showable(one_argument(self.cx, future_loss), show)
+        return incurred, proposal, Showable(continuation(self.cx, future_loss), show)
 
     def look_ahead(self, statement: Statement, values: Mapping[Var, Operand]) -> Operand:
         """The loss of the rest of the program, from a run that leaves no trace."""
@@ -251,16 +73,62 @@ class Run(Copier):
                 f"Choose all the values at once, as a tuple. Or: {LOCAL_ADVICE}",
             )
 
-        def imagine(given: Mapping[Var, Operand]) -> Operand:
-            goal = replace(self.goal, outcome=_only_loss, packer=Packer(cx), local=question.local)
-            run = self.fork(given, goal)
-            block = _loss_block(
-                cx, lambda: run.finish_after(statement, run.values(statement.results))
-            )
-            return undoing.without_trace(cx, self.answer_outer_choices(block, question))
-
+        imagine = functools.partial(self.imagine, statement)
+        if self.routine:
+            results = [values[var] for var in statement.results]
+            return self.call(control.RECURSE, self.routine, [True, *results])
         loops = self.outline.loops_around(statement, question.local)
+        if all(map(self.outline.is_unrolled, loops)):
+            return imagine(values)
         return self.recursively(statement, loops, values, imagine)
+
+    def imagine(self, statement: Statement, values: Mapping[Var, Operand]) -> Operand:
+        cx, question = self.cx, self.outline.questions[statement]
+        goal = replace(self.goal, packer=Packer(cx), local=question.local, is_imagined=True)
+        run = self.fork(values, goal)
+        block = loss_block(cx, lambda: run.finish_after(statement, run.values(statement.results)))
+        return undoing.without_trace(cx, self.answer_outer_choices(block, question))
+
+    def must_split(self, statement: Statement) -> bool:
+        return super().must_split(statement) or self.can_share(statement)
+
+    def can_share(self, statement: Statement) -> bool:
+        """Whether what follows a choice can be the same code as its own `future_loss`."""
+        outline, question = self.outline, self.outline.questions.get(statement)
+        if not question or not self.goal.is_imagined or outline.split or outline.handling.outer:
+            return False
+        return (
+            not question.is_differentiated
+            and question.local is self.goal.local
+            and not outline.loops_around(statement, question.local)
+            and sum(later in outline.questions for later in outline.after(statement)) > _FEW
+        )
+
+    def answer_with_shared_future(self, statement: Statement) -> Operand:
+        """One routine serves as both, or else each choice in a row would double the code."""
+        live, label = self.captured(self.outline.live_after(statement)), control.Label("future")
+        asking, run = self.fork(self.env), self.fork(live)
+        asking.routine = label
+        is_answered = Var(PY_BOOL, "is_answered")
+        given = [Var(refreshed(var.type), var.name, var.hint) for var in statement.results]
+        with self.out.block([is_answered, *given]) as body:
+            with self.out.block() as asked:
+                asking.answer_in_place(statement)
+                asked.yields = asking.values(statement.results)
+            results = run.cloned(statement.results)
+            self.out.add(control.IF, [is_answered], results, [Block(yields=[*given]), asked])
+            values = {**live, **dict(zip(statement.results, results))}
+            future = regions.explore(self.cx, lambda: self.imagine(statement, values))
+            regions.adopt(self.cx, future)
+            body.yields = [future.value if future.finishes else 0.0]
+        blank = [Packer(self.cx).stand_in(var.type) for var in given]
+        return self.call(control.ROUTINE, label, [False, *blank], body)
+
+    def call(self, op: Op, label: control.Label, args: Sequence[Operand], *body: Block) -> Var:
+        amount = Var(PY_FLOAT, hint="future_loss")
+        amount.varied = True
+        self.out.add(op, args, [amount], body, {"label": label})
+        return amount
 
     def answer_outer_choices(self, block: Block, question: Question) -> Block:
         """An outer handler cannot take the rest of its own program from inside a `future_loss`.
@@ -278,8 +146,12 @@ class Run(Copier):
                 handling.borrowed = each
             if outline.questions:
                 check_places(cx, outline)
-                run = Run(cx, outline, Goal(_only_loss, Packer(cx), is_borrowed=True))
-                block = _loss_block(cx, lambda: run.finish(outline.block))  # noqa: B023
+                run = Run(
+                    cx,
+                    outline,
+                    Goal(functools.partial(only_loss, cx), Packer(cx), is_borrowed=True),
+                )
+                block = loss_block(cx, lambda: run.finish(outline.block))  # noqa: B023
         return block
 
     def answer_in_place(self, statement: Statement) -> None:
@@ -289,7 +161,7 @@ class Run(Copier):
         def run() -> list[Operand]:
             mark = len(cx.trail)
             value = question.call_handler(
-                cx, *self.enter_handler(statement), Builtin(one_argument(cx, lambda answer: answer))
+                cx, *self.enter_handler(statement), Builtin(continuation(cx, lambda answer: answer))
             )
             leaves = [*self.state.pack(self.goal.packer), *question.answer_leaves(cx, value)]
             cx.undo(mark, older_than=self.state.horizon)
@@ -301,8 +173,10 @@ class Run(Copier):
             results = [Packer(cx).stand_in(var.type) for var in statement.results]
         self.bind(statement.results, results)
 
-    def answer_with_continuation(self, statement: Statement) -> Value:
+    def answer_and_finish(self, statement: Statement) -> Value:
         cx, question = self.cx, self.outline.questions[statement]
+        if self.can_share(statement):
+            return no_result(cx), self.answer_with_shared_future(statement)
         if question.is_tail:
             self.answer_in_place(statement)
             return self.finish_after(statement, self.values(statement.results))
@@ -317,69 +191,4 @@ class Run(Copier):
             results = [*totals, *self.state.pack(self.goal.packer), *answer]
             return run.finish_after(statement, results)
 
-        return question.call_handler(cx, *arguments, Builtin(one_argument(cx, resume)))
-
-
-def _only_loss(yields: Sequence[Operand], packer: Packer) -> Value:
-    if not yields:
-        raise Unreachable
-    return None, yields[0]
-
-
-def loss_in(cx: Context, outcome: Value) -> Operand:
-    """The loss in what a handler returns, which is passed on when it is not the outermost."""
-
-    def second(pair: Value) -> Operand:
-        if not isinstance(pair, tuple) or len(pair) != 2:
-            cx.refuse(
-                "a handler of this choice does not return a pair of a result and a loss",
-                "Return what resume returns.",
-            )
-        return regions.dispatch(
-            cx, containers.get_item(cx, pair, 1), lambda amount: scopes.as_loss(cx, amount)
-        )
-
-    return regions.dispatch(cx, outcome, second)
-
-
-def _loss_block(cx: Context, run: Callable[[], Value]) -> Block:
-    """A block that yields the loss of an outcome, or nothing if it never finishes."""
-    path = regions.explore(cx, lambda: loss_in(cx, run()))
-    if path.refusal:
-        raise path.refusal
-    path.scope.block.yields = [path.value] * path.finishes
-    return path.scope.block
-
-
-def check_places(cx: Context, outline: Outline) -> None:
-    for statement in outline.questions:
-        for region in list(outline.chain(statement))[1:]:
-            if region.op not in (control.IF, *control.LOOPS):
-                cx.out.location = statement.location
-                refuse_inside(cx, region)
-
-
-def refuse_inside(cx: Context, region: Statement) -> NoReturn:
-    if region.op is control.ROUTINE and not region.attrs.get("checkpoint"):
-        cx.prefer_constant(*region.args)
-        what, advice = "a recursion whose depth is only known at run time", "Write it as a loop."
-    elif region.op is control.ATTEMPT:
-        what, advice = "this try statement", "Make the choice before it."
-    else:
-        what = "a derivative, a checkpoint or a function with a custom rule"
-        advice = "Make the choice before it and pass in the answer, or put the handle inside."
-    cx.refuse(f"a choice cannot be resumed from inside {what}", advice)
-
-
-def refuse_borrowed(cx: Context, question: Question) -> NoReturn:
-    cx.out.location = question.location
-    cx.refuse(
-        "this choice is made inside the future_loss of an inner handler, "
-        "from where it cannot see the rest of its own handler's program",
-        "Give both operations to one handle(program, {...}), or wrap the choice in local().",
-    )
-
-
-def result_leaves(cx: Context, outline: Outline, leaves: Sequence[Operand]) -> Sequence[Operand]:
-    """A later resumption may put the program's arrays back as they were."""
-    return copied(cx, leaves) if outline.split else leaves
+        return question.call_handler(cx, *arguments, Builtin(continuation(cx, resume)))

@@ -10,13 +10,15 @@ from typing import Any, TypeAlias
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.api import Backend, Derivative
-from adtransform.choice import continuations, scopes
-from adtransform.choice.continuations import Goal, Run
+from adtransform.choice import outcomes, scopes
+from adtransform.choice.continuations import Run
 from adtransform.choice.operations import Choice, choose
 from adtransform.choice.outline import Outline
 from adtransform.choice.recording import Handling
 from adtransform.choice.scopes import Scope
 from adtransform.choice.state import Retry, SharedState
+from adtransform.choice.walking import Goal
+from adtransform.errors import Location
 from adtransform.frontend import calls, records, regions
 from adtransform.frontend.context import Context, Unreachable
 from adtransform.frontend.intrinsics import intrinsic
@@ -102,9 +104,18 @@ def _call_made_outside(cx: Context, handled: Handled, /, *args: Value, **kwargs:
     def load(value: object, name: str) -> Value:
         return cx.inputs.load(value, cx.inputs.root(value, name))
 
+    is_outermost, code = (
+        cx.requests == [handled],
+        getattr(handled.program_as_written, "__code__", None),
+    )
+    if is_outermost:  # errors that have no line of their own point at the program
+        place = code and Location(
+            code.co_filename, code.co_name, code.co_firstlineno, 0, None, "", None
+        )
+        cx.out.location = cx.outermost = place
     handlers = {op: load(handler, "handler") for op, handler in handled.handlers.items()}
     outcome = _call(cx, load(handled.program_as_written, "program"), handlers, *args, **kwargs)
-    return _sparing_arguments(cx, outcome) if cx.requests == [handled] else outcome
+    return _sparing_arguments(cx, outcome) if is_outermost else outcome
 
 
 def _call(
@@ -129,7 +140,7 @@ def _call(
     else:
         cx.refuse("the kinds of the answers and the state in this handled program never settle")
     if outer:
-        scopes.pass_on(cx, continuations.loss_in(cx, outcome))
+        scopes.pass_on(cx, outcomes.loss_in(cx, outcome))
     if handling.borrowed:
         lender = handling.borrowed.handling
         lender.lent = lender.lent or (handling.borrowed, outer[-1].total.value)
@@ -168,7 +179,7 @@ def _attempt(cx: Context, handling: Handling, program: Callable[[], Value]) -> V
         with scopes.inside(cx, [*handling.outer, scope]):
             value = program()
         if handling.lent and handling.lent[1] is not scope.total.value:
-            continuations.refuse_borrowed(cx, handling.lent[0])
+            outcomes.refuse_borrowed(cx, handling.lent[0])
         result = state.describe(value)
         return [scope.total.value, *state.pack(packer), *packer.flatten(value, result)]
 
@@ -178,7 +189,7 @@ def _attempt(cx: Context, handling: Handling, program: Callable[[], Value]) -> V
     block = path.scope.block
     block.yields = path.value if path.finishes else []
     outline = Outline(block, handling)
-    continuations.check_places(cx, outline)
+    outcomes.check_places(cx, outline)
 
     def outcome(yields: Sequence[Operand], rebuilder: Packer) -> Value:
         if not yields:
@@ -186,7 +197,7 @@ def _attempt(cx: Context, handling: Handling, program: Callable[[], Value]) -> V
         held = 1 + len(state.new_leaves())
         rebuilder.has_shared |= packer.has_shared
         state.unpack(rebuilder, yields[1:held])
-        leaves = continuations.result_leaves(cx, outline, yields[held:])
+        leaves = outcomes.result_leaves(cx, outline, yields[held:])
         return rebuilder.rebuild(result, iter(leaves)), yields[0]
 
     return Run(cx, outline, Goal(outcome, Packer(cx))).finish(block)

@@ -33,9 +33,10 @@ def _mapped(function: Callable[..., Any], shape: Any, first: Any, *others: Any) 
     if isinstance(shape, float | np.floating | np.ndarray):
         return function(first, *others)
     rebuilt = object.__new__(type(shape))
-    for field in dataclasses.fields(shape):
-        parts = [getattr(each, field.name) for each in (shape, first, *others)]
-        object.__setattr__(rebuilt, field.name, _mapped(function, *parts))
+    is_dataclass = dataclasses.is_dataclass(shape)
+    for name in [f.name for f in dataclasses.fields(shape)] if is_dataclass else list(vars(shape)):
+        parts = [getattr(each, name) for each in (shape, first, *others)]
+        object.__setattr__(rebuilt, name, _mapped(function, *parts))
     return rebuilt
 
 

@@ -26,6 +26,7 @@ from adtransform.errors import Location
 from adtransform.frontend import calls, regions
 from adtransform.frontend.context import Context, Unreachable
 from adtransform.frontend.local_derivatives import Showable
+from adtransform.frontend.replay import Traced
 from adtransform.frontend.source import Node
 from adtransform.frontend.templates import Packer, Template, join, loosened, new_leaves
 from adtransform.frontend.values import Builtin, Cell, Site, Value
@@ -76,6 +77,7 @@ class Question:
     # Whether the handler only ever ends in `return resume(...)`. The program can then carry on
     # where it is, and needs no continuation but for `future_loss`.
     is_tail: bool = True
+    is_differentiated: bool = False  # whether the handler takes a derivative of `future_loss`
 
     @property
     def site(self) -> Site:
@@ -163,7 +165,7 @@ def _try_handler(
     cx: Context, question: Question, incurred: Operand, offered: Sequence[Operand]
 ) -> None:
     """Find the template of the answer, and whether the handler resumes only as its last act."""
-    state = question.handling.state
+    state, requests_open = question.handling.state, len(cx.requests)
 
     def note(value: Value) -> None:
         state.pack(Packer(cx))
@@ -172,6 +174,7 @@ def _try_handler(
 
     def future_loss(value: Value) -> Var:
         note(value)
+        question.is_differentiated |= len(cx.requests) > requests_open
         (amount,) = verbatim.compute.emit(cx.out, ("0.0", []), [PY_FLOAT])
         amount.varied = True
         return amount
@@ -189,9 +192,9 @@ def _try_handler(
 
     def run() -> Value:
         proposal = question.proposed(cx, offered)
-        future = Showable(one_argument(cx, future_loss), give_up)
+        future = Showable(continuation(cx, future_loss), give_up)
         return question.call_handler(
-            cx, incurred, proposal, future, Builtin(one_argument(cx, resume))
+            cx, incurred, proposal, future, Builtin(continuation(cx, resume))
         )
 
     path = regions.explore(cx, run)
@@ -202,16 +205,29 @@ def _try_handler(
         question.answer = loosened(question.answer)
 
 
-def one_argument(cx: Context, function: Callable[[Value], Value]) -> Callable[..., Value]:
-    def checked(*args: Value, **kwargs: Value) -> Value:
+def continuation(cx: Context, run: Callable[[Value], Value]) -> Callable[..., Value]:
+    """`run`, for the handler that is about to start.
+
+    The program carries on outside that handler: meeting the handler again is not recursion.
+    """
+    calls_open, requests_open = len(cx.activations), len(cx.requests)
+
+    def carry_on(*args: Value, **kwargs: Value) -> Value:
         if len(args) != 1 or kwargs:
             cx.refuse(
                 "future_loss and resume take one positional argument, which is the answer",
                 "Put several values in a tuple.",
             )
-        return function(*args)
+        saved = cx.activations, cx.requests
+        derivatives = [each for each in cx.requests[requests_open:] if isinstance(each, Traced)]
+        cx.activations = cx.activations[:calls_open]
+        cx.requests = cx.requests[:requests_open] + derivatives
+        try:
+            return run(*args)
+        finally:
+            cx.activations, cx.requests = saved
 
-    return checked
+    return carry_on
 
 
 def _is_last_act(steps: Sequence[Any], call: Node) -> bool:
