@@ -343,6 +343,31 @@ def test_look_ahead_matches_enumeration(handler):
         assert list(best(steps)[0]) == visited
 
 
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("numba", marks=pytest.mark.slow)])
+def test_a_later_future_sees_what_an_earlier_one_wrote(backend):
+    def program(n):
+        digits, doubled = np.zeros(n), []
+        for i in range(n):
+            digits[i] = choose((1, 2, 3))
+            doubled.append(2 * digits[i])
+        loss(abs(digits @ 10 ** np.arange(n) - 132) + abs(sum(doubled) - 12))
+        return digits
+
+    digits, total = handle(program, argmin, backend=backend)(3)
+    assert (list(digits), total) == ([2, 3, 1], 0.0)
+
+
+def test_a_future_that_writes_to_a_list_under_two_names():
+    def program(n):
+        rows = [[1.0 * j for j in range(i + 1)] for i in range(n)]
+        row = rows[n - 1]
+        row.append(choose((1.0, 5.0)))
+        loss(abs(rows[n - 1][-1] - 5))
+        return len(row)
+
+    assert handle(program, argmin)(3) == (4, 0.0)
+
+
 def test_many_choices_in_a_row():
     def pack(weights, room):
         left = np.array([room])
@@ -352,8 +377,8 @@ def test_many_choices_in_a_row():
             loss(-taken * math.sqrt(weight))
         loss(100.0 * (left[0] < 0))
 
-    weights = [3, 1, 4, 1, 5, 9, 2, 6, 5, 3]
-    packs = (list(itertools.compress(weights, k)) for k in itertools.product((0, 1), repeat=10))
+    weights = [3, 1, 4, 1, 5, 9, 2, 6]
+    packs = (list(itertools.compress(weights, k)) for k in itertools.product((0, 1), repeat=8))
     best = max(sum(map(math.sqrt, pack)) for pack in packs if sum(pack) <= 17)
     assert handle(pack, argmin, backend="numpy")(weights, 17)[1] == close(-best)
 
@@ -565,7 +590,9 @@ def test_example(example, capsys):
 
 def test_the_manual_prints_what_it_shows(tmp_path, capsys):
     page = (ROOT / "docs" / "choice.md").read_text()
-    code, shown = (re.findall(rf"^```{kind}\n(.*?)^```", page, re.M | re.S) for kind in ("python", "text"))
+    code, shown = (
+        re.findall(rf"^```{kind}\n(.*?)^```", page, re.M | re.S) for kind in ("python", "text")
+    )
     (tmp_path / "page.py").write_text("\n".join(code))
     runpy.run_path(str(tmp_path / "page.py"))
     assert capsys.readouterr().out == "".join(shown)

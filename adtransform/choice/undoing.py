@@ -8,24 +8,24 @@ from __future__ import annotations
 
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 
 from adtransform.analysis.aliases import Aliases
+from adtransform.choice import memory
 from adtransform.choice.outline import Outline
 from adtransform.choice.scopes import END
 from adtransform.choice.state import reachable
-from adtransform.frontend import containers, opaque, regions
-from adtransform.frontend.context import Context, Unreachable, viewed
+from adtransform.frontend import opaque, regions
+from adtransform.frontend.context import Context, Unreachable
 from adtransform.frontend.templates import Packer
 from adtransform.frontend.values import Cell, class_of, is_opaque
-from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
-from adtransform.ir.nodes import Aliasing, Block, Operand, Statement, Var, dtype_of, is_array
-from adtransform.ir.types import PY_INT, ListOf, Opaque, Scalar
-from adtransform.primitives import arrays, effects, lists, verbatim
+from adtransform.ir.nodes import Block, Operand, Statement, Var
+from adtransform.ir.types import Opaque
+from adtransform.primitives import effects, verbatim
 from adtransform.runtime import sites
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -94,28 +94,6 @@ def _new_objects(statements: Iterable[Statement]) -> set[Var]:
     return {result for statement in makers for result in statement.results}
 
 
-def _copy_list(cx: Context, source: Var) -> Var:
-    assert isinstance(source.type, ListOf)
-    copy: Var = cx.emit(lists.new_list, element=source.type.element)
-    length, index = cx.emit(lists.length, source), Var(PY_INT, hint="k")
-    with cx.out.block([index]) as body:
-        cx.emit(lists.append, copy, cx.emit(lists.get, source, index))
-        body.yields = [True]
-    cx.out.add(control.FOR, [0, length, 1], [], [body])
-    copy.hint = source.name
-    return copy
-
-
-def _write_to_item(aliases: Aliases, items: Var, code: Iterable[Statement]) -> Statement | None:
-    """A statement that may write an array or a list that `code` takes from `items`."""
-    held = aliases.contents(items) if _is_list(items) else None
-    reads = [s for s in code if s.op in (lists.get, lists.pop)] if held else []
-    if not held or not any(aliases.root(s.args[0]) is aliases.root(items) for s in reads):
-        return None
-    writes = aliases.writes.get(aliases.root(held))
-    return writes[-1] if writes else _write_to_item(aliases, held, reads)
-
-
 def _refuse_in_future(cx: Context, statement: Statement, what: str) -> NoReturn:
     cx.out.location = statement.location
     cx.refuse(
@@ -151,46 +129,20 @@ def _drop_effects(cx: Context, block: Block) -> list[tuple[Block, Statement]]:
     return draws
 
 
-def _is_whole(cx: Context, array: Var) -> bool:
-    """Whether it is known to share memory only with its own views."""
-    source = array.definition
-    if source is None:
-        return any(each.var is array for each in cx.inputs.inputs)
-    is_item = isinstance(source.op, lists.ListOp)
-    return source.op.aliasing is Aliasing.FRESH and not (control.is_control(source) or is_item)
-
-
-def _copy_with_views(cx: Context, copier: Rewriter, array: Var, free: Sequence[Var]) -> bool:
-    """Replace the memory of `array` in all of `free`, if it is known which of those share it."""
-    bases = {var: list(viewed(var))[-1] for var in free if is_array(var)}
-    base = bases[array]
-    others = [other for other in bases.values() if other is not base]
-    others = [other for other in others if dtype_of(other) == dtype_of(base)]
-    if others and not all(_is_whole(cx, each) for each in (base, *others)):
-        return False
-    if any(isinstance(v.type, ListOf) and not isinstance(v.type.element, Scalar) for v in free):
-        return False
-    if base not in copier.env:
-        copier.env[base] = cx.emit(arrays.snapshot, base, argument=True)
-    for var in (var for var in bases if bases[var] is base):
-        for view in reversed(list(viewed(var))):
-            if view not in copier.env and view.definition:
-                copier.keep(view.definition)
-    return True
-
-
 def without_trace(cx: Context, block: Block) -> Operand:
     """Emit a block that yields a loss, and take back whatever else it does."""
     draws = _drop_effects(cx, block)
     aliases, copier, free = Aliases(block), Rewriter(cx.out), block.free_variables()
     for var in free:
-        if write := _write_to_item(aliases, var, block.walk()):
+        if write := memory.write_to_item(aliases, var, block.walk()):
             _refuse_in_future(cx, write, "this writes to an item of a list of run-time length")
-        if aliases.is_written(var) and _is_list(var):
-            copier.env[var] = _copy_list(cx, var)
-    written = [var for var in free if is_array(var) and aliases.is_written(var)]
-    in_place = [var for var in written if not _copy_with_views(cx, copier, var, free)]
-    saved = {var: cx.emit(arrays.copy, var) for var in in_place}
+    # Writing to a copy is cheaper than putting the original back, and can be differentiated.
+    written, may_copy = list(filter(aliases.is_written, free)), not memory.recurses_outwards(block)
+    saved = {
+        var: memory.copy(cx, var)
+        for var in written
+        if not is_opaque(var) and not (may_copy and memory.replace_by_copy(cx, copier, var, free))
+    }
     ledger = _perform(cx, dict) if draws else None
     for inner, draw in draws:
         with cx.out.block() as noting:
@@ -205,8 +157,8 @@ def without_trace(cx: Context, block: Block) -> Operand:
             cx.out.append(statement)
     if not yields:
         raise Unreachable
-    for array, content in saved.items():
-        containers.set_item(cx, array, ..., content)
+    for var, content in saved.items():
+        memory.put_back(cx, var, content)
     if ledger:
         _perform(cx, rewind_generators, ledger)
     if isinstance(yields[0], Var):
@@ -232,18 +184,15 @@ class Fork:
         changed = [var for var in own if aliases.overwritten_after(choice, var)]
         sharers = Counter(map(aliases.root, changed))
         self.copied = [v for v in changed if v in live and sharers[aliases.root(v)] == 1]
-        self.copied = [
-            v for v in self.copied if _is_list(v) or (is_array(v) and not aliases.is_indirect(v))
-        ]
+        self.copied = [v for v in self.copied if not (is_opaque(v) or aliases.is_indirect(v))]
         shared = [var for var in changed if var not in self.copied]
-        self.saved = {own[v]: cx.emit(arrays.copy, own[v]) for v in shared if is_array(v)}
+        self.saved = {own[v]: memory.copy(cx, own[v]) for v in shared if not is_opaque(v)}
 
         later = list(outline.after(choice))
         made = _new_objects(later)
         obstacles = [s for s in later if _is_irreversible(s, made)]
         obstacles += [s for s in later if s.op is verbatim.publish and _target(s) in own]
-        obstacles += filter(None, (_write_to_item(aliases, var, later) for var in own))
-        obstacles += [aliases.writes[aliases.root(v)][-1] for v in shared if _is_list(v)]
+        obstacles += filter(None, (memory.write_to_item(aliases, var, later) for var in own))
         self.obstacle = next(iter(obstacles), None)
 
         generators = [value for var, value in own.items() if _is_generator(var)]
@@ -257,13 +206,7 @@ class Fork:
         regions.branch(cx, self.has_resumed.value, self._rewind, lambda: None)
         cx.write(self.has_resumed, True)
         self.state.unpack(Packer(cx), self.held, only=self.owned)
-        values = dict(self.live)
-        for var in self.copied:
-            value = values[var]
-            values[var] = (
-                _copy_list(cx, value) if _is_list(var) else cx.emit(arrays.snapshot, value)
-            )
-        return values
+        return {**self.live, **{var: memory.copy(cx, self.live[var]) for var in self.copied}}
 
     def _rewind(self) -> None:
         cx = self.cx
@@ -273,11 +216,7 @@ class Fork:
                 "a handler resumes the program twice, but what this does cannot be undone",
                 "Do this before the choice, or after the handled program has returned.",
             )
-        for array, content in self.saved.items():
-            containers.set_item(cx, array, ..., content)
+        for var, content in self.saved.items():
+            memory.put_back(cx, var, content)
         if self.ledger:
             _perform(cx, rewind_generators, self.ledger)
-
-
-def _is_list(var: Var) -> bool:
-    return isinstance(var.type, ListOf)
