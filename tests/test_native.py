@@ -60,6 +60,14 @@ def upwind(start, steps):
     return u[3]
 
 
+def reacting(start, steps):
+    u, v = start.copy(), np.cos(start)
+    for _ in range(steps):
+        u[1:-1] += 0.1 * u[1:-1] * (u[2:] - u[:-2]) * (1.0 - v[1:-1] ** 2)
+        v *= 1.0 - 0.01 * u * u * v
+    return np.sum(u * v)
+
+
 def compound(p, shocks):
     total = 0.0
     for path in shocks:
@@ -79,6 +87,7 @@ SHOWN_BY = {
     "short_arrays": (rotate, np.array([0.1, 0.2]), 30),
     "blocking": (likelihood, np.array([0.3, 0.1]), DATA),
     "preallocation": (rotate, np.array([0.1, 0.2]), 30),
+    "states": (reacting, DATA[:20], 5),
     "threads": (compound, 0.2, rng.normal(size=(2000, 100))),
     "fusion": (likelihood, np.array([0.3, 0.1]), DATA),
     "hoisting": (chain, DATA),
@@ -89,7 +98,7 @@ SHOWN_BY = {
 
 def natively(function, *args):
     """The gradient, which must not have come from Python, and the native source."""
-    derivative = gradient(function, mode="reverse", backend="numba")
+    derivative = gradient(lambda *a: function(*a), mode="reverse", backend="numba")
     result, runner = derivative(*args), derivative._runners[0]
     assert runner.seconds_in_python == 0
     return result, native.lowered(runner.program, runner.is_optimistic).module.source
@@ -162,13 +171,35 @@ def test_native_code_calls_python_for_what_it_lacks():
 
 def test_threads_give_the_same_bits_each_time_and_from_any_thread(monkeypatch):
     monkeypatch.setattr(native, "_THREADS", 3)
-    derivative = value_and_gradient(pair_energy, backend="numba")
+    derivative = value_and_gradient(lambda points: pair_energy(points), backend="numba")
     points = rng.normal(size=(700, 3))
     value, first = derivative(points)
     with ThreadPoolExecutor(4) as pool:
         for again in pool.map(derivative, [points] * 8):
             assert again[0] == value
             assert np.array_equal(again[1], first)
+
+
+def settle(rate):
+    level = 1.0
+    while level > 0.5:
+        level *= 1.0 - rate
+    return level
+
+
+def test_a_long_while_loop_is_compiled_during_its_first_call():
+    derivative = gradient(settle)
+    assert derivative(0.25) == -3 * 0.75**2
+    assert derivative._runners[0].native is None
+    assert derivative(1e-8) == pytest.approx(-0.5 * math.log(2) * 1e8, rel=1e-6)
+    assert derivative._runners[0].native
+
+
+def test_equal_derivatives_of_a_modules_function_share_their_programs():
+    first, again, other = gradient(product), gradient(product), gradient(product, wrt=1)
+    assert (first(2.0, 0.0), again(2.0, 0.0), other(2.0, 0.0)) == (0.0, 0.0, 2.0)
+    assert again._runners is first._runners
+    assert other._runners is not first._runners
 
 
 def run_script(folder, cache_folder, body):

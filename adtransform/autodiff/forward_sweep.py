@@ -68,7 +68,8 @@ class Preparer(Rewriter):
         self.measure(statement.results)
 
     def saved(self, array: Var) -> Operand:
-        saved = self.out.emit(arrays.snapshot, self.value(array))
+        with self.out.acting(Role.PARTIAL):
+            saved = self.out.emit(arrays.snapshot, self.value(array))
         saved.hint = array.name or array.hint
         return saved
 

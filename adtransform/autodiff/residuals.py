@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.autodiff import preallocation
+from adtransform.autodiff import preallocation, states
 from adtransform.ir import control, sizes
 from adtransform.ir.builder import Builder, Scope
 from adtransform.ir.naming import suggested_name
@@ -32,6 +32,7 @@ from adtransform.ir.nodes import (
     size_of,
     variables,
 )
+from adtransform.ir.switches import is_on
 from adtransform.ir.types import ListOf, Scalar, refreshed
 from adtransform.primitives import arithmetic, arrays, indexing, lists
 from adtransform.primitives.elementwise import Elementwise
@@ -53,6 +54,7 @@ class Frame:
     scope: Scope
     recursive: bool
     ready: dict[Var, Operand] = field(default_factory=dict)
+    recomputes_arrays: bool = False
 
 
 class Residuals:
@@ -64,6 +66,7 @@ class Residuals:
         # What must be on a tape for a value to be recomputed, and how long that chain is.
         self.sources: dict[Var, tuple[frozenset[Var], int]] = {}
         self.invariant: set[Var] = set()
+        self.steady: dict[Statement, list[Operand]] = {}  # operands to use in place of written ones
         self._index(forward)
 
     def _index(self, block: Block) -> None:
@@ -79,6 +82,8 @@ class Residuals:
         recursive |= any(frame.recursive for frame in self.frames)
         self.frames.append(Frame(block, owner, access, self.out.scopes[-1], recursive))
         if access is Access.TAPED:
+            if self.preallocate and owner and owner.op in control.LOOPS and is_on("states"):
+                self._record_states(self.frames[-1])
             self._find_sources(block)
         yield self.frames[-1]
         self.frames.pop()
@@ -87,6 +92,16 @@ class Residuals:
         home = self.home.get(var)
         return next((f for f in reversed(self.frames) if f.block is home), self.frames[0])
 
+    def _record_states(self, frame: Frame) -> None:
+        steady = states.record_states(frame.block, self.aliases, _is_cheap)
+        if steady is not None:
+            self.steady.update(steady)
+            frame.recomputes_arrays = True
+            self._index(frame.block)
+
+    def _operands(self, statement: Statement) -> list[Operand]:
+        return self.steady.get(statement, statement.args)
+
     def _find_sources(self, block: Block) -> None:
         for statement in block.statements:
             if self._is_invariant(statement):
@@ -94,7 +109,7 @@ class Residuals:
                 self.invariant.add(statement.result)
             if not self._can_recompute(statement):
                 continue
-            taped = [v for v in variables(statement.args) if not self._is_at_hand(v)]
+            taped = [v for v in variables(self._operands(statement)) if not self._is_at_hand(v)]
             if self._sweeps_array(statement, taped):
                 del taped[0]
             found = [self.sources.get(v, (frozenset({v}), 0)) for v in taped]
@@ -146,15 +161,12 @@ class Residuals:
         return self._is_at_hand(definition.args[0]) or self._is_free_view(definition.args[0])
 
     def _can_recompute(self, statement: Statement) -> bool:
-        op = statement.op
-        if statement.blocks or len(statement.results) != 1 or op.effect is not Effect.NONE:
+        if not _is_cheap(statement):
             return False
-        result = statement.result
-        if op.aliasing is Aliasing.VIEW and is_array(result):
-            return op is not arrays.reshape or not result.mutable
-        small_power = op is arithmetic.power and isinstance(statement.args[1], int)
-        stable = op.name == "dim" or self.aliases.reads_stable_memory(statement)
-        return (op.cheap or small_power) and stable and not result.mutable
+        is_view = statement.op.aliasing is Aliasing.VIEW and is_array(statement.result)
+        if is_view or statement.op.name == "dim" or statement in self.steady:
+            return True
+        return statement.op is not arrays.snapshot and self.aliases.reads_stable_memory(statement)
 
     def _should_recompute(self, var: Var) -> bool:
         if var not in self.sources:
@@ -162,7 +174,8 @@ class Residuals:
         assert var.definition
         new = [v for v in self.sources[var][0] if v not in self.frame_of(v).ready]
         if is_array(var):
-            return not new or var.definition.op.aliasing is Aliasing.VIEW
+            is_view = var.definition.op.aliasing is Aliasing.VIEW
+            return not new or is_view or self.frame_of(var).recomputes_arrays
         # A loop's own variables are nearly always needed for something else too.
         return sum(v.definition is not None for v in new) <= 1
 
@@ -192,7 +205,7 @@ class Residuals:
         elif not self._should_recompute(var):
             return self._array_tape(var, frame) or self._tape(var, frame)
         assert definition
-        args = [self.get(arg) for arg in definition.args]
+        args = [self.get(arg) for arg in self._operands(definition)]
         # The user's arithmetic keeps its role, so that it rounds as it did and decides as it did.
         with self.out.acting(Role.PRIMAL if definition.role is Role.PRIMAL else Role.PARTIAL):
             return self.out.add(definition.op, args, [var.clone()], attrs=definition.attrs).result
@@ -266,6 +279,17 @@ class Residuals:
             statements.insert(after, statement(lists.append, [tape, var], []))
             self.out.append(pop)
         return pop.result
+
+
+def _is_cheap(statement: Statement) -> bool:
+    op = statement.op
+    if statement.blocks or len(statement.results) != 1 or op.effect is not Effect.NONE:
+        return False
+    result = statement.result
+    if op.aliasing is Aliasing.VIEW and is_array(result):
+        return op is not arrays.reshape or not result.mutable
+    small_power = op is arithmetic.power and isinstance(statement.args[1], int)
+    return (op.cheap or small_power or op is arrays.snapshot) and not result.mutable
 
 
 def _tape_name(var: Var) -> str:

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import types
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from adtransform.driver.program import Program, compiling
 from adtransform.driver.runner import Runner
+from adtransform.driver.workload import TooSlow
 from adtransform.errors import NotNativeError
 from adtransform.frontend.context import Lessons
 from adtransform.frontend.transforms import Request
 from adtransform.ir import control
 from adtransform.ir.nodes import Effect, is_array, shape_of
+from adtransform.ir.switches import turned_off
 from adtransform.runtime.helpers import Journal
 from adtransform.runtime.sites import NewKind
 
 MOST_PROGRAMS = 64  # for one derivative; the least recently used goes first
+
+
+@functools.lru_cache(maxsize=128)
+def _first_made(key: Hashable) -> dict[None, Dispatcher]:
+    return {}
 
 
 class Dispatcher(Request):
@@ -25,6 +34,8 @@ class Dispatcher(Request):
     description: str
     backend: str
     fold: bool
+
+    __call__: Callable[..., Any]
 
     def __init__(self) -> None:
         self._runners: list[Runner] = []
@@ -36,7 +47,22 @@ class Dispatcher(Request):
         return tuple(bound.arguments.values())
 
     def _enter_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._runners and (key := self._shared_under()):
+            first = _first_made(key).setdefault(None, self)
+            if first is not self:
+                self._runners, self._enter = first._runners, first
+                return first(*args, **kwargs)
         return self._dispatch(self.bind(args, kwargs))
+
+    def _shared_under(self) -> Hashable:
+        """`gradient(f)(x)` in a loop compiles once, if `f` is a module's and so lives on anyway."""
+        function = self.primal
+        if not isinstance(function, types.FunctionType) or "<" in function.__qualname__:
+            return None
+        defaults = (id(parameter.default) for parameter in self.signature.parameters.values())
+        options = self.kind, self.mode, self.order, self.diagonal, self.backend, self.fold
+        chosen = repr(self.selectors), self.is_tuple, self.name, id(self.model), turned_off()
+        return function, *self.signature.parameters, *defaults, *options, *chosen
 
     def program(
         self, arguments: Sequence[Any], lessons: Lessons | None = None, name: str = ""
@@ -46,7 +72,7 @@ class Dispatcher(Request):
         return Program(self, named, name or self.name, self.description, self.fold, lessons)
 
     def known_runner(self, arguments: Sequence[Any]) -> tuple[Runner, dict[str, Any]] | None:
-        for runner in self._runners:
+        for runner in tuple(self._runners):
             if (hidden := runner.guard(*arguments)) is not None:
                 return runner, hidden
         return None
@@ -55,11 +81,11 @@ class Dispatcher(Request):
         runner = Runner(program, self._dispatch, general)
         if self.backend == "numpy":
             runner.settle_on_python()
-        self._runners = [runner, *self._runners][:MOST_PROGRAMS]
+        self._runners[:] = [runner, *self._runners][:MOST_PROGRAMS]
         return runner
 
     def _forget(self, runner: Runner) -> None:
-        self._runners = [each for each in self._runners if each is not runner]
+        self._runners[:] = [each for each in self._runners if each is not runner]
 
     def _made_native(self, runner: Runner, arguments: Sequence[Any]) -> Runner:
         """A runner for the same call, compiled if it can be."""
@@ -107,13 +133,16 @@ class Dispatcher(Request):
                     )
                 hidden = _hidden_for(runner, arguments)
             if self._runners[:1] != [runner]:
-                self._runners = [runner, *(each for each in self._runners if each is not runner)]
+                self._runners[:] = [runner, *(each for each in self._runners if each is not runner)]
             written = [
                 n for n, each in runner.program.hidden.items() if each in runner.program.written
             ]
             before = [(hidden[name], hidden[name].copy()) for name in written if runner.has_sites]
             try:
                 return runner.run(arguments, hidden, journal)
+            except TooSlow:  # the time that it took now makes compiling pay
+                known = None
+                continue
             except NewKind as new:
                 runner.program.lessons.examples[new.site.key].append(new.value)
             finally:
@@ -122,7 +151,9 @@ class Dispatcher(Request):
             for array, content in before:
                 array[...] = content
             journal.rewind()
-            self._runners = [each for each in self._runners if each.general is not runner.general]
+            self._runners[:] = [
+                each for each in self._runners if each.general is not runner.general
+            ]
             known, runner = None, self._add(self.program(arguments, runner.general.lessons))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import itertools
 import sys
 import threading
@@ -32,12 +33,15 @@ _RECURSION_ROOM = 20_000
 def compiling() -> Iterator[None]:
     """One compilation at a time, with room to recurse once for each nested call and block."""
     with _COMPILER_LOCK:
-        limit = sys.getrecursionlimit()
+        limit, is_collecting = sys.getrecursionlimit(), gc.isenabled()
+        gc.disable()  # the IR is many small objects that all stay alive
         sys.setrecursionlimit(max(limit, _RECURSION_ROOM))
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
+            if is_collecting:
+                gc.enable()
 
 
 class Program:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from adtransform.driver.kernels import Parameter, passing
 from adtransform.driver.loading import load_source
 from adtransform.driver.program import Program, compiling
 from adtransform.errors import DifferentiationError, NotNativeError
+from adtransform.ir.nodes import Effect
 from adtransform.runtime.helpers import Journal
 
 SECONDS_BEFORE_COMPILING = 0.25  # of steady use
@@ -92,6 +94,21 @@ class Runner:
     def _estimator(self) -> workload.Estimator:
         return workload.Estimator(self.kernel)
 
+    @functools.cached_property
+    def _watched(self) -> Call:
+        """The Python code, made to raise TooSlow where it is safe to start a call again."""
+        program = self.program
+        has_effects = any(s.op.effect is Effect.WORLD for s in self.kernel.block.walk())
+        writes_globals = any(each in program.written for each in program.hidden.values())
+        if (
+            has_effects
+            or writes_globals
+            or len(program.kernels) > 1
+            or not self._estimator.has_loops
+        ):
+            return self.python
+        return workload.Watchdog(program.module, self.kernel.name, SECONDS_BEFORE_COMPILING)
+
     def pays_to_compile(self, arguments: Sequence[Any], hidden: Mapping[str, Any]) -> bool:
         if self.seconds_in_python > SECONDS_BEFORE_COMPILING:
             return True
@@ -121,7 +138,9 @@ class Runner:
                 break
             self.is_optimistic = False
             self.settle_on_native()
-        python, start = self.python, time.perf_counter()
+        is_debugged = sys.gettrace() is not None
+        python = self.python if self.is_settled or is_debugged else self._watched
+        start = time.perf_counter()
         try:
             return python(*args, **kwargs)
         finally:

@@ -1,14 +1,21 @@
-"""Guess how long one call would take in Python, to tell whether compiling first would pay."""
+"""Tell whether one call is heavy enough to compile first: by guessing, or by timing it."""
 
 from __future__ import annotations
 
+import ast
+import itertools
 import math
 import re
+import threading
+import time
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from adtransform.driver.kernels import Kernel
+from adtransform.driver.loading import load_source
+from adtransform.emit.python import Module
 from adtransform.ir import control, sizes
 from adtransform.ir.nodes import Block, Statement, is_array, shape_of, size_of
 from adtransform.ir.sizes import Atom
@@ -18,6 +25,42 @@ _SECONDS_PER_NUMBER = 8e-8
 _SECONDS_PER_ARRAY = 1e-6
 _SECONDS_PER_ELEMENT = 1e-9
 _UNKNOWN_COUNT = 30.0
+_TICKS_BETWEEN_CLOCKS = 64
+
+
+class TooSlow(BaseException):
+    """Not an Exception, so that the user's handlers let it pass."""
+
+
+class Watchdog:
+    """Runs Python that has no side effects, and gives up on a call that goes on too long."""
+
+    def __init__(self, module: Module, name: str, seconds: float) -> None:
+        self.seconds, self.calls = seconds, threading.local()
+        namespace = {**module.objects, "_ad_calls": self.calls}
+        self.function = load_source(module.source, name, namespace, _with_ticks)[name]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        deadline = time.perf_counter() + self.seconds
+
+        def batch() -> Iterable[None]:
+            if time.perf_counter() > deadline:
+                raise TooSlow
+            return itertools.repeat(None, _TICKS_BETWEEN_CLOCKS)
+
+        self.calls.tick = itertools.chain.from_iterable(iter(batch, None)).__next__
+        return self.function(*args, **kwargs)
+
+
+def _with_ticks(source: str) -> ast.Module:
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.For | ast.While | ast.FunctionDef):
+            (tick,) = ast.parse("_ad_calls.tick()").body
+            for part in ast.walk(tick):
+                ast.copy_location(part, node.body[0])
+            node.body.insert(0, tick)
+    return tree
 
 
 class Estimator:

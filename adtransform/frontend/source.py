@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import dis
 import functools
 import inspect
@@ -71,15 +72,17 @@ def _contains(node: Any, start: tuple[Any, Any], end: tuple[Any, Any]) -> bool:
 def _definitions(text: str) -> dict[int, list[Any]]:
     by_line: dict[int, list[Any]] = {}
     pending: list[ast.AST] = [ast.parse(text)]
-    has_lambdas = "lambda" in text
+    lambda_lines = [number for number, line in enumerate(text.split("\n"), 1) if "lambda" in line]
     while pending:
         node = pending.pop()
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             first = min([node.lineno, *(d.lineno for d in getattr(node, "decorator_list", ()))])
             by_line.setdefault(first, []).append(node)
-        pending += (
-            c for c in ast.iter_child_nodes(node) if has_lambdas or not isinstance(c, ast.expr)
-        )
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.expr) or bisect.bisect_left(
+                lambda_lines, child.lineno
+            ) < bisect.bisect_right(lambda_lines, child.end_lineno or child.lineno):
+                pending.append(child)
     return by_line
 
 

@@ -12,6 +12,7 @@ NAMES = (
     "short_arrays",
     "blocking",
     "preallocation",
+    "states",
     "threads",
     "fusion",
     "hoisting",
@@ -20,9 +21,14 @@ NAMES = (
 )
 
 
-def is_on(name: str) -> bool:
-    """False if ADTRANSFORM_OFF, a list with commas, holds `name`."""
-    off = set(filter(None, os.environ.get("ADTRANSFORM_OFF", "").replace(" ", "").split(",")))
-    if unknown := (off | {name}).difference(NAMES):
+def turned_off() -> frozenset[str]:
+    """The names in ADTRANSFORM_OFF, a list with commas."""
+    off = frozenset(os.environ.get("ADTRANSFORM_OFF", "").replace(",", " ").split())
+    if unknown := off.difference(NAMES):
         raise ValueError(f"ADTRANSFORM_OFF may hold {', '.join(NAMES)}, not {min(unknown)!r}")
-    return name not in off
+    return off
+
+
+def is_on(name: str) -> bool:
+    assert name in NAMES
+    return name not in turned_off()
