@@ -260,6 +260,20 @@ def test_each_resumption_has_its_own_state():
     assert first[5] == second[5]
 
 
+def test_resumptions_share_globals_but_not_arguments():
+    tally = np.zeros(2)
+
+    def program(holder):
+        view, holder["array"] = tally[1:], np.zeros(1)
+        k = choose((1, 2))
+        view[0] += k
+        holder["array"][0] += k
+        return holder["array"][0]
+
+    assert handle(program, every_option)({})[0] == [1, 2]
+    assert list(tally) == [0, 3]
+
+
 def test_program_and_handler_see_each_others_changes_in_order():
     log = []
 
@@ -408,6 +422,21 @@ def test_a_gradient_through_a_handler_that_averages_its_resumptions():
     # The expected loss is 3p(1 - p) + (3p - 2)**2, whose slope at 0.5 is -3.
     found = handle(program, {choose: gradient_descent(0.01), other: average})(0.5, 3)
     assert found == close((3 * 0.53, 3 * 0.53 * 0.47 + (3 * 0.53 - 2) ** 2))
+
+
+def test_choices_in_a_recursion():
+    def pay(amount, count):
+        if amount <= 0:
+            loss(100.0 * (amount < 0))
+            return count
+        loss(1.0)
+        return pay(amount - choose((4, 3, 1)), count + 1)
+
+    def count_up(amount):
+        return 0 if amount <= 0 else 1 + count_up(amount - choose((4, 3, 1)))
+
+    assert handle(pay, argmin)(6, 0) == handle(pay, least_by_resuming)(6, 0) == (2, 2.0)
+    assert "recursion" in refusal(handle(count_up, argmin), 6)
 
 
 def test_choices_in_a_while_loop():

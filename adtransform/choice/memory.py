@@ -35,9 +35,8 @@ def _extend(cx: Context, target: Var, source: Var) -> None:
 
 
 def copy(cx: Context, source: Var) -> Var:
-    made: Var
     if isinstance(source.type, ListOf):
-        made = cx.emit(lists.new_list, element=source.type.element)
+        made: Var = cx.emit(lists.new_list, element=source.type.element)
         _extend(cx, made, source)
     else:
         made = cx.emit(arrays.snapshot, source)

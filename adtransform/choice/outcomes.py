@@ -66,7 +66,7 @@ def loss_block(cx: Context, run: Callable[[], Value]) -> Block:
 def check_places(cx: Context, outline: Outline) -> None:
     for statement in outline.questions:
         for region in list(outline.chain(statement))[1:]:
-            if region.op not in (control.IF, *control.LOOPS):
+            if region.op is not control.IF and not outline.is_loop(region):
                 cx.out.location = statement.location
                 refuse_inside(cx, region)
 
@@ -74,7 +74,10 @@ def check_places(cx: Context, outline: Outline) -> None:
 def refuse_inside(cx: Context, region: Statement) -> NoReturn:
     if region.op is control.ROUTINE and not region.attrs.get("checkpoint"):
         cx.prefer_constant(*region.args)
-        what, advice = "a recursion whose depth is only known at run time", "Write it as a loop."
+        what, advice = (
+            "a recursion whose depth is only known at run time",
+            "Write it as a loop, or make the recursive call the last thing that the function does.",
+        )
     elif region.op is control.ATTEMPT:
         what, advice = "this try statement", "Make the choice before it."
     else:

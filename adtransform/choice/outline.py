@@ -51,6 +51,31 @@ class Outline:
             for depth, each in enumerate(chain):
                 if not question.is_tail or self.is_unrolled(each):
                     self.split.update(chain[depth:])
+        around = {each for statement in self.questions for each in self.chain(statement)}
+        self.routines = {  # by the calls that they make to themselves
+            call: routine
+            for call in self.places
+            if call.op is control.RECURSE
+            for routine in around.intersection(self.chain(call))
+            if routine.op is control.ROUTINE and routine.attrs["label"] is call.attrs["label"]
+        }
+        self.split.update(each for call in self.routines for each in self.chain(call))
+
+    def is_loop(self, region: Statement) -> bool:
+        """A routine counts, if each call to itself is the last thing that it does."""
+        calls = [call for call, routine in self.routines.items() if routine is region]
+        return region.op in control.LOOPS or (bool(calls) and all(map(self._is_last, calls)))
+
+    def _is_last(self, call: Statement) -> bool:
+        origins = {result: result for result in call.results}
+        for statement in self.chain(call):
+            place = self.places[statement]
+            given = [origins.get(y) if isinstance(y, Var) else None for y in place.block.yields]
+            if place.rest.statements or not place.parent or place.parent.op is not control.IF:
+                is_over = place.parent is self.routines[call] and not place.rest.statements
+                return is_over and given == call.results
+            origins = {new: old for new, old in zip(place.parent.results, given) if old}
+        return False
 
     def _scan(self, block: Block, parent: Statement | None) -> None:
         for position, statement in enumerate(block.statements):
@@ -63,7 +88,7 @@ class Outline:
         return Aliases(self.block)
 
     def is_unrolled(self, statement: Statement) -> bool:
-        return statement.op in control.LOOPS and statement.location in self.handling.unrolled
+        return statement.op in control.REPEATING and statement.location in self.handling.unrolled
 
     def chain(self, statement: Statement | None) -> Iterator[Statement]:
         """`statement` and those that enclose it, innermost first."""
@@ -75,7 +100,7 @@ class Outline:
         """Those that may run `statement` again before `local` ends."""
         found = []
         for each in self.chain(statement):
-            found += [each] * (each.op in control.LOOPS)
+            found += [each] * (each.op in control.REPEATING)
             if any(ends(later, local) for later in self.places[each].rest.statements):
                 break
         return found
@@ -84,7 +109,7 @@ class Outline:
         """Every statement that may run after this one."""
         for each in self.chain(statement):
             yield from self.places[each].rest.walk()
-            if each.op in control.LOOPS:
+            if each.op in control.REPEATING:
                 yield from each.walk()
 
     def live_after(self, statement: Statement) -> list[Var]:
@@ -101,7 +126,7 @@ class Outline:
     def live_in(self, region: Statement) -> list[Var]:
         """The values from before a branch or a loop that its later iterations or the rest read."""
         needed = list(self.live_after(region))
-        if region.op in control.LOOPS:
+        if region.op in control.REPEATING:
             needed += region.blocks[0].free_variables()
             needed += variables(region.args[1:3]) * (region.op is control.FOR)
         return list(dict.fromkeys(needed))

@@ -11,7 +11,15 @@ from collections.abc import Iterable, Sequence
 
 from adtransform.frontend import records, regions
 from adtransform.frontend.context import Context
-from adtransform.frontend.templates import Packer, Template, describe, join, loosened, new_leaves
+from adtransform.frontend.templates import (
+    Packer,
+    Template,
+    describe,
+    join,
+    leaf_types,
+    loosened,
+    new_leaves,
+)
 from adtransform.frontend.values import Cell, Closure, Value
 from adtransform.ir.nodes import Operand, Var, next_serial
 
@@ -59,6 +67,9 @@ class SharedState:
 
     def new_leaves(self) -> list[Var]:
         return [leaf for c, t in self.templates.items() for leaf in new_leaves(t, c.name)]
+
+    def cell_of_each_leaf(self) -> list[Cell]:
+        return [cell for cell, template in self.templates.items() for _ in leaf_types(template)]
 
     def unpack(
         self, packer: Packer, leaves: Sequence[Operand], only: set[int] | None = None

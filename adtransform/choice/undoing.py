@@ -23,7 +23,7 @@ from adtransform.frontend.context import Context, Unreachable
 from adtransform.frontend.templates import Packer
 from adtransform.frontend.values import Cell, class_of, is_opaque
 from adtransform.ir.builder import Rewriter
-from adtransform.ir.nodes import Block, Operand, Statement, Var
+from adtransform.ir.nodes import Block, Operand, Statement, Var, variables
 from adtransform.ir.types import Opaque
 from adtransform.primitives import effects, verbatim
 from adtransform.runtime import sites
@@ -181,12 +181,26 @@ class Fork:
         self.held = self.state.pack(Packer(cx))
         given = {v: v for v in outline.live_after(choice) if id(v) in self.owned}
         own, aliases = {**live, **given}, outline.aliases
-        changed = [var for var in own if aliases.overwritten_after(choice, var)]
-        sharers = Counter(map(aliases.root, changed))
-        self.copied = [v for v in changed if v in live and sharers[aliases.root(v)] == 1]
-        self.copied = [v for v in self.copied if not (is_opaque(v) or aliases.is_indirect(v))]
-        shared = [var for var in changed if var not in self.copied]
-        self.saved = {own[v]: memory.copy(cx, own[v]) for v in shared if not is_opaque(v)}
+        outside = {aliases.root(var): var for var in outline.block.free_variables()}
+        changed = [
+            var
+            for var in own
+            if aliases.overwritten_after(choice, var) and not is_opaque(var)
+            if aliases.root(var) not in outside or id(outside[aliases.root(var)]) in self.owned
+        ]
+        # What has no other name gets a copy. The rest is put back before the next resumption.
+        names = Counter(map(aliases.root, [*changed, *outside.values(), *variables(choice.args)]))
+        self.copied = [
+            var for var in changed if names[aliases.root(var)] == 1 and not aliases.is_indirect(var)
+        ]
+        kept = [own[var] for var in changed if var not in self.copied]
+        after = choice.results[choice.attrs["question"].totals :]
+        kept += [
+            leaf
+            for cell, leaf, result in zip(self.state.cell_of_each_leaf(), self.held, after)
+            if id(cell) in self.owned and aliases.is_written(result) and not is_opaque(result)
+        ]
+        self.saved = {var: memory.copy(cx, var) for var in variables(kept)}
 
         later = list(outline.after(choice))
         made = _new_objects(later)

@@ -95,7 +95,7 @@ class Walk(Copier, abc.ABC):
         yields = self.values(block.yields)
         if parent is None:
             return self.goal.outcome(yields, self.goal.packer)
-        if parent.op is control.IF:
+        if parent.op in (control.IF, control.ROUTINE):
             return self.finish_after(parent, yields)
         if parent.op is control.FOR:
             index, step = self.values([parent.blocks[0].params[0], parent.args[2]])
@@ -117,6 +117,8 @@ class Walk(Copier, abc.ABC):
             return self.iterate(statement, [True, args[0], *args[3:]])
         if statement.op is control.WHILE:
             return self.iterate(statement, args)
+        if self.outline.is_loop(routine := self.outline.routines.get(statement, statement)):
+            return self.iterate(routine, [True, *args])
         if statement.op is not control.IF:
             refuse_inside(self.cx, statement)
         known = dict(self.env)
@@ -160,7 +162,7 @@ class Walk(Copier, abc.ABC):
         carried = self.values(body.params)
 
         def within_bounds() -> Operand:
-            if loop.op is control.WHILE:
+            if loop.op is not control.FOR:
                 return True
             stop, step = self.values(loop.args[1:3])
             left = operators.binary(cx, operator.sub, stop, carried[0])
