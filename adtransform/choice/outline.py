@@ -71,9 +71,10 @@ class Outline:
         for statement in self.chain(call):
             place = self.places[statement]
             given = [origins.get(y) if isinstance(y, Var) else None for y in place.block.yields]
-            if place.rest.statements or not place.parent or place.parent.op is not control.IF:
-                is_over = place.parent is self.routines[call] and not place.rest.statements
-                return is_over and given == call.results
+            if any(later.op is not control.IF or later.results for later in place.rest.walk()):
+                return False
+            if not place.parent or place.parent.op is not control.IF:
+                return place.parent is self.routines[call] and given == call.results
             origins = {new: old for new, old in zip(place.parent.results, given) if old}
         return False
 
