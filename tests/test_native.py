@@ -157,6 +157,18 @@ def test_short_lengths_that_clash_raise(mode, lengths):
         gradient(looped, mode=mode, backend="numba")(*map(np.ones, lengths))
 
 
+def test_buffers_that_take_turns_are_not_reused_while_they_are_read():
+    def nested(x, rounds, steps):
+        u = x * x
+        for _ in range(rounds):
+            for _ in range(steps):
+                u = 0.5 * np.sin(u[::-1]) + x
+        return np.sum(u * u)
+
+    want = gradient(nested, backend="numpy")(DATA[:20], 3, 3)
+    assert_close(natively(nested, DATA[:20], 3, 3)[0], want, rtol=1e-10)
+
+
 def with_eigenvalues(m, steps):
     total = 0.0
     for k in range(steps):

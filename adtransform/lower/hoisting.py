@@ -6,9 +6,18 @@ Failing a check early is always safe, since it only hands the call back to Pytho
 
 from __future__ import annotations
 
-from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.aliases import Aliases, views_of
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Effect, Operand, Statement, Var, dtype_of, variables
+from adtransform.ir.nodes import (
+    Block,
+    Effect,
+    Operand,
+    Statement,
+    Var,
+    defined_by,
+    dtype_of,
+    variables,
+)
 from adtransform.ir.types import INT64
 from adtransform.lower import machine
 from adtransform.lower.machine import Machine
@@ -17,6 +26,7 @@ from adtransform.primitives.elementwise import Elementwise
 
 # An integer as a sum of multiples of variables; the key None holds the constant.
 LinearForm = dict[Var | None, int]
+_ACCESSES = (machine.read, machine.write, machine.add_to, machine.clear, machine.fill)
 
 
 def linear_form(operand: Operand) -> LinearForm:
@@ -91,7 +101,7 @@ def _can_leave(statement: Statement, aliases: Aliases, written: set[Var]) -> boo
     if statement.op is machine.read:
         return aliases.root(statement.args[0]) not in written
     if statement.op is machine.allocate:
-        return not aliases.is_indirect(statement.result)
+        return not aliases.is_indirect(statement.result) and "takes_turns" not in statement.attrs
     return machine.is_arithmetic(statement)
 
 
@@ -129,3 +139,27 @@ def at_iteration(
         index.definition.op,
         *(at_iteration(out, arg, body, inside, counter) for arg in index.definition.args),
     )
+
+
+def alternate_buffers(out: Machine, loop: Statement) -> None:
+    """Give `u = f(u)` two buffers that take turns, in place of a new one for each iteration."""
+    (body,), inside = loop.blocks, defined_in(loop.blocks[0])
+    for _, param, following, _ in list(control.carried(loop)):
+        made = defined_by(following, machine.allocate)
+        if not made or made not in body.statements or not inside.isdisjoint(variables(made.args)):
+            continue
+        held = views_of(body, [param, following])
+        users = (s for s in body.walk() if not held.isdisjoint(variables(s.args)))
+        if sum(var in held for var in variables(body.yields)) > 1 or not all(
+            user.op in _ACCESSES or user.op in control.LOOPS for user in users
+        ):
+            continue
+        body.statements.remove(made)
+        spare, following.definition = following.clone(), None
+        spare.name, spare.hint = None, "spare"
+        attrs = {**made.attrs, "takes_turns": True}
+        for _ in range(2):
+            loop.args.append(out.add(made.op, made.args, [spare.clone()], attrs=attrs).result)
+        body.params += [following, spare]
+        body.yields += [spare, following]
+        loop.results += [spare.clone(), spare.clone()]

@@ -54,6 +54,7 @@ def _visit(block: Block, out: Machine, aliases: Aliases) -> None:
             out.location = statement.location
             if statement.op in control.LOOPS and is_on("hoisting"):
                 hoisting.hoist(out, statement, aliases)
+                hoisting.alternate_buffers(out, statement)
             is_innermost = not any(
                 s.op in (*control.REPEATING, control.RECURSE)
                 for b in statement.blocks
