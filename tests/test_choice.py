@@ -514,6 +514,22 @@ def test_a_handler_makes_a_choice_of_its_own():
     assert inner == outer == pytest.approx(0.0, abs=1e-25)
 
 
+def test_an_inner_handled_call_leaves_its_arguments_alone():
+    def spend(array, table):
+        array[0] -= choose(1.0)
+        table["spent"] += 1
+        return array, table
+
+    step = handle(spend, accept)
+
+    def outer():
+        array, table = np.zeros(1), {"spent": 0}
+        (changed, counted), _ = step(array, table)
+        return array[0], table["spent"], changed[0], counted["spent"]
+
+    assert handle(outer, {})()[0] == outer() == (0.0, 0, -1.0, 1)
+
+
 def game(a, b):
     loss(3.0)
     a = choose(a)

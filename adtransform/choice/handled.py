@@ -10,22 +10,22 @@ from typing import Any, TypeAlias
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.api import Backend, Derivative
-from adtransform.choice import outcomes, scopes
+from adtransform.choice import memory, outcomes, scopes
 from adtransform.choice.continuations import Run
 from adtransform.choice.operations import Choice, choose
 from adtransform.choice.outline import Outline
 from adtransform.choice.recording import Handling
 from adtransform.choice.scopes import Scope
-from adtransform.choice.state import Retry, SharedState
+from adtransform.choice.state import Retry, SharedState, reachable
 from adtransform.choice.walking import Goal
 from adtransform.errors import Location
 from adtransform.frontend import calls, records, regions
 from adtransform.frontend.context import Context, Unreachable
 from adtransform.frontend.intrinsics import intrinsic
 from adtransform.frontend.templates import Packer, Template, describe
-from adtransform.frontend.values import Builtin, Record, Value
+from adtransform.frontend.values import Builtin, Record, Value, is_opaque
 from adtransform.ir.builder import Rewriter
-from adtransform.ir.nodes import Operand, is_array
+from adtransform.ir.nodes import Block, Operand, is_array
 from adtransform.primitives import arrays
 
 Handler: TypeAlias = Callable[[Any, Callable[[Any], Any], Callable[[Any], Any]], Any]
@@ -104,18 +104,13 @@ def _call_made_outside(cx: Context, handled: Handled, /, *args: Value, **kwargs:
     def load(value: object, name: str) -> Value:
         return cx.inputs.load(value, cx.inputs.root(value, name))
 
-    is_outermost, code = (
-        cx.requests == [handled],
-        getattr(handled.program_as_written, "__code__", None),
-    )
-    if is_outermost:  # errors that have no line of their own point at the program
-        place = code and Location(
-            code.co_filename, code.co_name, code.co_firstlineno, 0, None, "", None
-        )
+    program = handled.program_as_written
+    if cx.requests == [handled] and (code := getattr(program, "__code__", None)):
+        # Errors that have no line of their own point at the program.
+        place = Location(code.co_filename, code.co_name, code.co_firstlineno, 0, None, "", None)
         cx.out.location = cx.outermost = place
     handlers = {op: load(handler, "handler") for op, handler in handled.handlers.items()}
-    outcome = _call(cx, load(handled.program_as_written, "program"), handlers, *args, **kwargs)
-    return _sparing_arguments(cx, outcome) if is_outermost else outcome
+    return _call(cx, load(program, "program"), handlers, *args, **kwargs)
 
 
 def _call(
@@ -128,6 +123,7 @@ def _call(
 ) -> Value:
     outer, state = scopes.open_scopes(cx), SharedState(cx)
     handling = Handling(handlers, [*args, *kwargs.values()], outer, state)
+    first = len(cx.out.current.statements)
     for _ in range(_MOST_ATTEMPTS):
         start_afresh = cx.fresh_start()
         try:
@@ -144,27 +140,33 @@ def _call(
     if handling.borrowed:
         lender = handling.borrowed.handling
         lender.lent = lender.lent or (handling.borrowed, outer[-1].total.value)
-    return outcome
+    return _sparing_arguments(cx, handling, outcome, first)
 
 
-def _sparing_arguments(cx: Context, outcome: Value) -> Value:
-    """As with a derivative, make the whole function write to copies of the caller's arrays."""
-    function, copier = cx.out.current, Rewriter(cx.out)
-    aliases = Aliases(function)
-    given = [each.var for each in cx.inputs.inputs if each.path.private and is_array(each.var)]
-    if not any(map(aliases.is_written, given)):
+def _sparing_arguments(cx: Context, handling: Handling, outcome: Value, first: int) -> Value:
+    """As with a derivative, leave the caller's arguments as they were before statement `first`."""
+    before = handling.state.initial()
+    owned = reachable(handling.arguments, before)
+    cells = {cell: value for cell, value in before.items() if id(cell) in owned}
+    call, copier = Block([], cx.out.current.statements[first:]), Rewriter(cx.out)
+    aliases = Aliases(call)
+    written = [v for v in call.free_variables() if id(v) in owned and aliases.is_written(v)]
+    written = [var for var in written if not is_opaque(var)]
+    if not cells and not written:
         return outcome
-    template = describe(cx, outcome, horizon=0)
+    template = describe(cx, outcome, horizon=0)  # it may hold an argument, with its changes
     leaves = Packer(cx).flatten(outcome, template)
+    regions.set_cells(cx, cells)
     with cx.out.block() as copying:
-        for var in filter(aliases.is_written, given):
-            copier.env[var] = cx.emit(arrays.snapshot, var, argument=True)
+        for var in written:
+            copy = cx.emit(arrays.snapshot, var, argument=True) if is_array(var) else None
+            copier.env[var] = copy or memory.copy(cx, var)
             copier.env[var].name = var.name
-    for statement in function.walk():
+    for statement in Block([], cx.out.current.statements[first:]).walk():
         statement.args = copier.values(statement.args)
         for inner in statement.blocks:
             inner.yields = copier.values(inner.yields)
-    function.statements[:0] = copying.statements
+    cx.out.current.statements[first:first] = copying.statements
     return Packer(cx).rebuild(template, iter(copier.values(leaves)))
 
 

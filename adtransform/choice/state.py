@@ -7,7 +7,7 @@ operands and gives them back as results.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from adtransform.frontend import records, regions
 from adtransform.frontend.context import Context
@@ -31,14 +31,18 @@ class Retry(Exception):
         self.state = state
 
 
-def reachable(values: Iterable[Value]) -> set[int]:
-    """The ids of everything inside `values`. What a function captured is not inside it."""
+def reachable(values: Iterable[Value], earlier: Mapping[Cell, Value]) -> set[int]:
+    """The ids of everything inside `values`, when the cells held their `earlier` values.
+
+    What a function captured is not inside it.
+    """
     pending, found = list(values), set()
     while pending:
         value = pending.pop()
         if id(value) not in found and not isinstance(value, Closure):
             found.add(id(value))
-            pending += records.held_by(value)
+            was_changed = isinstance(value, Cell) and value in earlier
+            pending += [earlier[value]] if was_changed else records.held_by(value)
     return found
 
 
@@ -50,6 +54,10 @@ class SharedState:
 
     def describe(self, value: Value) -> Template:
         return describe(self.cx, value, self.horizon)
+
+    def initial(self) -> dict[Cell, Value]:
+        """The cells that have changed, and what they held when the handled call began."""
+        return dict(reversed(self.cx.trail[self.mark :]))
 
     def pack(self, packer: Packer) -> list[Operand]:
         """The cells' values, as leaves. Retries if they no longer fit, or others have changed."""

@@ -177,7 +177,7 @@ class Fork:
     ) -> None:
         self.cx, self.state, self.live = cx, outline.handling.state, live
         self.has_resumed = Cell(False, "has_resumed")
-        self.owned = reachable(outline.handling.arguments)
+        self.owned = reachable(outline.handling.arguments, self.state.initial())
         self.held = self.state.pack(Packer(cx))
         given = {v: v for v in outline.live_after(choice) if id(v) in self.owned}
         own, aliases = {**live, **given}, outline.aliases
