@@ -90,7 +90,9 @@ def _signature(function: Value, count: int) -> inspect.Signature:
             [Parameter(n, k, default=defaults.get(n, Parameter.empty)) for n, k in kinds.items()]
         )
     real = function.real if isinstance(function, Function) else function
-    if isinstance(real, types.FunctionType | transforms.Request):
+    if isinstance(real, transforms.Request):
+        return real.signature
+    if isinstance(real, types.FunctionType):
         return inspect.signature(real)
     positional = [Parameter(f"x{k}", Parameter.POSITIONAL_ONLY) for k in range(count)]
     return inspect.Signature([*positional, Parameter("keywords", Parameter.VAR_KEYWORD)])
