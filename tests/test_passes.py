@@ -5,6 +5,11 @@ import pytest
 from differences import assert_close, differences
 
 from adtransform import DifferentiationError, checkpointed, derivative, gradient, jvp, vjp
+from adtransform.ir import control
+from adtransform.ir.builder import Builder
+from adtransform.ir.nodes import Block, Var
+from adtransform.ir.types import PY_FLOAT
+from adtransform.optimize.simplify import _passes_through
 
 X, M = np.array([1.0, 2.0, 3.0]), np.array([[0.6, -1.2, 0.3], [1.4, 0.8, -0.5]])
 MODES = ["forward", "reverse"]
@@ -117,6 +122,28 @@ def test_a_global_array_is_read_before_a_later_call_writes_it():
 def test_a_cotangent_that_starts_a_loop_is_not_taken_for_a_written_global():
     second = vjp(lambda v: np.polynomial.polynomial.polyder(v, 2), backend="numba")
     assert second(np.ones(5))[1](np.ones(3)).tolist() == [0, 0, 2, 6, 12]
+
+
+def test_a_long_chain_of_branches_that_pass_a_value_on_is_simplified_quickly():
+    kept = start = Var(PY_FLOAT)
+    out = Builder([start])
+    for _ in range(60):
+        arms = [Block(yields=[kept]), Block(yields=[kept])]
+        kept = out.add(control.IF, [True], [Var(PY_FLOAT)], arms).result
+    assert _passes_through(kept, start)
+    assert not _passes_through(kept, Var(PY_FLOAT))
+
+
+def raised_to(x, n):
+    return 1.0 if n == 0 else x * raised_to(x, n - 1)
+
+
+def series(x, n):
+    return 0.0 if n == 0 else raised_to(x, n) + series(x, n - 1)
+
+
+def test_a_recursive_function_may_call_another_natively():
+    assert derivative(series, backend="numba")(2.0, 3) == 1 + 2 * 2 + 3 * 4
 
 
 def test_the_slope_of_a_numpy_function_does_not_raise():

@@ -73,7 +73,8 @@ def emit_module(functions: Sequence[Function], native: bool = False) -> Module:
     definitions = []
     for function in functions:
         callees, routines = _lift_routines(function, references)
-        for each in (*routines, function):
+        # Numba compiles a routine where it is defined, so those that it calls must come first.
+        for each in (*routines[:: -1 if native else 1], function):
             definitions.append(_Writer(references, native).define(each, callees))
     tree = gast.Module(definitions, [])
     text = astor.to_source(gast.gast_to_ast(tree), pretty_source="".join)

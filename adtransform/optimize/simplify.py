@@ -86,16 +86,22 @@ def _frozen(attrs: Attrs) -> tuple[tuple[str, str], ...]:
 
 def _passes_through(operand: Operand, param: Var) -> bool:
     """Whether `operand` is always just `param`."""
-    statement = operand.definition if isinstance(operand, Var) else None
-    if operand is param or statement is None:
-        return operand is param
-    position = statement.results.index(operand)
-    if statement.op is control.IF:
-        return all(_passes_through(arm.yields[position], param) for arm in statement.blocks)
-    if statement.op in control.LOOPS:
-        first, inner, following, _ = list(control.carried(statement))[position]
-        return _passes_through(following, inner) and _passes_through(first, param)
-    return False
+    pending, seen = [(operand, param)], set()
+    while pending:
+        operand, param = pending.pop()
+        if operand is param or (identity(operand), param) in seen:
+            continue
+        seen.add((identity(operand), param))
+        statement = operand.definition if isinstance(operand, Var) else None
+        if statement is None or statement.op not in (control.IF, *control.LOOPS):
+            return False
+        position = statement.results.index(operand)
+        if statement.op is control.IF:
+            pending += [(arm.yields[position], param) for arm in statement.blocks]
+        else:
+            first, inner, following, _ = list(control.carried(statement))[position]
+            pending += [(following, inner), (first, param)]
+    return True
 
 
 class _Simplifier(Rewriter):
