@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -106,6 +106,10 @@ def clear(typing: Any, buffer: Any, start: Any, stop: Any) -> Any:
 @intrinsic
 def at(typing: Any, index: Any) -> Any:
     """An index that is known to be in range, so that Numba does not test it for being negative."""
+    if binding.llvm_version_info >= (18,):
+        # Otherwise LLVM tests whether rows overlap once for a whole loop nest. In a stencil they
+        # then always do, and the vectorised loop never runs.
+        binding.set_option("adtransform", "-hoist-runtime-checks=false")
     return types.uintp(types.intp), lambda context, builder, signature, args: args[0]
 
 
