@@ -60,6 +60,8 @@ class _FoldingBuilder(Builder):
         self.may_reuse = may_reuse
         if simpler is not None:
             return simpler
+        # One array of zeros that served as a value and as a tangent would join their alias classes.
+        reusable &= not isinstance(op, arrays.Allocate | arrays.AllocateLike)
         reads_memory = op is not DIM and not is_view and any(v.mutable for v in variables(args))
         key = (op, *map(identity, args), _frozen(statement.attrs), reads_memory and self.epoch)
         earlier = self.recall(key) if reusable else None
