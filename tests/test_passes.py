@@ -146,6 +146,16 @@ def test_a_recursive_function_may_call_another_natively():
     assert derivative(series, backend="numba")(2.0, 3) == 1 + 2 * 2 + 3 * 4
 
 
+def test_no_tangent_is_computed_only_for_its_shape():
+    def f(t, m, ridge):
+        return np.sum(np.linalg.cholesky(np.exp(t[0] * m) + t[1] * ridge))
+
+    factor, args = gradient(f), [X, np.eye(3), np.eye(3)]
+    assert_close(factor(*args), differences(f, args))
+    forward_sweep = factor.source().split("#")[0]
+    assert "np.tril" not in forward_sweep
+
+
 def test_the_slope_of_a_numpy_function_does_not_raise():
     with np.errstate(all="ignore"):
         assert derivative(lambda x: np.log(x))(0.0) == np.inf

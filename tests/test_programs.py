@@ -11,7 +11,7 @@ from differences import assert_close, differences, flat
 
 from adtransform import jacobian
 
-NAMES = sorted(path.stem for path in (Path(__file__).parent / "programs").glob("*.py"))
+NAMES = sorted(path.stem for path in (Path(__file__).parent / "whole_programs").glob("*.py"))
 SLOW = ("image_registration", "orbit_fit", "traffic_assignment")
 
 
@@ -35,7 +35,7 @@ def refilled(like, numbers):
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in NAMES]
 )
 def test_program(name):
-    function, point, *rest = importlib.import_module(f"programs.{name}").CASE
+    function, point, *rest = importlib.import_module(f"whole_programs.{name}").CASE
 
     def on_vector(vector):
         return function(refilled(point, iter(vector)), *copy.deepcopy(rest))

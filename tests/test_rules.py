@@ -90,7 +90,9 @@ def test_second_order(sample, args):
 
 
 def test_every_differentiable_rule_has_samples():
-    exempt = ("adtransform.primitives.library.builtin",)  # the language's own tests cover these
+    # These work on containers and objects, so test_language_*.py cover them.
+    modules = ("builtin", "mappings", "protocols", "standard")
+    exempt = [f"adtransform.primitives.library.{name}" for name in modules]
     missing = {
         rule.name if isinstance(rule, Elementwise) else f"{rule.__module__}.{rule.__name__}"
         for _, rule in base.registered()

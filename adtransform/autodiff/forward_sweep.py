@@ -20,8 +20,11 @@ from adtransform.ir.nodes import (
     Var,
     dtype_of,
     is_array,
+    shape_of,
 )
-from adtransform.primitives import arrays, lists
+from adtransform.ir.types import INT64, PY_INT, Scalar
+from adtransform.primitives import arithmetic, arrays, lists
+from adtransform.primitives.elementwise import Elementwise
 
 
 class Preparer(Rewriter):
@@ -39,7 +42,25 @@ class Preparer(Rewriter):
         with self.out.acting(Role.PARTIAL):
             for var in values:
                 if is_array(var) and self.is_linear(var):
+                    self.derive_lengths(self.value(var))
                     self.dims[self.value(var)] = self.out.shape(self.value(var))
+
+    def derive_lengths(self, tangent: Var) -> None:
+        """Work out broadcast lengths, or the tangent would be computed only to be measured."""
+        out, made, shape = self.out, tangent.definition, shape_of(tangent)
+        if made is None or not isinstance(made.op, Elementwise):
+            return
+        for axis in range(-len(shape), 0):
+            if (out.provider(shape[axis]) or [None])[0] is not tangent:
+                continue
+            reaching = [arg for arg in made.args if len(shape_of(arg)) >= -axis]
+            length, *others = (out.dim(arg, axis) for arg in reaching)
+            for other in others:
+                is_single = out.emit(arithmetic.equal, length, 1)
+                length = out.add(arithmetic.where, [is_single, other, length], [Var(PY_INT)]).result
+            if others:
+                length.type = Scalar(INT64, size=shape[axis])
+                out.scopes[-1].providers[shape[axis]] = length, None
 
     def inline(self, block: Block) -> list[Operand]:
         self.measure(block.params)
