@@ -13,6 +13,8 @@ from adtransform.runtime import helpers
 Values = tuple[Num, ...]
 Product = Callable[[Values], Values]
 _SHORT_BATCH = 16
+WIDEST = 512
+WIDEST_ON_A_TAPE = 64  # where each direction is recorded, so that the tape stays in cache
 _batch_width = Function(helpers.batch_width, linearity=Linearity.FLAT, native=helpers.batch_width)
 
 
@@ -36,11 +38,11 @@ def split(flat: Num, values: Values) -> Values:
     return tuple(pieces)
 
 
-def _widths(size: int, produced: Values) -> Any:
+def _widths(size: int, produced: Values, most: int) -> Any:
     """Where each batch of directions starts, and how many it has."""
     if is_constant(size) and 0 < size <= _SHORT_BATCH:
         return ((0, size),)
-    width = _batch_width(size, count(produced))
+    width = _batch_width(size, count(produced), most)
     return ((start, min(width, size - start)) for start in range(0, size, width))
 
 
@@ -51,11 +53,11 @@ def _seeds(seeded: Values, start: int, width: int) -> Values:
     return split(seeds, seeded)
 
 
-def _sweep(seeded: Values, produced: Values, product: Product) -> list[Num]:
+def _sweep(seeded: Values, produced: Values, product: Product, most: int) -> list[Num]:
     """For each produced value, its derivative in every direction, along a last axis."""
     size = count(seeded)
     whole = [np.empty((*np.shape(value), size), np.result_type(value)) for value in produced]
-    for start, width in _widths(size, produced):
+    for start, width in _widths(size, produced, most):
         for jacobian, batch in zip(whole, product(_seeds(seeded, start, width))):
             jacobian[..., start : start + width] = batch
     return whole
@@ -67,13 +69,16 @@ def _directions_first(batch: Num) -> Num:
 
 def by_rows(point: Values, values: Values, pull: Product) -> tuple[Values, ...]:
     """For each input and each output, an array of shape output.shape + input.shape."""
-    found = [split(_directions_first(rows).copy(), values) for rows in _sweep(values, point, pull)]
+    found = [
+        split(_directions_first(rows).copy(), values)
+        for rows in _sweep(values, point, pull, WIDEST)
+    ]
     return tuple(found)
 
 
-def by_columns(point: Values, values: Values, push: Product) -> tuple[Values, ...]:
+def by_columns(point: Values, values: Values, push: Product, most: int) -> tuple[Values, ...]:
     """The same, from forward mode."""
-    whole, blocks, start = _sweep(point, values, push), [], 0
+    whole, blocks, start = _sweep(point, values, push, most), [], 0
     for x in point:
         stop = start + np.size(x)
         parts = whole if len(point) == 1 else [columns[..., start:stop].copy() for columns in whole]
@@ -87,7 +92,7 @@ def by_columns(point: Values, values: Values, push: Product) -> tuple[Values, ..
 def diagonal(point: Values, push: Product) -> Values:
     """The diagonal of the Jacobian of a function whose results are shaped like its arguments."""
     entries = np.empty(count(point))
-    for start, width in _widths(count(point), point):
+    for start, width in _widths(count(point), point, WIDEST_ON_A_TAPE):
         batches = push(_seeds(point, start, width))
         rows = np.concatenate(
             [batch.reshape(np.size(x), width) for batch, x in zip(batches, point)]

@@ -242,7 +242,11 @@ class _Problem:
 
     def _columns(self, values: Sequence[Operand]) -> Value:
         product = self.seeded(control.FORWARD)
-        return calls.call_rule(self.cx, jacobians.by_columns, self.point, tuple(values), product)
+        is_taped = any(statement.op is control.REVERSE for statement in self.traced.block.walk())
+        most = jacobians.WIDEST_ON_A_TAPE if is_taped else jacobians.WIDEST
+        return calls.call_rule(
+            self.cx, jacobians.by_columns, self.point, tuple(values), product, most
+        )
 
     def _rows(self, values: Sequence[Operand]) -> Value:
         product = self.seeded(control.REVERSE)

@@ -33,9 +33,9 @@ def last_writes(shape: tuple[int, ...], index: Any) -> Any:
     return owner[index] == order
 
 
-def batch_width(directions: int, outputs: int) -> int:
+def batch_width(directions: int, outputs: int, most: int) -> int:
     """How many of a Jacobian's directions to carry through each run. Each one costs memory."""
-    widest = max(1, min(512, 2**21 // max(directions, outputs, 1)))
+    widest = max(1, min(most, 2**21 // max(directions, outputs, 1)))
     runs = max(1, -(-directions // widest))
     return max(1, -(-directions // runs))
 
