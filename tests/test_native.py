@@ -68,6 +68,17 @@ def reacting(start, steps):
     return np.sum(u * v)
 
 
+def packed_triangle(entries, n):
+    row, entry = np.sin(entries[:n]), 0
+    result = np.zeros(n)
+    for j in range(n):
+        row[j] *= entries[entry]
+        for i in range(j + 2, n):
+            result[i] += entries[entry] * row[j]
+            entry += 2
+    return np.sum(result**2) * entry
+
+
 def compound(p, shocks):
     total = 0.0
     for path in shocks:
@@ -82,6 +93,7 @@ POINTS, DATA = rng.normal(size=(400, 3)), rng.normal(size=50_000)
 SHOWN_BY = {
     "summing": (chain, DATA),
     "detaching": (upwind, DATA[:20], 5),
+    "counters": (packed_triangle, DATA[:90], 9),
     "selecting": (upwind, DATA[:20], 5),
     "unrolling": (pair_energy, POINTS),
     "short_arrays": (rotate, np.array([0.1, 0.2]), 30),

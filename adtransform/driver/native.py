@@ -25,6 +25,7 @@ from adtransform.ir.switches import is_on
 from adtransform.ir.types import Array, Scalar
 from adtransform.lower import loops, machine, rounding, short_arrays
 from adtransform.lower.blocking import block_sums
+from adtransform.lower.counters import solve_counters
 from adtransform.lower.forms import expand_forms
 from adtransform.lower.lowering import Lowering, numba_type
 from adtransform.lower.selecting import select_in_loops
@@ -62,6 +63,7 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
     with compiling():
         prepare = _switched_on(
             unrolling=unroll_short_loops,
+            counters=solve_counters,
             selecting=select_in_loops,
             short_arrays=short_arrays.scalarize,
             blocking=block_sums,

@@ -8,6 +8,7 @@ NAMES = (
     "summing",
     "detaching",
     "unrolling",
+    "counters",
     "selecting",
     "short_arrays",
     "blocking",

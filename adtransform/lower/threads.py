@@ -244,10 +244,25 @@ class _Sharer(Rewriter):
         return out.emit(arrays.cast, out.emit(ops.maximum, count, 1), dtype=INT64, python=True)
 
     def share(self, loop: Statement, private: list[Var]) -> None:
-        out, (body,) = self.out, loop.blocks
-        start, stop, _, *firsts = self.values(loop.args)
+        out, (start, stop) = self.out, self.values(loop.args[:2])
         trips, buffers = out.emit(ops.subtract, stop, start), [v for v in private if is_array(v)]
         count = self.thread_count(loop, trips, self.values(buffers))
+        if not buffers or len(out.scopes) == 1:
+            self.deal(loop, private, trips, count)
+            return
+        # An inner loop may be short and run often, and then private arrays would cost far more.
+        is_alone = out.emit(ops.equal, count, 1)
+        with out.block() as alone:
+            self.keep_whole(loop)
+            alone.yields = self.values(loop.results)
+        with out.block() as shared:
+            self.deal(loop, private, trips, count)
+            shared.yields = self.values(loop.results)
+        out.add(control.IF, [is_alone], self.cloned(loop.results), [alone, shared])
+
+    def deal(self, loop: Statement, private: list[Var], trips: Operand, count: Operand) -> None:
+        out, (body,), buffers = self.out, loop.blocks, [v for v in private if is_array(v)]
+        start, _, _, *firsts = self.values(loop.args)
         sums = [*self.values(buffers), *loop.results]
         parts = [
             out.emit(arrays.empty, count, *out.shape(each), dtype=dtype_of(each)) for each in sums
