@@ -14,8 +14,9 @@ from adtransform.errors import NotNativeError
 from adtransform.frontend.context import Lessons
 from adtransform.frontend.transforms import Request
 from adtransform.ir import control
-from adtransform.ir.nodes import Effect, is_array, shape_of
+from adtransform.ir.nodes import is_array, shape_of
 from adtransform.ir.switches import turned_off
+from adtransform.primitives.journals import has_effects
 from adtransform.runtime.helpers import Journal
 from adtransform.runtime.sites import NewKind
 
@@ -96,7 +97,7 @@ class Dispatcher(Request):
         least_rank = 1 if any(statement.op in control.LOOPS for statement in statements) else 2
         has_short_axes = any(is_array(e.var) and len(shape_of(e.var)) >= least_rank for e in inputs)
         short_axes = has_short_axes and not any(r.program.lessons.short_axes for r in self._runners)
-        journaled = any(statement.op.effect is Effect.WORLD for statement in statements)
+        journaled = has_effects(program.translation.block)
         if (short_axes or journaled) and runner.general is program:
             lessons = Lessons(
                 examples=program.lessons.examples, short_axes=short_axes, journaled=journaled

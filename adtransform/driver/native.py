@@ -52,7 +52,6 @@ class Lowered:
     signatures: list[str]  # source for the argument types of each
     options: dict[str, Any]
     same_layout: bool  # arguments must be C-ordered as they are, since a reshape is written through
-    is_optimistic: bool  # a general variant exists that bails out less
     callbacks: list[Statement]  # those that Python runs
 
 
@@ -94,7 +93,7 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
         kernel.calls_python = bool(lowering.callbacks)
     same_layout = any(lowering.reshapes for lowering in lowerings)
     callbacks = [b.statements[-1] for each in lowerings for b in each.callbacks.values()]
-    return Lowered(kernels, module, signatures, OPTIONS, same_layout, optimistic, callbacks)
+    return Lowered(kernels, module, signatures, OPTIONS, same_layout, callbacks)
 
 
 def _switched_on(**passes: pipeline.Pass) -> list[pipeline.Pass]:

@@ -16,7 +16,7 @@ from adtransform.driver.kernels import Parameter, passing
 from adtransform.driver.loading import load_source
 from adtransform.driver.program import Program, compiling
 from adtransform.errors import DifferentiationError, NotNativeError
-from adtransform.ir.nodes import Effect
+from adtransform.primitives.journals import has_effects
 from adtransform.runtime.helpers import Journal
 
 SECONDS_BEFORE_COMPILING = 0.25  # of steady use
@@ -98,10 +98,9 @@ class Runner:
     def _watched(self) -> Call:
         """The Python code, made to raise TooSlow where it is safe to start a call again."""
         program = self.program
-        has_effects = any(s.op.effect is Effect.WORLD for s in self.kernel.block.walk())
         writes_globals = any(each in program.written for each in program.hidden.values())
         if (
-            has_effects
+            has_effects(self.kernel.block)
             or writes_globals
             or len(program.kernels) > 1
             or not self._estimator.has_loops

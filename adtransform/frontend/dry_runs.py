@@ -19,6 +19,7 @@ from adtransform.ir.types import Array, ListOf, is_inexact
 from adtransform.origins import package
 from adtransform.primitives import arrays, indexing, lists, verbatim
 from adtransform.primitives.base import Primitive
+from adtransform.primitives.journals import has_effects
 
 Classes = tuple[type, ...]
 _NUMERIC_ERRORS = (ZeroDivisionError, OverflowError, IndexError, TypeError, np.linalg.LinAlgError)
@@ -75,8 +76,8 @@ def of(cx: Context, action: Callable[[], Value], caught: Classes) -> DryRun | No
     if not any(_may_raise(statement, caught) for statement in block.walk()):
         return None
     copier = _Defuser(cx.out, block, caught)
-    has_effects = any(statement.op.effect is Effect.WORLD for statement in block.walk())
-    return DryRun(copier.defused(), has_effects, copier.can_stop_halfway)
+    is_effectful = has_effects(block)
+    return DryRun(copier.defused(), is_effectful, copier.can_stop_halfway)
 
 
 class _Defuser(Rewriter):

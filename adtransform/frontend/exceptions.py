@@ -24,7 +24,6 @@ from adtransform.frontend import (
     expressions,
     operators,
     regions,
-    replay,
     statements,
 )
 from adtransform.frontend.context import Context, Frame, Raised
@@ -45,6 +44,7 @@ from adtransform.ir.nodes import Block, Operand, Var
 from adtransform.ir.types import PY_INT, Opaque
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import verbatim
+from adtransform.primitives.journals import route_through
 from adtransform.runtime.helpers import Journal
 
 Action = Callable[[], Value]
@@ -196,7 +196,7 @@ def _journaled(cx: Context, dry_block: Block, action: Action) -> Action:
         cx.out, ("{0}()", [Journal]), [Opaque(Journal)], is_outermost_journal=True
     )
     journal.name = "journal"
-    replay.route_through(journal, dry_block)
+    route_through(journal, dry_block)
 
     def repeat() -> Value:
         verbatim.perform.emit(cx.out, ("{0}.rewind()", [journal]))
@@ -205,7 +205,7 @@ def _journaled(cx: Context, dry_block: Block, action: Action) -> Action:
         try:
             return action()
         finally:
-            replay.route_through(journal, Block(statements=block.statements[mark:]))
+            route_through(journal, Block(statements=block.statements[mark:]))
 
     return repeat
 

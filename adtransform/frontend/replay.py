@@ -27,9 +27,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.types import FLOAT64, Array, Flavor, Opaque, Scalar, Type, refreshed
 from adtransform.primitives import arrays, lists, verbatim
-from adtransform.primitives.journals import give_journal, has_effects, route_through
-
-__all__ = ["has_effects", "route_through"]
+from adtransform.primitives.journals import give_journal
 
 
 def _reachable(value: Value, found: dict[int, Value]) -> dict[int, Value]:

@@ -26,7 +26,6 @@ from adtransform.frontend.context import (
 )
 from adtransform.frontend.inputs import Input, Inputs, Path
 from adtransform.frontend.regions import emit_raise
-from adtransform.frontend.replay import has_effects, route_through
 from adtransform.frontend.spelling import Speller
 from adtransform.frontend.templates import ListsDiffer
 from adtransform.frontend.values import Function
@@ -47,6 +46,7 @@ from adtransform.ir.nodes import (
 from adtransform.ir.types import FLOAT64, Array, Opaque, Scalar, refreshed
 from adtransform.primitives import arrays, verbatim
 from adtransform.primitives.base import Rule
+from adtransform.primitives.journals import has_effects, route_through
 from adtransform.runtime.helpers import Journal
 
 
