@@ -49,7 +49,7 @@ from adtransform.primitives import arithmetic, indexing, lists
 from adtransform.primitives.base import holes
 
 _LARGEST_EXPRESSION = 14  # operations and operands: keeps lines short and trees shallow
-
+_FARTHEST_MOVE = 64  # in statements, for an expression that reads memory or may raise
 
 Ending: TypeAlias = Callable[[Sequence[Operand]], list[Node]]
 
@@ -218,18 +218,20 @@ class Outliner:
             return False
         if result.mutable and not is_view:
             return False
-        passed = [s for between in block.statements[position + 1 : later] for s in between.walk()]
-        if (reads_memory or is_checked) and any(s.op.effect is not Effect.NONE for s in passed):
+        if not (reads_memory or is_checked):
+            return True
+        if later - position > _FARTHEST_MOVE:
+            return False
+        passed = Block(statements=block.statements[position + 1 : later]).walk()
+        if any(s.op.effect is not Effect.NONE for s in passed):
             return False
         # A slope such as 1 / x must not get to raise before log(x) has.
         arguments = set(variables(statement.args))
-        rest = block.statements[position + 1 : later + 1]
         return not statement.checked or not any(
             s.op in (arithmetic.divide, arithmetic.power)
             and arguments.intersection(variables(s.args))
             and s.role is not Role.PRIMAL
-            for between in rest
-            for s in between.walk()
+            for s in Block(statements=block.statements[position + 1 : later + 1]).walk()
         )
 
     def loop(self, statement: Statement) -> list[Node]:

@@ -156,7 +156,7 @@ class Statement:
         return result
 
     def walk(self) -> Iterator[Statement]:
-        return Block(statements=[self]).walk()
+        return Block([], [self], []).walk() if self.blocks else iter((self,))
 
 
 def variables(operands: Sequence[Operand]) -> list[Var]:
