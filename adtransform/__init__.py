@@ -14,7 +14,12 @@ from adtransform.api import (
 )
 from adtransform.batching import batch
 from adtransform.checking import check_derivative
-from adtransform.errors import ConvergenceError, DifferentiationError, NotNativeError
+from adtransform.errors import (
+    ConvergenceError,
+    DifferentiationError,
+    NotNativeError,
+    TapeMemoryError,
+)
 from adtransform.primitives.steering import (
     checkpoint,
     checkpointed,
@@ -29,6 +34,7 @@ __all__ = [
     "Derivative",
     "DifferentiationError",
     "NotNativeError",
+    "TapeMemoryError",
     "batch",
     "check_derivative",
     "checkpoint",

@@ -18,6 +18,7 @@ from adtransform.driver.explaining import explanation
 from adtransform.driver.program import Program
 from adtransform.emit.names import unused_name
 from adtransform.errors import DifferentiationError
+from adtransform.frontend.defaults import locate_defaults
 from adtransform.frontend.local_derivatives import Maker
 from adtransform.frontend.rounding import taylor_model
 from adtransform.frontend.transforms import Selector, parse_selector
@@ -88,6 +89,7 @@ class Derivative(Dispatcher):
             )
         if declaration:
             self.signature = _declared(declaration, self.signature)
+        self.defaults = locate_defaults(self.signature, declaration, primal)
 
         subject = _identifier(getattr(primal, "__name__", type(primal).__name__))
         degree = 2 if kind == "hessian" else order

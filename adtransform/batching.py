@@ -93,6 +93,7 @@ def batch(derivative: Callable[..., Any], axes: Axis | Sequence[Axis] = 0) -> De
         raise ValueError(f"axes may hold 0 and None, not {axes!r}")
     loop = _Loop(derivative, chosen)
     batched = Derivative(loop, order=0, backend=getattr(derivative, "backend", "auto"))
+    batched.only_collects = isinstance(derivative, Derivative)
     batched.name = f"{getattr(derivative, 'name', 'function')}_batch"
     batched.description = "One result for each row of the mapped arguments."
     return batched

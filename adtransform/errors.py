@@ -53,6 +53,12 @@ class NotNativeError(DifferentiationError):
     __module__ = "adtransform"
 
 
+class TapeMemoryError(DifferentiationError, MemoryError):
+    """What reverse mode has to record does not fit in memory."""
+
+    __module__ = "adtransform"
+
+
 class ConvergenceError(ArithmeticError):
     """An iteration did not settle within its allowed number of steps."""
 

@@ -10,15 +10,18 @@ runs the same source on dual numbers, held in NumPy arrays of objects.
 import itertools
 import linecache
 import math
+import os
 import random
 import sys
 import types
 import warnings
+from unittest import mock
 
 import numpy as np
 from differences import flat
 
 import adtransform
+from adtransform.ir import switches
 
 HELPERS = """
 def scale_each(a, factor):
@@ -324,7 +327,9 @@ def check(rng, variants):
     want = python if isinstance(python, type) else outcome(lambda: reference(source, x, m, s, n))
     for options in variants:
         derivative = adtransform.value_and_gradient(f, wrt=(0, 1, 2), **options)
-        got = outcome(lambda: derivative(x, m, s, n))  # noqa: B023
+        off = "" if options.get("fold", True) else ",".join(switches.NAMES)
+        with mock.patch.dict(os.environ, ADTRANSFORM_OFF=off):
+            got = outcome(lambda: derivative(x, m, s, n))  # noqa: B023
         context = f"{options}, n = {n}\n{source[len(HELPERS) :]}"
         if isinstance(want, type) or isinstance(got, type):
             assert got is want, f"{got} instead of {want}: {context}"
@@ -337,7 +342,7 @@ VARIANTS = {
     "numpy": [
         {"backend": "numpy", "mode": "reverse"},
         {"backend": "numpy", "mode": "forward"},
-        {"backend": "numpy", "mode": "reverse", "fold": False},
+        {"backend": "numpy", "mode": "reverse", "fold": False},  # and every optimisation off
     ],
     "numba": [{"backend": "numba", "mode": "reverse"}, {"backend": "numba", "mode": "forward"}],
 }
@@ -351,5 +356,7 @@ if __name__ == "__main__":
         except Exception as error:
             failures += 1
             print(f"seed {seed}: {type(error).__name__}: {error}\n", flush=True)
+        if (seed + 1) % 100 == 0:
+            print(f"up to seed {seed}: {failures} disagreed", flush=True)
     print(f"{failures} of {count} programs disagreed")
     sys.exit(failures > 0)

@@ -51,7 +51,7 @@ def test_conventions(expression, point, cell, mode, backend, tmp_path):
         f"import math\nimport numpy as np\nfrom adtransform import *\nf = lambda x: {expression}\n"
     )
     slope = adtransform.derivative(load(file).f, mode=mode, backend=backend)
-    stated = re.search(rf"(?:^|{mode} )`(.+?)`", cell)[1]
+    stated = cell.strip("`")
     x, expected = (eval(text, {"nan": math.nan, "inf": math.inf}) for text in (point, stated))
     x = np.array(x) if isinstance(x, list) else x
     if isinstance(expected, type):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -65,8 +66,14 @@ class Activity:
                     held = [v for v in args[1:2] + statement.results if aliases.is_memory(v)]
                     connect(args[:1], held)
                     connect(held, args[:1])
-        self._varied = self._reach(inputs, onward)
+        self._onward, self._varied = onward, self._reach(inputs, onward)
         self._useful = self._reach(variables(block.yields), back)
+
+    def starting_at(self, inputs: Sequence[Var]) -> Activity:
+        """The same analysis for other inputs."""
+        other = copy.copy(self)
+        other._varied = self._reach(inputs, self._onward)
+        return other
 
     def _node(self, var: Var) -> Var:
         return self._aliases.root(var) if self._aliases.is_memory(var) else var

@@ -135,6 +135,10 @@ class Aliases:
             held = self.contents(held)
         return found
 
+    def written_in(self, block: Block) -> set[Var]:
+        """The classes that the array and list operations of `block` write."""
+        return {self.root(s.args[0]) for s in block.walk() if s.op.effect is Effect.WRITE}
+
     def is_written(self, operand: Operand) -> bool:
         return isinstance(operand, Var) and self.root(operand) in self.writes
 

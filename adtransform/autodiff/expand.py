@@ -7,13 +7,14 @@ cannot be confused.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.autodiff import checkpoints
 from adtransform.autodiff.custom import MapExpander
 from adtransform.autodiff.linearize import derivative_variable, linearize
 from adtransform.autodiff.transpose import transpose
+from adtransform.autodiff.usage import track_usage
 from adtransform.autodiff.vectors import vectorize
 from adtransform.autodiff.zeros import guard_zeros
 from adtransform.ir import control
@@ -26,12 +27,15 @@ from adtransform.primitives.steering import unrecorded
 _REQUESTS = (control.FORWARD, control.REVERSE)
 
 
-class Tools(NamedTuple):
+@dataclass
+class Tools:
     """What the driver lends to this pass from the layers beside it."""
 
     read_rule: RuleReader
     simplify: Callable[[Block], Block]  # so that a slope that recurs is recorded once
     preallocate: bool  # whether tapes may be arrays
+    hasty: bool  # whether doubtful guards may be left out; see zeros.py
+    was_hasty: bool = False  # set once one has been
 
 
 def has_requests(block: Block) -> bool:
@@ -52,7 +56,7 @@ class _Expander(Rewriter):
             self.keep(statement)
             return
         aliases, attrs, args = self.aliases, statement.attrs, self.values(statement.args)
-        read_rule, simplify, preallocate = self.tools
+        tools, read_rule = self.tools, self.tools.read_rule
         body = checkpoints.isolate(statement.blocks[0], aliases)
         count, reverse = len(body.params), statement.op is control.REVERSE
         block = linearize(body, attrs["outputs"], aliases, read_rule, reverse)
@@ -61,10 +65,15 @@ class _Expander(Rewriter):
                 derivative_variable(Var(type_of(value)))
                 for value in body.yields[: attrs["outputs"]]
             ]
-            block = transpose(simplify(block), seeds, aliases, read_rule, preallocate)
+            block = transpose(tools.simplify(block), seeds, aliases, read_rule, tools.preallocate)
         elif any(inner.op is control.LINEAR for inner in block.walk()):
             block = MapExpander(Builder(block.params)).run(block)
-        block = guard_zeros(block, block.params[count:], attrs["sparse"], reverse, aliases)
+        # Any other derivative's NaN could get lost, in a comparison for one.
+        hasty = tools.hasty and attrs.get("is_returned", False)
+        block, has_doubts = guard_zeros(block, count, attrs["sparse"], reverse, aliases, hasty)
+        tools.was_hasty |= hasty and has_doubts
+        if has_doubts and not hasty:
+            block = track_usage(block, block.params[count:], aliases, read_rule)
         if attrs.get("batched"):
             derivatives = statement.results[len(body.yields) :]
             block.yields = block.yields[len(body.yields) :]

@@ -49,7 +49,7 @@ def linearize(
     tangents = [derivative_variable(param) for param in block.params]
     out = Builder(block.params + tangents)
     differentiated = Block(block.params, block.statements, block.yields[:outputs])
-    linearizer = _Linearizer(out, differentiated, Aliases(block, outer), read_rule)
+    linearizer = Linearizer(out, differentiated, Aliases(block, outer), read_rule)
     linearizer.tangents_first = not reverse
     linearizer.start(block, tangents)
     values = linearizer.inline(block)
@@ -64,7 +64,7 @@ def derivative_variable(var: Var) -> Var:
     return derivative
 
 
-class _Linearizer(Rewriter):
+class Linearizer(Rewriter):
     tangents_first = False
 
     def __init__(self, out: Builder, block: Block, aliases: Aliases, read: RuleReader) -> None:

@@ -9,7 +9,7 @@ from adtransform.autodiff.cotangents import Cotangents
 from adtransform.autodiff.forward_sweep import twin
 from adtransform.ir import control, types
 from adtransform.ir.flatten import Slot, repeat_while, when
-from adtransform.ir.nodes import Effect, Operand, Role, Statement, Var, is_array, type_of
+from adtransform.ir.nodes import Operand, Role, Statement, Var, is_array, type_of
 from adtransform.ir.types import PY_INT
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, lists
@@ -38,7 +38,7 @@ class BinomialSchedule:
     ) -> None:
         self.out, self.read, self.loop, self.reads, self.state = state.out, read, loop, reads, state
         aliases = state.aliases
-        written = {aliases.root(s.args[0]) for s in loop.walk() if s.op.effect is Effect.WRITE}
+        written = aliases.written_in(loop.blocks[0])
         self.memory = [
             v
             for v in reads

@@ -13,6 +13,7 @@ from adtransform.analysis.sums import is_only_added_to
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Effect, Operand, Statement
 from adtransform.ir.types import Scalar
+from adtransform.primitives.journals import has_effects
 
 
 def is_summing(loop: Statement, is_linear: Callable[[Operand], bool], aliases: Aliases) -> bool:
@@ -34,7 +35,7 @@ def is_summing(loop: Statement, is_linear: Callable[[Operand], bool], aliases: A
 def can_run_again(loop: Statement, is_linear: Callable[[Operand], bool], aliases: Aliases) -> bool:
     """Whether the loop would do the same if it were run later, in the reverse sweep."""
     read = Block(statements=[loop]).free_variables()
-    return not any(s.op.effect is Effect.WORLD for s in loop.walk()) and not any(
+    return not has_effects(Block(statements=[loop])) and not any(
         aliases.overwritten_after(loop, root)
         for var in read
         if not is_linear(var)

@@ -8,13 +8,19 @@ products, and discards NaN at the chain's end wherever the chain's start was zer
     d_x = d_y / x            =>     d_x = discard_nan(d_y / x, x > 0)
 
 A zero that is computed along the chain absorbs nothing, so cbrt(x)**3 at 0 stays NaN.
+
+Where a chain starts from memory, a branch or a sum, its start may itself be a computed zero. A
+guard against an infinite slope is then *doubtful*, and `usage.py` has to settle it. That is costly
+and seldom matters, so *hasty* code leaves such guards out, and its NaN sends the call to code
+that has them.
 """
 
 from __future__ import annotations
 
 import enum
+import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from adtransform.analysis.activity import Activity, data_operands
 from adtransform.analysis.aliases import Aliases
@@ -24,14 +30,17 @@ from adtransform.ir.nodes import (
     UNDEFINED,
     Block,
     Operand,
+    Role,
     Statement,
     Var,
+    defined_by,
     is_array,
     shape_of,
     type_of,
+    variables,
 )
 from adtransform.ir.types import Flavor, Scalar
-from adtransform.primitives import arithmetic, arrays
+from adtransform.primitives import arithmetic, arrays, indexing, lists
 from adtransform.primitives.base import Linearity, Primitive
 from adtransform.primitives.elementwise import MATH, OPERATOR, Elementwise
 
@@ -46,28 +55,47 @@ class Zeros(enum.IntEnum):
 
 
 def guard_zeros(
-    block: Block, seeds: Sequence[Var], sparse: bool, reverse: bool, outer: Aliases
-) -> Block:
-    aliases = Aliases(block, outer)
-    guard = _Guard(block, Activity(block, aliases, seeds), aliases, reverse)
-    guard.find_zeros(block, seeds if sparse else [])
-    return guard.run(block)
+    block: Block, count: int, sparse: bool, reverse: bool, outer: Aliases, hasty: bool
+) -> tuple[Block, bool]:
+    """The block's seeds follow `count` other parameters. Also says if a guard was doubtful."""
+    guard = _Guard(block, count, Aliases(block, outer), reverse, hasty)
+    guard.find_zeros(block, block.params[count:] if sparse else [])
+    return guard.run(block), guard.has_doubts
 
 
-def _may_be_singular(operand: Operand, depth: int = 8) -> bool:
+def _may_be_singular(
+    operand: Operand, recorded: Mapping[Var, Sequence[Operand]], depth: int = 8
+) -> bool:
     """Whether a factor can be infinite or NaN though the function's inputs are finite."""
-    statement = operand.definition if isinstance(operand, Var) else None
-    if not statement or not depth or not isinstance(statement.op, Elementwise):
+    if not isinstance(operand, Var) or not depth:
         return False
-    op = statement.op
-    if op.linearity is Linearity.FLAT:
-        return False
-    if _raises_instead(statement) or op.total or op.linearity is not Linearity.NONE:
-        return any(_may_be_singular(arg, depth - 1) for arg in statement.args)
-    last = statement.args[-1]
-    if not isinstance(last, Var) and (op is arithmetic.divide or last in range(100)):
-        return _may_be_singular(statement.args[0], depth - 1)
-    return True
+    statement = operand.definition
+    sources = recorded.get(operand, ())
+    if statement and isinstance(op := statement.op, Elementwise):
+        last = statement.args[-1]
+        is_tame = not isinstance(last, Var) and (op is arithmetic.divide or last in range(100))
+        if op.linearity is Linearity.FLAT:
+            return False
+        is_tame = is_tame or op.total or _raises_instead(statement)
+        if op.linearity is Linearity.NONE and not is_tame:
+            return True
+        sources = statement.args
+    return any(_may_be_singular(source, recorded, depth - 1) for source in sources)
+
+
+def _recorded_values(block: Block) -> dict[Var, list[Operand]]:
+    """What the forward sweep put in each tape, copy or result that the reverse sweep reads."""
+    found: dict[Var, list[Operand]] = defaultdict(list)
+    for statement in block.walk():
+        op, args = statement.op, statement.args
+        if op is control.IF:
+            for position, result in enumerate(statement.results):
+                found[result] += [arm.yields[position] for arm in statement.blocks]
+        elif statement.role is Role.PARTIAL and op in (lists.append, indexing.store):
+            found[args[0]].append(args[1])
+        elif op in (lists.pop, indexing.load, arrays.snapshot):
+            found[statement.result].append(args[0])
+    return found
 
 
 def _raises_instead(statement: Statement) -> bool:
@@ -77,13 +105,23 @@ def _raises_instead(statement: Statement) -> bool:
     return style == MATH or (style == OPERATOR and python and statement.op is arithmetic.divide)
 
 
+def _divides(product: Statement) -> bool:
+    return product.op is arithmetic.divide and not _raises_instead(product)
+
+
 class _Guard(Rewriter):
-    def __init__(self, block: Block, activity: Activity, aliases: Aliases, reverse: bool) -> None:
+    def __init__(
+        self, block: Block, count: int, aliases: Aliases, reverse: bool, hasty: bool
+    ) -> None:
         super().__init__(Builder(block.params))
-        self.is_linear, self.aliases, self.reverse = activity.is_varied, aliases, reverse
+        self.block, self.point, self.aliases = block, block.params[:count], aliases
+        self.activity = Activity(block, aliases, block.params[count:])
+        self.is_linear, self.reverse, self.hasty = self.activity.is_varied, reverse, hasty
+        self.has_doubts = False
         self.zeros: dict[Var, Zeros] = defaultdict(lambda: Zeros.NONE)
         # For each link of a chain: its value before cleaning, its gate, and whether it needs it.
         self.chains: dict[Var, tuple[Operand, Operand, bool]] = {}
+        self.starts: dict[Var, Var] = {}  # the derivative that each gate stands for
 
     def level(self, operand: Operand) -> Zeros:
         if not self.is_linear(operand) or self.aliases.is_memory(operand):
@@ -148,27 +186,56 @@ class _Guard(Rewriter):
         raw = {arg: value for arg, (value, _, _) in zip(linear, links)}
         args = [raw[arg] if self.is_linear(arg) else self.value(arg) for arg in statement.args]
         spoils = op in _PRODUCTS and self.may_spoil(statement)
+        is_doubtful = spoils and self.is_doubtful(statement, gate)
+        self.has_doubts |= is_doubtful
+        spoils = spoils and not (is_doubtful and self.hasty)
         dirty = spoils or any(flag for _, _, flag in links)
         value = self.restate(statement, args, self.cloned([result])).result
         self.chains[result] = value, gate, dirty
         if dirty:
             value.name = None
             if spoils:
-                out.add(arithmetic.discard_nan, [value, gate], self.cloned([result]))
+                attrs = {"doubtful": True} if is_doubtful else {}
+                out.add(arithmetic.discard_nan, [value, gate], self.cloned([result]), attrs=attrs)
             else:
                 self.keep(statement)
 
     def link(self, var: Var) -> tuple[Operand, Operand, bool]:
         if var in self.chains:
             return self.chains[var]
-        value = self.value(var)
+        gate = value = self.value(var)
+        spread = defined_by(value, arrays.broadcast)
         if self.aliases.is_memory(var):
-            return value, self.out.emit(arrays.snapshot, value), False
-        # A number that was spread over an array is zero everywhere or nowhere.
-        spread = value.definition if is_array(value) else None
-        if spread and spread.op is arrays.broadcast and not shape_of(spread.args[0]):
-            return value, spread.args[0], False
-        return value, value, False
+            gate = self.out.emit(arrays.snapshot, value)
+        elif spread and not shape_of(spread.args[0]):
+            gate = spread.args[0]  # a number that was spread is zero everywhere or nowhere
+        self.starts.update((each, var) for each in variables([gate]))
+        return value, gate, False
+
+    @functools.cached_property
+    def may_vanish(self) -> Callable[[Operand], bool]:
+        """Whether a derivative has passed a factor that can be zero at one point alone."""
+        moves = self.activity.starting_at(self.point).is_varied
+        scaled = [
+            result
+            for s in self.block.walk()
+            if not control.is_control(s) and getattr(s.op, "linearity", None) is not Linearity.JOINT
+            if any(map(self.is_linear, s.args))
+            and any(moves(arg) and not self.is_linear(arg) for arg in s.args)
+            for result in s.results
+        ]
+        return self.activity.starting_at(scaled).is_varied
+
+    @functools.cached_property
+    def recorded(self) -> dict[Var, list[Operand]]:
+        return _recorded_values(self.block)
+
+    def is_doubtful(self, product: Statement, gate: Operand) -> bool:
+        factors = [arg for arg in product.args if not self.is_linear(arg)]
+        is_singular = _divides(product) or any(
+            _may_be_singular(factor, self.recorded, 12) for factor in factors
+        )
+        return is_singular and isinstance(gate, Var) and self.may_vanish(self.starts.get(gate))
 
     def may_spoil(self, product: Statement) -> bool:
         (factor,) = [arg for arg in product.args if not self.is_linear(arg)] or [None]
@@ -177,5 +244,4 @@ class _Guard(Rewriter):
         result = product.result
         if self.zeros[result] is Zeros.DISCARDED or (self.reverse and is_array(factor)):
             return True
-        divides = product.op is arithmetic.divide and not _raises_instead(product)
-        return divides or _may_be_singular(factor)
+        return _divides(product) or _may_be_singular(factor, {})

@@ -66,10 +66,10 @@ def source_of(
     sources = dict(zip(copier.cloned(list(sources)), sources.values()))
     copier.out = Builder(list(sources))
     block, result = copier.run(block), (path.value, speller.operands)
-    block = pipeline.differentiate(block, Translation(block, result, cx).read_rule, fold=True)
+    found = pipeline.differentiate(block, Translation(block, result, cx).read_rule, fold=True)
     title = " of the ".join([*reversed(transforms), "loss that the rest of the program incurs."])
     name = "_".join(["future_loss", *transforms])
-    kernel = Kernel(name, title.capitalize(), parameters, block, sources, result).with_block(block)
+    kernel = Kernel(name, title.capitalize(), parameters, block, sources, result).with_block(*found)
     read = dict.fromkeys(sources[param][0] for param in kernel.block.params)
     earlier = [each for each in read if each not in names[: len(examples)]]
     parameters += [Parameter(each, Parameter.KEYWORD_ONLY) for each in earlier]

@@ -8,7 +8,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from adtransform.driver.program import Program, compiling
-from adtransform.driver.runner import Runner
+from adtransform.driver.runner import Inconclusive, Runner
+from adtransform.driver.status import announcing
 from adtransform.driver.workload import TooSlow
 from adtransform.errors import NotNativeError
 from adtransform.frontend.context import Lessons
@@ -44,6 +45,8 @@ class Dispatcher(Request):
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         bound = self.signature.bind(*args, **kwargs)
+        for name in self.defaults.keys() - bound.arguments.keys():
+            bound.arguments[name] = self.defaults[name].read()
         bound.apply_defaults()
         return tuple(bound.arguments.values())
 
@@ -70,7 +73,8 @@ class Dispatcher(Request):
     ) -> Program:
         """A new program for arguments like these, which are given in the signature's order."""
         named = dict(zip(self.signature.parameters, arguments))
-        return Program(self, named, name or self.name, self.description, self.fold, lessons)
+        with announcing(f"differentiating {name or self.name}"):
+            return Program(self, named, name or self.name, self.description, self.fold, lessons)
 
     def known_runner(self, arguments: Sequence[Any]) -> tuple[Runner, dict[str, Any]] | None:
         for runner in tuple(self._runners):
@@ -117,6 +121,16 @@ class Dispatcher(Request):
             return runner
         return fitted
 
+    def _made_careful(self, hasty: Runner) -> Runner:
+        is_fitted = hasty.general is not hasty.program
+        general = hasty.general.careful()
+        self._runners[:] = [each for each in self._runners if each.general is not hasty.general]
+        runner = self._add(hasty.program.careful() if is_fitted else general, general)
+        runner.seconds_in_python = hasty.seconds_in_python
+        if hasty.native:
+            runner.settle_on_native()
+        return runner
+
     def _dispatch(self, arguments: Sequence[Any]) -> Any:
         known, journal = self.known_runner(arguments), Journal()
         runner = known[0] if known else self._add(self.program(arguments))
@@ -143,6 +157,9 @@ class Dispatcher(Request):
                 return runner.run(arguments, hidden, journal)
             except TooSlow:  # the time that it took now makes compiling pay
                 known = None
+                continue
+            except Inconclusive:
+                known, runner = None, self._made_careful(runner)
                 continue
             except NewKind as new:
                 runner.program.lessons.examples[new.site.key].append(new.value)

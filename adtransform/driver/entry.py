@@ -11,14 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.driver.kernels import Kernel, declaration, passing
+from adtransform.driver.kernels import Kernel, Parameter, declaration, passing
 from adtransform.driver.loading import load_source
+from adtransform.driver.tapes import out_of_memory
+from adtransform.frontend.defaults import Default
 from adtransform.frontend.inputs import Input, Inputs
 from adtransform.ir.nodes import Spelling, Symbol, Var
 from adtransform.ir.types import Array, Opaque, Scalar
+from adtransform.runtime.helpers import has_nan
 
 # Native code assumes that integer arguments are no larger, to spare most overflow checks.
 LARGEST_NATIVE_ARGUMENT = 2**40
+# Anything else comes from a signal handler, and is meant for the caller.
+_NATIVE_FAILURES = ArithmeticError, LookupError, TypeError, ValueError
 
 
 class Entries:
@@ -68,13 +73,24 @@ class Entries:
         guard: Callable[..., Any] = self._load(source)["guard"]
         return guard
 
-    def entry(self, miss: Callable[..., Any], body: Sequence[str]) -> Callable[..., Any]:
+    def entry(
+        self, miss: Callable[..., Any], body: Sequence[str], changing: Mapping[str, Default]
+    ) -> Callable[..., Any]:
         """A function with the user's signature that runs `body`, or calls `miss(arguments)`."""
         parameters = [p for p in self.kernel.parameters if p.name in self.names]
-        defaults = [self.constant(p.default) for p in parameters if p.default is not p.empty]
+        defaults = [
+            self.constant(p.empty if p.name in changing else p.default)
+            for p in parameters
+            if p.default is not p.empty
+        ]
         values = "".join(f"{name}, " for name in self.names)
         lines = [
             f"def enter({declaration(parameters, [p.name for p in parameters], defaults)}):",
+            *(
+                f"    if {name} is {self.constant(Parameter.empty)}: "
+                f"{name} = {self.constant(owner)}.{attribute}[{key!r}]"
+                for name, (owner, attribute, key) in changing.items()
+            ),
             f"    try:\n        _ad_fits = {self.test}",
             *(f"        {name} = {each.path.text}" for name, each in self.hidden.items()),
             "    except _ad_Exception:\n        _ad_fits = False",
@@ -87,7 +103,21 @@ class Entries:
         return enter
 
     def calling(self, function: Callable[..., Any]) -> list[str]:
-        return [f"return {self.constant(function)}({passing(self.kernel.parameters)})"]
+        """Lines that return the result of Python code, and fall through if that is inconclusive."""
+        call = f"_ad_out = {self.constant(function)}({passing(self.kernel.parameters)})"
+        test = f"if not {self.constant(has_nan)}(_ad_out): " * self.kernel.is_hasty
+        return [*self._watching_memory(call), f"{test}return _ad_out"]
+
+    def _watching_memory(self, line: str) -> list[str]:
+        handler = (
+            f"    raise {self.constant(out_of_memory)}({self.constant(self.kernel)}, _ad_error)"
+        )
+        return [
+            "try:",
+            f"    {line}",
+            f"except {self.constant(MemoryError)} as _ad_error:",
+            handler,
+        ]
 
     def spelled(self, spelling: Spelling, symbols: Mapping[Symbol, Any]) -> str:
         """Variables must have been replaced by `Source`."""
@@ -130,11 +160,11 @@ class Entries:
         count = sum(isinstance(operand, Var) for operand in kernel.result[1])
         values = [Source("_ad_out" if count == 1 else f"_ad_out[{k}]") for k in range(count)]
         call = f"{self.constant(machine_code)}({', '.join(names)})"
+        call += f" if {' and '.join(checks)} else None" * bool(checks)
         return [
             *lines,
-            "try:",
-            f"    _ad_out = {call}" + f" if {' and '.join(checks)} else None" * bool(checks),
-            "except _ad_Exception:",
+            *self._watching_memory(f"_ad_out = {call}"),
+            f"except {self.constant(Exception if kernel.calls_python else _NATIVE_FAILURES)}:",
             "    _ad_out = None",
             "if _ad_out is not None:",
             f"    return {self.spelled(kernel.result_from(values), symbols)}",

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from adtransform.driver.program import Program
 from adtransform.driver.runner import SECONDS_BEFORE_COMPILING, Runner
+from adtransform.driver.tapes import recordings
 from adtransform.errors import NotNativeError
-from adtransform.ir.nodes import Role, Statement, Var, shape_of
+from adtransform.ir.nodes import Statement, Var, shape_of
 from adtransform.ir.types import Array
-from adtransform.primitives import lists, verbatim
+from adtransform.primitives import verbatim
 
 
 def explanation(program: Program, backend: str, runner: Runner | None) -> str:
@@ -22,8 +23,7 @@ def explanation(program: Program, backend: str, runner: Runner | None) -> str:
         callbacks = native.lowered(program, optimistic=True).callbacks
     except NotNativeError as error:
         obstacle = error
-    statements = [statement for kernel in program.kernels for statement in kernel.block.walk()]
-    taped = [s for s in statements if s.op is lists.append and s.role is not Role.PRIMAL]
+    taped = [statement for kernel in program.kernels for statement in recordings(kernel)]
     sites = [s for s in program.translation.block.walk() if s.op is verbatim.classify]
     lines = [
         f"{program.name}: {program.docstring}",

@@ -37,12 +37,13 @@ class Kernel:
     symbol: Symbol | None = None
     decorator: Spelling | None = None
     calls_python: bool = False  # its native form takes its objects as one list, by address
+    is_hasty: bool = False  # a NaN in its result may be needless; see autodiff/zeros.py
 
-    def with_block(self, block: Block) -> Kernel:
+    def with_block(self, block: Block, is_hasty: bool) -> Kernel:
         """The same interface on transformed IR, less the parameters that this no longer reads."""
         used = set(Block([], block.statements, block.yields).free_variables())
         params = [param for param in self.sources if param in used]
-        return replace(self, block=Block(params, block.statements, block.yields))
+        return replace(self, block=Block(params, block.statements, block.yields), is_hasty=is_hasty)
 
     def result_from(self, values: Sequence[Operand]) -> Spelling:
         template, operands = self.result

@@ -26,7 +26,8 @@ from adtransform.ir.types import Array, Scalar
 from adtransform.lower import loops, machine, rounding, short_arrays
 from adtransform.lower.blocking import block_sums
 from adtransform.lower.counters import solve_counters
-from adtransform.lower.forms import expand_forms
+from adtransform.lower.forms import bail_out_on_nan, expand_forms
+from adtransform.lower.interrupts import poll_signals
 from adtransform.lower.lowering import Lowering, numba_type
 from adtransform.lower.selecting import select_in_loops
 from adtransform.lower.threads import share_loops
@@ -68,12 +69,15 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
             blocking=block_sums,
         )
         kernels = program.differentiated(
-            prepare if optimistic else [], preallocate=optimistic and is_on("preallocation")
+            prepare if optimistic else [],
+            preallocate=optimistic and is_on("preallocation"),
+            hasty=optimistic and program.may_be_hasty,
         )
         functions, lowerings, blocks = [], [], []
         for kernel in kernels:
             forms = functools.partial(expand_forms, read_rule=read_rule)
-            block = pipeline.tidy(pipeline.run(kernel.block, forms))
+            checks = [functools.partial(bail_out_on_nan, read_rule=read_rule)] * kernel.is_hasty
+            block = pipeline.tidy(pipeline.run(kernel.block, *checks, forms))
             if optimistic and is_on("threads"):
                 block = pipeline.run(block, functools.partial(share_loops, threads=_THREADS))
             lowerings.append(Lowering(block, read_rule, optimistic, written))
@@ -82,7 +86,7 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
             block = pipeline.run(block, functools.partial(loops.optimize_loops, out=out), simplify)
             if is_on("regrouping"):
                 block = pipeline.run(block, rounding.shorten_recurrences, rounding.contract)
-            block = pipeline.run(block, remove_dead_code, machine.spell_checks)
+            block = pipeline.run(block, remove_dead_code, machine.spell_checks, poll_signals)
             _declare_routines(block)
             functions += [_callback(kernel.name, *pair) for pair in lowerings[-1].callbacks.items()]
             blocks.append(block)

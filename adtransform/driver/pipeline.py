@@ -39,17 +39,19 @@ def differentiate(
     fold: bool,
     prepare: Sequence[Pass] = (),
     preallocate: bool = False,
-) -> Block:
+    hasty: bool = False,
+) -> tuple[Block, bool]:
     """Turn what the front end made into code that computes every derivative that it asks for.
 
     Optimistic native code has passes that `prepare` for this, and gets tapes that are arrays.
+    Also returns whether it made use of being `hasty`, so that a NaN in its result is inconclusive.
     """
     block = tidy(run(block, settle_loose_views), fold)
     if any(statement.op is control.REVERSE for statement in block.walk()) and is_on("detaching"):
         block = run(block, detach_finished_arrays)
-    tools = Tools(read_rule, simplify if fold else lambda same: same, preallocate)
+    tools = Tools(read_rule, simplify if fold else lambda same: same, preallocate, hasty)
     for each in prepare:
         block = tidy(run(block, each))
     while has_requests(block):
         block = tidy(run(block, lambda b: expand_innermost(b, tools)), fold)
-    return tidy(run(block, drop_steering), fold)
+    return tidy(run(block, drop_steering), fold), tools.was_hasty

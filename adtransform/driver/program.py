@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import gc
 import itertools
@@ -21,9 +22,11 @@ from adtransform.frontend.transforms import Request
 from adtransform.frontend.translate import translate
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import Attrs, Block, Statement, is_array, variables
+from adtransform.ir.switches import is_on
 from adtransform.ir.types import Array
 from adtransform.primitives import verbatim
 from adtransform.primitives.base import Rule
+from adtransform.primitives.journals import has_effects
 
 _COMPILER_LOCK = threading.RLock()
 _RECURSION_ROOM = 20_000
@@ -63,18 +66,36 @@ class Program:
             self.written = [
                 each for each in written_inputs(translation) if isinstance(each.var.type, Array)
             ]
-            self.kernels = self.differentiated()
+            self.may_be_hasty = (
+                self.is_repeatable and request.kind != "estimate_error" and is_on("haste")
+            )
+            self.kernels = self.differentiated(hasty=self.may_be_hasty)
         self.hidden = hidden_inputs(request, translation)
 
+    @functools.cached_property
+    def is_repeatable(self) -> bool:
+        """Whether a call can be given up at any point, and started again."""
+        writes_globals = any(each.path.argument is None for each in self.written)
+        translation = self.translation
+        return not (has_effects(translation.block) or writes_globals or translation.pullback)
+
+    def careful(self) -> Program:
+        """The same derivative, with no NaN that only comes of haste."""
+        twin = copy.copy(self)
+        vars(twin).pop("module", None)
+        with compiling():
+            twin.may_be_hasty, twin.kernels = False, self.differentiated()
+        return twin
+
     def differentiated(
-        self, prepare: Sequence[pipeline.Pass] = (), preallocate: bool = False
+        self, prepare: Sequence[pipeline.Pass] = (), preallocate: bool = False, hasty: bool = False
     ) -> list[Kernel]:
-        blocks = [
-            pipeline.differentiate(kernel.block, self.read_rule, self.fold, prepare, preallocate)
-            for kernel in self._interfaces()
+        found = [
+            pipeline.differentiate(k.block, self.read_rule, self.fold, prepare, preallocate, hasty)
+            for k in self._interfaces()
         ]
         # Reading the user's rules may have found more globals, so the interfaces are made anew.
-        return [kernel.with_block(block) for kernel, block in zip(self._interfaces(), blocks)]
+        return [kernel.with_block(*each) for kernel, each in zip(self._interfaces(), found)]
 
     def read_rule(
         self,

@@ -15,15 +15,20 @@ from adtransform.driver.entry import Entries
 from adtransform.driver.kernels import Parameter, passing
 from adtransform.driver.loading import load_source
 from adtransform.driver.program import Program, compiling
+from adtransform.driver.status import announcing
+from adtransform.driver.tapes import out_of_memory
 from adtransform.errors import DifferentiationError, NotNativeError
-from adtransform.primitives.journals import has_effects
-from adtransform.runtime.helpers import Journal
+from adtransform.runtime.helpers import Journal, has_nan
 
 SECONDS_BEFORE_COMPILING = 0.25  # of steady use
 SECONDS_WORTH_COMPILING_FIRST = 0.5  # estimated, for one call in Python
 _SECONDS_TO_DISPATCH = 2e-5
 _BAILED = object()
 Call = Callable[..., Any]
+
+
+class Inconclusive(BaseException):
+    """Hasty code gave NaN, or bailed out, so the careful program has to take the call."""
 
 
 class Runner:
@@ -44,6 +49,7 @@ class Runner:
         self.not_native: NotNativeError | None = None
         self.is_settled = False  # whether it is decided how the program runs
         self.is_optimistic = True
+        self.is_native_hasty = False
         self.seconds_in_python = 0.0
 
     @functools.cached_property
@@ -58,14 +64,17 @@ class Runner:
 
     def _enter_with(self, body: Sequence[str]) -> None:
         if not self.has_sites and not self.program.translation.journal:
-            self.enter = self.entries.entry(self.miss, [*self._overlap_test(), *body])
+            self.enter = self.entries.entry(
+                self.miss, [*self._overlap_test(), *body], self.program.request.defaults
+            )
 
     def settle_on_native(self) -> None:
         """Raises NotNativeError if a line prevents that."""
         from adtransform.driver import native  # Numba takes a while to import
 
-        with compiling():
+        with compiling(), announcing(f"compiling {self.program.name}"):
             code = native.lowered(self.program, self.is_optimistic)
+            self.is_native_hasty = code.kernels[-1].is_hasty
             entries = self.entries
             symbols: dict[Any, Any] = {}
             for kernel, entry_point in zip(code.kernels, native.compile_lowered(code)):
@@ -97,16 +106,9 @@ class Runner:
     @functools.cached_property
     def _watched(self) -> Call:
         """The Python code, made to raise TooSlow where it is safe to start a call again."""
-        program = self.program
-        writes_globals = any(each in program.written for each in program.hidden.values())
-        if (
-            has_effects(self.kernel.block)
-            or writes_globals
-            or len(program.kernels) > 1
-            or not self._estimator.has_loops
-        ):
+        if not self.program.is_repeatable or not self._estimator.has_loops:
             return self.python
-        return workload.Watchdog(program.module, self.kernel.name, SECONDS_BEFORE_COMPILING)
+        return workload.Watchdog(self.program.module, self.kernel.name, SECONDS_BEFORE_COMPILING)
 
     def pays_to_compile(self, arguments: Sequence[Any], hidden: Mapping[str, Any]) -> bool:
         if self.seconds_in_python > SECONDS_BEFORE_COMPILING:
@@ -132,6 +134,8 @@ class Runner:
         while self.native:
             if (result := self.native(*args, **kwargs)) is not _BAILED:
                 return result
+            if self.is_native_hasty:
+                raise Inconclusive
             journal.rewind()
             if not self.is_optimistic:
                 break
@@ -141,9 +145,14 @@ class Runner:
         python = self.python if self.is_settled or is_debugged else self._watched
         start = time.perf_counter()
         try:
-            return python(*args, **kwargs)
+            result = python(*args, **kwargs)
+        except MemoryError as error:
+            raise out_of_memory(self.kernel, error) from None
         finally:
             self.seconds_in_python += time.perf_counter() - start + _SECONDS_TO_DISPATCH
+        if self.kernel.is_hasty and has_nan(result):
+            raise Inconclusive
+        return result
 
 
 def _reject_overlap(a: Any, b: Any, a_name: str, b_name: str) -> None:

@@ -25,6 +25,7 @@ from adtransform.emit.lines import (
     reads,
 )
 from adtransform.emit.names import assign_names, unused_name
+from adtransform.emit.nesting import flattened
 from adtransform.emit.outline import Callee, Outliner
 from adtransform.emit.references import References
 from adtransform.ir import control
@@ -168,7 +169,7 @@ class _Writer:
 
     def define(self, function: Function, callees: dict[control.Label, Callee]) -> Tree:
         outline = Outliner(function.body, callees)
-        nodes, self.undefined = outline.nodes, outline.undefined
+        nodes, self.undefined = flattened(outline.nodes), outline.undefined
         for part in _walk(nodes):
             self.claim_globals(part)
         params: dict[Var, str] = {}

@@ -27,6 +27,7 @@ from adtransform.frontend import (
     statements,
 )
 from adtransform.frontend.context import Context, Frame, Raised
+from adtransform.frontend.lessons import learn
 from adtransform.frontend.source import Node
 from adtransform.frontend.values import (
     DEAD,
@@ -35,6 +36,7 @@ from adtransform.frontend.values import (
     Function,
     Method,
     Record,
+    Site,
     Value,
     class_of,
     is_static,
@@ -44,7 +46,7 @@ from adtransform.ir.nodes import Block, Operand, Var
 from adtransform.ir.types import PY_INT, Opaque
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import verbatim
-from adtransform.primitives.journals import route_through
+from adtransform.primitives.journals import has_effects, route_through
 from adtransform.runtime.helpers import Journal
 
 Action = Callable[[], Value]
@@ -291,15 +293,15 @@ def run_try(cx: Context, node: Node) -> None:
     # Clean-up that jumps away discards the exception, so there it has to be caught.
     inner = (each for statement in node.finalbody for each in gast.walk(statement))
     may_jump = any(isinstance(each, gast.Return | gast.Break | gast.Continue) for each in inner)
-    caught = Cell(DEAD, "error")
-    handlers = [Handler(Exception, caught)] if may_jump else []
+    caught, site = Cell(DEAD, "error"), (cx.path, node)
+    handlers = [Handler(Exception, caught)] if may_jump or site in cx.lessons.cleanups else []
     try:
         with keeping_variables(cx.frame), catching(cx.frame, handlers):
             _run_handled(cx, node)
     except Raised:
         statements.run_block(cx, node.finalbody)
         raise
-    regardless(cx, lambda: statements.run_block(cx, node.finalbody))
+    clean_up(cx, site, lambda: statements.run_block(cx, node.finalbody))
 
     def pass_on() -> None:
         statements.unless_exited(cx, lambda: protected(cx, lambda: throw(cx, caught.value)), node)
@@ -307,12 +309,18 @@ def run_try(cx: Context, node: Node) -> None:
     regions.branch(cx, has_failed(cx, handlers), pass_on, lambda: None)
 
 
-def regardless(cx: Context, run: Callable[[], object]) -> None:
-    """Run clean-up code even on the paths that are jumping out."""
+def clean_up(cx: Context, site: Site, run: Callable[[], object]) -> None:
+    """Run clean-up code even on the paths that are jumping out.
+
+    An exception that leaves the function may skip it, unless that could be noticed outside.
+    """
+    block, mark = cx.out.current, len(cx.out.current.statements)
     pending = {flag: flag.value for flag in cx.frame.exits}
     regions.set_cells(cx, dict.fromkeys(pending, False))
     with keeping_variables(cx.frame):
         run()
+    if has_effects(Block(statements=block.statements[mark:])):
+        learn(cx.lessons.cleanups, site)
     regions.branch(
         cx, statements.has_exited(cx), lambda: None, lambda: regions.set_cells(cx, pending)
     )

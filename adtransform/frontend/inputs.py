@@ -7,6 +7,7 @@ relies on becomes a guard, and a call that fails a guard is compiled afresh.
 
 from __future__ import annotations
 
+import re
 import types
 from collections import defaultdict
 from collections.abc import Callable
@@ -137,6 +138,16 @@ class Inputs:
 
     def guard(self, path: Path, condition: str, *objects: object) -> None:
         self.guards.append((path, condition.format("{}", *map(self.constant, objects))))
+
+    def guards_on_globals(self) -> list[str]:
+        """The conditions that can be tested without the arguments."""
+        hidden = (test.replace("{}", path.text) for path, test in self.guards if not path.private)
+        return [
+            text
+            for text in dict.fromkeys(hidden)
+            if not re.search(r" is (not )?(?!_[0-9a-f]+\b|not )", text)
+            and ".version ==" not in text
+        ]
 
     def load(self, value: Any, path: Path) -> Value:
         if path.text not in self._loaded:

@@ -33,6 +33,7 @@ class Lessons:
     copied: set[Site] = field(default_factory=set)  # long lists among the arguments that change
     translated: set[Site] = field(default_factory=set)  # a library's objects that get derivatives
     resumed: set[Site] = field(default_factory=set)  # generators that are read in several goes
+    cleanups: set[Site] = field(default_factory=set)  # with effects, even after an exception
     opaque: set[Site] = field(default_factory=set)  # objects that unknown code may change
     exposures: dict[Site, DifferentiationError] = field(default_factory=dict)  # and that code
     pinned: set[str] = field(default_factory=set)  # inputs whose sizes or values are constants

@@ -26,7 +26,20 @@ from adtransform.frontend import (
 from adtransform.frontend.context import Context, Raised
 from adtransform.frontend.scopes import mentioned_names, parameters
 from adtransform.frontend.source import Node
-from adtransform.frontend.values import DEAD, Cell, Cursor, Function, Record, Symbolic, Value
+from adtransform.frontend.values import (
+    DEAD,
+    Cell,
+    Cursor,
+    Function,
+    Record,
+    Site,
+    Symbolic,
+    Value,
+    is_opaque,
+)
+from adtransform.ir.types import PY_BOOL
+from adtransform.primitives import verbatim
+from adtransform.runtime.helpers import swallows
 
 Body = Callable[[Value], None]  # takes what the manager gives to `as`
 
@@ -78,7 +91,8 @@ def _manage(cx: Context, manager: Value, body: Body) -> None:
     def enter() -> Value:
         return calls.call(cx, attributes.get(cx, manager, "__enter__"), [], {})
 
-    exceptions.protected(cx, enter, lambda entered: _until_exit(cx, manager, entered, body))
+    site = cx.site()
+    exceptions.protected(cx, enter, lambda entered: _until_exit(cx, manager, entered, body, site))
 
 
 def _at_the_yield(cx: Context, generator: Cursor, body: Body) -> None:
@@ -96,13 +110,16 @@ def _at_the_yield(cx: Context, generator: Cursor, body: Body) -> None:
         iteration.for_each(cx, generator, consume)
 
 
-def _until_exit(cx: Context, manager: Value, entered: Value, body: Body) -> None:
+def _until_exit(cx: Context, manager: Value, entered: Value, body: Body, site: Site) -> None:
     def leave(exception: Value = None) -> Value:
+        if is_opaque(manager) and exception is not None:
+            return opaque.typed_call(cx, verbatim.perform, swallows, [manager, exception], PY_BOOL)
         kind = None if exception is None else calls.call(cx, type, [exception], {})
         return calls.call(cx, attributes.get(cx, manager, "__exit__"), [kind, exception, None], {})
 
     caught = Cell(DEAD, "error")
-    handlers = [exceptions.Handler(Exception, caught)] if _looks_at_exceptions(cx, manager) else []
+    is_told = site in cx.lessons.cleanups or _looks_at_exceptions(cx, manager)
+    handlers = [exceptions.Handler(Exception, caught)] if is_told else []
 
     def handle() -> None:
         def pass_on() -> None:
@@ -117,7 +134,7 @@ def _until_exit(cx: Context, manager: Value, entered: Value, body: Body) -> None
         leave()
         raise
     failed = exceptions.has_failed(cx, handlers)
-    regions.branch(cx, failed, handle, lambda: exceptions.regardless(cx, leave))
+    regions.branch(cx, failed, handle, lambda: exceptions.clean_up(cx, site, leave))
 
 
 def _looks_at_exceptions(cx: Context, manager: Value) -> bool:

@@ -11,6 +11,8 @@ import types
 from collections import deque
 from typing import Any
 
+import numpy as np
+
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend import records, regions, spelling
 from adtransform.frontend.context import Context
@@ -25,7 +27,6 @@ from adtransform.frontend.values import (
     is_opaque,
 )
 from adtransform.ir.nodes import Block, Operand, Statement, Var, is_array
-from adtransform.ir.types import Scalar
 from adtransform.origins import is_library, package
 from adtransform.primitives import verbatim
 from adtransform.primitives.base import Primitive
@@ -182,19 +183,19 @@ def _share_globals(cx: Context, block: Block, calls: list[Statement]) -> None:
     hidden = [each for each in cx.inputs.inputs if not each.path.private]
     written = set(cx.written)
     arrays = [each.var for each in hidden if is_array(each.var) and each.var in written]
-    numbers = [each for each in hidden if isinstance(each.var.type, Scalar)]
-    reader = f"lambda: [{', '.join(each.path.text for each in numbers)}]"
+    numbers = [each for each in hidden if not is_opaque(each.var)]
+    sources = (each.conversion.replace("{}", each.path.text) for each in numbers)
+    guards = cx.inputs.guards_on_globals()
+    reader = f"lambda: {' and '.join(guards) or True} and [{', '.join(sources)}]"
     for inner in [block, *(b for statement in block.walk() for b in statement.blocks)]:
         for call in [statement for statement in inner.statements if statement in calls]:
             call.args += arrays
-            if not numbers:
-                continue
             cx.out.location = call.location
             error = cx.error(
                 "this call changes a global that the differentiated function reads",
                 "Return the new value from the call instead.",
             )
-            check = Unchanged(eval(reader, dict(cx.inputs.constants)), error)
+            check = Unchanged(eval(reader, {"np": np, **cx.inputs.constants}), error)
             holes = ", ".join(f"{{{k + 1}}}" for k in range(len(numbers)))
             with cx.out.block() as checking:
                 verbatim.perform.emit(

@@ -18,6 +18,7 @@ from adtransform.ir.nodes import Block, Operand, Var, defined_by, is_array, next
 from adtransform.ir.types import INT64, PY_BOOL, Scalar
 from adtransform.primitives import arithmetic, verbatim
 
+DEEPEST_NESTING = 1000
 _MOST_PASSES = 24
 
 
@@ -50,6 +51,12 @@ def explore(
 ) -> Path:
     """Translate `run` into a new block, and undo its changes to the state."""
     horizon, mark, location = horizon or next_serial(), len(cx.trail), cx.out.location
+    if cx.depth >= DEEPEST_NESTING:
+        raise cx.error(
+            f"branches and loops nest more than {DEEPEST_NESTING} deep here, "
+            "counting each elif and each early exit as a level",
+            "Keep a long table in an array, and look it up with np.searchsorted.",
+        )
     with cx.out.block(params):
         path = Path(cx.out.scopes[-1], finishes=False)
         cx.depth += 1

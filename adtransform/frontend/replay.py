@@ -156,6 +156,11 @@ class Traced:
         for result in values + derivatives:
             result.varied = True
         attrs = {"outputs": len(self.outputs), "sparse": sparse, "batched": width is not None}
+        # No code of the user's is open, so none will see these derivatives.
+        attrs["is_returned"] = all(
+            isinstance(each, Traced) or getattr(each, "only_collects", False)
+            for each in cx.requests
+        )
         cx.out.add(mode, [*self.point, *seeds], values + derivatives, [body], attrs)
         return self._publish(values), list(derivatives)
 

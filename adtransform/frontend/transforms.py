@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +22,7 @@ from adtransform.frontend import (
     rounding,
 )
 from adtransform.frontend.context import Context, Raised
+from adtransform.frontend.defaults import Default
 from adtransform.frontend.inputs import Compiled
 from adtransform.frontend.replay import Traced
 from adtransform.frontend.trees import Tree, tree_of
@@ -61,6 +63,8 @@ class Request(Compiled):
     primal_signature: inspect.Signature
     signature: inspect.Signature  # with the tangents of jvp and hvp
     tangent_names: tuple[str, ...]
+    defaults: Mapping[str, Default] = {}  # those that may be changed
+    only_collects = False  # its function does nothing but gather the results of a derivative
 
 
 def parse_selector(text: str) -> Selector:
@@ -291,6 +295,10 @@ def apply(
     for name, parameter in request.signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             arguments[name] = records.new_record(dict, arguments.get(name, {}))
+        elif name not in arguments and (kept := request.defaults.get(name)):
+            holder = cx.inputs.attribute_path(cx.inputs.root(kept.owner), kept.attribute)
+            path = dataclasses.replace(cx.inputs.item_path(holder, kept.key), name=name)
+            arguments[name] = cx.inputs.load(kept.read(), path)
         elif name not in arguments:
             default = () if parameter.kind is parameter.VAR_POSITIONAL else parameter.default
             if is_static(default):

@@ -19,6 +19,7 @@ NAMES = (
     "hoisting",
     "vectorising",
     "regrouping",
+    "haste",
 )
 
 

@@ -29,7 +29,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import FLOAT64, INT64, Scalar
-from adtransform.lower.extents import guessed_count
+from adtransform.lower.extents import guessed_count, is_costly
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
 from adtransform.primitives.elementwise import Elementwise
@@ -155,14 +155,8 @@ class _Blocker(Rewriter):
             for var in cuts
             if var.definition and not isinstance(shape_of(var)[cuts[var]], int)
         ]
-        is_costly = (
-            isinstance(s.op, Elementwise)
-            and not s.op.cheap
-            and not (s.op is ops.power and not isinstance(s.args[1], Var))
-            for s in made
-        )
-        return any(is_costly) or any(
-            s.op is matmul or isinstance(s.op, arrays.Reduction) for s in made
+        return any(
+            is_costly(s) or s.op is matmul or isinstance(s.op, arrays.Reduction) for s in made
         )
 
     def blocked(self, total: Statement, cuts: dict[Var, int]) -> Var:

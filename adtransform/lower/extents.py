@@ -1,4 +1,4 @@
-"""Emit a run-time guess at a symbolic size, for decisions that only affect speed."""
+"""Guesses at sizes and costs, for decisions that only affect speed."""
 
 from __future__ import annotations
 
@@ -6,11 +6,19 @@ import functools
 from collections.abc import Iterable
 
 from adtransform.ir.builder import DIM, Builder
-from adtransform.ir.nodes import Operand
+from adtransform.ir.nodes import Operand, Statement, Var
 from adtransform.ir.sizes import Atom, Derived, Linear, Size
 from adtransform.primitives import arithmetic as ops
+from adtransform.primitives.elementwise import Elementwise
 
 _UNKNOWN = 8
+
+
+def is_costly(statement: Statement) -> bool:
+    """Whether each element takes a call to the maths library, or as long as one."""
+    op = statement.op
+    is_small_power = op is ops.power and not isinstance(statement.args[1], Var)
+    return isinstance(op, Elementwise) and not op.cheap and not is_small_power
 
 
 def guessed(out: Builder, size: Size) -> Operand:

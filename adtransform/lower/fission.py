@@ -58,7 +58,7 @@ def split_off_calls(
 def _independent(loop: Statement, aliases: Aliases) -> list[Statement]:
     """What each iteration computes from its counter and from memory that the loop leaves alone."""
     (body,) = loop.blocks
-    written = {aliases.root(s.args[0]) for s in body.walk() if s.op.effect is Effect.WRITE}
+    written = aliases.written_in(body)
     dependent: set[Var] = hoisting.defined_in(body) - {body.params[0]}
     found, is_guarded = [], False
     for statement in body.statements:

@@ -23,8 +23,9 @@ from adtransform.ir.nodes import (
     identity,
     is_array,
     shape_of,
+    variables,
 )
-from adtransform.ir.types import FLOAT64, INT64, Scalar
+from adtransform.ir.types import FLOAT64, INT64, Scalar, is_inexact
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import indexing, verbatim
 from adtransform.primitives.base import Num, Primitive, RuleReader, is_constant
@@ -36,6 +37,24 @@ _SHORT_AXIS = 4  # a product over an axis this short is quicker as a loop than a
 
 def expand_forms(function: Block, read_rule: RuleReader) -> Block:
     return _Expander(Builder(function.params), read_rule).run(function)
+
+
+def bail_out_on_nan(function: Block, read_rule: RuleReader) -> Block:
+    copier = Rewriter(Builder(function.params))
+    yields = copier.inline(function)
+    with copier.out.acting(Role.PARTIAL):
+        for value in dict.fromkeys(variables(yields)):
+            if is_inexact(value.type):
+                read_rule(copier.out, _reject_nan, [value], {})
+    return copier.out.finish(yields)
+
+
+def _reject_nan(value: Num) -> None:
+    if isinstance(value, list):
+        for item in value:
+            _reject_nan(item)
+    elif np.any(value != value):
+        raise ArithmeticError
 
 
 def _positions(mask: Num, *lengths: int) -> Any:

@@ -29,6 +29,7 @@ from adtransform.ir.nodes import (
 from adtransform.ir.sizes import Size
 from adtransform.ir.switches import is_on
 from adtransform.lower import scalars
+from adtransform.lower.extents import is_costly
 from adtransform.primitives import arithmetic, arrays, indexing
 from adtransform.primitives.elementwise import Elementwise
 
@@ -213,8 +214,8 @@ class Plan:
             op = statement.op
             if not isinstance(op, Elementwise):
                 return 0
-            is_square = op is arithmetic.power and isinstance(statement.args[1], int)
-            return 4 if op is arithmetic.divide else 1 if op.cheap or is_square else 20
+            is_root = op is arithmetic.power and isinstance(statement.args[1], float)
+            return 20 if is_costly(statement) or is_root else 4 if op is arithmetic.divide else 1
 
         return sum(
             cost(v.definition) for v in self._chain([var]) if v in self.virtual and v.definition

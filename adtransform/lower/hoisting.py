@@ -10,7 +10,6 @@ from adtransform.analysis.aliases import Aliases, views_of
 from adtransform.ir import control
 from adtransform.ir.nodes import (
     Block,
-    Effect,
     Operand,
     Statement,
     Var,
@@ -65,7 +64,7 @@ def hoist(out: Machine, loop: Statement, aliases: Aliases) -> None:
     """Emit what can leave `loop` into `out`, and remove it from the loop."""
     (body,) = loop.blocks
     inside, kept = defined_in(body), []
-    written = {aliases.root(s.args[0]) for s in body.walk() if s.op.effect is Effect.WRITE}
+    written = aliases.written_in(body)
     skipped = out.do(ops.logical_not, is_entered(out, loop))
     for statement in body.statements:
         op, args = statement.op, statement.args

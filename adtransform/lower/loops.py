@@ -217,6 +217,7 @@ class _Innermost(Flattener):
         self.first_touch = {last for last in self.first_touch if self.skip_clearing(last)}
         self.unordered = {statement for chain in self.sums.values() for statement in chain}
         new = self.region(loop)
+        new.attrs = {**new.attrs, "is_vectorised": True} if self.is_vectorised else new.attrs
         for old in loop.results:
             old.definition = new
         new.results[: len(loop.results)] = loop.results

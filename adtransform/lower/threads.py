@@ -15,7 +15,6 @@ from adtransform.ir.builder import DIM, Builder, Rewriter
 from adtransform.ir.nodes import (
     Aliasing,
     Block,
-    Effect,
     Operand,
     Role,
     Statement,
@@ -29,7 +28,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.types import INT64, PY_INT, ListOf, Scalar
 from adtransform.lower import fusion
-from adtransform.lower.extents import guessed, guessed_count
+from adtransform.lower.extents import guessed, guessed_count, is_costly
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, lists, verbatim
 from adtransform.primitives.base import Function
@@ -47,18 +46,8 @@ def share_loops(function: Block, threads: int) -> Block:
 
 def _cost(statement: Statement) -> int:
     op = statement.op
-    is_call = (
-        isinstance(op, Elementwise)
-        and not op.cheap
-        and not (op is ops.power and not isinstance(statement.args[1], Var))
-    )
-    return (
-        20
-        if is_call
-        else 0
-        if op is DIM or (op.aliasing is Aliasing.VIEW and is_array(statement.result))
-        else 1
-    )
+    is_free = op is DIM or (op.aliasing is Aliasing.VIEW and is_array(statement.result))
+    return 20 if is_costly(statement) else 0 if is_free else 1
 
 
 def _first_index(access: Statement, array: Var) -> Operand:
@@ -97,6 +86,23 @@ def _is_uneven(body: Block) -> bool:
     return False
 
 
+def _share_of(
+    out: Builder, thread: Var, count: Operand, trips: Operand, in_turn: bool
+) -> tuple[Operand, Operand, Operand]:
+    """A thread's first iteration, the step to its next, and how many it has.
+
+    Dealing them out in turn balances triangular loops, but spoils locality.
+    """
+    if in_turn:
+        left = out.emit(
+            ops.add, out.emit(ops.subtract, trips, thread), out.emit(ops.subtract, count, 1)
+        )
+        return thread, count, out.emit(ops.floor_divide, left, count)
+    shares = (out.emit(ops.multiply, trips, k) for k in (thread, out.emit(ops.add, thread, 1)))
+    first, last = (out.emit(ops.floor_divide, share, count) for share in shares)
+    return first, 1, out.emit(ops.subtract, last, first)
+
+
 class _Sharer(Rewriter):
     def __init__(self, function: Block, threads: int) -> None:
         super().__init__(Builder(function.params))
@@ -129,7 +135,7 @@ class _Sharer(Rewriter):
                 body, param, position, lambda s: s.role is not Role.PRIMAL
             ):
                 return None
-        written = {self.aliases.root(s.args[0]) for s in inner if s.op.effect is Effect.WRITE}
+        written = self.aliases.written_in(body)
         private = [
             v
             for v in body.free_variables()
@@ -282,19 +288,7 @@ class _Sharer(Rewriter):
                     else arrays.zero_like(out, self.value(var))
                 )
                 mine.name, copier.env[var] = var.name, mine
-            # Dealing the iterations out in turn balances triangular loops, but spoils locality.
-            if _is_uneven(body):
-                first, step = thread, count
-                left = out.emit(
-                    ops.add, out.emit(ops.subtract, trips, thread), out.emit(ops.subtract, count, 1)
-                )
-                own_trips = out.emit(ops.floor_divide, left, count)
-            else:
-                shares = (
-                    out.emit(ops.multiply, trips, k) for k in (thread, out.emit(ops.add, thread, 1))
-                )
-                first, last = (out.emit(ops.floor_divide, share, count) for share in shares)
-                own_trips, step = out.emit(ops.subtract, last, first), 1
+            first, step, own_trips = _share_of(out, thread, count, trips, _is_uneven(body))
             first, trip = out.emit(ops.add, start, first), Var(PY_INT, hint="trip")
             with out.block([trip, *copier.cloned(body.params[1:])]) as own:
                 offset = out.emit(ops.multiply, trip, step)

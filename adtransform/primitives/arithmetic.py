@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adtransform.ir.nodes import Attrs, Operand, numeric_type
+from adtransform.ir.nodes import Attrs, Operand, Spelling, Statement, numeric_type
 from adtransform.ir.types import Type
 from adtransform.primitives.base import Linearity, Num, is_constant
 from adtransform.primitives.elementwise import Elementwise, Where, elementwise, flat
@@ -106,5 +106,17 @@ class DiscardNan(Elementwise):
         return False
 
 
+class Magnitude(Elementwise):
+    """How far a derivative is from zero. It only ever feeds that second operand."""
+
+    def spell(self, statement: Statement) -> Spelling:
+        return "abs({0})", statement.args
+
+
+def size(x: Num) -> Num:
+    return abs(x)
+
+
+magnitude = Magnitude(size, linearity=JOINT, cheap=True)
 discard_nan = DiscardNan(helpers.discard_nan, linearity=JOINT, cheap=True)
 real.may_share = imag.may_share = discard_nan.may_share = True

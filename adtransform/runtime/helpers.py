@@ -24,6 +24,28 @@ def discard_nan(value: Any, used: Any) -> Any:
     return np.where(missing & (used == 0), 0, value) if missing.any() else value
 
 
+def has_nan(nest: Any) -> bool:
+    """Whether there is one anywhere in a derivative's result."""
+    pending, seen = [nest], {}
+    for item in pending:
+        if isinstance(item, (float, complex, np.inexact, np.ndarray)):
+            if np.count_nonzero(item != item):
+                return True
+        elif isinstance(item, (tuple, list, dict)) and id(item) not in seen:
+            pending += item.values() if isinstance(item, dict) else item
+        elif id(item) not in seen and not hasattr(item, "__name__"):
+            names = getattr(item, "__dict__", None) or getattr(item, "__slots__", ())
+            pending += [getattr(item, name, None) for name in names]
+        seen[id(item)] = item
+    return False
+
+
+def unless_nan(hasty: Any, careful: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`careful` does the extra work that can show a NaN to come from a value that is not used."""
+    result = hasty(*args, **kwargs)
+    return careful(*args, **kwargs) if has_nan(result) else result
+
+
 def last_writes(shape: tuple[int, ...], index: Any) -> Any:
     """Which of the values stored by `array[index] = values` survive repeated indices."""
     owner = np.empty(shape, np.intp)
@@ -54,6 +76,11 @@ def with_fields(cls: Any, /, **fields: Any) -> Any:
     for name, value in fields.items():
         object.__setattr__(instance, name, value)
     return instance
+
+
+def swallows(manager: Any, error: BaseException) -> bool:
+    """Tell a context manager that its block has raised."""
+    return bool(manager.__exit__(type(error), error, error.__traceback__))
 
 
 class ErrorEstimate(NamedTuple):

@@ -73,6 +73,10 @@ def allocate(typing: Any, count: Any, dtype: Any) -> Any:
         intp = args[0].type
         itemsize = context.get_abi_sizeof(context.get_data_type(kind.dtype))
         length = builder.select(builder.icmp_signed(">", args[0], intp(0)), args[0], intp(0))
+        # No allocator can meet the bound, so a length whose size would wrap around fails too.
+        length = builder.select(
+            builder.icmp_signed("<", length, intp(1 << 56)), length, intp(1 << 56)
+        )
         size = builder.mul(length, intp(itemsize))
         meminfo = context.nrt.meminfo_alloc_aligned(builder, size, 64)
         data = context.nrt.meminfo_data(builder, meminfo)

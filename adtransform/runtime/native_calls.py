@@ -34,7 +34,11 @@ def compile_on_demand(
             compiled.append(numba.njit(signature, **options)(function))
         try:
             return compiled[0](*ready)
-        except Exception:
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            return None
+        except Exception:  # unless Python was called back, it is a signal handler's
+            if objects is None:
+                raise
             return None
 
     return call

@@ -90,11 +90,21 @@ class Site:
 
 
 class Unchanged:
-    """Raises `error` unless the globals that `read` returns still have the given values."""
+    """Raises `error` unless the globals that `read` returns still have the given values.
 
-    def __init__(self, read: Callable[[], list[Any]], error: Exception) -> None:
+    It returns False instead if they are no longer what the code was compiled for.
+    """
+
+    def __init__(self, read: Callable[[], Any], error: Exception) -> None:
         self.read, self.error = read, error
 
     def __call__(self, *values: Any) -> None:
-        if not np.array_equal(self.read(), values, equal_nan=True):
+        try:
+            found = self.read()
+        except (LookupError, AttributeError):
+            found = False
+        if found is False or not all(
+            now is then or np.array_equal(now, then, equal_nan=True)
+            for now, then in zip(found, values)
+        ):
             raise self.error.with_traceback(None)

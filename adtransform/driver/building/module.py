@@ -46,8 +46,13 @@ class _Variant:
     native: list[Any]  # versions to try before the Python one
 
     def functions(self) -> list[Function]:
-        portable, name = self.programs[0], self.name + "_python" * bool(self.native)
-        return [portable.function(kernel) for kernel in portable.renamed(portable.kernels, name)]
+        portable = self.programs[0]
+        if self.native:
+            kernels = portable.renamed(portable.careful or portable.kernels, f"{self.name}_python")
+        else:
+            kernels = portable.renamed(portable.kernels, self.name)
+            kernels += portable.renamed(portable.careful, f"{self.name}_careful")
+        return list(map(portable.function, kernels))
 
 
 def build_module(exports: Sequence[Export], origin: str) -> str:

@@ -31,8 +31,10 @@ class Portable:
         if error := program.certain_refusal() or program.dynamic_site():
             raise error
         self.program, self.kernels = program, program.kernels
+        self.careful = program.careful().kernels if self.kernels[-1].is_hasty else []
         self.hidden: dict[str, Input] = {}  # the globals that the code still reads
-        self.also_reads(self.kernels[-1])
+        for kernel in (self.kernels[-1], *self.careful):
+            self.also_reads(kernel)
         used = [operand for kernel in program.kernels for operand in _constants(kernel)]
         self.classes: dict[str, tuple[type, Path]] = {}
         for cls, path in argument_classes(program).items():

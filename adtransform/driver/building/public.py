@@ -22,6 +22,7 @@ from adtransform.driver.dispatch import Dispatcher
 from adtransform.driver.kernels import Parameter, declaration
 from adtransform.ir.types import Opaque
 from adtransform.runtime import arguments
+from adtransform.runtime.helpers import unless_nan
 
 
 def docstring(text: str, indent: str = "") -> str:
@@ -132,4 +133,7 @@ class PublicFunction:
         ]
         passed += [f"{name}={self._value(portable, name)}" for name in portable.hidden]
         passed += [f"{k}={word('type')}({path.text})" for k, (_, path) in portable.classes.items()]
+        if portable.careful and self.derivative.backend != "numba":
+            passed[:0] = function, f"{function}_careful"
+            function = self.namespace.constant(unless_nan)
         return [fitted(f"return {function}(", passed, ", ", ")", 2)]
