@@ -7,6 +7,7 @@ runs the same source on dual numbers, held in NumPy arrays of objects.
     python tests/random_programs.py 1000 numba 500   # natively, from seed 500
 """
 
+import gc
 import itertools
 import linecache
 import math
@@ -356,6 +357,8 @@ if __name__ == "__main__":
         except Exception as error:
             failures += 1
             print(f"seed {seed}: {type(error).__name__}: {error}\n", flush=True)
+        if seed == first:
+            gc.freeze()  # the libraries are loaded, and need not be searched for garbage again
         if (seed + 1) % 100 == 0:
             print(f"up to seed {seed}: {failures} disagreed", flush=True)
     print(f"{failures} of {count} programs disagreed")

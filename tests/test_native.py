@@ -105,6 +105,7 @@ SHOWN_BY = {
     "hoisting": (chain, DATA),
     "vectorising": (chain, DATA),
     "regrouping": (rotate, np.array([0.1, 0.2]), 30),
+    "haste": (lambda x: np.sum(np.cbrt(x)[1:] ** 4), DATA),
 }
 
 

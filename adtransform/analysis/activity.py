@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Effect, Operand, Statement, Var, variables
-from adtransform.ir.types import Opaque, is_inexact
+from adtransform.ir.types import Opaque, Scalar, is_inexact
 from adtransform.primitives import arithmetic, arrays, lists, verbatim
 from adtransform.primitives.base import Linearity, Primitive
 
@@ -42,10 +42,11 @@ class Activity:
         back: dict[Var, list[Var]] = defaultdict(list)
 
         def connect(sources: Iterable[Operand], targets: Sequence[Operand]) -> None:
-            for source in filter(can_vary, sources):
-                for target in filter(can_vary, targets):
-                    onward[self._node(source)].append(self._node(target))
-                    back[self._node(target)].append(self._node(source))
+            ends = [self._node(target) for target in targets if can_vary(target)]
+            for source in filter(can_vary, sources) if ends else ():
+                onward[start := self._node(source)] += ends
+                for end in ends:
+                    back[end].append(start)
 
         for source, target in control.flows(block):
             connect([source], [target])
@@ -76,7 +77,8 @@ class Activity:
         return other
 
     def _node(self, var: Var) -> Var:
-        return self._aliases.root(var) if self._aliases.is_memory(var) else var
+        is_memory = type(var.type) is not Scalar and self._aliases.is_memory(var)
+        return self._aliases.root(var) if is_memory else var
 
     def _reach(self, start: Sequence[Var], edges: dict[Var, list[Var]]) -> set[Var]:
         pending = [self._node(var) for var in start]

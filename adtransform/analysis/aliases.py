@@ -11,17 +11,16 @@ from collections.abc import Sequence
 
 from adtransform.ir import control
 from adtransform.ir.nodes import Aliasing, Block, Effect, Operand, Statement, Var, variables
-from adtransform.ir.types import Array, ListOf, Opaque
+from adtransform.ir.types import ListOf, Opaque, Scalar
 from adtransform.primitives import lists, verbatim
 from adtransform.primitives.journals import is_journal
 
 
 def is_reference(operand: Operand) -> bool:
-    return (
-        isinstance(operand, Var)
-        and isinstance(operand.type, Array | ListOf | Opaque)
-        and not is_journal(operand)
-    )
+    if type(operand) is not Var:
+        return False
+    kind = type(operand.type)
+    return kind is not Scalar and (kind is not Opaque or not is_journal(operand))
 
 
 def views_of(block: Block, arrays: Sequence[Var]) -> set[Var]:
@@ -79,13 +78,16 @@ class Aliases:
         for statement in block.statements:
             here = self.position[statement] = len(self.position)
             self._loops[statement] = loops
-            inner = (*loops, statement) if statement.op in control.REPEATING else loops
             for nested in statement.blocks:
-                self._scan(nested, inner)
+                self._scan(
+                    nested, (*loops, statement) if statement.op in control.REPEATING else loops
+                )
             self._end[statement] = len(self.position)
             references = [result for result in statement.results if is_reference(result)]
-            self._born.update((result, here) for result in references)
-            self._relate(statement, references)
+            for result in references:
+                self._born[result] = here
+            if references or statement.op.effect is not Effect.NONE:
+                self._relate(statement, references)
 
     def _relate(self, statement: Statement, results: list[Var]) -> None:
         op, args = statement.op, statement.args
@@ -107,11 +109,10 @@ class Aliases:
 
     def root(self, var: Var) -> Var:
         """The value that stands for the class of `var`."""
-        path = []
-        while (parent := self._parent.get(var, var)) is not var:
-            path.append(var)
+        parents = self._parent
+        while (parent := parents.get(var, var)) is not var:
+            parents[var] = parents[parent]  # halves the path
             var = parent
-        self._parent.update((step, var) for step in path)
         return var
 
     def _unite(self, a: Var, b: Var) -> None:

@@ -117,6 +117,11 @@ def _parsed(template: str) -> Tree:
     return statement.value if isinstance(statement, gast.Expr) else statement
 
 
+@functools.lru_cache(maxsize=1024)
+def _expression(source: str) -> Tree:
+    return gast.ast_to_gast(ast.parse(source, mode="eval").body)
+
+
 def _name(identifier: str, context: Any = gast.Load) -> Tree:
     return gast.Name(identifier, context(), None, None)
 
@@ -146,6 +151,12 @@ def _walk(nodes: Sequence[Node]) -> Iterator[Operand]:
                 yield from (head, *_walk(body))
             case Attempt(_, classes, body):
                 yield from (*classes, *_walk(body))
+
+
+def _negates(part: Operand) -> bool:
+    return isinstance(part, Expression) and (
+        "-{" in part.template or any(map(_negates, part.parts))
+    )
 
 
 class _SignsFirst(gast.NodeTransformer):  # type: ignore[misc]
@@ -205,7 +216,7 @@ class _Writer:
         if isinstance(part, Var):
             return _name(self.names[part])
         if not isinstance(part, Expression):
-            return gast.ast_to_gast(ast.parse(self.references.constant(part), mode="eval").body)
+            return _copied(_expression(self.references.constant(part)), lambda n: _name(n.id))
 
         def fill(name: Tree) -> Tree:
             if name.id.startswith(_HOLE):
@@ -295,7 +306,7 @@ class _Writer:
 
     def line(self, line: Line) -> list[Tree]:
         value, targets = self.tree(line.value), [self.tree(var) for var in line.targets]
-        if line.role is not Role.PRIMAL:
+        if line.role is not Role.PRIMAL and _negates(line.value):
             value = _SignsFirst().visit(value)
         if isinstance(value, gast.AugAssign) and not isinstance(
             value.target, gast.Name | gast.Subscript

@@ -127,7 +127,7 @@ class Builder:
         offers: Sequence[tuple[int | None, Size | None]]
         if isinstance(type_, Array):
             offers = list(enumerate(type_.shape))
-        elif isinstance(type_, Scalar) and type_.flavor is Flavor.PYTHON:
+        elif isinstance(type_, Scalar) and type_.size is not None and type_.flavor is Flavor.PYTHON:
             offers = [(None, type_.size)]
         else:
             return

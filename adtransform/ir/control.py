@@ -62,6 +62,8 @@ def flows(block: Block) -> Iterator[tuple[Operand, Var]]:
     routines: dict[Label, Block] = {}
     for statement in block.walk():
         op = statement.op
+        if not statement.blocks and op is not RECURSE:
+            continue
         if op in LOOPS:
             for first, param, following, last in carried(statement):
                 yield from ((first, param), (following, param), (param, last))

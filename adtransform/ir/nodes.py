@@ -124,8 +124,9 @@ class Block:
         while pending:
             statement = pending.pop()
             yield statement
-            for block in reversed(statement.blocks):
-                pending += reversed(block.statements)
+            if statement.blocks:
+                for block in reversed(statement.blocks):
+                    pending += reversed(block.statements)
 
     def free_variables(self) -> list[Var]:
         """The values that the block reads but does not define, in order of first use."""
@@ -169,7 +170,7 @@ def type_of(operand: Operand) -> Type:
 
 def numeric_type(operand: Operand) -> Numeric:
     type_ = type_of(operand)
-    if not isinstance(type_, Scalar | Array):
+    if not isinstance(type_, (Scalar, Array)):
         raise TypeError(f"expected a number or an array, not {type_}")
     return type_
 
@@ -202,6 +203,6 @@ def identity(operand: Operand) -> object:
     """A key under which 1, 1.0 and True differ, as do 0.0 and -0.0."""
     if isinstance(operand, Var):
         return operand
-    if isinstance(operand, int | float | complex | str | np.generic):
+    if isinstance(operand, (int, float, complex, str, np.generic)):
         return type(operand), repr(operand)
     return id(operand)

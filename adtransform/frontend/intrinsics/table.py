@@ -33,15 +33,19 @@ def lookup(function: object) -> Intrinsic | None:
     return _TABLE.get(id(function))
 
 
-_signature = functools.lru_cache(maxsize=512)(inspect.signature)
+@functools.lru_cache(maxsize=1024)
+def _accepts(implementation: Intrinsic, count: int, *keywords: str) -> bool:
+    try:
+        inspect.signature(implementation).bind(*[None] * (1 + count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
 
 
 def run(
     cx: Context, implementation: Intrinsic, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
-    try:
-        _signature(implementation).bind(cx, *args, **kwargs)
-    except TypeError:
+    if not _accepts(implementation, len(args), *kwargs):
         return NotImplemented
     if implementation in _LAZY:
         return implementation(cx, *args, **kwargs)
