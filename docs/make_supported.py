@@ -48,10 +48,12 @@ LIBRARIES = {
         numpy.random numpy.random.Generator numpy.random.RandomState
     """,
     "SciPy": """
-        scipy.special scipy.linalg scipy.fft scipy.integrate scipy.signal scipy.spatial.distance
+        scipy.special scipy.linalg scipy.fft scipy.integrate scipy.optimize scipy.signal
+        scipy.spatial.distance
         scipy.sparse.csr_array scipy.sparse.linalg
         scipy.stats.rv_continuous scipy.stats.rv_discrete scipy.stats.multivariate_normal
     """,
+    "pandas": "pandas.Series pandas.DataFrame",
     "The standard library": """
         math cmath statistics random.Random builtins builtins.list builtins.dict
         itertools itertools.chain functools operator collections collections.OrderedDict

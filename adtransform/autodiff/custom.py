@@ -9,7 +9,7 @@ from adtransform.analysis.aliases import Aliases
 from adtransform.autodiff.adjoints import is_linear_in
 from adtransform.errors import DifferentiationError
 from adtransform.ir import control
-from adtransform.ir.builder import Builder, Rewriter
+from adtransform.ir.builder import DIM, Builder, Rewriter
 from adtransform.ir.nodes import (
     Block,
     Effect,
@@ -40,7 +40,7 @@ def refusal(call: Statement, is_varied: Callable[[Operand], bool]) -> Differenti
                 call.location,
                 f"Give the rule a parameter d_{name}, or wrap the argument in stop_gradient.",
             )
-    if not call.attrs.get("sees_captured") and any(map(is_varied, primal.free_variables())):
+    if not call.attrs.get("sees_captured") and any(map(is_varied, _captured(primal))):
         return DifferentiationError(
             "this function has a rule, but also captures a value that is being differentiated",
             call.location,
@@ -56,6 +56,13 @@ def refusal(call: Statement, is_varied: Callable[[Operand], bool]) -> Differenti
                 "Write to a copy, and return it.",
             )
     return nonlinearity(rule, rule.params[len(call.args) :], len(call.results), call)
+
+
+def _captured(block: Block) -> set[Var]:
+    """The values from outside that a block reads, other than for their lengths."""
+    yields = [y for statement in block.walk() for inner in statement.blocks for y in inner.yields]
+    read = [arg for statement in block.walk() if statement.op is not DIM for arg in statement.args]
+    return set(block.free_variables()).intersection(variables(read + yields + block.yields))
 
 
 def _is_zero(operand: Operand) -> bool:

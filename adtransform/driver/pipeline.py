@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from adtransform.autodiff.expand import Tools, drop_steering, expand_innermost, has_requests
 from adtransform.ir import control
-from adtransform.ir.nodes import Block
+from adtransform.ir.builder import Builder, Rewriter
+from adtransform.ir.nodes import Block, Subprogram
 from adtransform.ir.switches import is_on
 from adtransform.ir.verify import verify
 from adtransform.optimize.copies import drop_snapshots
@@ -54,4 +56,12 @@ def differentiate(
         block = tidy(run(block, each))
     while has_requests(block):
         block = tidy(run(block, lambda b: expand_innermost(b, tools)), fold)
-    return tidy(run(block, drop_steering), fold), tools.was_hasty
+    block = tidy(run(block, drop_steering), fold)
+    for statement in block.walk():
+        for position, arg in enumerate(statement.args):
+            if isinstance(arg, Subprogram):
+                own = Rewriter(Builder(arg.block.params)).run(arg.block)  # passes change theirs
+                statement.args[position] = replace(
+                    arg, block=differentiate(own, read_rule, fold)[0]
+                )
+    return block, tools.was_hasty

@@ -134,7 +134,14 @@ class Program:
 
     def dynamic_site(self) -> DifferentiationError | None:
         """An error for the first line whose types are only learnt by running it."""
-        site = next((s for s in self.translation.block.walk() if s.op is verbatim.classify), None)
+        site = next(
+            (
+                s
+                for s in self.translation.block.walk_with_subprograms()
+                if s.op is verbatim.classify
+            ),
+            None,
+        )
         if site is None:
             return None
         return DifferentiationError(

@@ -71,8 +71,11 @@ def emit_module(functions: Sequence[Function], native: bool = False) -> Module:
     names = {param.name or "" for function in functions for param in function.body.params}
     references = References(names | {function.name for function in functions})
     references.symbols = {f.symbol: f.name for f in functions if f.symbol}
+    lent = dict.fromkeys(each for function in functions for each in function.body.subprograms())
+    for each in lent:
+        references.symbols[each] = references.reserve(f"_{each.name}")
     definitions = []
-    for function in functions:
+    for function in (*(Function(references.symbols[s], s.block) for s in lent), *functions):
         callees, routines = _lift_routines(function, references)
         # Numba compiles a routine where it is defined, so those that it calls must come first.
         for each in (*routines[:: -1 if native else 1], function):

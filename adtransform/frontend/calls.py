@@ -7,6 +7,8 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from adtransform.frontend import (
     arrays,
     attributes,
@@ -20,11 +22,12 @@ from adtransform.frontend import (
     operators,
     records,
     regions,
+    series,
     steering,
     transforms,
     trials,
 )
-from adtransform.frontend.context import Context, NeedsConstant, Raised, Unreachable, Unsupported
+from adtransform.frontend.context import Context, NeedsConstant, Raised, Unsupported
 from adtransform.frontend.values import (
     Builtin,
     Choice,
@@ -43,9 +46,9 @@ from adtransform.frontend.values import (
     is_opaque,
     is_static,
 )
-from adtransform.ir.nodes import Block, Var, is_array
+from adtransform.ir.nodes import Var, is_array
 from adtransform.origins import is_library, package
-from adtransform.primitives import base, effects, verbatim
+from adtransform.primitives import base, effects
 from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
 from adtransform.primitives.library import builtin, standard, ufuncs
@@ -165,16 +168,8 @@ def call_without_custom_rule(
 
 def _body_under_rule(cx: Context, callee: Value, args: Arguments, kwargs: Keywords) -> Value:
     """The rule gives the derivative, so libraries that the body calls are kept as written."""
-    block, mark = cx.out.current, len(cx.out.current.statements)
-    try:
-        with cx.under_rule(True):
-            return opaque.observed(cx, _python_function(cx, callee, args, kwargs, varies=False))
-    except Unreachable:
-        # The run stops at a dynamic site before the rule applies, so nothing here can escape.
-        for statement in Block(statements=block.statements[mark:]).walk():
-            if statement.op is verbatim.invoke:
-                statement.op = verbatim.observe
-        raise
+    with cx.under_rule(True):
+        return opaque.observed(cx, _python_function(cx, callee, args, kwargs, varies=False))
 
 
 def _through_wrapper(
@@ -332,6 +327,9 @@ def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Ke
     if package(function) == "numpy" and kwargs.get("device", 0) in (None, "cpu"):
         kwargs = {name: value for name, value in kwargs.items() if name != "device"}
     values = (*args, *kwargs.values())
+    is_numpy = isinstance(function, np.ufunc) or package(function) in ("numpy", "scipy")
+    if is_numpy and series.is_involved(cx, values):
+        return series.call_rule(cx, "call_numpy", function, *args, **kwargs)
     is_plain_python = package(function) in ("builtins", "math", "_operator")
     if is_plain_python and is_static(values) and not any(map(callable, values)):
         return opaque.call(cx, function, args, kwargs)
@@ -351,7 +349,8 @@ def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Ke
             return call_rule(cx, ufuncs.call_with_options, function, *args, **kwargs)
         return _primitive(cx, rule, [arrays.as_operand(cx, arg) for arg in args], {"style": NUMPY})
 
-    varies = may_vary(values)
+    # Under a rule, a solver with a callback runs as it is written.
+    varies = may_vary(values) and not (cx.is_under_rule and not all(map(is_numeric, args[:1])))
     if not varies and any(is_opaque(value) and class_of(value) is not object for value in values):
         return _first_that_works(
             cx, lambda: opaque.call(cx, function, args, kwargs), lambda _: translate()

@@ -273,6 +273,14 @@ class Context:
             seen.update(pending)
         return seen
 
+    def may_move(self, value: Value) -> bool:
+        """A generous guess at whether a derivative passes through a number or an array."""
+        if not isinstance(value, Var) or not is_inexact(value.type):
+            return False
+        # What a loop carries may only come to vary in a later pass.
+        sources = self.provenance([value])
+        return any(v.varied or (v in self.origins and is_inexact(v.type)) for v in sources)
+
     def read(self, cell: Cell) -> Value:
         if (cell.owner or cell).stale:
             self.disentangle(cell.owner or cell)

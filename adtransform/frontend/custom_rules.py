@@ -23,7 +23,7 @@ from adtransform.ir.builder import Rewriter
 from adtransform.ir.nodes import Block, Operand, Var, dtype_of, is_array, numeric_type, shape_of
 from adtransform.ir.types import Flavor, Scalar, refreshed
 from adtransform.primitives import arithmetic as ops
-from adtransform.primitives import arrays, indexing
+from adtransform.primitives import arrays, indexing, verbatim
 from adtransform.primitives.steering import CUSTOM_RULES, CustomRule
 
 Leaves = Sequence[Operand]
@@ -76,6 +76,9 @@ def with_rule(
         if path.refusal:
             raise path.refusal
         if not path.finishes:  # it raises, or has met a dynamic site for the first time
+            for statement in path.scope.block.walk():
+                if statement.op is verbatim.invoke:  # the run stops here, so nothing can escape
+                    statement.op = verbatim.observe
             copier = Rewriter(cx.out)
             copier.bind(
                 params, [*args, *(arrays.zero_like(cx.out, arg) for arg in args)][: len(params)]

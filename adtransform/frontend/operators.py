@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from adtransform.frontend import arrays as array_values
-from adtransform.frontend import attributes, calls, containers, opaque, records, regions, trials
+from adtransform.frontend import (
+    attributes,
+    calls,
+    containers,
+    opaque,
+    records,
+    regions,
+    series,
+    trials,
+)
 from adtransform.frontend.context import Context, Raised
 from adtransform.frontend.kinds import has_identity_only
 from adtransform.frontend.values import (
@@ -151,6 +160,8 @@ def binary(cx: Context, function: Rule, a: Value, b: Value) -> Value:
         if function in _SET_OPERATORS:  # a dict's keys are held as a tuple
             a, b = (frozenset(v) if type(v) is tuple else v for v in (a, b))
         return calls.evaluate_now(function, a, b)
+    if series.is_involved(cx, [a, b]):
+        return series.call_rule(cx, "operate", function, a, b)
     name, a, b = function.__name__.strip("_"), _plain_number(a), _plain_number(b)
     if (result := _overloaded(cx, name, a, b)) is not NotImplemented:
         return result
@@ -264,6 +275,11 @@ def in_place(cx: Context, function: Rule, target: Value, operand: Value) -> Valu
     if isinstance(target, Choice):
         return regions.dispatch(cx, target, lambda option: in_place(cx, function, option, operand))
     name = function.__name__.strip("_")
+    if series.is_table(target) and not is_opaque(target):
+        attributes.assign(
+            cx, target, "values", array_values.as_array(cx, binary(cx, function, target, operand))
+        )
+        return target
     if is_array(target):
         operand = opaque.observed(cx, operand)
         regions.dispatch(cx, operand, lambda value: _update_array(cx, function, target, value))
@@ -305,6 +321,8 @@ def accumulate(cx: Context, function: Rule, array: Var, amount: Operand, read: S
 
 
 def _update_array(cx: Context, function: Rule, target: Var, operand: Value) -> None:
+    if series.is_table(operand):
+        cx.refuse("pandas would turn this array into a Series", "Add the Series' to_numpy().")
     if can_accumulate(function, target, operand):
         value = operand
     else:

@@ -97,6 +97,9 @@ class Speller:
                 return f"{self.hole(functools.partial)}({arguments})"
             case Record() if issubclass(value.cls, list):
                 pass
+            case Record() if value.stands_for and hasattr(value.cls, "made_from"):
+                parts = [records.entry(cx, value, name) for name in value.cls.made_from]
+                return f"{self.hole(value.stands_for)}({self.arguments(parts, {})})"
             case Record() if value.stands_for:
                 items = self.text(containers.collect(cx, value))
                 if value.stands_for is not deque:

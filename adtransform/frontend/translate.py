@@ -80,7 +80,7 @@ class Translation:
 
     @property
     def has_sites(self) -> bool:
-        return any(statement.op is verbatim.classify for statement in self.block.walk())
+        return any(s.op is verbatim.classify for s in self.block.walk_with_subprograms())
 
     def read_rule(
         self,

@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from adtransform.frontend import arrays, attributes, calls, containers, opaque, records, regions
+from adtransform.frontend import (
+    arrays,
+    attributes,
+    calls,
+    containers,
+    opaque,
+    records,
+    regions,
+    series,
+)
 from adtransform.frontend.context import Context, Unreachable
 from adtransform.frontend.templates import Leaf
 from adtransform.frontend.values import (
@@ -149,6 +158,8 @@ def tree_of(
         cx.refuse(
             "this value contains itself, or nests too deeply", "Pass its numbers on their own."
         )
+    if series.is_table(value) and is_leaf is is_numeric and isinstance(value, Record):
+        value = arrays.as_array(cx, value)
     if isinstance(value, GrowingList):
         holds_numbers = isinstance(value.element, Leaf) and isinstance(value.element.type, Scalar)
         if not holds_numbers and value.element is not None:

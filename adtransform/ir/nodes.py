@@ -67,6 +67,13 @@ class Symbol:
     name: str
 
 
+@dataclass(frozen=True, eq=False)
+class Subprogram(Symbol):
+    """A function that generated code hands to other code. It reads nothing but its parameters."""
+
+    block: Block
+
+
 class Effect(enum.Enum):
     NONE = "reads at most its operands"
     WRITE = "writes its first operand"
@@ -127,6 +134,15 @@ class Block:
             if statement.blocks:
                 for block in reversed(statement.blocks):
                     pending += reversed(block.statements)
+
+    def subprograms(self) -> list[Subprogram]:
+        """Those that the block hands on, and those that they do."""
+        own = (x for s in self.walk() for x in s.args if isinstance(x, Subprogram))
+        return [found for each in dict.fromkeys(own) for found in (each, *each.block.subprograms())]
+
+    def walk_with_subprograms(self) -> Iterator[Statement]:
+        blocks = [self, *(each.block for each in self.subprograms())]
+        return (statement for block in blocks for statement in block.walk())
 
     def free_variables(self) -> list[Var]:
         """The values that the block reads but does not define, in order of first use."""

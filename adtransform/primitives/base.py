@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
-import importlib
+import importlib.util
 import inspect
 import pkgutil
 import warnings
@@ -191,11 +191,13 @@ def _rule_modules() -> list[str]:
 
 @functools.cache
 def load_rules(library: str) -> None:
-    """Import a library's rules. Those for scipy.x are in scipy_x*.py; the rest count as NumPy's."""
-    prefix = library.replace(".", "_")
+    """Import the rules for scipy.x from scipy_x*.py, for pandas likewise, or NumPy's: the rest."""
+    prefix = (
+        library.replace(".", "_") if library.startswith("scipy.") else library.split(".")[0] + "_"
+    )
     for name in _rule_modules():
-        is_scipy = name.startswith("scipy_")
-        if name.startswith(prefix) and "." in library if is_scipy else library == "numpy":
+        is_extra = name.startswith(("scipy_", "pandas_"))
+        if name.startswith(prefix) and prefix != "scipy_" if is_extra else library == "numpy":
             importlib.import_module(f"{_LIBRARY}.{name}")
 
 
@@ -270,7 +272,8 @@ def is_typed_by_sample(function: object) -> bool:
 def registered() -> list[tuple[object, Rule]]:
     """Every library function that has a rule, with that rule."""
     for name in _rule_modules():
-        importlib.import_module(f"{_LIBRARY}.{name}")
+        if not name.startswith("pandas_") or importlib.util.find_spec("pandas"):
+            importlib.import_module(f"{_LIBRARY}.{name}")
     return list(_RULES.values())
 
 

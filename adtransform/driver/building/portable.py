@@ -91,7 +91,7 @@ class Portable:
         function = kernel.as_function()
         by_name = {param.name: param for param in function.body.params}
         variables = {id(cls): by_name[key] for key, (cls, _) in self.classes.items()}
-        for statement in function.body.walk():
+        for statement in function.body.walk_with_subprograms():
             if refusal := statement.attrs.get("refusal") if _is_refusal(statement) else None:
                 statement.args = [NotImplementedError, _without_paths(refusal)]
             elif statement.op is control.ATTEMPT:  # catching a base class would catch too much

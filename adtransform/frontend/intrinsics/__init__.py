@@ -3,7 +3,16 @@
 Each returns NotImplemented for arguments that it leaves to a rule, or to ordinary Python.
 """
 
-from adtransform.frontend.intrinsics import collections, iterators, numeric, objects
+from adtransform.frontend.intrinsics import collections, iterators, numeric, objects, solvers
 from adtransform.frontend.intrinsics.table import intrinsic, lookup, run
 
-__all__ = ["collections", "intrinsic", "iterators", "lookup", "numeric", "objects", "run"]
+__all__ = [
+    "collections",
+    "intrinsic",
+    "iterators",
+    "lookup",
+    "numeric",
+    "objects",
+    "run",
+    "solvers",
+]

@@ -1,0 +1,194 @@
+"""Hand a function to a solver, and differentiate it in what it captures.
+
+See `primitives/solvers.py` for what each of these means.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from adtransform.analysis.aliases import Aliases
+from adtransform.frontend import calls, regions, transforms
+from adtransform.frontend.context import Context, Unreachable
+from adtransform.frontend.intrinsics.table import intrinsic
+from adtransform.frontend.spelling import Speller
+from adtransform.frontend.trees import tree_of
+from adtransform.frontend.values import Builtin, Symbolic, Value
+from adtransform.ir.builder import DIM, Builder, Rewriter
+from adtransform.ir.nodes import (
+    Block,
+    Operand,
+    Subprogram,
+    Var,
+    dtype_of,
+    is_array,
+    numeric_type,
+    variables,
+)
+from adtransform.ir.types import Flavor, Opaque, Scalar, is_inexact, refreshed, type_of_value
+from adtransform.primitives import arrays, solvers, verbatim
+from adtransform.primitives.journals import has_effects
+
+intrinsic(solvers.may_move, lazy=True)(Context.may_move)
+
+
+@contextmanager
+def _undifferentiated(cx: Context) -> Iterator[None]:
+    requests = cx.requests
+    cx.requests = [each for each in requests if isinstance(each, transforms.Request)]
+    try:
+        yield
+    finally:
+        cx.requests = requests
+
+
+def _traced(cx: Context, function: Value, examples: Sequence[Operand]) -> Block:
+    """The function's own code. The lengths of arrays from outside are read outside."""
+    kinds = [numeric_type(example) for example in examples]
+    params = [
+        Var(Scalar(kind.dtype, Flavor.EITHER) if isinstance(kind, Scalar) else kind)
+        for kind in kinds
+    ]
+    with _undifferentiated(cx):
+        path = regions.explore(
+            cx, lambda: tree_of(cx, calls.call(cx, function, params, {})).values(), params
+        )
+    block = path.scope.block
+    if path.refusal:
+        raise path.refusal
+    if not path.finishes:  # it raises, or has met a dynamic site for the first time
+        copier = Rewriter(cx.out)
+        copier.bind(params, examples)
+        copier.inline(block)
+        raise Unreachable
+    block.yields, free, aliases = path.value, set(block.free_variables()), Aliases(block)
+    if path.changes or has_effects(block) or any(map(aliases.is_written, free)):
+        cx.refuse(
+            "the function that this solver calls has side effects",
+            "Its derivative calls it again. Have it only compute its result.",
+        )
+    for inner in [block, *(each for statement in block.walk() for each in statement.blocks)]:
+        for length in [s for s in inner.statements if s.op is DIM and s.args[0] in free]:
+            inner.statements.remove(length)
+            cx.out.append(length)
+    return block
+
+
+@intrinsic(solvers.closed, lazy=True)
+def _closed(cx: Context, *given: tuple[Value, ...]) -> Value:
+    if cx.is_under_rule:
+        cx.refuse("the rule for the enclosing function gives the derivative")
+    functions = [_at_one_site(cx, call[0], position) for position, call in enumerate(given)]
+    blocks = [_traced(cx, function, call[1:]) for function, call in zip(functions, given)]
+    free = dict.fromkeys(var for block in blocks for var in block.free_variables())
+    moving = [var for var in free if cx.may_move(var)]
+    if any(not hasattr(var.type, "shape") or dtype_of(var).kind == "c" for var in moving):
+        cx.refuse(
+            "the function that this solver calls reads a long list or a complex number that varies",
+            "Make a real array of it first.",
+        )
+    shapes = tuple(cx.out.shape(var) if is_array(var) else None for var in moving)
+
+    def call(function: Value, *args: Value) -> Value:
+        parts = calls.call_rule(cx, solvers.unpacked, args[-1], shapes)
+        replacements = {var: _retyped(cx, part, var) for var, part in zip(moving, parts)}
+        copier, block, mark = Rewriter(cx.out), cx.out.current, len(cx.out.current.statements)
+        copier.env.update(replacements)
+        try:
+            result = tree_of(cx, calls.call(cx, function, args[:-1], {}))
+        finally:
+            for statement in Block(statements=block.statements[mark:]).walk():
+                statement.args = copier.values(statement.args)
+                for inner in statement.blocks:
+                    inner.yields = copier.values(inner.yields)
+        return result.rebuild(cx, iter(copier.values(result.values())))
+
+    opened = tuple(Builtin(functools.partial(call, function)) for function in functions)
+    return opened, calls.call_rule(cx, solvers.packed, tuple(moving))
+
+
+def _at_one_site(cx: Context, function: Value, position: int) -> Builtin:
+    """`function`, such that what one translation of it learns holds for the others."""
+    home = (*cx.path, cx.node, position), cx.out.location, cx.frame
+
+    def call(*args: Value) -> Value:
+        saved, (cx.path, location, frame) = cx.path, home
+        try:
+            with cx.running(frame), cx.out.acting(cx.out.role, location):
+                return calls.call(cx, function, args, {})
+        finally:
+            cx.path = saved
+
+    return Builtin(call)
+
+
+def _retyped(cx: Context, part: Operand, like: Var) -> Var:
+    is_python = isinstance(like.type, Scalar) and like.type.flavor is Flavor.PYTHON
+    typed: Var = cx.emit(arrays.cast, part, dtype=dtype_of(like), python=is_python)
+    typed.type, typed.name = replace(like.type), like.name
+    return typed
+
+
+@dataclass(eq=False, repr=False)
+class _Lent(Symbolic):
+    function: Value
+    examples: Sequence[Operand]
+
+
+intrinsic(solvers.lent, lazy=True)(lambda cx, function, *examples: _Lent(function, examples))
+
+
+class _Speller(Speller):
+    def text(self, value: Value) -> str:
+        if not isinstance(value, _Lent):
+            return super().text(value)
+        block = _traced(self.cx, value.function, value.examples)
+        captured = block.free_variables()
+        copier = Rewriter(Builder())
+        copier.out = Builder(copier.cloned([*captured, *block.params]))
+        given = [Subprogram("callback", copier.run(block)), *captured]
+        return f"{self.hole(functools.partial)}({', '.join(map(self.hole, given))})"
+
+
+@intrinsic(solvers.outside, lazy=True)
+def _outside(cx: Context, solver: Value, /, *args: Value, like: Value, **kwargs: Value) -> Value:
+    speller = _Speller(cx)
+    text = f"{speller.text(solver)}({speller.arguments(args, kwargs)})" + "[0]" * (len(like) == 1)
+    kinds = [each.type if isinstance(each, Var) else type_of_value(each) for each in like]
+    refusal = cx.error(
+        "no derivative is known for this part of what the solver returns, or for its options",
+        "Use only its solution, or hold the rest constant with stop_gradient.",
+    )
+    results = verbatim.compute.emit(
+        cx.out,
+        (text, speller.operands),
+        [Opaque() if each is None else refreshed(kind) for each, kind in zip(like, kinds)],
+        checked=solver is not solvers.same_object,
+        refusal=refusal,
+    )
+    for position, result in enumerate(results):
+        cx.sites[result] = cx.site(position)
+        result.varied = is_inexact(result.type) and any(
+            v.varied for v in variables(speller.operands)
+        )
+    return tuple(results)
+
+
+@intrinsic(solvers.jacobian_of, lazy=True)
+def _jacobian_of(cx: Context, function: Value, wrt: int | tuple[int, ...] = 0) -> Builtin:
+    def call(*args: Value) -> Value:
+        names = [f"x{k}" for k in range(len(args))]
+        request = transforms.Request()
+        request.primal, request.kind, request.mode, request.order = function, "jacobian", "auto", 1
+        request.is_tuple, request.tangent_names = isinstance(wrt, tuple), ()
+        request.selectors = tuple((names[k],) for k in (wrt if isinstance(wrt, tuple) else [wrt]))
+        request.signature = request.primal_signature = inspect.Signature(
+            [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+        )
+        return transforms.apply(cx, request, args, {})
+
+    return Builtin(call)

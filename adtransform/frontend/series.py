@@ -1,0 +1,29 @@
+"""Where pandas data meets a derivative, `library/pandas_series.py` takes over from pandas."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+
+from adtransform.frontend import calls
+from adtransform.frontend.context import Context
+from adtransform.frontend.values import Record, Value, class_of, is_opaque
+from adtransform.origins import package
+
+
+def is_table(value: Value) -> bool:
+    """Whether it is a Series or a DataFrame, real or not."""
+    if not (is_opaque(value) or isinstance(value, Record)):
+        return False
+    cls = class_of(value)
+    return package(cls) == "pandas" and cls.__name__ in ("Series", "DataFrame")
+
+
+def is_involved(cx: Context, values: Sequence[Value]) -> bool:
+    tables = list(filter(is_table, values))
+    return bool(tables) and (not all(map(is_opaque, tables)) or any(map(cx.may_move, values)))
+
+
+def call_rule(cx: Context, name: str, /, *args: Value, **kwargs: Value) -> Value:
+    rules = importlib.import_module("adtransform.primitives.library.pandas_series")
+    return calls.call_rule(cx, getattr(rules, name), *args, **kwargs)
