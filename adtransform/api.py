@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
+from adtransform.driver import shipping
 from adtransform.driver.dispatch import Dispatcher
 from adtransform.driver.explaining import explanation
 from adtransform.driver.program import Program
@@ -120,15 +121,69 @@ class Derivative(Dispatcher):
     def __repr__(self) -> str:
         return f"<Derivative {self.name}: {self.description.rstrip('.')}>"
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        found: Any = sys.modules.get(self.__module__)
-        for part in self.__qualname__.split("."):
-            found = getattr(found, part, None)
-        if found is self:  # it was made by a decorator, so its function has no name of its own
-            return str(self.__qualname__)
+    def __reduce__(self) -> tuple[Any, ...]:
         names = ("order", "mode", "backend", "fold", "diagonal", "model", "declaration")
-        remake = functools.partial(Derivative, **{name: getattr(self, name) for name in names})
-        return remake, (self.primal, self.kind, self.wrt)
+        options = {"primal": self.primal, "kind": self.kind, "wrt": self.wrt}
+        options |= {name: getattr(self, name) for name in names}
+        anchor = None
+        if shipping.by_name(self) is self:  # a decorator made it, and took its function's name
+            anchor = self._anchor
+            twin = options["declaration" if self.declaration else "primal"] = self._named_function
+            for name in ("__code__", "__defaults__", "__kwdefaults__") * inspect.isfunction(twin):
+                setattr(twin, name, getattr(self.declaration or self.primal, name))
+        return _revived, (anchor,), (options, shipping.pack([self, self.declaration]))
+
+    def __setstate__(self, state: tuple[dict[str, Any], shipping.Luggage]) -> None:
+        if not vars(self):
+            shipping.unpack(state[1])
+            Derivative.__init__(self, **state[0])
+
+    @functools.cached_property
+    def _anchor(self) -> Function:
+        """If this is pickled by name then the derivative is too, since its module is there."""
+        anchor = types.FunctionType((lambda: None).__code__, {})
+        anchor.__module__, anchor.__qualname__ = self.__module__, f"{self.__qualname__}._anchor"
+        return anchor
+
+    @functools.cached_property
+    def _named_function(self) -> Function:
+        """The decorated function, under a name that leads to it."""
+        function = self.declaration or self.primal
+        if not isinstance(function, types.FunctionType):
+            return function
+        twin = types.FunctionType(
+            function.__code__,
+            function.__globals__,
+            None,
+            function.__defaults__,
+            function.__closure__,
+        )
+        functools.update_wrapper(twin, function)
+        twin.__dict__ = dict(vars(function))
+        twin.__qualname__ = f"{self.__qualname__}._named_function"
+        return twin
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this when it meets the derivative in code that it is compiling."""
+        import numba
+
+        from adtransform.driver.from_numba import jitted
+
+        self._jitted = jitted(self)  # its type does not keep it alive
+        return numba.typeof(self._jitted)
+
+    def cfunc(self, *example_args: Any) -> Any:
+        """A C function for arguments like these, as a Numba `CFunc`: see `.address` and `.ctypes`.
+
+        An array is passed as a pointer to its elements in C order, then its lengths as int64.
+        A result that is one number is returned, or NaN if the function would raise. For any
+        other result there are two more parameters, `double *out` and `int64_t room`. It is stored
+        there flat, and the return value is how many numbers it has, or -1 for an exception.
+        """
+        from adtransform.driver.from_numba import c_function
+
+        return c_function(self, example_args)
 
     def source(self, *example_args: Any, **example_kwargs: Any) -> str:
         """The generated Python for arguments like these.
@@ -167,6 +222,15 @@ class Derivative(Dispatcher):
         arguments = self.bind(args, kwargs)
         known = self.known_runner(arguments)
         return known[0].general if known else self.program(arguments)
+
+
+def _revived(anchor: Function | None) -> Derivative:
+    found = anchor and shipping.by_name(anchor)
+    if anchor and found is anchor:
+        module = sys.modules[anchor.__module__]
+        derivative: Derivative = operator.attrgetter(anchor.__qualname__.rpartition(".")[0])(module)
+        return derivative
+    return Derivative.__new__(Derivative)
 
 
 def _require_one_of(option: str, value: str, allowed: Sequence[str]) -> None:

@@ -6,12 +6,22 @@ The loop is ordinary Python, which the front end reads like any other function.
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from adtransform.api import Derivative
+from adtransform.driver import shipping
+from adtransform.driver.dispatch import MOST_PROGRAMS
+from adtransform.driver.gpu.arrays import to_host
+from adtransform.driver.runner import Runner
+from adtransform.frontend.lessons import Lessons
+from adtransform.origins import is_on_gpu
+
+if TYPE_CHECKING:
+    from adtransform.driver.gpu.kernels import RowKernel
 
 Axis: TypeAlias = Literal[0] | None
 
@@ -37,37 +47,44 @@ class _Loop:
         self.function, self.axes = function, axes
 
     def __call__(self, *args: Any, **shared: Any) -> Any:
-        axes = self.axes if isinstance(self.axes, tuple) else (self.axes,) * len(args)
-        if len(axes) != len(args):
-            raise TypeError(f"axes has {len(axes)} entries, for {len(args)} positional arguments")
-        lengths: list[int] = []
-        for arg, axis in zip(args, axes):
-            if axis is not None:
-                _each(lambda array: lengths.append(_length(array)), arg)
-        if not lengths:
-            raise ValueError("a batch needs an argument to map over")
-        count = lengths[0]
-        for length in lengths:
-            if length != count or count == 0:
-                raise ValueError("the mapped arguments must have one length, and not be empty")
-
-        def at(i: int) -> Any:
-            rows = [
-                arg if axis is None else _each(lambda array: array[i], arg)
-                for arg, axis in zip(args, axes)
-            ]
-            return self.function(*rows, **shared)
-
-        first = at(0)
+        count = self.count(args)
+        first = self.function(*self.rows(0, args), **shared)
         results = _each(lambda row: np.empty((count, *np.shape(row)), np.asarray(row).dtype), first)
         _store(results, 0, first)
         for i in range(1, count):
-            _store(results, i, at(i))
+            self.fill(i, results, args, shared)
         return results
+
+    def is_mapped(self, args: Sequence[Any]) -> list[bool]:
+        axes = self.axes if isinstance(self.axes, tuple) else (self.axes,) * len(args)
+        if len(axes) != len(args):
+            raise TypeError(f"axes has {len(axes)} entries, for {len(args)} positional arguments")
+        return [axis is not None for axis in axes]
+
+    def count(self, args: Sequence[Any]) -> int:
+        lengths: list[int] = []
+        for arg, is_mapped in zip(args, self.is_mapped(args)):
+            if is_mapped:
+                _each(lambda array: lengths.append(_length(array)), arg)
+        if not lengths:
+            raise ValueError("a batch needs an argument to map over")
+        for length in lengths:
+            if length != lengths[0] or length == 0:
+                raise ValueError("the mapped arguments must have one length, and not be empty")
+        return lengths[0]
+
+    def rows(self, i: Any, args: Sequence[Any]) -> list[Any]:
+        pairs = zip(args, self.is_mapped(args))
+        return [
+            _each(lambda array: array[i], arg) if is_mapped else arg for arg, is_mapped in pairs
+        ]
+
+    def fill(self, row: int, results: Any, args: Sequence[Any], shared: dict[str, Any]) -> None:
+        _store(results, row, self.function(*self.rows(row, args), **shared))
 
 
 def _length(array: Any) -> int:
-    if not isinstance(array, np.ndarray) or array.ndim == 0:
+    if type(array).__name__ not in ("ndarray", "memmap") or array.ndim == 0:
         raise TypeError("a mapped argument must be an array; give None in axes for a shared one")
     return len(array)
 
@@ -81,6 +98,62 @@ def _store(results: Any, i: int, row: Any) -> None:
     _each(store, results, row)
 
 
+class Batch(Derivative):
+    """On CuPy arrays it is one kernel, in which each thread runs `_Loop.fill`."""
+
+    def __init__(self, function: Callable[..., Any], axes: Axis | tuple[Axis, ...]) -> None:
+        self.loop = _Loop(function, axes)
+        super().__init__(self.loop, order=0, backend=getattr(function, "backend", "auto"))
+        self.only_collects = isinstance(function, Derivative)
+        self.name = f"{getattr(function, 'name', 'function')}_batch"
+        self.description = "One result for each row of the mapped arguments."
+        self._kernels: list[tuple[Callable[..., Any], RowKernel]] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return batch, (self.loop.function, self.loop.axes), ({}, shipping.pack([self]))
+
+    def __setstate__(self, state: tuple[dict[str, Any], shipping.Luggage]) -> None:
+        shipping.unpack(state[1])
+
+    def _dispatch(self, arguments: Sequence[Any]) -> Any:
+        found: list[bool] = []
+        if "cupy" in sys.modules:
+            _each(lambda value: found.append(is_on_gpu(value)), arguments)
+        return self._on_gpu(*arguments) if any(found) else super()._dispatch(arguments)
+
+    def _on_gpu(self, args: Sequence[Any], shared: dict[str, Any]) -> Any:
+        cupy, count = sys.modules["cupy"], self.loop.count(args)
+
+        def on_host(rows: Any) -> Any:
+            host_args, host_shared = _each(to_host, (self.loop.rows(rows, args), shared))
+            return self(*host_args, **host_shared)
+
+        # The first row tells the shapes of the results.
+        results = _each(lambda r: cupy.empty((count, *r.shape[1:]), r.dtype), on_host(slice(1)))
+        given = {"row": 0, "results": results, "args": args, "shared": shared}
+        kernel, hidden = self._kernel_for(given)
+        if len(left := kernel.run(count, given | hidden)):  # for Python's result or exception
+            rows = cupy.asarray(left)
+            _each(
+                lambda all_, own: all_.__setitem__(rows, cupy.asarray(own)), results, on_host(rows)
+            )
+        return results
+
+    def _kernel_for(self, given: dict[str, Any]) -> tuple[RowKernel, dict[str, Any]]:
+        from adtransform.driver.gpu.kernels import RowKernel  # Numba takes a while to import
+
+        for guard, kernel in self._kernels:
+            if (hidden := guard(*given.values())) is not None:
+                return kernel, hidden
+        row = Derivative(self.loop.fill, order=0)
+        program = row.program(list(given.values()), Lessons(short_axes=True), "one_row")
+        if error := program.certain_refusal() or program.dynamic_site():
+            raise error
+        guard, kernel = Runner(program, row).guard, RowKernel(program)
+        self._kernels[:] = [(guard, kernel), *self._kernels][:MOST_PROGRAMS]
+        return kernel, guard(*given.values()) or {}
+
+
 def batch(derivative: Callable[..., Any], axes: Axis | Sequence[Axis] = 0) -> Derivative:
     """`derivative` for each row of its positional arguments, with the results stacked.
 
@@ -91,9 +164,4 @@ def batch(derivative: Callable[..., Any], axes: Axis | Sequence[Axis] = 0) -> De
     chosen = tuple(axes) if isinstance(axes, Sequence) else axes
     if any(axis not in (0, None) for axis in (chosen if isinstance(chosen, tuple) else [chosen])):
         raise ValueError(f"axes may hold 0 and None, not {axes!r}")
-    loop = _Loop(derivative, chosen)
-    batched = Derivative(loop, order=0, backend=getattr(derivative, "backend", "auto"))
-    batched.only_collects = isinstance(derivative, Derivative)
-    batched.name = f"{getattr(derivative, 'name', 'function')}_batch"
-    batched.description = "One result for each row of the mapped arguments."
-    return batched
+    return Batch(derivative, chosen)

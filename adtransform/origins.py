@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import site
 import sys
 import sysconfig
 import types
 from collections.abc import Iterable
 from pathlib import Path
+
+import numpy as np
 
 
 @functools.cache
@@ -41,6 +44,25 @@ def package(value: object, whole: bool = False) -> str:
     module = getattr(value, "__module__", None)
     name = module if isinstance(module, str) else ""
     return name if whole else name.partition(".")[0]
+
+
+def is_on_gpu(value: object) -> bool:
+    return type(value).__name__ == "ndarray" and package(type(value)) == "cupy"
+
+
+def numpy_twin(function: object) -> object:
+    """NumPy's function for one of CuPy's, or None. Generated code turns it back into CuPy's."""
+    name = getattr(function, "__name__", None) if "cupy" in sys.modules else None
+    for module in ("", ".linalg", ".fft") if isinstance(name, str) else ():
+        if getattr(sys.modules.get(f"cupy{module}"), "__dict__", {}).get(name) is function:
+            twin = getattr(importlib.import_module(f"numpy{module}"), str(name), None)
+            twin = _numpy_module if name == "get_array_module" else twin
+            return None if twin is function else twin
+    return None
+
+
+def _numpy_module(*arrays: object) -> types.ModuleType:
+    return np
 
 
 def is_within(value: object, modules: Iterable[str]) -> bool:

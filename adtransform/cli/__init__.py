@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     except KeyboardInterrupt:
         return 130
-    except (CommandError, DifferentiationError, OSError) as error:
+    except (CommandError, DifferentiationError, ModuleNotFoundError, OSError) as error:
         print(f"adtransform: {error}", file=sys.stderr)
         return 1
     return status

@@ -46,10 +46,12 @@ def build(options: Namespace) -> int:
     """Write the derivative as a module that does not need adtransform."""
     target, path = targets.find(options.target), Path(options.output)
     with _bad_options():
-        text = build_module(_exports(target, options), target.origin)
+        text, library = build_module(
+            _exports(target, options), target.origin, path.stem * options.shared
+        )
     if not options.check:
-        output.write_module(path, text)
-    elif not output.is_current(path, text):
+        output.write_module(path, text, library)
+    elif not output.is_current(path, text, library):
         state = "stale" if path.exists() else "missing"
         raise CommandError(f"{path} is {state}; run the same command without --check")
     return 0

@@ -44,6 +44,11 @@ def parser() -> argparse.ArgumentParser:
     build.add_argument(
         "--check", action="store_true", help="write nothing, and exit 1 if FILE is stale"
     )
+    build.add_argument(
+        "--shared",
+        action="store_true",
+        help="compile the loops to a library beside FILE, with Pythran",
+    )
 
     _add_generating_options(command(commands.explain))
 

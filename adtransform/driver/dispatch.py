@@ -84,7 +84,7 @@ class Dispatcher(Request):
 
     def _add(self, program: Program, general: Program | None = None) -> Runner:
         runner = Runner(program, self._dispatch, general)
-        if self.backend == "numpy":
+        if self.backend == "numpy" or (self.backend == "auto" and program.is_for_gpu):
             runner.settle_on_python()
         self._runners[:] = [runner, *self._runners][:MOST_PROGRAMS]
         return runner

@@ -157,8 +157,6 @@ class Entries:
         if kernel.calls_python:
             lines.append(f"_ad_objects = [{', '.join(objects)}]")
             names.append(f"{self.constant(id)}(_ad_objects)")
-        count = sum(isinstance(operand, Var) for operand in kernel.result[1])
-        values = [Source("_ad_out" if count == 1 else f"_ad_out[{k}]") for k in range(count)]
         call = f"{self.constant(machine_code)}({', '.join(names)})"
         call += f" if {' and '.join(checks)} else None" * bool(checks)
         return [
@@ -167,8 +165,14 @@ class Entries:
             f"except {self.constant(Exception if kernel.calls_python else _NATIVE_FAILURES)}:",
             "    _ad_out = None",
             "if _ad_out is not None:",
-            f"    return {self.spelled(kernel.result_from(values), symbols)}",
+            f"    return {self.result(kernel, '_ad_out', symbols)}",
         ]
+
+    def result(self, kernel: Kernel, out: str, symbols: Mapping[Symbol, Any]) -> str:
+        """Source for the user's result, given source for what native code returned."""
+        count = sum(isinstance(operand, Var) for operand in kernel.result[1])
+        values = [Source(out if count == 1 else f"{out}[{k}]") for k in range(count)]
+        return self.spelled(kernel.result_from(values), symbols)
 
     def function(self, kernel: Kernel, body: Sequence[str]) -> Callable[..., Any]:
         """An unguarded function with the kernel's own parameters."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import sys
 import types
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,9 +22,10 @@ from adtransform.ir import control
 from adtransform.ir.nodes import Block, Statement, Symbol, Var, is_array
 from adtransform.ir.switches import is_on
 from adtransform.ir.types import Array, Scalar
-from adtransform.lower import loops, machine, rounding, short_arrays
+from adtransform.lower import heaps, loops, machine, rounding, short_arrays
 from adtransform.lower.blocking import block_sums
 from adtransform.lower.counters import solve_counters
+from adtransform.lower.division import spell_out_divisions
 from adtransform.lower.forms import bail_out_on_nan, expand_forms
 from adtransform.lower.interrupts import poll_signals
 from adtransform.lower.lowering import Lowering, numba_type
@@ -34,6 +34,7 @@ from adtransform.lower.threads import share_loops
 from adtransform.lower.unrolling import unroll_short_loops
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.simplify import simplify
+from adtransform.primitives.base import RuleReader
 from adtransform.runtime.native_callbacks import callback
 
 # Numba's own checks would raise its own exceptions; the generated code makes the checks itself.
@@ -56,7 +57,15 @@ class Lowered:
     callbacks: list[Statement]  # those that Python runs
 
 
-def lowered(program: Program, optimistic: bool) -> Lowered:
+def lowered(
+    program: Program, optimistic: bool, plain: bool = False, layout: heaps.Layout | None = None
+) -> Lowered:
+    """`plain` code is for other compilers than Numba: it has no threads, BLAS or Python in it.
+
+    With a `layout`, which this fills in, it is for a GPU thread and may write to its arguments.
+    """
+    if program.is_for_gpu and not layout:
+        raise NotNativeError("native code runs on the CPU, and these are CuPy arrays")
     read_rule = program.read_rule
     aliases = Aliases(program.translation.block)
     written = {each.var for each in program.written if aliases.is_written(each.var)}
@@ -75,10 +84,15 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
         )
         functions, lowerings, blocks = [], [], []
         for kernel in kernels:
-            forms = functools.partial(expand_forms, read_rule=read_rule)
+            if layout:
+                kernel.block.yields, written = (
+                    [p for p in kernel.block.params if p in written],
+                    set(),
+                )
+            forms = functools.partial(expand_forms, read_rule=read_rule, blas=not plain)
             checks = [functools.partial(bail_out_on_nan, read_rule=read_rule)] * kernel.is_hasty
             block = pipeline.tidy(pipeline.run(kernel.block, *checks, forms))
-            if optimistic and is_on("threads"):
+            if optimistic and not plain and is_on("threads"):
                 block = pipeline.run(block, functools.partial(share_loops, threads=_THREADS))
             lowerings.append(Lowering(block, read_rule, optimistic, written))
             block = pipeline.run(lowerings[-1].lowered, simplify, remove_dead_code)
@@ -86,7 +100,10 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
             block = pipeline.run(block, functools.partial(loops.optimize_loops, out=out), simplify)
             if is_on("regrouping"):
                 block = pipeline.run(block, rounding.shorten_recurrences, rounding.contract)
-            block = pipeline.run(block, remove_dead_code, machine.spell_checks, poll_signals)
+            block = pipeline.run(block, remove_dead_code)
+            if plain:
+                _forbid_callbacks(lowerings[-1])
+            block = _finished(block, read_rule, plain, layout)
             _declare_routines(block)
             functions += [_callback(kernel.name, *pair) for pair in lowerings[-1].callbacks.items()]
             blocks.append(block)
@@ -98,6 +115,27 @@ def lowered(program: Program, optimistic: bool) -> Lowered:
     same_layout = any(lowering.reshapes for lowering in lowerings)
     callbacks = [b.statements[-1] for each in lowerings for b in each.callbacks.values()]
     return Lowered(kernels, module, signatures, OPTIONS, same_layout, callbacks)
+
+
+def _finished(
+    block: Block, read_rule: RuleReader, plain: bool, layout: heaps.Layout | None
+) -> Block:
+    if layout:
+        block = heaps.into_heaps(block, machine.Machine([], True, read_rule), layout)
+        return machine.spell_checks(block, f"return {int(heaps.Status.BAILED_OUT)}")
+    if plain:
+        return machine.spell_checks(spell_out_divisions(block), "raise ArithmeticError()")
+    return pipeline.run(block, machine.spell_checks, poll_signals)
+
+
+def _forbid_callbacks(lowering: Lowering) -> None:
+    for block in lowering.callbacks.values():
+        statement = block.statements[-1]
+        raise NotNativeError(
+            f"this needs Python at run time, for {statement.op.name}",
+            statement.location,
+            "Write it with loops and arithmetic, or do it outside the function.",
+        )
 
 
 def _switched_on(**passes: pipeline.Pass) -> list[pipeline.Pass]:
@@ -148,8 +186,8 @@ def _calls(inner: Any, outer: Any) -> bool:
     )
 
 
-def compile_lowered(code: Lowered) -> list[Callable[..., Any]]:
-    """The entry point of each kernel. It trusts its caller for the types of the arguments."""
+def compile_lowered(code: Lowered) -> list[Any]:
+    """Numba's dispatcher for each kernel, compiled for its one signature."""
     source = code.module.source
     name = cache.module_name(source + repr((code.signatures, code.options)))
     file = None if code.module.objects else cache.store(name, source)
@@ -164,7 +202,7 @@ def compile_lowered(code: Lowered) -> list[Callable[..., Any]]:
         return _compile(code, name, None)
 
 
-def _compile(code: Lowered, name: str, file: Any) -> list[Callable[..., Any]]:
+def _compile(code: Lowered, name: str, file: Any) -> list[Any]:
     module = sys.modules[name] = types.ModuleType(name)
     if file:
         exec(compile(code.module.source, file, "exec"), vars(module))
@@ -174,9 +212,11 @@ def _compile(code: Lowered, name: str, file: Any) -> list[Callable[..., Any]]:
                 code.module.source, code.kernels[-1].name, {**code.module.objects, "__name__": name}
             )
         )
-    entry_points = []
+    dispatchers = []
     for kernel, text in zip(code.kernels, code.signatures):
         dispatcher = numba.njit(getattr(module, kernel.name), cache=bool(file), **code.options)
-        entry_points.append(dispatcher.compile(eval(text, {"numba": numba})))
+        dispatcher.compile(eval(text, {"numba": numba}))
+        dispatcher.disable_compile()
+        dispatchers.append(dispatcher)
         setattr(module, kernel.name, dispatcher)  # keeps the machine code alive
-    return entry_points
+    return dispatchers

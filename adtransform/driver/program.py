@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from adtransform.driver import pipeline
+from adtransform.driver.gpu.arrays import for_gpu
 from adtransform.driver.kernels import Kernel, hidden_inputs, kernels, written_inputs
 from adtransform.emit.python import Module, emit_module
 from adtransform.errors import DifferentiationError
@@ -79,6 +80,10 @@ class Program:
         translation = self.translation
         return not (has_effects(translation.block) or writes_globals or translation.pullback)
 
+    @property
+    def is_for_gpu(self) -> bool:
+        return self.translation.cx.inputs.is_for_gpu
+
     def careful(self) -> Program:
         """The same derivative, with no NaN that only comes of haste."""
         twin = copy.copy(self)
@@ -119,7 +124,8 @@ class Program:
     def module(self) -> Module:
         """The derivative as plain Python and NumPy."""
         with compiling():
-            return emit_module([kernel.as_function() for kernel in self.kernels])
+            kernels = map(for_gpu, self.kernels) if self.is_for_gpu else self.kernels
+            return emit_module([kernel.as_function() for kernel in kernels])
 
     def pairs_that_must_not_overlap(self) -> list[tuple[Input, Input]]:
         """Each array has its own copy and its own shadow, which is wrong if two were one."""

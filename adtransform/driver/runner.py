@@ -77,7 +77,11 @@ class Runner:
             self.is_native_hasty = code.kernels[-1].is_hasty
             entries = self.entries
             symbols: dict[Any, Any] = {}
-            for kernel, entry_point in zip(code.kernels, native.compile_lowered(code)):
+            for kernel, dispatcher in zip(code.kernels, native.compile_lowered(code)):
+                # Past the dispatcher, which would check the types that the guards just have.
+                (entry_point,) = (
+                    compiled.entry_point for compiled in dispatcher.overloads.values()
+                )
                 body = entries.calling_native(kernel, entry_point, symbols, code.same_layout)
                 if kernel.symbol:
                     fallback = entries.constant(self.python.__globals__[kernel.name])

@@ -47,7 +47,7 @@ from adtransform.frontend.values import (
     is_static,
 )
 from adtransform.ir.nodes import Var, is_array
-from adtransform.origins import is_library, package
+from adtransform.origins import is_library, numpy_twin, package
 from adtransform.primitives import base, effects
 from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
@@ -136,6 +136,8 @@ def call_without_custom_rule(
     real = callee.real if isinstance(callee, Function) else callee
     if isinstance(real, Record):
         return attributes.call_special(cx, real, "__call__", *args, **kwargs)
+    if twin := numpy_twin(real):
+        return call(cx, twin, args, kwargs)
     if isinstance(real, Primitive):
         return _primitive(cx, real, args, kwargs)
     if isinstance(real, transforms.Request):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from adtransform.errors import DifferentiationError, Location
 from adtransform.frontend.lessons import Lessons, Restart
 from adtransform.frontend.scopes import Scope
-from adtransform.frontend.source import Node
+from adtransform.frontend.source import Node, file_of
 from adtransform.frontend.values import (
     DEAD,
     UNBOUND,
@@ -214,7 +214,7 @@ class Context:
         self.node, frame = node, self.frame
         if frame.is_rule:
             return
-        file, statement = frame.home.real.__code__.co_filename, frame.statement or node
+        file, statement = file_of(frame.home.real.__code__), frame.statement or node
         text = linecache.getline(file, statement.lineno).strip()
         text += " ..." * (statement.end_lineno != statement.lineno and not text.endswith(":"))
         end = node.end_col_offset if node.end_lineno == node.lineno else None

@@ -56,7 +56,7 @@ from adtransform.ir.types import (
     refreshed,
     type_of_value,
 )
-from adtransform.origins import is_library
+from adtransform.origins import is_library, is_on_gpu
 from adtransform.primitives import arrays, indexing, lists
 
 CLASS_NAMESPACE = "{}.__dict__"
@@ -114,6 +114,7 @@ class Inputs:
         self.initial: dict[Cell, Value] = {}  # what those held before the call
         self.objects: dict[int, tuple[Value, Path]] = {}  # by the id of the real one
         self.exposed: set[Record] = set()  # handed to code that may change them
+        self.is_for_gpu = False  # whether any is a CuPy array
         self._loaded: dict[str, Value] = {}
 
     def constant(self, value: object) -> str:
@@ -167,6 +168,9 @@ class Inputs:
         self.guard(path, "type({0}) is {1}", cls)
         if isinstance(value, np.memmap):
             return self._number_or_array(np.asarray(value), path, "np.asarray({})")
+        if is_on_gpu(value):
+            self.is_for_gpu = True
+            return self._number_or_array(np.broadcast_to(value.dtype.type(0), value.shape), path)
         if not isinstance(type_, Opaque):
             return self._number_or_array(value, path)
         if isinstance(value, types.FunctionType):

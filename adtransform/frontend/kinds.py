@@ -17,7 +17,7 @@ from adtransform.ir.types import (
     Scalar,
     type_of_value,
 )
-from adtransform.origins import is_within, package
+from adtransform.origins import is_within, numpy_twin, package
 from adtransform.primitives import base
 
 BY_VALUE = (str, bytes, frozenset, range, np.dtype)
@@ -103,6 +103,8 @@ def is_immutable(value: Any) -> bool:
 
 
 def is_known_by_identity(value: Any) -> bool:
+    if numpy_twin(value):
+        return True
     if isinstance(value, types.FunctionType):
         return not value.__closure__ or hasattr(value, "dispatch") or base.lookup(value) is not None
     if isinstance(value, types.BuiltinFunctionType | types.MethodType):

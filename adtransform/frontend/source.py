@@ -6,11 +6,12 @@ import ast
 import bisect
 import dis
 import functools
+import hashlib
 import inspect
 import linecache
 import types
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import gast
 
@@ -27,6 +28,8 @@ def function_tree(function: types.FunctionType) -> Node:
     code = function.__code__
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise NoSource("asynchronous functions are not supported")
+    if _RECEIVED and (received := _RECEIVED.get(_fingerprint(code))):
+        return received.tree
     linecache.lazycache(code.co_filename, function.__globals__)
     try:
         return _tree(code, code.co_filename)
@@ -39,9 +42,14 @@ def function_tree(function: types.FunctionType) -> Node:
 
 @functools.lru_cache(maxsize=2048)
 def _tree(code: types.CodeType, file: str) -> Node:
-    text = "".join(linecache.getlines(file))
+    # From Python 3.13, the REPL keeps what was typed where only this looks.
+    typed = getattr(linecache, "_getlines_from_code", lambda _: [])
+    text = "".join(linecache.getlines(file) or typed(code))
     if not text:
-        raise NoSource("Python kept no source for it; define it in a file or a notebook cell")
+        raise NoSource(
+            "Python kept no source for it; define it in a file, a notebook or IPython, "
+            "and if it was pickled, pickle its derivative instead"
+        )
     try:
         definitions = _definitions(text).get(code.co_firstlineno, [])
         unchanged = is_library_file(file) or any(_same(code, other) for other in _compiled(text))
@@ -60,6 +68,52 @@ def _tree(code: types.CodeType, file: str) -> Node:
         if not named or not spans:
             raise NoSource("several lambdas share its line; give it a line of its own")
     return gast.ast_to_gast(max(named, key=lambda node: node.col_offset))
+
+
+class Definition(NamedTuple):
+    """One function's source, for another process. Pickles hold its fields as a plain tuple."""
+
+    fingerprint: str
+    file: str
+    first_line: int
+    lines: list[str]
+    tree: ast.AST
+
+
+_RECEIVED: dict[str, Definition] = {}  # with their trees as gast
+
+
+def file_of(code: types.CodeType) -> str:
+    """cloudpickle may have changed the name that the code itself has."""
+    received = _RECEIVED.get(_fingerprint(code)) if _RECEIVED else None
+    return received.file if received else code.co_filename
+
+
+@functools.lru_cache(maxsize=2048)
+def _fingerprint(code: types.CodeType) -> str:
+    place = code.co_name, code.co_firstlineno, list(code.co_positions())
+    return hashlib.sha256(repr((place, _meaning(code))).encode()).hexdigest()
+
+
+def definitions_to_ship(function: types.FunctionType) -> list[Definition]:
+    """Its own, unless it has no source here either."""
+    try:
+        tree, code = gast.gast_to_ast(function_tree(function)), function.__code__
+    except NoSource:
+        return []
+    lines = linecache.getlines(file_of(code))[tree.lineno - 1 : tree.end_lineno]
+    return [Definition(_fingerprint(code), file_of(code), tree.lineno, lines, tree)]
+
+
+def receive(fields: Sequence[Any]) -> None:
+    fingerprint, file, first, lines, tree = definition = Definition(*fields)
+    if fingerprint not in _RECEIVED:
+        _RECEIVED[fingerprint] = definition._replace(tree=gast.ast_to_gast(tree))
+        known = list(linecache.getlines(file))
+        known += ["\n"] * (first - 1 + len(lines) - len(known))
+        if not "".join(known[first - 1 : first - 1 + len(lines)]).strip():  # for error messages
+            known[first - 1 : first - 1 + len(lines)] = lines
+            linecache.cache[file] = 0, None, known, file
 
 
 def _contains(node: Any, start: tuple[Any, Any], end: tuple[Any, Any]) -> bool:
@@ -118,7 +172,6 @@ def _meaning(code: types.CodeType) -> list[object]:
             steps.append(_meaning(value))
         elif name not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
             is_jump = instruction.opcode in dis.hasjrel
-            steps.append(
-                (name, None if is_jump else value if isinstance(value, frozenset) else repr(value))
-            )
+            value = sorted(map(repr, value)) if isinstance(value, frozenset) else value
+            steps.append((name, None if is_jump else repr(value)))
     return steps

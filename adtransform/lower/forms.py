@@ -35,8 +35,8 @@ from adtransform.primitives.matmul import matmul
 _SHORT_AXIS = 4  # a product over an axis this short is quicker as a loop than as a call
 
 
-def expand_forms(function: Block, read_rule: RuleReader) -> Block:
-    return _Expander(Builder(function.params), read_rule).run(function)
+def expand_forms(function: Block, read_rule: RuleReader, blas: bool) -> Block:
+    return _Expander(Builder(function.params), read_rule, blas).run(function)
 
 
 def bail_out_on_nan(function: Block, read_rule: RuleReader) -> Block:
@@ -92,9 +92,9 @@ def _suits_blas(statement: Statement) -> bool:
 
 
 class _Expander(Rewriter):
-    def __init__(self, out: Builder, read_rule: RuleReader) -> None:
+    def __init__(self, out: Builder, read_rule: RuleReader, blas: bool) -> None:
         super().__init__(out)
-        self.read = read_rule
+        self.read, self.blas = read_rule, blas
         self.open: list[object] = []  # the primitives whose forms are being expanded
 
     def visit(self, statement: Statement) -> None:
@@ -112,7 +112,7 @@ class _Expander(Rewriter):
             self.bind(statement.results, [0, None][: len(statement.results)])
         elif "m" in statement.attrs.get("pattern", ""):
             self.unmask(statement, args)
-        elif op is matmul and not _suits_blas(statement):
+        elif op is matmul and not (self.blas and _suits_blas(statement)):
             self.expand(statement, _multiply_and_sum, args)
         elif isinstance(op, Primitive) and op.native and op not in self.open:
             self.expand(statement, op.native, args)

@@ -180,7 +180,7 @@ def _bail_out_of(routine: Statement) -> str:
 
 def _is_within(out: Builder, index: Operand, length: Operand) -> Operand:
     return out.emit(
-        formula, index, length, native.at, template="{2}({0}) < {2}({1})", type=PY_BOOL, safe=True
+        formula, index, length, native.within, template="{2}({0}, {1})", type=PY_BOOL, safe=True
     )
 
 

@@ -18,7 +18,7 @@ def unbroadcast(value: Any, shape: tuple[int, ...]) -> Any:
 
 def discard_nan(value: Any, used: Any) -> Any:
     """`value`, with 0 for NaN wherever `used` is zero: what is not used contributes nothing."""
-    if not isinstance(value, np.ndarray):
+    if np.isscalar(value):
         return 0.0 if value != value and used == 0 else value
     missing = np.isnan(value)
     return np.where(missing & (used == 0), 0, value) if missing.any() else value
@@ -28,7 +28,7 @@ def has_nan(nest: Any) -> bool:
     """Whether there is one anywhere in a derivative's result."""
     pending, seen = [nest], {}
     for item in pending:
-        if isinstance(item, (float, complex, np.inexact, np.ndarray)):
+        if isinstance(item, (float, complex, np.inexact)) or type(item).__name__ == "ndarray":
             if np.count_nonzero(item != item):
                 return True
         elif isinstance(item, (tuple, list, dict)) and id(item) not in seen:

@@ -118,6 +118,13 @@ def at(typing: Any, index: Any) -> Any:
 
 
 @intrinsic
+def within(typing: Any, index: Any, length: Any) -> Any:
+    """0 <= index < length, in one comparison."""
+    signature = types.boolean(types.intp, types.intp)
+    return signature, lambda context, builder, _, args: builder.icmp_unsigned("<", *args)
+
+
+@intrinsic
 def select(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """A conditional expression without a branch."""
     kind = typing.unify_types(types.unliteral(if_true), types.unliteral(if_false))

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from adtransform.driver.assumptions import assumptions
-from adtransform.driver.building import native
+from adtransform.driver.building import native, shared
 from adtransform.driver.building.namespace import Namespace
 from adtransform.driver.building.portable import Portable
 from adtransform.driver.building.public import PublicFunction, docstring
@@ -55,8 +55,10 @@ class _Variant:
         return list(map(portable.function, kernels))
 
 
-def build_module(exports: Sequence[Export], origin: str) -> str:
-    """`origin` says where the functions came from, for the module's docstring."""
+def build_module(
+    exports: Sequence[Export], origin: str, shared_as: str = ""
+) -> tuple[str, shared.Library | None]:
+    """The module, and its compiled library if it is `shared_as` a name. It is of `origin`."""
     private = {_package_of(export.derivative) for export in exports} - {*_PUBLIC_PACKAGES}
     names = [export.name for export in exports]
     for name in names:
@@ -65,12 +67,18 @@ def build_module(exports: Sequence[Export], origin: str) -> str:
         if names.count(name) > 1:
             raise ValueError(f"several derivatives would be called {name}; build them one by one")
     with compiling():
-        variants = [_variants(export, private) for export in exports]
-        return _text(exports, variants, private, origin)
+        groups = [_variants(export, private, bool(shared_as)) for export in exports]
+        versions = [each for group in groups for variant in group for each in variant.native]
+        library = shared.library_of(versions, shared_as) if shared_as else None
+        return _text(exports, groups, private, origin, library), library
 
 
 def _text(
-    exports: Sequence[Export], groups: Sequence[Sequence[_Variant]], private: set[str], origin: str
+    exports: Sequence[Export],
+    groups: Sequence[Sequence[_Variant]],
+    private: set[str],
+    origin: str,
+    library: shared.Library | None,
 ) -> str:
     names = [export.name for export in exports]
     variants = [variant for group in groups for variant in group]
@@ -78,9 +86,11 @@ def _text(
     namespace = Namespace([*names, *parameters], private)
     python = emit_module([function for variant in variants for function in variant.functions()])
     versions = [version for variant in variants for version in variant.native]
-    namespace.adopt([python, *(version.module for version in versions)], names)
+    namespace.adopt([python, *(version.module for version in versions if not library)], names)
     code = [
-        PublicFunction(e.derivative, e.name, namespace).text({v.name: v.programs for v in group})
+        PublicFunction(e.derivative, e.name, namespace, bool(group[0].native)).text(
+            {v.name: v.programs for v in group}
+        )
         for e, group in zip(exports, groups)
     ]
     code += [
@@ -88,7 +98,10 @@ def _text(
         for v in variants
         if v.native
     ]
-    compiled = [native.compiled_source(version, namespace) for version in versions]
+    if library:
+        compiled = [shared.binding_source(library, versions, namespace)]
+    else:
+        compiled = [native.compiled_source(version, namespace) for version in versions]
     summary = f"Derivatives of {origin}."
     if namespace.frozen:
         summary += "\n\nThe constants below hold what its globals held when this was built.\n"
@@ -106,9 +119,9 @@ def _package_of(function: Any) -> str:
     return _package_of(function.primal) if isinstance(function, Request) else package(function)
 
 
-def _variants(export: Export, private: set[str]) -> list[_Variant]:
+def _variants(export: Export, private: set[str], is_shared: bool) -> list[_Variant]:
     """The likeliest kinds of argument must be buildable. Others are kept if they are."""
-    is_native = export.derivative.backend == "numba"
+    is_native = is_shared or export.derivative.backend == "numba"
     found: dict[object, _Variant] = {}
     for assumption in assumptions(export.derivative, export.stated, export.name):
         has_room = assumption.is_likely and len(found) < MOST_VARIANTS
@@ -119,9 +132,11 @@ def _variants(export: Export, private: set[str]) -> list[_Variant]:
                 Portable(assumption),
                 f"_{export.name}" + f"_{len(found) + 1}" * bool(found),
             )
-            versions = native.native_versions(portable, name) if is_native else []
+            versions = native.native_versions(portable, name, is_shared) if is_native else []
+            variant = _Variant(name, [portable], versions)
+            library = shared.library_of(versions, "") if is_shared else None
             with portable.refusing():
-                _text([export], [[variant := _Variant(name, [portable], versions)]], private, "")
+                _text([export], [[variant]], private, "", library)
         except DifferentiationError:
             if found:
                 continue

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from adtransform.driver.native import Lowered
 
 
-def native_versions(portable: Portable, name: str) -> list[Lowered]:
+def native_versions(portable: Portable, name: str, plain: bool) -> list[Lowered]:
     """The version that assumes the usual case, then the general one if that is any different."""
     from adtransform.driver.native import lowered  # Numba takes a while to import
 
@@ -28,13 +28,13 @@ def native_versions(portable: Portable, name: str) -> list[Lowered]:
             raise NotNativeError(
                 "this may have a side effect, which would be repeated if native code bailed out",
                 statement.location,
-                "Build it without --backend numba.",
+                f"Build it without {'--shared' if plain else '--backend numba'}.",
             )
     versions = []
     for suffix, optimistic in (("usual", True), ("general", False)):
         program = copy.copy(portable.program)
         program.name = f"{name}_{suffix}"
-        versions.append(lowered(program, optimistic))
+        versions.append(lowered(program, optimistic, plain))
         portable.also_reads(versions[-1].kernels[-1])
     usual, general = (version.module.functions for version in versions)
     return versions[: 1 if usual == general.replace(f"{name}_general", f"{name}_usual") else 2]

@@ -35,7 +35,10 @@ def docstring(text: str, indent: str = "") -> str:
 class PublicFunction:
     """The function that users call."""
 
-    def __init__(self, derivative: Dispatcher, name: str, namespace: Namespace) -> None:
+    def __init__(
+        self, derivative: Dispatcher, name: str, namespace: Namespace, is_native: bool
+    ) -> None:
+        self.is_native = is_native
         self.derivative, self.name, self.namespace = derivative, name, namespace
         self.parameters = list(derivative.signature.parameters.values())
         self.defaults = {
@@ -133,7 +136,7 @@ class PublicFunction:
         ]
         passed += [f"{name}={self._value(portable, name)}" for name in portable.hidden]
         passed += [f"{k}={word('type')}({path.text})" for k, (_, path) in portable.classes.items()]
-        if portable.careful and self.derivative.backend != "numba":
+        if portable.careful and not self.is_native:
             passed[:0] = function, f"{function}_careful"
             function = self.namespace.constant(unless_nan)
         return [fitted(f"return {function}(", passed, ", ", ")", 2)]
