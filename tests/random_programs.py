@@ -3,10 +3,11 @@
 A program is `f(x, m, s, n)`: a vector and a square matrix of length n, and a number. The reference
 runs the same source on dual numbers, held in NumPy arrays of objects.
 
-    python tests/random_programs.py 20000 numpy      # a long run, from seed 0
-    python tests/random_programs.py 1000 numba 500   # natively, from seed 500
+    python tests/random_programs.py 20000 numpy
+    python tests/random_programs.py 1000 numba --first 500
 """
 
+import argparse
 import gc
 import itertools
 import linecache
@@ -16,6 +17,7 @@ import random
 import sys
 import types
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from unittest import mock
 
 import numpy as np
@@ -326,40 +328,65 @@ def check(rng, variants):
     f = load(source)
     python = outcome(lambda: f(x.copy(), m.copy(), s, n))
     want = python if isinstance(python, type) else outcome(lambda: reference(source, x, m, s, n))
-    for options in variants:
-        derivative = adtransform.value_and_gradient(f, wrt=(0, 1, 2), **options)
+    tangents = numbers.normal(size=n), numbers.normal(size=(n, n)), 0.7
+    for variant in variants:
+        options = {"wrt": (0, 1, 2), **variant}
+        if is_jvp := options.get("mode") == "jvp":
+            del options["mode"]
+        derivative = (adtransform.jvp if is_jvp else adtransform.value_and_gradient)(f, **options)
+        args = [*itertools.chain(*zip((x, m, s), tangents)), n] if is_jvp else [x, m, s, n]
         off = "" if options.get("fold", True) else ",".join(switches.NAMES)
         with mock.patch.dict(os.environ, ADTRANSFORM_OFF=off):
-            got = outcome(lambda: derivative(x, m, s, n))  # noqa: B023
-        context = f"{options}, n = {n}\n{source[len(HELPERS) :]}"
+            got = outcome(lambda: derivative(*args))  # noqa: B023
+        context = f"{variant}, n = {n}\n{source[len(HELPERS) :]}"
         if isinstance(want, type) or isinstance(got, type):
             assert got is want, f"{got} instead of {want}: {context}"
         elif np.max(np.abs(want)) < 1e6:  # beyond that, rounding swamps the comparison
+            expected = [want[0], want[1:] @ flat(tangents)] if is_jvp else want
             np.testing.assert_allclose(got[0], python[0], rtol=1e-9, atol=1e-9, err_msg=context)
-            np.testing.assert_allclose(got, want, rtol=1e-6, atol=1e-7, err_msg=context)
+            np.testing.assert_allclose(got, expected, rtol=1e-6, atol=1e-7, err_msg=context)
 
 
-VARIANTS = {
-    "numpy": [
-        {"backend": "numpy", "mode": "reverse"},
-        {"backend": "numpy", "mode": "forward"},
-        {"backend": "numpy", "mode": "reverse", "fold": False},  # and every optimisation off
-    ],
-    "numba": [{"backend": "numba", "mode": "reverse"}, {"backend": "numba", "mode": "forward"}],
-}
+# Forward mode is one tangent, or all of them at once. Without folding, every optimisation is off.
+MODES = "reverse", "jvp", "reverse", "forward"
+
+
+def variants_for(backend, seed):
+    """Three on NumPy. Natively one, since compiling takes ten times as long."""
+    mode, other = MODES[seed % 4], MODES[(seed + 1) % 4]
+    found = [{"mode": mode}, {"mode": other}, {"mode": MODES[seed // 4 % 3], "fold": False}]
+    return [{"backend": backend, **each} for each in found[: 3 if backend == "numpy" else 1]]
+
+
+def failures_among(backend, seeds):
+    gc.set_threshold(200_000)
+    found = []
+    for seed in seeds:
+        try:
+            check(random.Random(seed), variants_for(backend, seed))
+        except Exception as error:
+            found.append(f"seed {seed}: {type(error).__name__}: {error}\n")
+    return found
+
 
 if __name__ == "__main__":
-    count, backend, first = int(sys.argv[1]), sys.argv[2], int((*sys.argv, 0)[3])
+    parser = argparse.ArgumentParser(description="Check many random programs.")
+    parser.add_argument("count", type=int)
+    parser.add_argument("backend", choices=["numpy", "numba"])
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--jobs", type=int, help="how many processes (default: one for each core)")
+    given = parser.parse_args()
+    seeds, size = (
+        range(given.first, given.first + given.count),
+        500 if given.backend == "numpy" else 50,
+    )
+    chunks = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     failures = 0
-    for seed in range(first, first + count):
-        try:
-            check(random.Random(seed), VARIANTS[backend])
-        except Exception as error:
-            failures += 1
-            print(f"seed {seed}: {type(error).__name__}: {error}\n", flush=True)
-        if seed == first:
-            gc.freeze()  # the libraries are loaded, and need not be searched for garbage again
-        if (seed + 1) % 100 == 0:
-            print(f"up to seed {seed}: {failures} disagreed", flush=True)
-    print(f"{failures} of {count} programs disagreed")
+    # A new process for each chunk, since machine code is never unloaded.
+    with ProcessPoolExecutor(given.jobs, max_tasks_per_child=1) as pool:
+        for chunk, found in zip(
+            chunks, pool.map(failures_among, [given.backend] * len(chunks), chunks)
+        ):
+            failures += len(found)
+            print(*found, f"up to seed {chunk[-1]}: {failures} disagreed", sep="\n", flush=True)
     sys.exit(failures > 0)

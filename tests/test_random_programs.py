@@ -5,7 +5,7 @@ import random
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from random_programs import VARIANTS, check
+from random_programs import check, variants_for
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.primitives.library import ufuncs
@@ -23,16 +23,16 @@ def quickly(count):
 
 
 @quickly(12)
-@given(st.randoms(use_true_random=False))
-def test_numpy_agrees_with_python_and_the_reference(rng):
-    check(rng, VARIANTS["numpy"])
+@given(st.randoms(use_true_random=False), st.integers(0, 11))
+def test_numpy_agrees_with_python_and_the_reference(rng, turn):
+    check(rng, variants_for("numpy", turn))
 
 
 @pytest.mark.slow
 @quickly(25)
-@given(st.randoms(use_true_random=False))
-def test_native_code_agrees_with_python_and_the_reference(rng):
-    check(rng, VARIANTS["numba"])
+@given(st.randoms(use_true_random=False), st.integers(0, 3))
+def test_native_code_agrees_with_python_and_the_reference(rng, turn):
+    check(rng, variants_for("numba", turn))
 
 
 def wrong_partial(monkeypatch):
@@ -52,4 +52,4 @@ def test_planted_faults_are_found(plant, monkeypatch):
     plant(monkeypatch)
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         for seed in range(60):
-            check(random.Random(seed), VARIANTS["numpy"][:1])
+            check(random.Random(seed), variants_for("numpy", 0)[:1])

@@ -17,7 +17,8 @@ MODEL = """
             u[1:] += κ * np.sin(u[:-1])
         while u[0] > 0.1:
             u = u * u * 0.5
-        return np.sum(np.tanh(WEIGHTS @ u)) + math.log(κ) * float(2**steps) * (steps // -2 % 5 + -κ % 0.2)
+        cycles = steps // -2 % 5 + -κ % 0.2
+        return np.sum(np.tanh(WEIGHTS @ u)) + math.log(κ) * float(2**steps) * cycles
 
     forces = value_and_gradient(energy, wrt=(0, 1))
     stretch = derivative(lambda length: length**3 / math.hypot(length, 1))

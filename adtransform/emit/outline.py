@@ -71,7 +71,7 @@ class Outliner:
         self.last_user: dict[Var, tuple[Block, int]] = {}
         self.folded: dict[Var, Operand] = {}
         self.undefined: set[Var] = set()  # on some paths
-        self.checked: set[Var] = set()  # folded values whose expressions may raise
+        self.pinned: set[Var] = set()  # values whose expressions read memory, or may raise
         self.count_uses(function)
         self.nodes = self.block(function, self.returning)
 
@@ -204,21 +204,21 @@ class Outliner:
         reads_memory = op is not DIM and any(var.mutable for var in value.reads)
         if is_view and not any(isinstance(part, Expression) for part in value.parts[1:]):
             reads_memory = op is not indexing.load
-        is_checked = any(s.checked for s in inner) or any(
-            isinstance(v, Var) and v in self.folded and v in self.checked
-            for s in inner
-            for v in s.args
+        # Even a view cannot move, if it is of an expression that cannot.
+        operands = (v for s in inner for v in variables(s.args) if v in self.folded)
+        is_pinned = (
+            reads_memory or any(s.checked for s in inner) or not self.pinned.isdisjoint(operands)
         )
-        if is_checked:
-            self.checked.add(result)
-        if not (reads_memory or is_checked) and _is_trivial(statement, value):
+        if is_pinned:
+            self.pinned.add(result)
+        if not is_pinned and _is_trivial(statement, value):
             return True
         user, later = self.last_user[result]
         if self.uses[result] > 1 or user is not block or value.size > _LARGEST_EXPRESSION:
             return False
         if result.mutable and not is_view:
             return False
-        if not (reads_memory or is_checked):
+        if not is_pinned:
             return True
         if later - position > _FARTHEST_MOVE:
             return False

@@ -209,14 +209,17 @@ class _Problem:
     def jacobian(self, mode: str = "") -> tuple[Value, Value]:
         """The value, and the derivative of each output for each input."""
         cx, outputs, mode = self.cx, self.traced.outputs, mode or self.request.mode
+        blocks: Any
         one_input, one_output = (len(v) == 1 and not shape_of(v[0]) for v in (self.point, outputs))
         if any(dtype_of(output).kind == "c" for output in outputs):
             mode = "forward"
         if mode == "auto" and (one_input or one_output):
             mode = "forward" if one_input else "reverse"
-        if mode == "forward" and one_input:
+        if not outputs:
+            values, blocks = self.traced.run_first(), [[] for _ in self.point]
+        elif mode == "forward" and one_input:
             values, tangents = self.product(control.FORWARD, [1.0], sparse=False)
-            blocks: Any = [tangents]
+            blocks = [tangents]
         elif mode == "reverse" and one_output:
             values, cotangents = self.product(control.REVERSE, [1.0], sparse=False)
             blocks = [[cotangent] for cotangent in cotangents]

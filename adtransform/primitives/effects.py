@@ -54,7 +54,7 @@ _WRITERS = _names(
     put_along_axis putmask resize setfield setflags setitem shuffle sort
     add_xi eliminate_zeros extend insert_knot pop prune set_shape set_yi setdiag update
     fromfile genfromtxt load loadtxt memmap save savetxt savez savez_compressed tofile
-    fit rvs seed set_printoptions set_state seterr"""
+    fit rvs seed set_printoptions set_state seterr info show show_config show_runtime"""
 )
 # In a module's or a function's name, these mark one that draws numbers or reads files.
 _UNREPEATABLE = _names("bootstrap datasets fetch io monte permutation qmc rand random resample rvs")

@@ -164,7 +164,10 @@ class Examples:
             name: self.value((*path, name), annotation, defaults.get(name, UNSTATED))
             for name, annotation in declared.items()
         }
-        return cls(**fields) if issubclass(cls, tuple) else with_fields(cls, **fields)
+        try:
+            return cls(**fields) if issubclass(cls, tuple) else with_fields(cls, **fields)
+        except Exception:  # it is abstract, say, or its __new__ wants arguments
+            return types.SimpleNamespace(**fields)
 
     def steps_from(self, path: Selector) -> list[Any]:
         """The fields and keys of `path` that the body reads or that wrt names."""
