@@ -1,9 +1,12 @@
 """Side effects happen once for each call, in order, and values are learnt at dynamic sites."""
 
 import collections
+import contextlib
 import fractions
 import logging
+import math
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -272,3 +275,36 @@ def test_prints_run_time_lists(capsys):
 
     assert_close(gradient(f, backend="numpy")(V[:2]), 2 * V[:2])
     assert capsys.readouterr().out == "['up', 'down'] [{'k': 0}, {'k': 1}]\n"
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_clean_up_runs_when_an_exception_leaves_the_function(mode, capsys):
+    lock = threading.Lock()
+
+    def f(x, k):
+        try:
+            with lock:
+                return math.log(x[k])
+        finally:
+            print("done")
+
+    slope = gradient(f, mode=mode, backend="numpy")
+    for k, error in [(1, ValueError), (2, IndexError)]:
+        with pytest.raises(error):
+            slope(np.array([2.0, -1.0]), k)
+        assert not lock.locked()
+    assert slope(np.array([2.0, -1.0]), 0).tolist() == [0.5, 0]
+    assert capsys.readouterr().out == "done\n" * 3
+
+
+def test_a_librarys_manager_can_swallow_an_exception():
+    stack = contextlib.ExitStack()
+
+    def f(x):
+        y = x
+        with stack:
+            y = math.log(x)
+        return y * x
+
+    stack.push(lambda *_: True)
+    assert gradient(f, backend="numpy")(-2.0) == -4

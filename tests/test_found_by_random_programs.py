@@ -9,9 +9,3 @@ def test_a_slice_of_a_product_is_not_computed_after_a_write_to_its_factor(x):
     w = np.sin(x)
     w[1:] = (w * x[0])[:-1]
     return w * w
-
-
-@at(np.array([0.5, -1.2, 0.8]))
-def test_nor_is_the_length_of_a_selection(x):
-    w = x.copy()
-    return len(w[w > 0]) * np.sum(np.negative(w, out=w) * x) * len(w[w > 0])

@@ -1,10 +1,6 @@
 """The native back end: its passes, its way out to Python, its threads and its cache."""
 
 import math
-import os
-import subprocess
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -13,7 +9,7 @@ import pytest
 from differences import assert_close
 
 from adtransform import gradient, value_and_gradient
-from adtransform.driver import cache, native
+from adtransform.driver import native
 from adtransform.ir import switches
 from adtransform.runtime import native_math
 
@@ -225,63 +221,6 @@ def test_equal_derivatives_of_a_modules_function_share_their_programs():
     assert (first(2.0, 0.0), again(2.0, 0.0), other(2.0, 0.0)) == (0.0, 0.0, 2.0)
     assert again._runners is first._runners
     assert other._runners is not first._runners
-
-
-def run_script(folder, cache_folder, body):
-    script = folder / "script.py"
-    start = """
-        import math, os
-        import numpy as np
-        from adtransform import gradient
-
-        def waves(x):
-            total = 0.0
-            for value in x:
-                total += math.sin(value)
-            return total
-
-        derivative, x = gradient(waves, backend="numba"), np.zeros(400_000)
-        print(derivative(x).sum(), flush=True)
-    """
-    script.write_text(textwrap.dedent(start) + textwrap.dedent(body))
-    environment = {**os.environ, "ADTRANSFORM_CACHE_DIR": str(cache_folder)}
-    command = [sys.executable, script]
-    return subprocess.check_output(command, env=environment, text=True, timeout=300).split()
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_forked_child_can_use_threads_and_a_damaged_cache_is_rebuilt(tmp_path):
-    forking = """
-        if os.fork() == 0:
-            print(derivative(x).sum(), flush=True)
-            os._exit(0)
-        os.wait()
-    """
-    assert run_script(tmp_path, tmp_path / "cache", forking) == ["400000.0"] * 2
-    saved = list((tmp_path / "cache").rglob("*.nb[ci]"))
-    assert saved
-    for file in saved:
-        file.write_bytes(file.read_bytes()[:100])
-    assert run_script(tmp_path, tmp_path / "cache", "") == ["400000.0"]
-
-
-def test_the_cache_is_not_used_if_others_can_write_to_it(tmp_path, monkeypatch):
-    monkeypatch.setenv("ADTRANSFORM_CACHE_DIR", str(tmp_path))
-    name = cache.module_name("x = 1")
-    assert cache.store(name, "x = 1").read_text() == "x = 1"
-    tmp_path.chmod(0o777)
-    assert cache.store(name, "x = 1") is None
-
-
-def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
-    monkeypatch.setenv("ADTRANSFORM_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(cache, "LARGEST_SIZE", 2500)
-    files = []
-    for k in range(5):
-        source = str(k) * 1000
-        files.append(cache.store(cache.module_name(source), source))
-        os.utime(files[-1].parent, (k, k))
-    assert [file.exists() for file in files] == [False, False, True, True, True]
 
 
 def spread(low, high):

@@ -8,7 +8,7 @@ import types
 import numpy as np
 import pytest
 
-from adtransform import gradient
+from adtransform import DifferentiationError, custom_jvp, derivative, gradient
 
 GAIN = 2.0
 OPTIONS = {"power": 2, "weights": [1.0, 2.0]}
@@ -136,3 +136,49 @@ def test_integers_in_wrt():
         return sum(p["base"] ** k for k in range(p["terms"]))
 
     assert gradient(f, backend="numpy")({"base": 2, "terms": 4}) == {"base": 17.0, "terms": None}
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_the_functions_own_defaults(backend):
+    def f(x, gain=2.0, *, power=1):
+        return gain * x**power
+
+    slope, bound = gradient(f, backend=backend), functools.partial(f, power=2)
+    outer, partial = gradient(lambda x: x * slope(x), backend="numpy"), gradient(bound)
+    assert (slope(3.0), slope(3.0), outer(3.0), partial(3.0)) == (2, 2, 2, 12)
+    f.__defaults__, bound.keywords["power"] = (5.0,), 3
+    assert (slope(3.0), slope(3.0, 2.0), outer(3.0), partial(3.0)) == (5, 2, 5, 135)
+    f.__kwdefaults__ = {"power": 2}
+    assert (slope(3.0), outer(3.0)) == (30, 60)
+
+
+def test_a_rule_that_is_given_or_replaced_later():
+    def helper(x):
+        return x * x
+
+    slope = derivative(lambda x: helper(x))
+    assert slope(3.0) == 6
+    custom_jvp(helper)(lambda x, d_x: (helper(x), 7.0 * d_x))
+    assert slope(3.0) == 7
+    custom_jvp(helper)(lambda x, d_x: (helper(x), 8.0 * d_x))
+    assert slope(3.0) == 8
+
+
+TABLE, METHOD = np.ones(2), "plain"
+
+
+def reconfigure(name, value):
+    globals()[name] = value
+
+
+@pytest.mark.parametrize(("name", "value"), [("TABLE", np.zeros(2)), ("METHOD", "squared")])
+def test_a_global_that_is_rebound_during_the_call_by_code_that_is_not_read(
+    name, value, monkeypatch
+):
+    def f(x):
+        reconfigure(name, value)
+        return np.sum(TABLE * x) if METHOD == "plain" else x * x
+
+    monkeypatch.setattr(HERE, name, globals()[name])
+    with pytest.raises(DifferentiationError, match="changes a global"):
+        derivative(f)(3.0)

@@ -11,6 +11,7 @@ import functools
 import hashlib
 import os
 import shutil
+import stat
 import sys
 import tempfile
 from pathlib import Path
@@ -61,11 +62,12 @@ def discard(entry: Path) -> None:
 
 @functools.cache
 def _environment() -> bytes:
+    import llvmlite
     import numba
     import numpy
 
     runtime = sorted((Path(__file__).parent.parent / "runtime").glob("*.py"))
-    versions = f"{sys.version} {numba.__version__} {numpy.__version__}"
+    versions = f"{sys.version} {llvmlite.__version__} {numba.__version__} {numpy.__version__}"
     return versions.encode() + b"".join(file.read_bytes() for file in runtime)
 
 
@@ -75,8 +77,12 @@ def module_name(source: str) -> str:
 
 def _is_private(folder: Path) -> bool:
     """The cache holds machine code, so nobody else may be able to write to it."""
-    status = folder.stat()
-    return os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
+    if os.name != "posix":
+        return True
+    own, *above = (each.stat() for each in (folder, *folder.resolve().parents))
+    # In a sticky folder, such as /tmp, others can add things but not replace ours.
+    is_replaceable = any(s.st_mode & 0o002 and not s.st_mode & stat.S_ISVTX for s in above)
+    return own.st_uid == os.getuid() and not own.st_mode & 0o022 and not is_replaceable
 
 
 def store(name: str, source: str) -> Path | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,10 +15,20 @@ from adtransform.emit.python import Function
 from adtransform.frontend.inputs import Input
 from adtransform.frontend.transforms import Request
 from adtransform.frontend.translate import PULLBACK, Translation
+from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
-from adtransform.ir.nodes import Block, Operand, Spelling, Symbol, Var, variables
+from adtransform.ir.nodes import (
+    Aliasing,
+    Block,
+    Operand,
+    Spelling,
+    Symbol,
+    Var,
+    is_array,
+    variables,
+)
 from adtransform.ir.types import Opaque
-from adtransform.primitives import verbatim
+from adtransform.primitives import arrays, verbatim
 from adtransform.runtime import helpers
 
 Parameter = inspect.Parameter
@@ -179,19 +190,20 @@ def kernels(request: Request, translation: Translation, name: str, docstring: st
 
 def written_inputs(translation: Translation) -> list[Input]:
     """The arrays from outside that the function writes, or that it writes its own copies of."""
-    aliases = Aliases(translation.block)
-    copies = [
-        s
-        for s in translation.block.walk()
-        if s.attrs.get("argument") and aliases.is_written(s.result)
-    ]
-    originals = {v for s in copies for v in _copied_from(s.args[0], translation.cx.origins)}
-    return [
-        each for each in translation.inputs if each.var in originals or aliases.is_written(each.var)
-    ]
-
-
-def _copied_from(var: Var, origins: Any) -> list[Var]:
-    is_copy = var.definition and var.definition.op.name == "snapshot"
-    earlier = var.definition.args if var.definition and is_copy else origins.get(var, [])
-    return [var, *(v for source in variables(earlier) for v in _copied_from(source, origins))]
+    block, aliases = translation.block, Aliases(translation.block)
+    sources: dict[Var, list[Var]] = defaultdict(list)
+    pending = []
+    for statement in block.walk():
+        if statement.op is arrays.snapshot:
+            sources[statement.result] = variables(statement.args)
+            is_written = statement.attrs.get("argument") and aliases.is_written(statement.result)
+            pending += [statement.result] if is_written else []
+        elif statement.op in (control.FORWARD, control.REVERSE):
+            for param, arg in zip(statement.blocks[0].params, statement.args):
+                sources[param] = variables([arg])
+        elif statement.op.aliasing is Aliasing.VIEW and is_array(statement.result):
+            sources[statement.result] = variables(statement.args[:1])
+    for var in pending:
+        pending += sources.pop(var, [])
+    originals = set(pending)
+    return [e for e in translation.inputs if e.var in originals or aliases.is_written(e.var)]

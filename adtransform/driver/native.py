@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import sys
 import types
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -202,6 +204,16 @@ def compile_lowered(code: Lowered) -> list[Any]:
         return _compile(code, name, None)
 
 
+@contextmanager
+def _caching_beside_the_source() -> Iterator[None]:
+    """NUMBA_CACHE_DIR may name a folder that is neither private nor ever trimmed."""
+    chosen, numba.config.CACHE_DIR = numba.config.CACHE_DIR, ""
+    try:
+        yield
+    finally:
+        numba.config.CACHE_DIR = chosen
+
+
 def _compile(code: Lowered, name: str, file: Any) -> list[Any]:
     module = sys.modules[name] = types.ModuleType(name)
     if file:
@@ -214,7 +226,8 @@ def _compile(code: Lowered, name: str, file: Any) -> list[Any]:
         )
     dispatchers = []
     for kernel, text in zip(code.kernels, code.signatures):
-        dispatcher = numba.njit(getattr(module, kernel.name), cache=bool(file), **code.options)
+        with _caching_beside_the_source():
+            dispatcher = numba.njit(getattr(module, kernel.name), cache=bool(file), **code.options)
         dispatcher.compile(eval(text, {"numba": numba}))
         dispatcher.disable_compile()
         dispatchers.append(dispatcher)

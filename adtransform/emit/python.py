@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -294,12 +295,13 @@ class _Writer:
         sources = variables([pair.value for pair in waiting])
         self.copied_unset.update((self.names[v], None) for v in sources if v in self.undefined)
         trees = []
+        needs = {id(pair): {self.names[var] for var in reads(pair.value)} for pair in waiting}
+        readers = Counter(each for names in needs.values() for each in names)
         while waiting:
-            for pair in waiting:
-                others = (var for p in waiting if p is not pair for var in reads(p.value))
-                if name(pair) not in (self.names[var] for var in others):
-                    trees += self.line(pair)
-                    waiting = [p for p in waiting if p is not pair]
+            for position, pair in enumerate(waiting):
+                if readers[name(pair)] == (name(pair) in needs[id(pair)]):
+                    trees += self.line(waiting.pop(position))
+                    readers.subtract(needs[id(pair)])
                     break
             else:
                 template = f"({', '.join(f'{{{k}}}' for k in range(len(waiting)))})"

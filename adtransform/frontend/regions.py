@@ -18,7 +18,7 @@ from adtransform.ir.nodes import Block, Operand, Var, defined_by, is_array, next
 from adtransform.ir.types import INT64, PY_BOOL, Scalar
 from adtransform.primitives import arithmetic, verbatim
 
-DEEPEST_NESTING = 1000
+DEEPEST_NESTING = 300
 _MOST_PASSES = 24
 
 
@@ -287,6 +287,8 @@ def loop(
             cell: join(cx, carried.get(cell) or describe(cx, cell.value, horizon), template)
             for cell, template in following.items()
         }
+        # A variable that dies in the body, such as the counter, needs no second translation.
+        wider = {c: t for c, t in wider.items() if c in carried or following[c] is not None}
         if wider == carried and spoiled == cx.spoiled:
             packer.seen.clear()
             with resumed(cx, path):
