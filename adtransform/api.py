@@ -23,6 +23,7 @@ from adtransform.frontend.defaults import locate_defaults
 from adtransform.frontend.local_derivatives import Maker
 from adtransform.frontend.rounding import taylor_model
 from adtransform.frontend.transforms import Selector, parse_selector
+from adtransform.signatures import signature_of
 
 Function: TypeAlias = Callable[..., Any]
 Wrt: TypeAlias = int | str | Sequence[int | str]
@@ -76,7 +77,7 @@ class Derivative(Dispatcher):
             declaration,
         )
         self.model = model
-        self.primal_signature = _signature_of(primal)
+        self.primal_signature = _own_signature(primal)
         self.is_tuple = not isinstance(wrt, int | str) and isinstance(wrt, Sequence)
         chosen = list(wrt) if isinstance(wrt, Sequence) and self.is_tuple else [wrt]
         self.selectors = tuple(_selector(self.primal_signature, each) for each in chosen)
@@ -240,19 +241,19 @@ def _require_one_of(option: str, value: str, allowed: Sequence[str]) -> None:
 
 def _identifier(text: str) -> str:
     name = re.sub(r"\W+", "_", text).strip("_")
-    return "function" if name in ("", "lambda") else name
+    return "function" if name in ("", "lambda") else "_" * name[0].isdigit() + name
 
 
-def _signature_of(function: Function) -> inspect.Signature:
+def _own_signature(function: Function) -> inspect.Signature:
     """A wrapper's own signature, unless all it says is that it passes everything on."""
     if isinstance(function, np.ufunc):
         names = "xyzw"[: function.nin]
         return inspect.Signature([Parameter(name, Parameter.POSITIONAL_ONLY) for name in names])
     try:
-        own = inspect.signature(function, follow_wrapped=False)
+        own = signature_of(function, follow_wrapped=False)
         starred = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
         is_open = all(parameter.kind in starred for parameter in own.parameters.values())
-        return inspect.signature(function) if is_open else own
+        return signature_of(function) if is_open else own
     except ValueError:  # compiled functions may have none
         return inspect.Signature([Parameter("args", Parameter.VAR_POSITIONAL)])
 
@@ -313,7 +314,7 @@ def _with_tangents(
 
 
 def _declared(declaration: Function, expected: inspect.Signature) -> inspect.Signature:
-    declared = inspect.signature(declaration)
+    declared = signature_of(declaration)
     if list(declared.parameters) != list(expected.parameters):
         raise TypeError(
             f"{declaration.__name__} must have the parameters ({', '.join(expected.parameters)}), "

@@ -5,6 +5,7 @@ are what its body suggests, as for `adtransform show`. Nothing that is generated
 
     python tests/library_sweep.py            # all of them
     python tests/library_sweep.py 20 numpy   # every 20th function of NumPy
+    python tests/library_sweep.py 1 heapq:merge
 """
 
 import collections
@@ -71,7 +72,7 @@ def outcome(function, order=1):
     return "refused" if refusal else "accepted"
 
 
-def sweep(libraries, step, first=0):
+def sweep(libraries, step, names=()):
     """How many had each outcome, and a report on each failure."""
     counts = collections.Counter()
     with (
@@ -82,12 +83,17 @@ def sweep(libraries, step, first=0):
         warnings.simplefilter("ignore")
         for library in libraries:
             with contextlib.redirect_stdout(io.StringIO()):
-                chosen = functions(library)[first::step]
+                chosen = functions(library)[::step]
             for function in chosen:
                 name, start = f"{function.__module__}:{function.__qualname__}", time.process_time()
+                if names and name not in names:
+                    continue
                 try:
+                    stdout = sys.stdout
                     counts[library, outcome(function)] += 1
-                except Exception as error:
+                    changed, sys.stdout = sys.stdout is not stdout, stdout
+                    assert not changed, "compiling had an effect"
+                except (Exception, SystemExit) as error:
                     counts[library, "failed"] += 1
                     where = traceback.extract_tb(error.__traceback__)[-1]
                     place = f"{os.path.basename(where.filename)}:{where.lineno}"
@@ -101,7 +107,9 @@ def sweep(libraries, step, first=0):
 
 
 if __name__ == "__main__":
-    found = sweep(sys.argv[2:] or LIBRARIES, int((*sys.argv, 1)[1]))
+    names = [word for word in sys.argv[2:] if ":" in word]
+    libraries = [word for word in sys.argv[2:] if word in LIBRARIES] or LIBRARIES
+    found = sweep(libraries, int((*sys.argv, 1)[1]), names)
     print(
         *(f"{library}: {count} {what}" for (library, what), count in sorted(found.items())),
         sep="\n",

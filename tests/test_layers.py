@@ -9,7 +9,7 @@ import adtransform
 
 ROOT = Path(adtransform.__file__).parent
 LEVELS = [
-    {"errors", "origins", "runtime"},
+    {"errors", "origins", "runtime", "signatures"},
     {"ir"},
     {"primitives"},
     {"analysis"},

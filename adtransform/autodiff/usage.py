@@ -76,6 +76,11 @@ class _Tracker(Linearizer):
         with out.acting(Role.TANGENT):
             self.define(guard.result, self.tangent_of(guard.args[0]), next_serial())
 
+    def define(self, var: Var, tangent: Operand, since: int = 0) -> None:
+        if tangent is not None and dtype_of(tangent).kind == "c" != dtype_of(var).kind:
+            tangent = self.out.emit(arithmetic.real, tangent)
+        super().define(var, tangent, since)
+
     def mirror(self, statement: Statement, primal: Statement) -> None:
         mark = len(self.out.current.statements)
         super().mirror(statement, primal)
@@ -88,7 +93,9 @@ class _Tracker(Linearizer):
         assert isinstance(op, Primitive)
         usages = [self.tangent_of(arg) for arg in data_operands(statement)]
         given = [usage for usage in usages if usage is not None]
-        is_arithmetic = isinstance(op, Elementwise) and op is not arithmetic.where
+        is_arithmetic = op is arrays.cast or (
+            isinstance(op, Elementwise) and op is not arithmetic.where
+        )
         if not given or (op.linearity is Linearity.JOINT and not is_arithmetic):
             return super().differentiate(statement, primal)
         if is_arithmetic:

@@ -27,6 +27,7 @@ from adtransform.frontend.values import Builtin, Record, Value, is_opaque
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.nodes import Block, Operand, is_array
 from adtransform.primitives import arrays
+from adtransform.signatures import signature_of
 
 Handler: TypeAlias = Callable[[Any, Callable[[Any], Any], Callable[[Any], Any]], Any]
 _MOST_ATTEMPTS = 200
@@ -45,7 +46,7 @@ class Handled(Derivative):
         has_some = _has_positional(program)
         super().__init__(program if has_some else _call_handled, order=0, backend=backend)
         if not has_some:
-            self.primal_signature = self.signature = self.__signature__ = inspect.signature(program)
+            self.primal_signature = self.signature = self.__signature__ = signature_of(program)
         self.program_as_written, self.handlers = program, types.MappingProxyType(handlers)
         self.primal = types.MethodType(_call_handled, self)
         self.__name__ = self.__qualname__ = getattr(program, "__name__", "program")
@@ -82,7 +83,7 @@ def handle(
 
 
 def _has_positional(function: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     return any(each.kind <= inspect.Parameter.VAR_POSITIONAL for each in parameters)
 
 

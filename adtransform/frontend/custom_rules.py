@@ -25,6 +25,7 @@ from adtransform.ir.types import Flavor, Scalar, refreshed
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
 from adtransform.primitives.steering import CUSTOM_RULES, CustomRule
+from adtransform.signatures import evaluated_signature, signature_of
 
 Leaves = Sequence[Operand]
 _INSIDE_A_RULE = object()
@@ -175,7 +176,7 @@ def rules_for(callee: Value) -> list[CustomRule]:
 
 
 def _tangent_names(rule: CustomRule) -> dict[str, str]:
-    names = inspect.signature(rule.function).parameters
+    names = signature_of(rule.function).parameters
     return {name: f"d_{name}" for name in names if f"d_{name}" in names and rule.kind == "jvp"}
 
 
@@ -183,7 +184,7 @@ def _bound(
     rule: CustomRule, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> inspect.BoundArguments | None:
     """The call's arguments by the rule's names for them, if this overload takes them."""
-    signature = inspect.signature(rule.function, eval_str=True)
+    signature = evaluated_signature(rule.function)
     tangents = _tangent_names(rule).values()
     own = signature.replace(
         parameters=[p for p in signature.parameters.values() if p.name not in tangents]
@@ -263,7 +264,7 @@ def call(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str,
 
     def run_rule(named: dict[str, Value]) -> tuple[list[Value], Value]:
         result = invoke(
-            lambda a, k: calls.call(cx, function, a, k), inspect.signature(rule.function), named
+            lambda a, k: calls.call(cx, function, a, k), signature_of(rule.function), named
         )
         if not isinstance(result, tuple) or len(result) != 2:
             second = "tangent" if rule.kind == "jvp" else "pullback"

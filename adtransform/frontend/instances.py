@@ -6,7 +6,6 @@ import collections
 import contextlib
 import dataclasses
 import enum
-import inspect
 import operator
 import types
 from collections.abc import Mapping, Sequence
@@ -28,6 +27,7 @@ from adtransform.frontend.lessons import learn
 from adtransform.frontend.values import Record, Value, class_of, is_opaque, like_tuple
 from adtransform.ir.nodes import Var
 from adtransform.origins import is_library, package
+from adtransform.signatures import signature_of
 
 Arguments = Sequence[Value]
 Keywords = Mapping[str, Value]
@@ -105,7 +105,7 @@ def run_generated(cx: Context, method: Any, args: Arguments, kwargs: Keywords) -
 
 def _bound(cx: Context, method: Any, args: Arguments, kwargs: Keywords) -> dict[str, Value]:
     """The arguments after the first by name, with their defaults."""
-    signature = inspect.signature(method)
+    signature = signature_of(method)
     try:
         given = signature.bind(*args, **kwargs).arguments
     except TypeError as error:

@@ -11,6 +11,7 @@ from adtransform.frontend import calls, transforms
 from adtransform.frontend.context import Context, Raised
 from adtransform.frontend.inputs import Compiled
 from adtransform.frontend.values import Builtin, Closure, Function, Method, Value, is_static
+from adtransform.signatures import signature_of
 
 Parameter = inspect.Parameter
 
@@ -93,7 +94,7 @@ def _signature(function: Value, count: int) -> inspect.Signature:
     if isinstance(real, transforms.Request):
         return real.signature
     if isinstance(real, types.FunctionType):
-        return inspect.signature(real)
+        return signature_of(real)
     positional = [Parameter(f"x{k}", Parameter.POSITIONAL_ONLY) for k in range(count)]
     return inspect.Signature([*positional, Parameter("keywords", Parameter.VAR_KEYWORD)])
 

@@ -215,7 +215,7 @@ class _Problem:
             mode = "forward"
         if mode == "auto" and (one_input or one_output):
             mode = "forward" if one_input else "reverse"
-        if not outputs:
+        if not outputs or not self.point:
             values, blocks = self.traced.run_first(), [[] for _ in self.point]
         elif mode == "forward" and one_input:
             values, tangents = self.product(control.FORWARD, [1.0], sparse=False)

@@ -46,6 +46,8 @@ def evaluated(
     cx: Context, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> tuple[Value] | None:
     """The result of a pure call on constants, unless it is something to make at run time."""
+    if not args and not kwargs and isinstance(function, types.FunctionType):
+        return None  # it can only be reading a setting, or acting
     try:
         real_args = _constant(cx, tuple(args))
         real_kwargs = {name: _constant(cx, value) for name, value in kwargs.items()}

@@ -57,7 +57,10 @@ _WRITERS = _names(
     fit rvs seed set_printoptions set_state seterr info show show_config show_runtime"""
 )
 # In a module's or a function's name, these mark one that draws numbers or reads files.
-_UNREPEATABLE = _names("bootstrap datasets fetch io monte permutation qmc rand random resample rvs")
+_UNREPEATABLE = _names(
+    """bootstrap configtool ctypeslib datasets datasource f2py fetch io monte permutation qmc rand
+    random resample rvs testing"""
+)
 _STORERS = (
     *(list.append, list.extend, list.insert, deque.append, deque.appendleft, set.add),
     *(operator.setitem, setattr),

@@ -20,6 +20,7 @@ from adtransform.driver.guessing.usage import Usage
 from adtransform.frontend.kinds import is_plain_class
 from adtransform.frontend.transforms import Request, Selector
 from adtransform.runtime.helpers import with_fields
+from adtransform.signatures import annotations_of
 
 _LENGTH = 3
 _LIST_LENGTH = 16  # long enough to be read as data, so that the code is for any length
@@ -141,6 +142,8 @@ class Examples:
         if cls is types.NoneType:
             return None
         if issubclass(cls, enum.Enum):
+            if not len(cls):
+                return UNSTATED
             return self.choose(path, "value", sorted(cls, key=lambda value: value is not default))
         if (dtype := hints.dtype_named(cls)) is not None:
             make = cls if cls in (float, int, complex) else dtype.type
@@ -165,6 +168,8 @@ class Examples:
             for name, annotation in declared.items()
         }
         try:
+            if hasattr(cls, "__del__"):  # which must not run on made-up values
+                cls = type(cls.__name__, (cls,), {"__del__": lambda self: None})
             return cls(**fields) if issubclass(cls, tuple) else with_fields(cls, **fields)
         except Exception:  # it is abstract, say, or its __new__ wants arguments
             return types.SimpleNamespace(**fields)
@@ -217,7 +222,7 @@ def _is_record(cls: type) -> bool:
 
 def _constructor_annotation(cls: Any, name: str) -> Any:
     """An attribute is usually what the constructor was given under the same name."""
-    annotation = getattr(cls.__init__, "__annotations__", {}).get(name.lstrip("_"), UNSTATED)
+    annotation = annotations_of(cls.__init__).get(name.lstrip("_"), UNSTATED)
     return hints.resolved(annotation, hints.namespace_of(cls))
 
 

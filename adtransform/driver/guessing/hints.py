@@ -15,6 +15,7 @@ import numpy as np
 import numpy.typing as npt
 
 from adtransform.frontend.transforms import Selector, parse_selector
+from adtransform.signatures import annotations_of
 
 UNSTATED = inspect.Parameter.empty
 _DTYPES = {
@@ -78,9 +79,8 @@ def namespace_of(owner: object) -> Mapping[str, Any]:
 
 def resolved(annotation: Any, namespace: Mapping[str, Any]) -> Any:
     """An annotation that cannot be evaluated says nothing, as it does when the function runs."""
-    for _ in range(
-        2
-    ):  # a quoted annotation is quoted again by `from __future__ import annotations`
+    # A quoted annotation is quoted again by `from __future__ import annotations`.
+    for _ in range(2):
         text = getattr(annotation, "__forward_arg__", annotation)
         if isinstance(text, str):
             try:
@@ -94,7 +94,7 @@ def fields_of(cls: type) -> dict[str, Any]:
     """The annotations of what instances hold."""
     found = dict.fromkeys(getattr(cls, "_fields", ()), UNSTATED)
     for owner in reversed(cls.__mro__):
-        for name, annotation in inspect.get_annotations(owner).items():
+        for name, annotation in annotations_of(owner).items():
             if not any(word in str(annotation) for word in ("ClassVar", "InitVar", "KW_ONLY")):
                 found[name] = resolved(annotation, namespace_of(owner))
     return found

@@ -52,7 +52,9 @@ intrinsic(super)(lambda cx, cls, receiver: Super(cls, receiver))
 intrinsic(base.is_constant, lazy=True)(lambda cx, value: is_static(value))
 intrinsic(typing.cast, lazy=True)(lambda cx, _, value: value)
 intrinsic(object.__init__)(lambda cx, instance: None)
-intrinsic(object.__new__)(lambda cx, cls: records.new_record(cls, {}))
+intrinsic(object.__new__)(
+    lambda cx, cls: records.new_record(cls, {}) if isinstance(cls, type) else NotImplemented
+)
 intrinsic(tuple.__new__)(lambda cx, cls, items: like_tuple(cls, iteration.all_items(cx, items)))
 intrinsic(delattr)(lambda cx, target, name: attributes.delete(cx, target, name))
 intrinsic(functools.wraps)(lambda cx, wrapped: Builtin(lambda wrapper: wrapper))
@@ -172,8 +174,14 @@ def _getattr(cx: Context, value: Value, name: Value, default: Value = UNBOUND) -
 
 
 @intrinsic(hasattr)
-def _hasattr(cx: Context, value: Value, name: str) -> Value:
-    if isinstance(value, Var) and (hasattr(class_of(value), name) or not is_opaque(value)):
+def _hasattr(cx: Context, value: Value, name: Value) -> Value:
+    if not isinstance(name, str) and not is_opaque(value):
+        cx.need_constant("the name of this attribute must be known in advance", name)
+    if (
+        isinstance(name, str)
+        and isinstance(value, Var)
+        and (hasattr(class_of(value), name) or not is_opaque(value))
+    ):
         return hasattr(class_of(value), name)
     if is_opaque(value):
         return opaque.convert(cx, hasattr, value, name)

@@ -15,7 +15,7 @@ from adtransform.primitives.library.shapes import with_rank
     integrate.trapezoid,
     samples=[
         lambda v, p, s: integrate.trapezoid(v, p) * integrate.trapezoid(v, dx=s),
-        lambda t, m: integrate.trapezoid(t, m.T, axis=1),
+        lambda t: integrate.trapezoid(t, t * t, axis=1),
     ],
 )
 def _trapezoid(y: Num, x: Num = None, dx: Num = 1.0, axis: int = -1) -> Num:
@@ -91,11 +91,11 @@ def _odd_interval(y: Num, widths: Num) -> Num:
     integrate.simpson,
     samples=[
         lambda v, p: (
-            integrate.simpson(v, np.cumsum(p)) * integrate.simpson(v[1:], np.cumsum(p[1:]))
+            integrate.simpson(v, x=np.cumsum(p)) * integrate.simpson(v[1:], x=np.cumsum(p[1:]))
         ),
         lambda v, s: integrate.simpson(v, dx=s) * integrate.simpson(v[1:], dx=s),
         lambda t, u: (
-            integrate.simpson(t, u, axis=1) * integrate.simpson(t[0].T, t[1].T, axis=0)[1:]
+            integrate.simpson(t, x=u, axis=1) * integrate.simpson(t[0].T, x=t[1].T, axis=0)[1:]
         ),
     ],
 )
