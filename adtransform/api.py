@@ -226,8 +226,7 @@ class Derivative(Dispatcher):
 
 
 def _revived(anchor: Function | None) -> Derivative:
-    found = anchor and shipping.by_name(anchor)
-    if anchor and found is anchor:
+    if anchor is not None and shipping.by_name(anchor) is anchor:
         module = sys.modules[anchor.__module__]
         derivative: Derivative = operator.attrgetter(anchor.__qualname__.rpartition(".")[0])(module)
         return derivative

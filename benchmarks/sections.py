@@ -287,6 +287,36 @@ def latencies(table: Table, options: Options) -> None:
                 table.row({"Step": label, "Time": duration(seconds())})
 
 
+def integrations(table: Table, options: Options) -> None:
+    """Rows whose package, or GPU, is missing are left out."""
+    module = importlib.import_module("benchmarks.integrations")
+    for label, (beside, package, _) in module.PAIRS.items():
+        if options.pattern in label and module.is_available(package):
+            with table.attempt(label):
+                ours, direct = in_new_process(module.measure, label)
+                times = {"Time": duration(ours), "Beside": beside, "Its time": duration(direct)}
+                table.row({"Call": label, **times, "Ratio": ratio(ours / direct)})
+
+
+def growth(table: Table, options: Options) -> None:
+    """Ten times the work should take ten times as long."""
+    module = importlib.import_module("benchmarks.growth")
+    for label, (measure, size) in module.CASES.items():
+        if options.pattern in label:
+            with table.attempt(label):
+                small, large = (in_new_process(measure, n) for n in (size, 10 * size))
+                cells = {
+                    "Size": f"{size:,}",
+                    "Time": duration(small[0]),
+                    "Memory": megabytes(small[1]),
+                }
+                cells["Time at 10x"], cells["Memory at 10x"] = (
+                    duration(large[0]),
+                    megabytes(large[1]),
+                )
+                table.row({"Job": label, **cells, "Growth in time": ratio(large[0] / small[0])})
+
+
 SECTIONS: dict[str, Callable[[Table, Options], None]] = {
     name: functools.partial(gradients, module)
     for name, module in [("workloads", "workloads"), ("fresh", "fresh_workloads")]
@@ -299,4 +329,6 @@ SECTIONS: dict[str, Callable[[Table, Options], None]] = {
     "jacobians": jacobians,
     "dynamic": dynamic,
     "latency": latencies,
+    "integrations": integrations,
+    "growth": growth,
 }

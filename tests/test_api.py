@@ -370,3 +370,24 @@ def test_a_refusal_gives_the_file_the_line_and_a_way_on():
     error = failure.value
     assert f'File "{__file__}", line {f.__code__.co_firstlineno + 1}, in f' in str(error)
     assert "struve" in error.reason and "custom_jvp" in str(error)
+
+
+def test_what_is_not_a_number_has_none_for_a_derivative():
+    assert derivative(lambda x: (None, "text"))(np.ones(2)) == (None, None)
+    assert derivative(lambda n: sum(range(n)) * 0.5)(3) is None
+
+
+def test_a_name_that_would_start_with_a_digit():
+    def _2nd_power(x):
+        return x * x
+
+    assert derivative(_2nd_power)(3.0) == 6
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_annotations_that_only_a_type_checker_can_resolve():
+    def f(x: OnlyForTypeChecking) -> float:  # noqa: F821
+        return x * x
+
+    assert derivative(f)(3.0) == 6
+    assert "2.0 * x" in derivative(f).source()

@@ -28,7 +28,15 @@ def load(file):
     return module
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "api.md", "coming-from.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "tutorial.md",
+        "api.md",
+        "coming-from.md",
+        pytest.param("integrations.md", marks=pytest.mark.slow),
+    ],
+)
 def test_code_blocks_run_and_print_what_is_shown(page, tmp_path):
     blocks = BLOCK.findall((DOCS / page).read_text())
     script = tmp_path / "page.py"

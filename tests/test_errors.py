@@ -181,3 +181,20 @@ def test_floating_point_errors_as_exceptions():
         Test the values instead.
         """,
     )
+
+
+def half_supported(x):
+    if x[0] > 0:
+        return np.sum(x * x)
+    y = np.sin(x)
+    return np.sum(y * scipy.special.iti0k0(y * y)[0])
+
+
+def test_a_value_that_only_a_refused_path_would_record():
+    def f(x):
+        return np.exp(half_supported(np.cos(x)))
+
+    slope = gradient(f, mode="reverse", backend="numpy")
+    assert slope(np.zeros(2)).tolist() == [0, 0]
+    with pytest.raises(DifferentiationError, match="iti0k0"):
+        slope(np.full(2, 3.0))

@@ -1,11 +1,15 @@
 """Every example runs, and asserts its own answers."""
 
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
+(ON_A_CLUSTER,) = (file for file in EXAMPLES if "dask" in file.read_text())
+EXAMPLES.remove(ON_A_CLUSTER)
 PLOTTING = [file for file in EXAMPLES if "--plot" in file.read_text()]
 
 
@@ -18,6 +22,10 @@ def run(file, monkeypatch, *arguments):
 def test_example(file, monkeypatch, capsys):
     run(file, monkeypatch)
     assert capsys.readouterr().out
+
+
+def test_a_dask_cluster_on_loopback_matches_one_process():
+    assert subprocess.check_output([sys.executable, ON_A_CLUSTER], text=True).startswith("shape")
 
 
 @pytest.mark.slow

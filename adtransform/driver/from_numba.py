@@ -79,7 +79,8 @@ def _example(kind: Any) -> Any:
 def _implementation(derivative: Dispatcher, names: Sequence[str], kinds: Sequence[Any]) -> Any:
     flags = [name for name, kind in zip(names, kinds) if isinstance(kind, numba.types.Boolean)]
     examples = {name: _example(kind) for name, kind in zip(names, kinds) if name not in flags}
-    lines, namespace = [f"def call({', '.join(names)}):"], {}
+    lines = [f"def call({', '.join(names)}):"]
+    namespace: dict[str, Any] = {}
     # A derivative is compiled for each value of a flag.
     for values in itertools.product((True, False), repeat=len(flags)):
         given = examples | dict(zip(flags, values))

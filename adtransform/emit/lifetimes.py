@@ -35,7 +35,9 @@ class Lifetimes:
         self._live: set[Var] = set()
         self._since: dict[Var, int] = {}
         self._walk(nodes, set())
-        self._assign(params)
+        # What only a path that raises would have assigned is never read, but needs a name.
+        unassigned = sorted(self._live.difference(self.defined, params), key=lambda var: var.serial)
+        self._assign([*params, *unassigned])
         self._become(set())
 
     def _need(self, variables: Iterable[Var]) -> None:

@@ -73,8 +73,7 @@ def emit_module(functions: Sequence[Function], native: bool = False) -> Module:
     references = References(names | {function.name for function in functions})
     references.symbols = {f.symbol: f.name for f in functions if f.symbol}
     lent = dict.fromkeys(each for function in functions for each in function.body.subprograms())
-    for each in lent:
-        references.symbols[each] = references.reserve(f"_{each.name}")
+    references.symbols |= {each: references.reserve(f"_{each.name}") for each in lent}
     definitions = []
     for function in (*(Function(references.symbols[s], s.block) for s in lent), *functions):
         callees, routines = _lift_routines(function, references)

@@ -43,7 +43,7 @@ def function_tree(function: types.FunctionType) -> Node:
 @functools.lru_cache(maxsize=2048)
 def _tree(code: types.CodeType, file: str) -> Node:
     # From Python 3.13, the REPL keeps what was typed where only this looks.
-    typed = getattr(linecache, "_getlines_from_code", lambda _: [])
+    typed: Any = getattr(linecache, "_getlines_from_code", lambda _: [])
     text = "".join(linecache.getlines(file) or typed(code))
     if not text:
         raise NoSource(

@@ -75,8 +75,14 @@ class RowKernel:
             "abs": cupy.abs,
             "math": types.SimpleNamespace(inf=math.inf, nan=math.nan, **functions),
         }
-        helpers = (plain.at, plain.within, plain.select, plain.add_unordered, plain.multiply_add)
-        tree = ast.parse("\n".join([*map(inspect.getsource, helpers), self.source]))
+        helpers: Any = (
+            plain.at,
+            plain.within,
+            plain.select,
+            plain.add_unordered,
+            plain.multiply_add,
+        )
+        tree = ast.parse("\n".join([*(inspect.getsource(each) for each in helpers), self.source]))
         source = ast.unparse(_ForCupy().visit(tree))
         scope = load_source(source, f"kernel of {self.program.name}", namespace)
         for name in (node.name for node in tree.body if isinstance(node, ast.FunctionDef)):

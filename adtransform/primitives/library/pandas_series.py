@@ -6,7 +6,7 @@ A real Series is left to pandas until it meets a value that varies. See `fronten
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -163,7 +163,7 @@ class Series:
     def __bool__(self) -> bool:
         raise ValueError("The truth value of a Series is ambiguous.")
 
-    def __iter__(self) -> Iterator[Num]:
+    def __iter__(self) -> Any:
         return iter(self.values.tolist())
 
     def __getitem__(self, key: Any) -> Any:

@@ -1,0 +1,75 @@
+"""Jobs that can be made any size. Each function returns the seconds and the bytes that one took."""
+
+import functools
+import linecache
+import math
+
+import numpy as np
+
+from adtransform import gradient
+from benchmarks import workloads
+from benchmarks.measuring import peak_bytes, seconds_per_call, timed
+
+STEPS = {
+    "scalar": ["a = math.sin(a) * b + 0.1", "b = 0.5 * a + math.cos(b)"],
+    "array": ["u = np.sin(u) * x", "u[1:] += 0.1 * u[:-1]", "a = a * u[0]"],
+    "control": ["if a > b: a = math.sin(a) * b", "for i in range(len(x)): b = math.cos(b) * x[i]"],
+}
+
+
+def long_function(kind, count):
+    steps = STEPS[kind]
+    lines = ["def f(x):", "a, b, u = x[0], x[1], x.copy()"]
+    lines += [steps[k % len(steps)] for k in range(count // (2 if kind == "control" else 1))]
+    source, file = "\n    ".join([*lines, "return a * b\n"]), f"<{kind} {count}>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    namespace = {"np": np, "math": math, "__name__": "long"}
+    exec(compile(source, file, "exec"), namespace)
+    return namespace["f"]
+
+
+def compiling(kind, backend, count):
+    x, times = np.linspace(0.3, 0.7, 9), []
+    gradient(long_function(kind, 4), backend=backend)(x)  # loads the rules, and Numba
+    slope = gradient(long_function(kind, count), backend=backend)
+    memory = peak_bytes(lambda: times.append(timed(lambda: slope(x))[0]))
+    return times[0], memory
+
+
+def running(name, make_arguments, size):
+    slope, args = gradient(getattr(workloads, name)), make_arguments(np.random.default_rng(0), size)
+    return seconds_per_call(lambda: slope(*args), quick=True)[0], peak_bytes(lambda: slope(*args))
+
+
+ARGUMENTS = {
+    "rosenbrock_loop": (lambda rng, n: (rng.normal(size=n),), 1_000_000),
+    "ode_fit": (
+        lambda rng, n: (np.array([1.1, 0.4, 0.1, 0.4]), rng.normal(size=(n, 2)), 10 / n),
+        20_000,
+    ),
+    "heat_inverse": (
+        lambda rng, n: (0.2 * rng.random((254, 254)), rng.normal(size=(256, 256)), n),
+        100,
+    ),
+    "gauss_seidel": (lambda rng, n: (rng.normal(size=(200, 200)), n), 20),
+    "garch": (lambda rng, n: (np.array([0.1, 0.1, 0.8]), rng.normal(size=n)), 200_000),
+    "peak_fit": (lambda rng, n: (np.array([0.3, 2.0, 0.4, 0.5]), 5 * rng.random(n)), 1_000_000),
+}
+
+
+def workload(name, size):
+    return running(name, ARGUMENTS[name][0], size)
+
+
+CASES = {
+    f"First result, {kind} statements": (functools.partial(compiling, kind, "numpy"), 500)
+    for kind in STEPS
+}
+CASES["First native result, scalar statements"] = (
+    functools.partial(compiling, "scalar", "numba"),
+    100,
+)
+CASES |= {
+    f"Gradient of {name}": (functools.partial(workload, name), size)
+    for name, (_, size) in ARGUMENTS.items()
+}
