@@ -197,11 +197,11 @@ def test_an_interrupted_write_leaves_the_old_module(cli, monkeypatch):
     cli("build", "model.py:line", "-o", "out.py")
     before, files = Path("out.py").read_bytes(), set(Path().iterdir())
 
-    def run_out_of_space(path, text, *args, **kwargs):
-        path.write_bytes(text[:50].encode())
+    def run_out_of_space(path, contents):
+        path.write_text(contents[:50].decode())
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_text", run_out_of_space)
+    monkeypatch.setattr(Path, "write_bytes", run_out_of_space)
     status, _, err = cli("build", "model.py:energy", "-o", "out.py")
     assert status == 1 and "No space left" in err
     assert (Path("out.py").read_bytes(), set(Path().iterdir())) == (before, files)

@@ -100,7 +100,8 @@ class Input:
 
 
 def _instance_dict(instance: object) -> dict[str, Any]:
-    return vars(instance) if type(instance).__dictoffset__ else {}
+    has_dict = type(instance).__dictoffset__
+    return object.__getattribute__(instance, "__dict__") if has_dict else {}
 
 
 class Inputs:

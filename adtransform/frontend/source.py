@@ -10,6 +10,7 @@ import hashlib
 import inspect
 import linecache
 import types
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -51,8 +52,9 @@ def _tree(code: types.CodeType, file: str) -> Node:
             "and if it was pickled, pickle its derivative instead"
         )
     try:
-        definitions = _definitions(text).get(code.co_firstlineno, [])
-        unchanged = is_library_file(file) or any(_same(code, other) for other in _compiled(text))
+        with warnings.catch_warnings(action="ignore"):  # the import has given them
+            definitions = _definitions(text).get(code.co_firstlineno, [])
+            unchanged = is_library_file(file) or any(_same(code, c) for c in _compiled(text))
     except SyntaxError:
         definitions, unchanged = [], False
     named = [node for node in definitions if getattr(node, "name", "<lambda>") == code.co_name]

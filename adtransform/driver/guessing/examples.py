@@ -171,7 +171,8 @@ class Examples:
             if hasattr(cls, "__del__"):  # which must not run on made-up values
                 cls = type(cls.__name__, (cls,), {"__del__": lambda self: None})
             made = cls(**fields) if issubclass(cls, tuple) else with_fields(cls, **fields)
-            return made if made.__class__ is cls else types.SimpleNamespace(**fields)
+            is_plain = not inspect.isfunction(cls.__getattribute__) and made.__class__ is cls
+            return made if is_plain else types.SimpleNamespace(**fields)
         except Exception:  # it is abstract, say, or its __new__ wants arguments
             return types.SimpleNamespace(**fields)
 

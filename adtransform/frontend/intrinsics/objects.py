@@ -61,18 +61,16 @@ intrinsic(functools.wraps)(lambda cx, wrapped: Builtin(lambda wrapper: wrapper))
 
 
 @intrinsic(setattr, lazy=True)
-def _setattr(cx: Context, target: Value, name: Value, value: Value) -> None:
+def _setattr(cx: Context, target: Value, name: Value, value: Value, plain: bool = False) -> None:
     def assign(option: Value) -> None:
         if not isinstance(option, str):
             cx.need_constant("the name of this attribute must be known in advance", option)
-        attributes.assign(cx, target, option, value)
+        attributes.assign(cx, target, option, value, plain)
 
     regions.dispatch(cx, name, assign)
 
 
-@intrinsic(object.__setattr__, lazy=True)
-def _plain_setattr(cx: Context, target: Value, name: str, value: Value) -> None:
-    attributes.assign(cx, target, name, value, plain=True)
+intrinsic(object.__setattr__, lazy=True)(functools.partial(_setattr, plain=True))
 
 
 @intrinsic(eval, exec, locals, globals)
