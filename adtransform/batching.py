@@ -98,6 +98,14 @@ def _store(results: Any, i: int, row: Any) -> None:
     _each(store, results, row)
 
 
+def _holds_gpu_array(nest: Any) -> bool:
+    if dataclasses.is_dataclass(nest):
+        nest = [getattr(nest, field.name, None) for field in dataclasses.fields(nest)]
+    if isinstance(nest, tuple | list | dict):
+        return any(map(_holds_gpu_array, nest.values() if isinstance(nest, dict) else nest))
+    return is_on_gpu(nest)
+
+
 class Batch(Derivative):
     """On CuPy arrays it is one kernel, in which each thread runs `_Loop.fill`."""
 
@@ -116,10 +124,8 @@ class Batch(Derivative):
         shipping.unpack(state[1])
 
     def _dispatch(self, arguments: Sequence[Any]) -> Any:
-        found: list[bool] = []
-        if "cupy" in sys.modules:
-            _each(lambda value: found.append(is_on_gpu(value)), arguments)
-        return self._on_gpu(*arguments) if any(found) else super()._dispatch(arguments)
+        is_for_gpu = "cupy" in sys.modules and _holds_gpu_array(arguments)
+        return self._on_gpu(*arguments) if is_for_gpu else super()._dispatch(arguments)
 
     def _on_gpu(self, args: Sequence[Any], shared: dict[str, Any]) -> Any:
         cupy, count = sys.modules["cupy"], self.loop.count(args)

@@ -16,6 +16,7 @@ from differences import assert_close
 
 from adtransform import DifferentiationError, derivative, gradient, stop_gradient
 from adtransform.driver import native, status
+from adtransform.driver.program import compiling
 
 BACKENDS = pytest.mark.parametrize("backend", ["numpy", "numba"])
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
@@ -101,6 +102,24 @@ def test_a_call_from_inside_the_same_call(backend):
 
     slope = derivative(f, backend=backend)
     assert slope(3.0, 2) == 6**3
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_while_another_thread_compiles():
+    has_started = threading.Event()
+
+    def compile_slowly():
+        with compiling():
+            has_started.set()
+            time.sleep(0.2)
+
+    threading.Thread(target=compile_slowly).start()
+    has_started.wait()
+    if (child := os.fork()) == 0:
+        signal.alarm(20)
+        os._exit(int(derivative(lambda x: x**3)(2.0)))
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 12
 
 
 def resident_bytes():

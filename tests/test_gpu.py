@@ -10,7 +10,16 @@ import simulated_cupy
 from differences import assert_close
 from scipy import special
 
-from adtransform import NotNativeError, batch, derivative, gradient, jacobian, value_and_gradient
+from adtransform import (
+    DifferentiationError,
+    NotNativeError,
+    batch,
+    derivative,
+    gradient,
+    jacobian,
+    value_and_gradient,
+    vjp,
+)
 from adtransform.driver.gpu import kernels
 
 rng = np.random.default_rng(0)
@@ -84,6 +93,22 @@ def test_a_function_that_is_written_with_cupy(cupy):
 
     x = np.array([3.0, 4.0])
     assert_close(gradient(energy)(cupy.asarray(x)).get(), [1, 2] * np.cos(x) + x / 5)
+
+
+def test_a_pullback(cupy):
+    value, pullback = vjp(lambda x: np.sin(x) * OFFSETS)(cupy.zeros(3))
+    assert_close([value.get(), pullback(cupy.ones(3)).get()], [np.zeros(3), OFFSETS])
+
+
+def test_a_write_to_a_global_on_the_host_is_not_lost(cupy):
+    calls = np.zeros(1)
+
+    def counted(x):
+        calls[0] += 1
+        return np.sum(x * x)
+
+    with pytest.raises(DifferentiationError, match="global NumPy array"):
+        gradient(counted)(cupy.ones(2))
 
 
 def pendulum(length, θ, steps):

@@ -6,6 +6,7 @@ import copy
 import functools
 import gc
 import itertools
+import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,6 +32,11 @@ from adtransform.primitives.journals import has_effects
 
 _COMPILER_LOCK = threading.RLock()
 _RECURSION_ROOM = 20_000
+if hasattr(os, "register_at_fork"):  # or a child could inherit a lock that nobody will release
+    _release = _COMPILER_LOCK.release
+    os.register_at_fork(
+        before=_COMPILER_LOCK.acquire, after_in_parent=_release, after_in_child=_release
+    )
 
 
 @contextmanager

@@ -12,6 +12,7 @@ import numpy as np
 
 from adtransform.driver import workload
 from adtransform.driver.entry import Entries
+from adtransform.driver.gpu.arrays import may_share_memory
 from adtransform.driver.kernels import Parameter, passing
 from adtransform.driver.loading import load_source
 from adtransform.driver.program import Program, compiling
@@ -92,7 +93,8 @@ class Runner:
             self._enter_with(body)
 
     def _overlap_test(self) -> list[str]:
-        test, reject = map(self.entries.constant, (np.may_share_memory, _reject_overlap))
+        may_overlap = may_share_memory if self.program.is_for_gpu else np.may_share_memory
+        test, reject = map(self.entries.constant, (may_overlap, _reject_overlap))
         return [
             f"if {test}({arrays}): {reject}({arrays}, {a.path.name!r}, {b.path.name!r})"
             for a, b in self.program.pairs_that_must_not_overlap()

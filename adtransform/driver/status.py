@@ -14,7 +14,11 @@ SECONDS_OF_SILENCE = 1.0
 def announcing(activity: str) -> Iterator[None]:
     """Shows `activity` once it has taken a while, and wipes it at the end."""
     stream = sys.stderr
-    if stream is None or stream.closed or not stream.isatty():
+    try:
+        is_terminal = stream.isatty()
+    except (AttributeError, ValueError):  # it has been replaced, or closed
+        is_terminal = False
+    if not is_terminal:
         yield
         return
     line, shown = f"adtransform: {activity}...", threading.Event()

@@ -1,12 +1,15 @@
 """Have long loops look for signals, where that does not keep them from being vectorised.
 
-A loop that sweeps along an array is as short as the array, so it is counted whole, by the loop
-around it. Any other loop counts each of its steps, or each stretch of them.
+Loops that sweep through an array are as short as the array, so they are counted whole, by the loop
+around them. Any other loop counts each of its steps, or each stretch of them.
 
 Requires: the last pass, `spell_checks`, has run.
 """
 
 from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
 
 from adtransform.ir import control
 from adtransform.ir.builder import Builder
@@ -18,6 +21,7 @@ from adtransform.ir.nodes import (
     Statement,
     Var,
     defined_by,
+    identity,
     variables,
 )
 from adtransform.ir.types import PY_BOOL, PY_INT
@@ -50,19 +54,30 @@ def _watch(block: Block, first: Operand, leave: Spelling) -> None:
         block.statements[:0] = out.current.statements
 
 
-def _is_innermost(loop: Statement) -> bool:
-    return not any(s.op in (*control.REPEATING, control.RECURSE) for s in loop.blocks[0].walk())
+def _inner_loops(block: Block) -> list[Statement]:
+    return [s for s in block.walk() if s.op in (*control.REPEATING, control.RECURSE)]
 
 
-def _is_bounded(loop: Statement) -> bool:
-    """Whether an innermost loop cannot run for long."""
-    if loop.op is not control.FOR or any(_calls_out(s) for s in loop.walk()):
+def _is_sweep(loop: Statement, outer: Sequence[Var] = ()) -> bool:
+    """Whether a loop and those inside it are no longer than an array that they go through."""
+    if loop.op is not control.FOR or any(map(_calls_out, loop.walk())):
         return False
     (body,), (start, stop) = loop.blocks, loop.args[:2]
-    if not variables([start, stop]) and stop - start <= _SHORT_LOOP:
-        return True
+    is_short = not variables([start, stop]) and stop - start <= _SHORT_LOOP
+    counters = [*outer, *body.params[:1] * (not is_short)]
+    if inner := _inner_loops(body):
+        nested = {s for each in inner for block in each.blocks for s in _inner_loops(block)}
+        return all(_is_sweep(each, counters) for each in inner if each not in nested)
     accesses = (s for s in body.walk() if s.op in (machine.read, machine.write, machine.add_to))
-    return any(_moves_with(body.params[0], access.args[-1]) for access in accesses)
+    return not counters or any(_spreads(access.args[-1], counters) for access in accesses)
+
+
+def _spreads(address: Operand, counters: Sequence[Var]) -> bool:
+    """Whether each counter moves it, and as an axis does: a[i + j] is in a longer loop than a."""
+    terms = variables(list(linear_form(address)))
+    return sum(counter in terms for counter in counters) <= 1 and all(
+        _moves_with(counter, address) for counter in counters
+    )
 
 
 def _moves_with(counter: Var, address: Operand) -> bool:
@@ -93,44 +108,49 @@ class _Poller:
             verbatim.throw.emit(out, self.leave)
         out.add(control.IF, [test], [], [leaving, Block()])
 
-    def visit(self, block: Block, repeats: bool, steps: int = 0) -> None:
-        """`steps` is what one run of the block counts for, besides the loops inside it."""
+    def visit(self, block: Block, repeats: bool, is_body: bool = False) -> None:
+        """A block that repeats ends by counting all the work that has not counted itself."""
         out = Builder()
         out.role = Role.PARTIAL
-        if steps:
-            self.count(out, steps)
+        steps: list[Operand] = [1] * is_body
         for statement in block.statements:
-            if statement.op in control.LOOPS:
-                self.loop(out, statement, repeats)
+            if statement.op in control.LOOPS and _is_sweep(statement):
+                steps += self.steps_of(out, statement) if repeats else []
+            elif "is_vectorised" in statement.attrs:
+                self.in_stretches(out, statement)
                 continue
-            out.append(statement)
-            if "launcher" in statement.attrs:
+            elif statement.op in control.LOOPS:
+                self.visit(statement.blocks[0], repeats=True, is_body=True)
+            elif "launcher" in statement.attrs:
                 _watch(statement.blocks[0], self.watch, _LEAVE_TASK)
+                out.append(statement)
                 self.count(out, _STRETCH)  # a task that was interrupted only reports a failure
+                continue
             elif statement.op is control.ROUTINE:
                 leave, self.leave = self.leave, _LEAVE_ROUTINE
-                self.visit(statement.blocks[0], repeats=True, steps=1)
+                self.visit(statement.blocks[0], repeats=True, is_body=True)
                 self.leave = leave
             elif statement.op is control.IF:
                 for arm in statement.blocks:
                     self.visit(arm, repeats)
             elif repeats and _calls_out(statement):
-                self.count(out, _STRETCH // 16)
+                steps.append(_STRETCH // 16)
+            out.append(statement)
+        if steps:
+            distinct = {identity(term): term for term in steps}.values()
+            self.count(out, functools.reduce(lambda a, b: out.emit(ops.add, a, b), distinct))
         block.statements = out.current.statements
 
-    def loop(self, out: Builder, loop: Statement, repeats: bool) -> None:
-        is_innermost = _is_innermost(loop)
-        if is_innermost and _is_bounded(loop):
-            if repeats and variables(loop.args[:2]):
-                start, stop = loop.args[:2]
-                is_from_zero = not isinstance(start, Var) and start == 0
-                self.count(out, stop if is_from_zero else out.emit(ops.subtract, stop, start))
-        elif is_innermost and "is_vectorised" in loop.attrs:
-            self.in_stretches(out, loop)
-            return
-        else:
-            self.visit(loop.blocks[0], repeats=True, steps=1)
-        out.append(loop)
+    @staticmethod
+    def steps_of(out: Builder, sweep: Statement) -> list[Operand]:
+        start, stop = sweep.args[:2]
+        if not variables([start, stop]):
+            return [_STRETCH // 16] if _inner_loops(sweep.blocks[0]) else []
+        is_from_zero = identity(start) == identity(0)
+        trips = stop if is_from_zero else out.emit(ops.subtract, stop, start)
+        return [
+            out.emit(ops.multiply, trips, _SHORT_LOOP) if _inner_loops(sweep.blocks[0]) else trips
+        ]
 
     def in_stretches(self, out: Builder, loop: Statement) -> None:
         (start, stop, _, *firsts), results = loop.args, loop.results

@@ -64,7 +64,8 @@ def batch_width(directions: int, outputs: int, most: int) -> int:
 
 def as_cotangent(value: Any, rank: int, dtype: Any) -> Any:
     """What the caller gave a pullback, as an array of the kind that its code is written for."""
-    array = np.asarray(value, dtype)
+    is_array = type(value).__name__ == "ndarray"  # NumPy's or CuPy's
+    array = value.astype(dtype, copy=False) if is_array else np.asarray(value, dtype)
     if array.ndim != rank:
         raise ValueError(f"expected a cotangent with {rank} dimensions, not {array.ndim}")
     return array

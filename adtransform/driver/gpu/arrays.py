@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from adtransform.analysis.aliases import Aliases
 from adtransform.driver.kernels import Kernel
 from adtransform.emit.references import importable
 from adtransform.errors import DifferentiationError
@@ -44,11 +45,25 @@ def to_device(value: Any) -> Any:
     )
 
 
+def already_on_device(array: Any) -> Any:
+    if not is_on_gpu(array):
+        raise DifferentiationError(
+            "the function writes to a global NumPy array, and its other arrays are CuPy's",
+            advice="Make that one a CuPy array too.",
+        )
+    return array
+
+
+def may_share_memory(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and bool(np.may_share_memory(a, b))
+
+
 def for_gpu(kernel: Kernel) -> Kernel:
-    placer = _Placer(Builder(kernel.block.params))
+    placer, aliases = _Placer(Builder(kernel.block.params)), Aliases(kernel.block)
     for param in filter(is_array, kernel.block.params):
+        move = already_on_device if aliases.is_written(param) else to_device
         (placer.env[param],) = verbatim.extract.emit(
-            placer.out, ("{0}({1})", [to_device, param]), [param.type]
+            placer.out, ("{0}({1})", [move, param]), [param.type]
         )
         placer.env[param].name, placer.env[param].mutable = param.name, param.mutable
     return replace(kernel, block=placer.run(kernel.block))
