@@ -104,8 +104,10 @@ class Translation:
 def translate(
     request: transforms.Request, arguments: Mapping[str, Any], lessons: Lessons
 ) -> Translation:
+    cx = Context(Builder(), lessons)
     for _ in range(_MOST_ATTEMPTS):
-        cx = Context(Builder(), lessons)
+        effort, cx = cx.effort, Context(Builder(), lessons)
+        cx.effort = effort  # the limit is on all attempts together
         cx.inputs = Inputs(cx, cx.out)
         try:
             try:
