@@ -55,19 +55,30 @@ intrinsic(object.__init__)(lambda cx, instance: None)
 intrinsic(object.__new__)(
     lambda cx, cls: records.new_record(cls, {}) if isinstance(cls, type) else NotImplemented
 )
-intrinsic(tuple.__new__)(lambda cx, cls, items: like_tuple(cls, iteration.all_items(cx, items)))
-intrinsic(delattr)(lambda cx, target, name: attributes.delete(cx, target, name))
 intrinsic(functools.wraps)(lambda cx, wrapped: Builtin(lambda wrapper: wrapper))
+
+
+@intrinsic(tuple.__new__)
+def _new_tuple(cx: Context, cls: Value, items: Value) -> Value:
+    if not isinstance(cls, type):
+        return NotImplemented
+    return like_tuple(cls, iteration.all_items(cx, items))
+
+
+def _known(cx: Context, name: Value) -> str:
+    if not isinstance(name, str):
+        cx.need_constant("the name of this attribute must be known in advance", name)
+    return name
+
+
+intrinsic(delattr)(lambda cx, target, name: attributes.delete(cx, target, _known(cx, name)))
 
 
 @intrinsic(setattr, lazy=True)
 def _setattr(cx: Context, target: Value, name: Value, value: Value, plain: bool = False) -> None:
-    def assign(option: Value) -> None:
-        if not isinstance(option, str):
-            cx.need_constant("the name of this attribute must be known in advance", option)
-        attributes.assign(cx, target, option, value, plain)
-
-    regions.dispatch(cx, name, assign)
+    regions.dispatch(
+        cx, name, lambda each: attributes.assign(cx, target, _known(cx, each), value, plain)
+    )
 
 
 intrinsic(object.__setattr__, lazy=True)(functools.partial(_setattr, plain=True))
@@ -155,8 +166,7 @@ def _isinstance(cx: Context, value: Value, classes: Value) -> Value:
 @intrinsic(getattr, lazy=True)
 def _getattr(cx: Context, value: Value, name: Value, default: Value = UNBOUND) -> Value:
     def get(option: Value, name: Value) -> Value:
-        if not isinstance(name, str):
-            cx.need_constant("the name of this attribute must be known in advance", name)
+        name = _known(cx, name)
         if is_opaque(option) and default is not UNBOUND and not hasattr(class_of(option), name):
             return opaque.call(cx, getattr, [option, name, default], {})
         try:
@@ -173,8 +183,7 @@ def _getattr(cx: Context, value: Value, name: Value, default: Value = UNBOUND) -
 
 @intrinsic(hasattr)
 def _hasattr(cx: Context, value: Value, name: Value) -> Value:
-    if not isinstance(name, str) and not is_opaque(value):
-        cx.need_constant("the name of this attribute must be known in advance", name)
+    name = name if is_opaque(value) else _known(cx, name)
     if (
         isinstance(name, str)
         and isinstance(value, Var)
