@@ -245,7 +245,7 @@ class Context:
         self.effort += 1
         if self.effort > MOST_STEPS:
             raise self.error(
-                f"reading this function, inlined and unrolled, takes more than {MOST_STEPS:,} steps",
+                f"inlining and unrolling this function takes more than {MOST_STEPS:,} steps",
                 "Keep long sequences in NumPy arrays, so that loops over them stay loops.",
             )
 
