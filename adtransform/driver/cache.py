@@ -10,6 +10,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import secrets
 import shutil
 import stat
 import sys
@@ -106,10 +107,12 @@ def store(name: str, source: str) -> Path | None:
 
 
 def _evict() -> None:
-    entries = sorted(_entries(), key=os.path.getmtime, reverse=True)
-    # An entry is seldom over a megabyte, so a small cache need not be measured.
-    total = 0
-    for entry in entries if len(entries) << 20 > LARGEST_SIZE else ():
+    entries, total = _entries(), 0
+    # An entry is seldom over a megabyte, so a small cache need not be measured. A large one is
+    # measured each time that it has grown by about a hundredth.
+    if len(entries) << 20 <= LARGEST_SIZE or secrets.randbelow(len(entries) // 100 + 1):
+        return
+    for entry in sorted(entries, key=os.path.getmtime, reverse=True):
         total += _size(entry)
         if total > LARGEST_SIZE:
             discard(entry)

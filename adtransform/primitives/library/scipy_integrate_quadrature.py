@@ -37,7 +37,7 @@ def integrate_entries(function: Any, a: Any, b: Any, count: int, options: Any) -
 def _integrals(
     f: Callback, p: Num, a: Num, b: Num, values: Num, moves: tuple[bool, bool], options: Any
 ) -> Num:
-    """`values`, which are the integrals of the vector f(t, p)."""
+    """`values`, which are the integrals of f(t, p): a number or a vector."""
     return values
 
 
@@ -49,11 +49,11 @@ def _leibniz(
     def slopes(t: Num, q: Num) -> Num:
         return jacobian_of(f, 1)(t, q).ravel()
 
-    held, count = stop_gradient(p), len(values) * len(p)
+    held, count = stop_gradient(p), np.size(values) * len(p)
     integrand = lent(lambda t: slopes(t, held), 0.0)
     (found,) = outside(integrate_entries, integrand, *_ends(a, b, moves), count, options, like=(p,))
     found = _integrals(slopes, p, a, b, found, moves, options)
-    tangent = found.reshape(len(values), len(p)) @ d_p
+    tangent = found.reshape((*np.shape(values), len(p))) @ d_p
     if moves[0]:
         tangent = tangent - f(a, p) * d_a
     if moves[1]:
@@ -69,9 +69,7 @@ def _ends(a: Num, b: Num, moves: tuple[bool, bool]) -> tuple[Num, Num]:
     integrate.quad,
     samples=[
         lambda s, r: integrate.quad(lambda t: np.sin(r * t * t), s, r)[0],
-        lambda u: integrate.quad(lambda t, c: np.exp(-t * t) * np.polyval(c, t), 0, np.inf, (u,))[
-            0
-        ],
+        lambda u: integrate.quad(lambda t, c: np.exp(-t) * np.polyval(c, t), 0, np.inf, (u,))[0],
     ],
 )
 def _quad(
@@ -82,14 +80,14 @@ def _quad(
         raise NotImplementedError("quad's full_output is not supported")
     extra = args if isinstance(args, tuple) else (args,)
     a, b = float(a), float(b)
-    (f,), p = closed((lambda t: np.array([float(func(t, *extra))]), 0.0))
+    (f,), p = closed((lambda t: float(func(t, *extra)), 0.0))
     moves, held = (may_move(a), may_move(b)), stop_gradient(p)
     options = {"epsabs": epsabs, "epsrel": epsrel, "limit": limit, "points": stop_gradient(points)}
-    integrand = lent(lambda t: f(t, held)[0], 0.0)
+    integrand = lent(lambda t: f(t, held), 0.0)
     value, error = outside(
         integrate.quad, integrand, *_ends(a, b, moves), **options, like=(0.0, 0.0)
     )
-    return float(_integrals(f, p, a, b, np.array([value]), moves, options)[0]), error
+    return float(_integrals(f, p, a, b, value, moves, options)), error
 
 
 @composite(
