@@ -176,3 +176,11 @@ def test_recomputed_arithmetic_rounds_as_the_user_wrote_it(mode):
     x = np.linspace(0.1, 0.9, 20)
     by_backend = [gradient(f, mode=mode, backend=each)(x, 1e12) for each in ("numpy", "numba")]
     np.testing.assert_allclose(*by_backend, rtol=1e-7)
+
+
+def test_an_exponent_that_cannot_be_zero_is_not_tested():
+    def f(x, n):
+        return sum(x ** (k + 1) for k in range(n))
+
+    assert gradient(f)(0.0, 3) == 1.0
+    assert "== 0" not in gradient(f).source(0.0, 3)

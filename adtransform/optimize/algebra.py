@@ -123,6 +123,8 @@ def _exact(out: Builder, statement: Statement, args: Sequence[Operand]) -> Opera
         return _squared(out, statement, first)
     if op is ops.bitwise_or and (first is False or last is False):
         return _same(statement, last if first is False else first)
+    if op is ops.bitwise_and and (first is False or last is False):
+        return _same(statement, False)
     if op is ops.where and is_literal(first):
         return _same(statement, args[1] if first else last)
     if op in (ops.negative, ops.logical_not) and (inner := source(first, op)):
