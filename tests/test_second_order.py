@@ -41,3 +41,28 @@ def test_hessian_of_a_program(case, inner, outer):
     got = as_matrix(second(*case.args), case.args[case.wrt])
     want = kit.differences(dataclasses.replace(case, function=first))
     assert kit.agrees(got.ravel(), want.ravel(), 1e-5)
+
+
+PAIRS = [(inner, outer) for inner in MODES for outer in MODES]
+BACKENDS = ["numpy", pytest.param("numba", marks=pytest.mark.slow)]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(("inner", "outer"), PAIRS)
+def test_a_nan_that_is_not_selected_has_no_curvature(inner, outer, backend):
+    def f(x):
+        return np.where(x > 0, np.exp(2 * np.log(x)), 0.0)
+
+    second = derivative(derivative(f, mode=inner), mode=outer, backend=backend)
+    np.testing.assert_allclose(second(np.array([0.7, -1.3])).ravel(), [2, 0, 0, 0, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize(("inner", "outer"), PAIRS)
+@pytest.mark.parametrize("selected", [False, True])
+def test_a_computed_zero_does_not_hide_curvature(inner, outer, selected):
+    def square(x):
+        root = np.where(x > -1, np.cbrt(x), 0.0) if selected else np.cbrt(x)
+        return root[0] ** 6
+
+    second = derivative(derivative(square, mode=inner), mode=outer, backend="numpy")
+    assert np.isnan(second(np.zeros(1))).all()

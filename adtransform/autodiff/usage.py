@@ -17,6 +17,7 @@ from collections.abc import Sequence
 from adtransform.analysis.activity import data_operands
 from adtransform.analysis.aliases import Aliases
 from adtransform.autodiff.linearize import Linearizer
+from adtransform.autodiff.zeros import where_open
 from adtransform.ir import control
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import (
@@ -98,6 +99,9 @@ class _Tracker(Linearizer):
         )
         if not given or (op.linearity is Linearity.JOINT and not is_arithmetic):
             return super().differentiate(statement, primal)
+        if op is arithmetic.discard_nan and self.tangent_of(statement.args[1]) is None:
+            # The gate is an inner derivative's, and what that does not use is not used here.
+            return [where_open(out, primal.args[1], given[0])]
         if is_arithmetic:
             return [self.summed(given)]
         if op is matmul and len(given) == 1:

@@ -63,6 +63,10 @@ def guard_zeros(
     return guard.run(block), guard.has_doubts
 
 
+def where_open(out: Builder, gate: Operand, value: Operand) -> Operand:
+    return out.emit(arithmetic.where, out.emit(arithmetic.not_equal, gate, 0), value, 0.0)
+
+
 def _may_be_singular(
     operand: Operand, recorded: Mapping[Var, Sequence[Operand]], depth: int = 8
 ) -> bool:
@@ -170,7 +174,7 @@ class _Guard(Rewriter):
         if op in (arithmetic.where, arithmetic.discard_nan):
             new = self.keep(statement)
             if op is arithmetic.discard_nan:
-                self.chains[result] = new.result, new.args[1], False
+                self.chains[result] = new.result, self.narrowed(new.args[1], linear[0]), False
             elif (
                 len(linear) == 1
                 and self.zeros[linear[0]] is Zeros.NONE
@@ -199,6 +203,17 @@ class _Guard(Rewriter):
                 out.add(arithmetic.discard_nan, [value, gate], self.cloned([result]), attrs=attrs)
             else:
                 self.keep(statement)
+
+    def narrowed(self, gate: Operand, guarded: Var) -> Operand:
+        """An inner derivative's gate, closed as well wherever this derivative was dropped."""
+        if self.zeros[guarded] is not Zeros.DISCARDED:
+            return gate
+        own = self.link(guarded)[1]
+        with self.out.acting(Role.TANGENT):
+            both = where_open(self.out, gate, own)
+        if own in self.starts:
+            self.starts.update((each, self.starts[own]) for each in variables([both]))
+        return both
 
     def link(self, var: Var) -> tuple[Operand, Operand, bool]:
         if var in self.chains:
