@@ -174,6 +174,11 @@ class Writer:
             lambda: f'table["number"] = {self.number(1)}',
             lambda: f'table["vector"] = {self.vector(1)}',
             lambda: f"pair.stir({self.number(1)})",
+            lambda: self.pick(
+                lambda: f"items = [{self.number(1)}, {self.number(0)}]",
+                lambda: f'table = {{"number": {self.number(1)}, "vector": {self.vector(1)}}}',
+                lambda: f"pair = Pair({self.number(1)}, {self.vector(1)})",
+            ),
             "a, b = b, a",
             "u, v = v, u",
             "k += 1",

@@ -369,3 +369,15 @@ def test_deep_copy_keeps_sharing(x):
 def test_fixed_list_zipped_with_an_array_and_spread(x):
     terms = [f(value) for f, value in zip([math.sin, math.exp, abs], x)]
     return math.hypot(*terms)
+
+
+@at(2.0, 2)
+def test_a_list_that_is_made_after_a_loop_that_may_return(x, n):
+    if n > 0:
+        for i in range(n):
+            if x * i > 5:
+                return x
+        parts = [x * x * x]
+    else:
+        parts = [x]
+    return parts[0] * x

@@ -109,6 +109,10 @@ def describe(cx: Context, value: Value, horizon: float, depth: int = 0) -> Templ
     """The template of `value`, as seen from where only what is older than `horizon` exists."""
     if value is DEAD:
         return None
+    if isinstance(value, Items):  # as new as the newest thing in it
+        opened = _opened(cx, value, horizon, depth)
+        if isinstance(opened, Struct) and not all(isinstance(p, Same) for p in opened.parts):
+            return opened
     is_older = isinstance(value, Var | Symbolic) and value.serial < horizon
     if is_older or anatomy.is_code(value):
         return Same(value, horizon)
