@@ -2,15 +2,16 @@
 
 import contextlib
 import math
-import warnings
+import threading
 
 import numpy as np
 import pytest
 from agreement import V, W, at
 
-from adtransform import gradient
+from adtransform import DifferentiationError, gradient
 
 TABLE = {1: 2.0, 2: 3.0}
+LOCK = threading.Lock()
 
 
 class OutOfRange(ValueError):
@@ -225,8 +226,7 @@ def test_generator_as_a_manager(x, divisor):
 
 @at(V)
 def test_library_manager(x):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with LOCK:
         return np.sum(x**2)
 
 
@@ -239,3 +239,75 @@ def test_exception_that_is_raised_again_keeps_its_class_and_message():
 
     with pytest.raises(OutOfRange, match=r"^beyond 2\.5$"):
         gradient(f, backend="numpy")(-1.0)
+
+
+@at(V, 4)
+@at(V, 1)
+def test_recursion_inside_try(x, n):
+    def descend(depth):
+        if depth == 0:
+            return x[0]
+        if depth == 2:
+            raise ValueError("two")
+        try:
+            below = descend(depth - 1) * x[1]
+        except ValueError:
+            below = x[1] ** 2
+        return below * x[0]
+
+    return descend(n)
+
+
+@at(V, 3)
+def test_recursion_that_writes_before_it_raises(x, n):
+    marks = np.zeros(5)
+
+    def fill(depth):
+        marks[depth] += x[0] * x[1] * depth
+        return fill(depth - 1) * 2 if depth else marks[n + 4]
+
+    try:
+        y = fill(n)
+    except IndexError:
+        y = x[2]
+    return y * np.sum(marks**2)
+
+
+def guarded_power(x, n):
+    try:
+        return x * sum(guarded_power(x, k) for k in range(n))
+    except OverflowError:
+        return 0.0
+
+
+def power_in_steps(x, n):
+    if n == 0:
+        return 1.0
+    try:
+        return x * power_in_steps(x, n - 1)
+    except OverflowError:
+        return 0.0
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_recursion_inside_try_is_not_run_twice_at_each_level(backend):
+    assert gradient(power_in_steps, backend=backend)(1.0, 200) == 200
+
+
+def test_recursion_inside_try_that_cannot_be_taken_apart_is_refused():
+    with pytest.raises(DifferentiationError, match="a statement of its own"):
+        gradient(guarded_power, backend="numpy")(1.0, 3)
+
+
+@at(V, 3)
+@at(V, 9)
+def test_constant_exception_from_a_loop(x, n):
+    total = 0.0
+    try:
+        for i in range(n):
+            if i == 4:
+                raise LookupError("past the end")
+            total += x[i] ** 2
+    except LookupError as error:
+        total *= len(str(error))
+    return total

@@ -257,3 +257,15 @@ def test_backtracking(x):
     found = []
     subsets(x, 0, [], found)
     return sum(value**2 for value in found)
+
+
+@at(V)
+def test_write_to_a_dict_that_one_arm_in_a_loop_replaces(x):
+    table = {"number": 0.2, "vector": x * x}
+    i = 0
+    while i < 2 and x[0] < 0.9:
+        i += 1
+        if i % 2:
+            table = {"number": x[i], "vector": x - 0.3}
+        table["number"] = np.sin(sum(t * table["number"] for t in x))
+    return x @ x

@@ -5,6 +5,8 @@ import pytest
 from differences import assert_close, differences
 
 from adtransform import DifferentiationError, checkpointed, derivative, gradient, jvp, vjp
+from adtransform.frontend import regions
+from adtransform.frontend.templates import Packer, Same
 from adtransform.ir import control
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import Block, Var
@@ -184,3 +186,18 @@ def test_an_exponent_that_cannot_be_zero_is_not_tested():
 
     assert gradient(f)(0.0, 3) == 1.0
     assert "== 0" not in gradient(f).source(0.0, 3)
+
+
+def test_a_value_that_leaks_from_its_branch_is_an_error_even_outside_tests(monkeypatch):
+    def f(x):
+        y = 2 * x
+        if x > 0:
+            y = x**3
+        return y * x
+
+    monkeypatch.delenv("ADTRANSFORM_VERIFY")
+    monkeypatch.setattr(regions, "describe", lambda cx, value, horizon: Same(value))
+    monkeypatch.setattr(regions, "join", lambda cx, a, b: a)
+    monkeypatch.setattr(Packer, "flatten", lambda *_: [])
+    with pytest.raises(DifferentiationError, match=r"(?s)a fault in adtransform.*return y \* x"):
+        gradient(f, backend="numpy")(2.0)

@@ -12,7 +12,6 @@ from adtransform.ir.builder import Rewriter
 from adtransform.ir.flatten import counted_loop
 from adtransform.ir.nodes import (
     Aliasing,
-    Block,
     Statement,
     Var,
     defined_by,
@@ -53,12 +52,6 @@ def put_back(cx: Context, target: Var, content: Var) -> None:
         _extend(cx, target, content)
     else:
         containers.set_item(cx, target, ..., content)
-
-
-def recurses_outwards(block: Block) -> bool:
-    """Whether it calls a routine that encloses it, and so would still read the originals."""
-    own = {s.attrs["label"] for s in block.walk() if s.op is control.ROUTINE}
-    return any(s.op is control.RECURSE and s.attrs["label"] not in own for s in block.walk())
 
 
 def replace_by_copy(cx: Context, copier: Rewriter, var: Var, free: Sequence[Var]) -> bool:

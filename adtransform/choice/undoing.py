@@ -22,6 +22,7 @@ from adtransform.frontend import opaque, regions
 from adtransform.frontend.context import Context, Unreachable
 from adtransform.frontend.templates import Packer
 from adtransform.frontend.values import Cell, class_of, is_opaque
+from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.nodes import Block, Operand, Statement, Var, variables
 from adtransform.ir.types import Opaque
@@ -137,7 +138,7 @@ def without_trace(cx: Context, block: Block) -> Operand:
         if write := memory.write_to_item(aliases, var, block.walk()):
             _refuse_in_future(cx, write, "this writes to an item of a list of run-time length")
     # Writing to a copy is cheaper than putting the original back, and can be differentiated.
-    written, may_copy = list(filter(aliases.is_written, free)), not memory.recurses_outwards(block)
+    written, may_copy = list(filter(aliases.is_written, free)), not control.recurses_outwards(block)
     saved = {
         var: memory.copy(cx, var)
         for var in written

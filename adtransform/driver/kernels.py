@@ -46,7 +46,7 @@ class Kernel:
     sources: dict[Var, tuple[str, Spelling]]
     result: Spelling  # its variables stand for the block's yields, in order
     symbol: Symbol | None = None
-    decorator: Spelling | None = None
+    decorators: Sequence[Spelling] = ()
     calls_python: bool = False  # its native form takes its objects as one list, by address
     is_hasty: bool = False  # a NaN in its result may be needless; see autodiff/zeros.py
 
@@ -92,7 +92,7 @@ class Kernel:
             self.docstring,
             signature,
             defaults,
-            self.decorator,
+            self.decorators,
             self.symbol,
         )
 
@@ -138,6 +138,13 @@ def hidden_inputs(request: Request, translation: Translation) -> dict[str, Input
     return hidden
 
 
+def _silencers(translation: Translation) -> list[Spelling]:
+    cx, found = translation.cx, list[Spelling]()
+    if errors := ", ".join(f"{kind}='ignore'" for kind in sorted(cx.ignored_errors)):
+        found.append((f"np.errstate({errors})", ()))
+    return found + [("{0}({1}, {2})", [helpers.ignoring, *each]) for each in cx.ignored_warnings]
+
+
 def kernels(request: Request, translation: Translation, name: str, docstring: str) -> list[Kernel]:
     """The derivative, after its pullback if it has one."""
     parameters = list(request.signature.parameters.values())
@@ -159,11 +166,10 @@ def kernels(request: Request, translation: Translation, name: str, docstring: st
         for key in [*hidden, *["journal"] * bool(translation.journal)]
     ]
     parameters = sorted([*parameters, *extra], key=lambda parameter: parameter.kind)
-    silenced = ", ".join(f"{kind}='ignore'" for kind in sorted(translation.cx.ignored_warnings))
-    decorator = (f"np.errstate({silenced})", ()) if silenced else None
+    quiet = _silencers(translation)
     block = Block(list(sources), translation.block.statements, translation.block.yields)
     found = [
-        Kernel(name, docstring, parameters, block, sources, translation.result, decorator=decorator)
+        Kernel(name, docstring, parameters, block, sources, translation.result, decorators=quiet)
     ]
     if pullback := translation.pullback:
         names: list[str] = []
@@ -182,7 +188,7 @@ def kernels(request: Request, translation: Translation, name: str, docstring: st
                 dict(zip(pullback.block.params, spellings)),
                 pullback.result,
                 PULLBACK,
-                decorator,
+                quiet,
             ),
         )
     return found

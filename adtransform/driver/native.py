@@ -152,7 +152,7 @@ def _callback(owner: str, symbol: Symbol, block: Block) -> Function:
 
     takes_object = tuple(kind(param) is None for param in block.params)
     decorator = "{0}({1}, {2})", [callback, takes_object, tuple(map(kind, block.yields))]
-    return Function(f"{owner}_{symbol.name}", block, decorator=decorator, symbol=symbol)
+    return Function(f"{owner}_{symbol.name}", block, decorators=[decorator], symbol=symbol)
 
 
 def _declare_routines(function: Block) -> None:
@@ -179,7 +179,7 @@ def _declare_routines(function: Block) -> None:
             else f"numba.core.typing.signature({returned}, {taken}), "
         )
         decorator = f"numba.njit({declared}no_cpython_wrapper=True, {options})"
-        statement.attrs = {**statement.attrs, "decorator": (decorator, ())}
+        statement.attrs = {**statement.attrs, "decorators": ((decorator, ()),)}
 
 
 def _calls(inner: Any, outer: Any) -> bool:

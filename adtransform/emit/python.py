@@ -47,7 +47,7 @@ class Function:
     docstring: str = ""
     parameters: str | None = None
     defaults: Sequence[Operand] = ()  # fill the holes after those for the parameters
-    decorator: Spelling | None = None
+    decorators: Sequence[Spelling] = ()
     symbol: Symbol | None = None  # how the other functions refer to it
 
 
@@ -110,7 +110,7 @@ def _lift_routines(
         name = references.reserve(f"_{label.name}")
         callees[label] = Callee(name, list(dict.fromkeys(captured)))
         block = Block(body.params + callees[label].captured, body.statements, body.yields)
-        lifted.append(Function(name, block, decorator=statement.attrs.get("decorator")))
+        lifted.append(Function(name, block, decorators=statement.attrs.get("decorators", ())))
     return callees, lifted
 
 
@@ -201,8 +201,7 @@ class _Writer:
         unset = [name for name in self.copied_unset if name not in params.values()]
         preamble = [gast.Assign([_name(name)], self.tree(None), None) for name in unset]
         definition.body = docstring + preamble + body
-        if function.decorator:
-            definition.decorator_list = [self.tree(Expression(*function.decorator))]
+        definition.decorator_list = [self.tree(Expression(*each)) for each in function.decorators]
         return definition
 
     def claim_globals(self, part: Operand) -> None:

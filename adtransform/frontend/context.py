@@ -141,7 +141,6 @@ class Context:
         self.activations: list[Any] = []
         self.depth = 0  # of run-time branches and loops
         self.eager_refusal = False  # whether the caller has a fallback for unsupported code
-        self.spoiled = 0  # how many objects have gone stale
         self.marked: list[Mutable] = []  # those that have gone stale or been frozen, in order
         self.written: list[Var | Cell] = []  # every array, list and cell that was written
         self.consulted: list[Cell] | None = None  # the cells read by a generator that runs ahead
@@ -153,7 +152,9 @@ class Context:
         self.origins: dict[Var, list[Operand]] = {}  # where the parameters of regions come from
         self.promoted: dict[Var, Site] = {}
         self.sites: dict[Var, Site] = {}  # of opaque values
-        self.ignored_warnings: set[str] = set()
+        self.ignored_errors: set[str] = set()  # of floating point, as np.errstate names them
+        self.ignored_warnings: dict[tuple[str, type], None] = {}  # messages and categories
+        self.silencers = 0  # how many blocks of warnings.catch_warnings are open
         self.slope_of: Statement | None = None
         self.effort = 0
         self.is_under_rule = False  # in the body of a function whose rule gives its derivative
@@ -329,7 +330,6 @@ class Context:
         for twin in owner.twins:
             if twin not in seen:
                 seen.add(twin)
-                self.spoiled += not twin.stale and twin.serial < owner.serial
                 self.marked += [twin] * (not twin.stale)
                 twin.stale = True
                 self._spoil_twins(twin, seen)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -30,6 +31,7 @@ class DryRun:
     block: Block
     has_effects: bool  # a journal must keep the real run from repeating them
     can_stop_halfway: bool  # it may raise after changing something, and the change would be lost
+    recurses: bool  # into a routine that it is part of, which has no dry copy
 
     def payload_sources(self) -> list[Var]:
         """The numbers from outside that an exception made here may carry away."""
@@ -48,7 +50,9 @@ def _may_raise(statement: Statement, caught: Classes) -> bool:
         cls = raised if isinstance(raised, type) else class_of(raised)
         return "refusal" not in attrs and (cls is object or issubclass(cls, caught))
     if op.effect is Effect.WORLD:
-        return bool(statement.results) and not attrs.get("is_harmless")
+        if not statement.results:  # it only reports, but a filter may make a warning an error
+            return any(arg is warnings.warn for arg in statement.args)
+        return not attrs.get("is_harmless")
     is_numeric_library = bool(statement.args) and package(statement.args[0]) in ("numpy", "math")
     if isinstance(op, Primitive) or is_numeric_library:
         is_related = (issubclass(a, b) or issubclass(b, a) for a in _NUMERIC_ERRORS for b in caught)
@@ -77,7 +81,8 @@ def of(cx: Context, action: Callable[[], Value], caught: Classes) -> DryRun | No
         return None
     copier = _Defuser(cx.out, block, caught)
     is_effectful = has_effects(block)
-    return DryRun(copier.defused(), is_effectful, copier.can_stop_halfway)
+    recurses = control.recurses_outwards(block)
+    return DryRun(copier.defused(), is_effectful, copier.can_stop_halfway, recurses)
 
 
 class _Defuser(Rewriter):

@@ -22,6 +22,7 @@ from adtransform.frontend import (
     calls,
     dry_runs,
     expressions,
+    opaque,
     operators,
     regions,
     statements,
@@ -36,7 +37,6 @@ from adtransform.frontend.values import (
     Function,
     Method,
     Record,
-    Site,
     Value,
     class_of,
     is_static,
@@ -111,6 +111,36 @@ def throw(cx: Context, exception: Value) -> None:
     regions.dispatch(cx, exception, throw_one)
 
 
+def wrap(cx: Context, run: Callable[[list[Handler]], Value]) -> Value:
+    """The result of a call that takes handlers, whether it failed, and with what."""
+    caught = Cell(DEAD, "error")
+    handler = Handler(Exception, caught)
+
+    def as_variable(exception: Value) -> Value:
+        """A constant would be a different one in each translation."""
+        if not isinstance(exception, BaseException):
+            return exception
+        cls, args = regions.recipe_for(exception)
+        return opaque.typed_call(cx, verbatim.compute, cls, args, Opaque(cls))
+
+    result = run([handler])
+    return result, handler.flag.value, regions.dispatch(cx, caught.value, as_variable)
+
+
+def unwrap(cx: Context, outcome: Value, inherited: list[Handler]) -> Value:
+    """Give the result that `wrap` packed, or raise its exception."""
+    result, failed, exception = outcome
+
+    def pass_on() -> Value:
+        if inherited:
+            return protected(cx, lambda: throw(cx, exception), if_caught=DEAD)
+        return throw(cx, exception)
+
+    if exception is DEAD:
+        return result
+    return pass_on() if result is DEAD else regions.branch(cx, failed, pass_on, lambda: result)
+
+
 def protected(
     cx: Context,
     action: Action,
@@ -151,6 +181,12 @@ def _after_dry_run(
 
     if dry_run is None:
         return run()
+    if dry_run.recurses:
+        cx.refuse(
+            "inside `try` or `with`, a recursive call cannot be part of a condition, "
+            "a comprehension or the head of a loop",
+            "Make the call a statement of its own.",
+        )
     if dry_run.has_effects:
         action = _journaled(cx, dry_run.block, action)
     outcome, exception = _attempt(cx, dry_run, handlers)
@@ -216,11 +252,10 @@ def run_statement(cx: Context, node: Node, run: Action) -> None:
     """Run a statement that holds no others."""
     cx.heir = None
     dry_run = _dry_run(cx, run)
-    if dry_run and dry_run.can_stop_halfway and getattr(node, "value", None):
+    if dry_run and (dry_run.can_stop_halfway or dry_run.recurses) and getattr(node, "value", None):
         read_first = [node.target] if isinstance(node, gast.AugAssign) else []
-        _step_by_step(
-            cx, [step for part in [*read_first, node.value] for step in _steps(part)], run
-        )
+        steps = [step for part in [*read_first, node.value] for step in _steps(part)]
+        _step_by_step(cx, steps, lambda: protected(cx, run))
     else:
         _after_dry_run(cx, dry_run, run, lambda _: None)
 
@@ -237,6 +272,8 @@ def _steps(node: Node) -> Iterator[Node]:
             parts = [node.left, node.comparators[0]]
         case gast.Call():
             parts = [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
+        case gast.IfExp():
+            parts = [node.test]
         case gast.Attribute():
             parts = [node.value]
         case gast.Subscript():
@@ -250,7 +287,7 @@ def _steps(node: Node) -> Iterator[Node]:
 
 def _step_by_step(cx: Context, steps: Sequence[Node], finish: Action) -> None:
     if not steps:
-        protected(cx, finish)
+        finish()
         return
     frame, step = cx.frame, steps[0]
 
@@ -264,6 +301,15 @@ def _step_by_step(cx: Context, steps: Sequence[Node], finish: Action) -> None:
     def evaluate() -> Value:
         return expressions.evaluate(cx, step)
 
+    def take(arm: Node) -> None:
+        _step_by_step(cx, list(_steps(arm)), lambda: go_on(frame.evaluated[arm]))
+
+    def choose(truth: Operand) -> None:
+        regions.branch(cx, truth, lambda: take(step.body), lambda: take(step.orelse))
+
+    if isinstance(step, gast.IfExp):
+        protected(cx, lambda: operators.truth(cx, frame.evaluated[step.test]), choose)
+        return
     if isinstance(step, gast.Call) and _runs_one_function(frame.evaluated[step.func]):
         roll_back, cx.heir = cx.checkpoint(), frame
         value = _after_dry_run(cx, None, evaluate, lambda result: result, DEAD)
@@ -293,15 +339,15 @@ def run_try(cx: Context, node: Node) -> None:
     # Clean-up that jumps away discards the exception, so there it has to be caught.
     inner = (each for statement in node.finalbody for each in gast.walk(statement))
     may_jump = any(isinstance(each, gast.Return | gast.Break | gast.Continue) for each in inner)
-    caught, site = Cell(DEAD, "error"), (cx.path, node)
-    handlers = [Handler(Exception, caught)] if may_jump or site in cx.lessons.cleanups else []
+    caught = Cell(DEAD, "error")
+    handlers = [Handler(Exception, caught)] if may_jump or node in cx.lessons.cleanups else []
     try:
         with keeping_variables(cx.frame), catching(cx.frame, handlers):
             _run_handled(cx, node)
     except Raised:
         statements.run_block(cx, node.finalbody)
         raise
-    clean_up(cx, site, lambda: statements.run_block(cx, node.finalbody))
+    clean_up(cx, node, lambda: statements.run_block(cx, node.finalbody))
 
     def pass_on() -> None:
         statements.unless_exited(cx, lambda: protected(cx, lambda: throw(cx, caught.value)), node)
@@ -309,7 +355,7 @@ def run_try(cx: Context, node: Node) -> None:
     regions.branch(cx, has_failed(cx, handlers), pass_on, lambda: None)
 
 
-def clean_up(cx: Context, site: Site, run: Callable[[], object]) -> None:
+def clean_up(cx: Context, node: Node, run: Callable[[], object]) -> None:
     """Run clean-up code even on the paths that are jumping out.
 
     An exception that leaves the function may skip it, unless that could be noticed outside.
@@ -320,7 +366,7 @@ def clean_up(cx: Context, site: Site, run: Callable[[], object]) -> None:
     with keeping_variables(cx.frame):
         run()
     if has_effects(Block(statements=block.statements[mark:])):
-        learn(cx.lessons.cleanups, site)
+        learn(cx.lessons.cleanups, node)
     regions.branch(
         cx, statements.has_exited(cx), lambda: None, lambda: regions.set_cells(cx, pending)
     )
@@ -330,6 +376,9 @@ def _handler(cx: Context, clause: Node) -> Handler:
     classes = expressions.evaluate(cx, clause.type) if clause.type else Exception
     if not is_static(classes):
         cx.refuse("the classes that this catches must be known in advance")
+    named = classes if isinstance(classes, tuple) else [classes]
+    if any(isinstance(cls, type) and issubclass(cls, Warning) for cls in named):
+        cx.lessons.need_filters()
     inner = (node for statement in clause.body for node in gast.walk(statement))
     is_used = any(
         (isinstance(node, gast.Raise) and node.exc is None)

@@ -124,7 +124,8 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
     inherited = [] if rule else exceptions.inherit(cx)
     code = callee if isinstance(callee, Closure) else real
     key = None if rule else (node, _shape(code), _shape(tuple(bound.values())))
-    return call_recursive(cx, key, name, bound, lambda values: run(values, inherited))
+    this = _Activation(key, name, cx.depth, handlers=inherited)
+    return _activate(cx, this, bound, run)
 
 
 def call_recursive(
@@ -135,7 +136,7 @@ def call_recursive(
     run: Callable[[Mapping[str, Value]], Value],
 ) -> Value:
     """`run(bound)`, which becomes a routine if it comes back here with the same `key`."""
-    return _activate(cx, _Activation(key, name, cx.depth), bound, run)
+    return _activate(cx, _Activation(key, name, cx.depth), bound, lambda values, _: run(values))
 
 
 def _result(cx: Context, frame: Frame, handlers: list[exceptions.Handler]) -> Value:
@@ -213,6 +214,7 @@ class _Activation:
     key: object
     name: str
     depth: int
+    handlers: list[exceptions.Handler] = field(default_factory=list)  # from the caller's `try`
     self_calls: int = 0
     # Once it is known to be a routine: what passes in and out, as the arguments or the result
     # followed by the outer cells that it changes.
@@ -221,6 +223,11 @@ class _Activation:
     cells: list[Cell] = field(default_factory=list)
     inward: list[Template] = field(default_factory=list)
     outward: list[Template] = field(default_factory=list)
+    # It calls itself inside `try`, where a dry run cannot help. So it returns its exceptions.
+    reports: bool = False
+
+
+_Body = Callable[[Mapping[str, Value], list[exceptions.Handler]], Value]
 
 
 class _IsRecursive(Exception):
@@ -230,15 +237,11 @@ class _IsRecursive(Exception):
         self.activation = activation
 
 
-def _activate(
-    cx: Context,
-    this: _Activation,
-    bound: dict[str, Value],
-    run: Callable[[Mapping[str, Value]], Value],
-) -> Value:
+def _activate(cx: Context, this: _Activation, bound: dict[str, Value], run: _Body) -> Value:
     earlier = next((a for a in cx.activations if this.key is not None and a.key == this.key), None)
     if earlier and earlier.label:
-        return _recurse(cx, earlier, list(bound.values()))
+        outcome = _recurse(cx, earlier, list(bound.values()))
+        return exceptions.unwrap(cx, outcome, this.handlers) if earlier.reports else outcome
     if earlier:
         earlier.self_calls += 1
         if cx.depth > earlier.depth or earlier.self_calls > _MOST_INLINED_SELF_CALLS:
@@ -248,7 +251,10 @@ def _activate(
     try:
         while True:
             try:
-                return _routine(cx, this, bound, run) if this.label else run(bound)
+                if not this.label:
+                    return run(bound, this.handlers)
+                outcome = _routine(cx, this, bound, run)
+                return exceptions.unwrap(cx, outcome, this.handlers) if this.reports else outcome
             except _IsRecursive as found:
                 if found.activation is not this:
                     raise
@@ -298,6 +304,9 @@ def _results(cx: Context, routine: _Activation) -> tuple[list[Var], Callable[[],
 
 
 def _recurse(cx: Context, routine: _Activation, values: list[Value]) -> Value:
+    if cx.dry_runs and cx.dry_runs[-1] > routine.horizon and not routine.reports:
+        routine.reports, routine.outward[0] = True, None
+        raise _IsRecursive(routine)
     values += [cell.value for cell in routine.cells]
     _widen(cx, routine, routine.inward, values)
     results, rebuild = _results(cx, routine)
@@ -306,12 +315,7 @@ def _recurse(cx: Context, routine: _Activation, values: list[Value]) -> Value:
     return rebuild()
 
 
-def _routine(
-    cx: Context,
-    this: _Activation,
-    bound: dict[str, Value],
-    run: Callable[[Mapping[str, Value]], Value],
-) -> Value:
+def _routine(cx: Context, this: _Activation, bound: dict[str, Value], run: _Body) -> Value:
     names = [*bound, *(cell.name for cell in this.cells)]
     args = regions.flatten_all(
         Packer(cx), [*bound.values(), *(c.value for c in this.cells)], this.inward
@@ -329,7 +333,10 @@ def _routine(
             if copy.site is not None or not isinstance(copy, Record):  # **kwargs is its own
                 cx.freeze(copy)  # the caller's object would not see a change
         regions.set_cells(cx, dict(zip(this.cells, values[len(bound) :])))
-        return run(dict(zip(bound, values)))
+        given = dict(zip(bound, values))
+        if this.reports:
+            return exceptions.wrap(cx, lambda handlers: run(given, handlers))
+        return run(given, this.handlers)
 
     path = regions.explore(cx, body, params, this.horizon)
     if changed := [cell for cell in path.changes if cell not in this.cells]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from adtransform.errors import DifferentiationError
+from adtransform.frontend.source import Node
 from adtransform.frontend.values import Site
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Lessons:
     copied: set[Site] = field(default_factory=set)  # long lists among the arguments that change
     translated: set[Site] = field(default_factory=set)  # a library's objects that get derivatives
     resumed: set[Site] = field(default_factory=set)  # generators that are read in several goes
-    cleanups: set[Site] = field(default_factory=set)  # with effects, even after an exception
+    cleanups: set[Node] = field(default_factory=set)  # with effects, even after an exception
     opaque: set[Site] = field(default_factory=set)  # objects that unknown code may change
     exposures: dict[Site, DifferentiationError] = field(default_factory=dict)  # and that code
     pinned: set[str] = field(default_factory=set)  # inputs whose sizes or values are constants
@@ -43,6 +44,7 @@ class Lessons:
     objects_apart: bool = False  # an existing object is never merged with a new one
     numbers_apart: bool = False  # an integer that is merged with a float stays an integer
     volatile: bool = False  # objects that pure library calls make or read are changed later
+    filters_matter: bool = False  # warnings are not merely ignored, so each filter keeps its place
     # Set by the driver.
     short_axes: bool = False  # the lengths of the inputs' short axes are constants
     journaled: bool = False  # effects go through a journal even without dynamic sites
@@ -54,6 +56,11 @@ class Lessons:
             self.fixed[site] = True
             self.growing.pop(site, None)
         return bool(new)
+
+    def need_filters(self) -> None:
+        if not self.filters_matter:
+            self.filters_matter = True
+            raise Restart
 
 
 def learn(lesson: set[Site], site: Site) -> None:

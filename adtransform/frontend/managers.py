@@ -28,11 +28,11 @@ from adtransform.frontend.scopes import mentioned_names, parameters
 from adtransform.frontend.source import Node
 from adtransform.frontend.values import (
     DEAD,
+    SILENCER,
     Cell,
     Cursor,
     Function,
     Record,
-    Site,
     Symbolic,
     Value,
     is_opaque,
@@ -72,14 +72,21 @@ def run_with(cx: Context, node: Node, items: Sequence[Node]) -> None:
         run_with(cx, node, items[1:])
 
     def manage(manager: Value) -> None:
-        regions.dispatch(cx, opaque.observed(cx, manager), lambda each: _manage(cx, each, body))
+        observed = opaque.observed(cx, manager)
+        regions.dispatch(cx, observed, lambda each: _manage(cx, each, body, items[0]))
 
     exceptions.protected(cx, lambda: expressions.evaluate(cx, items[0].context_expr), manage)
 
 
-def _manage(cx: Context, manager: Value, body: Body) -> None:
+def _manage(cx: Context, manager: Value, body: Body, item: Node) -> None:
     if manager is np.errstate:  # the intrinsic has noted what it silences
         return body(None)
+    if manager is SILENCER:
+        cx.silencers += 1
+        try:
+            return body(None)
+        finally:
+            cx.silencers -= 1
     if isinstance(manager, Record) and manager.cls is contextlib.suppress:
         handler = exceptions.Handler(attributes.get(cx, manager, "_exceptions"))
         with exceptions.keeping_variables(cx.frame), exceptions.catching(cx.frame, [handler]):
@@ -91,8 +98,7 @@ def _manage(cx: Context, manager: Value, body: Body) -> None:
     def enter() -> Value:
         return calls.call(cx, attributes.get(cx, manager, "__enter__"), [], {})
 
-    site = cx.site()
-    exceptions.protected(cx, enter, lambda entered: _until_exit(cx, manager, entered, body, site))
+    exceptions.protected(cx, enter, lambda entered: _until_exit(cx, manager, entered, body, item))
 
 
 def _at_the_yield(cx: Context, generator: Cursor, body: Body) -> None:
@@ -110,7 +116,7 @@ def _at_the_yield(cx: Context, generator: Cursor, body: Body) -> None:
         iteration.for_each(cx, generator, consume)
 
 
-def _until_exit(cx: Context, manager: Value, entered: Value, body: Body, site: Site) -> None:
+def _until_exit(cx: Context, manager: Value, entered: Value, body: Body, item: Node) -> None:
     def leave(exception: Value = None) -> Value:
         if is_opaque(manager) and exception is not None:
             return opaque.typed_call(cx, verbatim.perform, swallows, [manager, exception], PY_BOOL)
@@ -118,7 +124,7 @@ def _until_exit(cx: Context, manager: Value, entered: Value, body: Body, site: S
         return calls.call(cx, attributes.get(cx, manager, "__exit__"), [kind, exception, None], {})
 
     caught = Cell(DEAD, "error")
-    is_told = site in cx.lessons.cleanups or _looks_at_exceptions(cx, manager)
+    is_told = item in cx.lessons.cleanups or _looks_at_exceptions(cx, manager)
     handlers = [exceptions.Handler(Exception, caught)] if is_told else []
 
     def handle() -> None:
@@ -134,7 +140,7 @@ def _until_exit(cx: Context, manager: Value, entered: Value, body: Body, site: S
         leave()
         raise
     failed = exceptions.has_failed(cx, handlers)
-    regions.branch(cx, failed, handle, lambda: exceptions.clean_up(cx, site, leave))
+    regions.branch(cx, failed, handle, lambda: exceptions.clean_up(cx, item, leave))
 
 
 def _looks_at_exceptions(cx: Context, manager: Value) -> bool:

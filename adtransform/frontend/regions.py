@@ -33,17 +33,23 @@ class Path:
     refusal: Unsupported | None = None
 
 
+def recipe_for(exception: object) -> tuple[type, Sequence[object]]:
+    """The class and the arguments from which generated code makes such an exception."""
+    # NumPy's private exceptions cannot be made again from their arguments.
+    cls: type = next(c for c in type(exception).__mro__ if not c.__name__.startswith("_"))
+    args = getattr(exception, "args", ())
+    is_plain = cls is type(exception) and all(map(is_immutable, args))
+    return cls, args if is_plain else [str(exception)]
+
+
 def emit_raise(cx: Context, raised: Raised) -> None:
     exception = raised.exception
     with cx.out.acting(cx.out.role, raised.location):
         if isinstance(exception, Var):
             verbatim.throw.emit(cx.out, ("raise {0}", [exception]))
         else:
-            # NumPy's private exceptions cannot be made again from their arguments.
-            cls: type = next(c for c in type(exception).__mro__ if not c.__name__.startswith("_"))
-            args = getattr(exception, "args", ())
-            is_plain = cls is type(exception) and all(map(is_immutable, args))
-            verbatim.raise_error(cx.out, cls, *(args if is_plain else [str(exception)]))
+            cls, args = recipe_for(exception)
+            verbatim.raise_error(cx.out, cls, *args)
 
 
 def explore(
@@ -261,7 +267,7 @@ def loop(
     }
     has_shared = False
     for _ in range(_MOST_PASSES):
-        roll_back, spoiled, packer = cx.checkpoint(), cx.spoiled, Packer(cx)
+        roll_back, mark, packer = cx.checkpoint(), len(cx.marked), Packer(cx)
         cells, merged = list(carried), list(carried.values())
         firsts = flatten_all(packer, [cell.value for cell in cells], merged)
         packer.has_shared = has_shared = has_shared or packer.has_shared
@@ -289,7 +295,9 @@ def loop(
         }
         # A variable that dies in the body, such as the counter, needs no second translation.
         wider = {c: t for c, t in wider.items() if c in carried or following[c] is not None}
-        if wider == carried and spoiled == cx.spoiled:
+        # An object that has gone stale may have been read earlier in the body.
+        has_spoiled = any(each.stale and each.serial < horizon for each in cx.marked[mark:])
+        if wider == carried and not has_spoiled:
             packer.seen.clear()
             with resumed(cx, path):
                 leaves = flatten_all(packer, [cell.value for cell in cells], merged)

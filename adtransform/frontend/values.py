@@ -43,6 +43,7 @@ class Marker:
 
 UNBOUND = Marker("a variable, attribute or key that has no value")
 DEAD = Marker("a value that is never read")
+SILENCER = Marker("a warnings.catch_warnings whose block only ignores warnings")
 
 
 @dataclass(eq=False, kw_only=True, repr=False)

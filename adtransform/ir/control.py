@@ -86,6 +86,12 @@ def is_control(statement: Statement) -> bool:
     return bool(statement.blocks) or statement.op is RECURSE
 
 
+def recurses_outwards(block: Block) -> bool:
+    """Whether it calls a routine that encloses it."""
+    own = {s.attrs["label"] for s in block.walk() if s.op is ROUTINE}
+    return any(s.op is RECURSE and s.attrs["label"] not in own for s in block.walk())
+
+
 def keep_results(branch: Statement, kept: Sequence[int]) -> None:
     """Update a branch's count of always defined results, now that only `kept` remain."""
     if "always_defined" in branch.attrs:

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+from adtransform.errors import Location
 from adtransform.ir import control
 from adtransform.ir.nodes import UNDEFINED, Block, Operand, Statement, Var, type_of, variables
 from adtransform.ir.types import Array, Type
 
 
+class Malformed(AssertionError):
+    def __init__(self, problem: str, location: Location | None) -> None:
+        super().__init__(problem)
+        self.location = location
+
+
 def verify(function: Block) -> None:
-    """Raise AssertionError unless values are defined once, before use, and flow by kind."""
+    """Raise `Malformed` unless values are defined once, before use, and flow by kind."""
     defined: set[Var] = set()
+    routines: dict[control.Label, Statement] = {}
+    location = None
 
     def fail(problem: str) -> None:
-        raise AssertionError(f"{problem}\n{to_text(function)}")
+        raise Malformed(f"{problem}\n{to_text(function)}", location)
 
     def define(new: list[Var], visible: set[Var]) -> None:
         if defined.intersection(new):
@@ -25,12 +34,16 @@ def verify(function: Block) -> None:
             fail(f"{where} reads a value that is not in scope: {operands}")
 
     def check(block: Block, visible: set[Var]) -> None:
+        nonlocal location
         define(block.params, visible)
         for statement in block.statements:
+            location = statement.location or location
             use(statement.args, visible, statement.op)
+            if statement.op is control.ROUTINE:
+                routines[statement.attrs["label"]] = statement
             for inner in statement.blocks:
                 check(inner, visible)
-            if not _counts_agree(statement):
+            if not _counts_agree(statement, routines):
                 fail(f"{statement.op} passes the wrong number of values")
             if any(result.definition is not statement for result in statement.results):
                 fail(f"a result of {statement.op} points at another statement")
@@ -48,7 +61,11 @@ def _kind(type_: Type) -> object:
     return len(type_.shape) if isinstance(type_, Array) else type(type_)
 
 
-def _counts_agree(statement: Statement) -> bool:
+def _counts_agree(statement: Statement, routines: dict[control.Label, Statement]) -> bool:
+    if statement.op is control.RECURSE:
+        first = routines[statement.attrs["label"]]
+        has_results = len(statement.results) == len(first.results)
+        return has_results and len(statement.args) == len(first.args)
     if statement.op not in (control.IF, *control.REPEATING):
         return True
     args, params, yields = control.fixed_counts(statement.op)

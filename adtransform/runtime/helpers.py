@@ -1,7 +1,10 @@
-"""Helpers for generated Python. Each stands alone, needing only NumPy, so it can be embedded."""
+"""Helpers for generated Python. None needs the rest of adtransform, so each can be embedded."""
 
 from __future__ import annotations
 
+import contextlib
+import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,6 +80,13 @@ def with_fields(cls: Any, /, **fields: Any) -> Any:
     for name, value in fields.items():
         object.__setattr__(instance, name, value)
     return instance
+
+
+@contextlib.contextmanager
+def ignoring(message: str, category: type[Warning]) -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message, category)
+        yield
 
 
 def swallows(manager: Any, error: BaseException) -> bool:

@@ -3,7 +3,14 @@
 Each returns NotImplemented for arguments that it leaves to a rule, or to ordinary Python.
 """
 
-from adtransform.frontend.intrinsics import collections, iterators, numeric, objects, solvers
+from adtransform.frontend.intrinsics import (
+    collections,
+    iterators,
+    numeric,
+    objects,
+    silencing,
+    solvers,
+)
 from adtransform.frontend.intrinsics.table import intrinsic, lookup, run
 
 __all__ = [
@@ -14,5 +21,6 @@ __all__ = [
     "numeric",
     "objects",
     "run",
+    "silencing",
     "solvers",
 ]

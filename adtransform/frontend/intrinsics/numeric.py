@@ -158,13 +158,3 @@ for _query in (
 @intrinsic(np.iterable)
 def _iterable(cx: Context, value: Value) -> bool:
     return bool(shape_of(value)) if is_numeric(value) else hasattr(class_of(value), "__iter__")
-
-
-@intrinsic(np.errstate)
-def _errstate(cx: Context, **settings: Value) -> Value:
-    if not all(setting in ("ignore", "warn") for setting in settings.values()):
-        cx.refuse(
-            "np.errstate is only supported with 'ignore' and 'warn'", "Test the values instead."
-        )
-    cx.ignored_warnings.update(name for name, setting in settings.items() if setting == "ignore")
-    return np.errstate

@@ -1,0 +1,70 @@
+"""Blocks that ignore warnings.
+
+The derivative of such a block runs elsewhere, and would give the same warnings. So the block
+itself is dropped, and what it ignores is ignored throughout.
+"""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+
+from adtransform.frontend.context import Context
+from adtransform.frontend.intrinsics.table import intrinsic
+from adtransform.frontend.values import SILENCER, Value, is_static
+
+
+@intrinsic(np.errstate)
+def _errstate(cx: Context, **settings: Value) -> Value:
+    if not all(setting in ("ignore", "warn") for setting in settings.values()):
+        cx.refuse(
+            "np.errstate is only supported with 'ignore' and 'warn'", "Test the values instead."
+        )
+    cx.ignored_errors.update(name for name, setting in settings.items() if setting == "ignore")
+    return np.errstate
+
+
+@intrinsic(warnings.catch_warnings)
+def _catch_warnings(
+    cx: Context, action: Value = None, category: Value = Warning, **others: Value
+) -> Value:
+    items = getattr(cx.frame.statement, "items", ())
+    if others or not any(item.context_expr is cx.node for item in items):
+        cx.lessons.need_filters()
+    elif action is not None:
+        _ignore(cx, action, "", category)
+    return NotImplemented if cx.lessons.filters_matter else SILENCER
+
+
+@intrinsic(warnings.simplefilter, lazy=True)
+def _simplefilter(cx: Context, action: Value, *rest: Value, **others: Value) -> Value:
+    return _filterwarnings(cx, action, "", *rest, **others)
+
+
+@intrinsic(warnings.filterwarnings, lazy=True)
+def _filterwarnings(
+    cx: Context,
+    action: Value,
+    message: Value = "",
+    category: Value = Warning,
+    *rest: Value,
+    **others: Value,
+) -> Value:
+    if rest or others or not cx.silencers:
+        cx.lessons.need_filters()
+    _ignore(cx, action, message, category)
+    return NotImplemented if cx.lessons.filters_matter else None
+
+
+def _ignore(cx: Context, action: Value, message: Value, category: Value) -> None:
+    if not is_static((action, message, category)) or action != "ignore":
+        cx.lessons.need_filters()
+    if not cx.lessons.filters_matter:
+        cx.ignored_warnings[message, category] = None
+
+
+@intrinsic(warnings.resetwarnings)
+def _resetwarnings(cx: Context) -> Value:
+    cx.lessons.need_filters()
+    return NotImplemented
