@@ -44,6 +44,13 @@ def first_above(a, level):
 def descend(t, depth):
     return t if depth <= 0 else math.sin(descend(t * 0.9, depth - 1)) * t
 
+def retreat(a, depth):
+    a[depth] = math.sin(a[depth] + a[0])
+    try:
+        return retreat(a, depth + 2) * a[1]
+    except IndexError:
+        return a[-1]
+
 class Pair:
     def __init__(self, number, vector):
         self.number, self.vector = number, vector
@@ -60,13 +67,14 @@ class Writer:
     def __init__(self, rng):
         self.rng, self.lines, self.counter = rng, [], itertools.count()
         self.indices, self.loops, self.budget = [], 0, rng.randint(3, 14)
+        self.tries = 0
 
     def pick(self, *options):
         option = self.rng.choice(options)
         return option() if callable(option) else option
 
     def index(self):
-        if self.rng.random() < 0.01:
+        if self.rng.random() < (0.12 if self.tries else 0.01):
             return "n"  # out of range
         loop = [f"{i}{shift}" for i in self.indices for shift in ("", "", " - 1")]
         return self.pick("0", "1", "-1", "n - 2", "k % n", *loop * 2)
@@ -173,7 +181,10 @@ class Writer:
             lambda: f"items[-1] {update} {self.number(1)}",
             lambda: f'table["number"] = {self.number(1)}',
             lambda: f'table["vector"] = {self.vector(1)}',
-            lambda: f"pair.stir({self.number(1)})",
+            lambda: self.pick(
+                *[lambda: f"pair.stir({self.number(1)})"] * 3,
+                lambda: f"{self.name('number')} = retreat({self.place()}, k % 2)",
+            ),
             lambda: self.pick(
                 lambda: f"items = [{self.number(1)}, {self.number(0)}]",
                 lambda: f'table = {{"number": {self.number(1)}, "vector": {self.vector(1)}}}',
@@ -212,6 +223,15 @@ class Writer:
                 self.block(indent + 1, self.rng.randint(1, 3))
                 self.loops -= 1
                 self.indices.pop()
+            elif kind < 0.40:
+                write("try:")
+                self.tries += 1
+                self.block(indent + 1, self.rng.randint(1, 3))
+                self.tries -= 1
+                caught = self.pick("IndexError", "ValueError", "(IndexError, ValueError)")
+                for clause in self.pick(["except"], ["except", "else"], ["except", "finally"]):
+                    write(f"except {caught}:" if clause == "except" else f"{clause}:")
+                    self.block(indent + 1, 1)
             else:
                 write(self.simple())
 
