@@ -65,10 +65,10 @@ CASES = {
     f"First result, {kind} statements": (functools.partial(compiling, kind, "numpy"), 500)
     for kind in STEPS
 }
-CASES["First native result, scalar statements"] = (
-    functools.partial(compiling, "scalar", "numba"),
-    100,
-)
+CASES |= {
+    f"First native result, {kind} statements": (functools.partial(compiling, kind, "numba"), size)
+    for kind, size in {"scalar": 100, "array": 30, "control": 50}.items()
+}
 CASES |= {
     f"Gradient of {name}": (functools.partial(workload, name), size)
     for name, (_, size) in ARGUMENTS.items()

@@ -294,6 +294,19 @@ def test_recursion_inside_try_is_not_run_twice_at_each_level(backend):
     assert gradient(power_in_steps, backend=backend)(1.0, 200) == 200
 
 
+def product_to_the_end(x, start):
+    head = x[start]
+    try:
+        return head * product_to_the_end(x, start + 1)
+    except IndexError:
+        return head
+
+
+def test_recursion_that_only_an_exception_ends_natively():
+    slope = gradient(product_to_the_end, backend="numba")
+    assert slope(np.array([2.0, 3.0, 5.0]), 0).tolist() == [15, 10, 6]
+
+
 def test_recursion_inside_try_that_cannot_be_taken_apart_is_refused():
     with pytest.raises(DifferentiationError, match="a statement of its own"):
         gradient(guarded_power, backend="numpy")(1.0, 3)

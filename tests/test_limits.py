@@ -12,7 +12,9 @@ from differences import assert_close, differences
 from random_programs import load
 
 from adtransform import DifferentiationError, TapeMemoryError, derivative, gradient
+from adtransform.driver import native
 from adtransform.frontend import context
+from adtransform.lower import splitting
 
 
 def function(*lines):
@@ -107,6 +109,26 @@ def test_five_thousand_statements():
     assert_close(
         gradient(f, backend="numpy")(np.array([0.3, 0.5])), differences(f, (np.array([0.3, 0.5]),))
     )
+
+
+def chain(x, steps):
+    u, total = x.copy(), 0.0
+    for step in range(steps):
+        u = np.sin(u) * x
+        u[1:] += 0.1 * u[:-1]
+        while total < step:
+            total += 1.5 + u[step]
+    return total * (u @ u)
+
+
+def test_native_code_that_is_cut_into_parts(monkeypatch):
+    monkeypatch.setattr(splitting, "LONGEST_WHOLE", 30)
+    monkeypatch.setattr(splitting, "LONGEST_PART", 24)
+    x, slope = np.linspace(0.3, 0.7, 9), gradient(chain, backend="numba")
+    assert "def _part_2" in native.lowered(slope.program([x, 4]), optimistic=True).module.source
+    assert_close(slope(x, 4), differences(chain, (x, 4)))
+    with pytest.raises(IndexError):
+        slope(x, 12)
 
 
 def decay(x, steps):

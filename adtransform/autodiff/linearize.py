@@ -364,11 +364,7 @@ class Linearizer(Rewriter):
 
 def _stand_in(out: Builder, type_: Type) -> Operand:
     with out.acting(Role.PARTIAL):
-        if isinstance(type_, Array):
-            return out.emit(arrays.zeros, *[0] * len(type_.shape), dtype=type_.dtype)
-        if isinstance(type_, ListOf):
-            return out.emit(lists.new_list, element=type_.element)
-    return types.zero(type_) if isinstance(type_, Scalar) else None
+        return arrays.stand_in(out, type_)
 
 
 def _no_rule(op: Primitive, position: int, statement: Statement) -> DifferentiationError:

@@ -33,6 +33,7 @@ from adtransform.frontend.values import Builtin, Value
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Op, Operand, Statement, Var
 from adtransform.ir.types import PY_BOOL, PY_FLOAT, refreshed
+from adtransform.primitives import arrays
 
 DEEPEST_DERIVATIVES = 6  # each one multiplies the size of the code
 _FEW = 2  # later choices, whose copies are quicker to run than a routine
@@ -121,7 +122,7 @@ class Run(Walk):
             future = regions.explore(self.cx, lambda: self.imagine(statement, values))
             regions.adopt(self.cx, future)
             body.yields = [future.value if future.finishes else 0.0]
-        blank = [Packer(self.cx).stand_in(var.type) for var in given]
+        blank = [arrays.stand_in(self.cx.out, var.type) for var in given]
         return self.call(control.ROUTINE, label, [False, *blank], body)
 
     def call(self, op: Op, label: control.Label, args: Sequence[Operand], *body: Block) -> Var:
@@ -170,7 +171,7 @@ class Run(Walk):
         path = regions.explore(cx, run)
         results = regions.adopt(cx, path)
         if not path.finishes:
-            results = [Packer(cx).stand_in(var.type) for var in statement.results]
+            results = [arrays.stand_in(cx.out, var.type) for var in statement.results]
         self.bind(statement.results, results)
 
     def answer_and_finish(self, statement: Statement) -> Value:

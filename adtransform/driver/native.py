@@ -32,6 +32,7 @@ from adtransform.lower.forms import bail_out_on_nan, expand_forms
 from adtransform.lower.interrupts import poll_signals
 from adtransform.lower.lowering import Lowering, numba_type
 from adtransform.lower.selecting import select_in_loops
+from adtransform.lower.splitting import split_long_blocks
 from adtransform.lower.threads import share_loops
 from adtransform.lower.unrolling import unroll_short_loops
 from adtransform.optimize.dead_code import remove_dead_code
@@ -127,7 +128,7 @@ def _finished(
         return machine.spell_checks(block, f"return {int(heaps.Status.BAILED_OUT)}")
     if plain:
         return machine.spell_checks(spell_out_divisions(block), "raise ArithmeticError()")
-    return pipeline.run(block, machine.spell_checks, poll_signals)
+    return pipeline.run(block, machine.spell_checks, poll_signals, split_long_blocks)
 
 
 def _forbid_callbacks(lowering: Lowering) -> None:
@@ -166,20 +167,21 @@ def _declare_routines(function: Block) -> None:
                 "this cannot run as native code: these functions call each other",
                 statement.location,
             )
-        results = [numba_type(result.type) for result in statement.results]
-        returned = results[0] if len(results) == 1 else f"numba.types.Tuple([{', '.join(results)}])"
-        taken = ", ".join(
-            numba_type(var.type, var in function.params)
-            for var in body.params + body.free_variables()
-        )
         options = ", ".join(f"{key}={value!r}" for key, value in OPTIONS.items())
-        declared = (
-            ""
-            if "launcher" in statement.attrs
-            else f"numba.core.typing.signature({returned}, {taken}), "
-        )
+        is_inferred = "launcher" in statement.attrs or "is_part" in statement.attrs
+        declared = "" if is_inferred else f"{_signature(statement, function)}, "
         decorator = f"numba.njit({declared}no_cpython_wrapper=True, {options})"
         statement.attrs = {**statement.attrs, "decorators": ((decorator, ()),)}
+
+
+def _signature(routine: Statement, function: Block) -> str:
+    (body,) = routine.blocks
+    results = [numba_type(result.type) for result in routine.results]
+    returned = results[0] if len(results) == 1 else f"numba.types.Tuple([{', '.join(results)}])"
+    taken = ", ".join(
+        numba_type(var.type, var in function.params) for var in body.params + body.free_variables()
+    )
+    return f"numba.core.typing.signature({returned}, {taken})"
 
 
 def _calls(inner: Any, outer: Any) -> bool:

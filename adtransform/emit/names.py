@@ -24,7 +24,10 @@ def unused_name(base: str, taken: Container[str]) -> str:
 def assign_names(
     nodes: list[Node], params: Mapping[Var, str], reserved: set[str], typed: bool
 ) -> dict[Var, str]:
-    """With `typed`, variables of different types never share a name, as Numba requires."""
+    """With `typed`, variables of different types never share a name, as Numba requires.
+
+    Nor do those that are assigned once: Numba takes quadratic time to tell them apart again.
+    """
     lifetimes = Lifetimes(nodes, params)
     groups = _coalesced(lifetimes, params, typed)
     names: dict[Var, str] = {}
@@ -33,11 +36,16 @@ def assign_names(
     numbered: Counter[str] = Counter()
     temporaries = (f"t{k}" for k in itertools.count(1))
 
+    reassigned = {member for target, _ in lifetimes.moves for member in groups[target][:1]}
+
+    def kind_of(var: Var) -> object:
+        return _kind(var) if groups[var][0] in reassigned else var
+
     def free_name(base: str, var: Var) -> str:
         first = max(numbered[base], _MOST_REUSED) + 1
         for number in itertools.chain(range(1, _MOST_REUSED + 1), itertools.count(first)):
             name = f"{base}_{number}" if number > 1 else base
-            fits = not typed or kinds.get(name, _kind(var)) == _kind(var)
+            fits = not typed or kinds.get(name, kind_of(var)) == kind_of(var)
             is_legal = name not in reserved and not keyword.iskeyword(name)
             if fits and is_legal and not busy[name].overlaps(lifetimes.of[var]):
                 break
@@ -52,7 +60,7 @@ def assign_names(
             wishes = itertools.chain((v.name for v in group), map(suggested_name, group))
             base = next(filter(None, wishes), "")
             name = free_name(base if base.isidentifier() else next(temporaries), var)
-        kinds[name] = _kind(var)
+        kinds[name] = kind_of(var)
         busy[name].absorb(lifetimes.of[var])
         names.update((member, name) for member in group)
     return names

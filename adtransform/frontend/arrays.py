@@ -71,7 +71,7 @@ def _first_stand_in(cx: Context, source: GrowingList) -> Value:
     packer, element = Packer(cx), source.element
     if isinstance(element, Either):  # a placeholder such as None is refused if it is still there
         element = next((o for o in element.options if not isinstance(o, Same)), None)
-    leaves = (packer.stand_in(type_) for type_ in leaf_types(element))
+    leaves = (arrays.stand_in(cx.out, type_) for type_ in leaf_types(element))
     return packer.rebuild(element, leaves) if element else 0.0
 
 

@@ -33,8 +33,8 @@ from adtransform.frontend.values import (
 )
 from adtransform.ir import control, sizes, types
 from adtransform.ir.nodes import Operand, Var, type_of
-from adtransform.ir.types import PY_BOOL, PY_INT, Array, Flavor, ListOf, Opaque, Scalar, Type
-from adtransform.primitives import arithmetic, arrays, lists
+from adtransform.ir.types import PY_BOOL, PY_INT, Array, Flavor, Opaque, Scalar, Type
+from adtransform.primitives import arithmetic, arrays
 
 MOST_OPTIONS = 16
 _DEEPEST = 40
@@ -327,7 +327,7 @@ class Packer:
         if template is None or isinstance(template, Same):
             return []
         if value is DEAD:
-            return [self.stand_in(type_) for type_ in leaf_types(template)]
+            return [arrays.stand_in(cx.out, type_) for type_ in leaf_types(template)]
         if isinstance(value, Choice):
             return self.flatten_choice(value.tag, list(enumerate(value.options)), template)
         if isinstance(template, Leaf):
@@ -389,14 +389,6 @@ class Packer:
         results = new_leaves(template)
         out.add(control.IF, [test], results, [chosen, others])
         return list(results)
-
-    def stand_in(self, type_: Type) -> Operand:
-        out = self.cx.out
-        if isinstance(type_, Array):
-            return out.emit(arrays.zeros, *[0] * len(type_.shape), dtype=type_.dtype)
-        if isinstance(type_, ListOf):
-            return out.emit(lists.new_list, element=type_.element)
-        return None if isinstance(type_, Opaque) else types.zero(type_)
 
     def rebuild(self, template: Template, leaves: Iterator[Operand]) -> Value:
         match template:

@@ -92,6 +92,14 @@ def recurses_outwards(block: Block) -> bool:
     return any(s.op is RECURSE and s.attrs["label"] not in own for s in block.walk())
 
 
+def always_recurses(block: Block, routine: Statement) -> bool:
+    return any(
+        (s.op is RECURSE and s.attrs["label"] is routine.attrs["label"])
+        or (s.op is IF and all(always_recurses(arm, routine) for arm in s.blocks))
+        for s in block.statements
+    )
+
+
 def keep_results(branch: Statement, kept: Sequence[int]) -> None:
     """Update a branch's count of always defined results, now that only `kept` remain."""
     if "always_defined" in branch.attrs:

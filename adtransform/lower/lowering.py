@@ -323,6 +323,12 @@ class Lowering(ArrayLowering):
         if "parallel" in statement.attrs:
             self.in_parallel(statement)
             return
+        if op is control.ROUTINE and control.always_recurses(statement.blocks[0], statement):
+            # Only an exception can end it, and Numba could not tell what it returns.
+            out.require(False)
+            for result in statement.results:
+                self.assemble(result, self.parts(UNDEFINED, result))
+            return
         if op is not control.RECURSE:
             self.region(statement)
             return

@@ -27,8 +27,8 @@ from adtransform.ir.nodes import (
     size_of,
 )
 from adtransform.ir.sizes import Size
-from adtransform.ir.types import FLOAT64, Array, DType, Flavor, Scalar, Type
-from adtransform.primitives import arithmetic
+from adtransform.ir.types import FLOAT64, Array, DType, Flavor, ListOf, Scalar, Type
+from adtransform.primitives import arithmetic, lists
 from adtransform.primitives.base import Linearity, Num, Primitive, Rule, holes
 from adtransform.primitives.elementwise import Elementwise, may_mismatch
 from adtransform.runtime import helpers
@@ -419,3 +419,12 @@ def zero_like(out: Builder, value: Operand) -> Operand:
     if isinstance(type_, Scalar):
         return types.zero(type_)
     return out.emit(zeros, *out.shape(value), dtype=type_.dtype)
+
+
+def stand_in(out: Builder, type_: Type) -> Operand:
+    """A value of this type, for a path on which nothing reads it."""
+    if isinstance(type_, Array):
+        return out.emit(zeros, *[0] * len(type_.shape), dtype=type_.dtype)
+    if isinstance(type_, ListOf):
+        return out.emit(lists.new_list, element=type_.element)
+    return types.zero(type_) if isinstance(type_, Scalar) else None

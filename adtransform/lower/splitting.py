@@ -1,0 +1,92 @@
+"""Cut a very long function into several, since Numba and LLVM take quadratic time over one.
+
+Requires: checks and polls are spelled, so that each way out is `return None` or an exception.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from adtransform.ir import control
+from adtransform.ir.builder import Builder, Rewriter
+from adtransform.ir.nodes import Block, Role, Statement, Var
+from adtransform.ir.types import PY_BOOL, PY_INT, Opaque
+from adtransform.lower import machine
+from adtransform.primitives import verbatim
+from adtransform.runtime.native_signals import start_watch
+
+LONGEST_WHOLE = 2500  # statements; shorter functions gain little, and calls hinder optimisation
+LONGEST_PART = 250
+
+
+def split_long_blocks(block: Block) -> Block:
+    if _length(block.statements) <= LONGEST_WHOLE:
+        return block
+    # What polling adds at the start lives on the stack, so it stays in this frame.
+    own = int(any(arg is start_watch for arg in block.statements[0].args))
+    kept, runs = block.statements[:own], list(_runs(block.statements[own:]))
+    later = set(Block(yields=block.yields).free_variables())
+    block.statements = []
+    for run in reversed(runs):
+        needed = [result for statement in run for result in statement.results if result in later]
+        later.update(Block(statements=run).free_variables())
+        if _length(run) > LONGEST_WHOLE:  # one loop or branch
+            for inner in run[0].blocks if run[0].op is not control.ROUTINE else ():
+                split_long_blocks(inner)
+        elif _length(run) > LONGEST_PART // 4 and not _always_leaves(run):
+            run = _called(run, needed)
+        block.statements[:0] = run
+    block.statements[:0] = kept
+    return block
+
+
+def _length(statements: Sequence[Statement]) -> int:
+    return sum(1 for _ in Block(statements=list(statements)).walk())
+
+
+def _always_leaves(statements: Sequence[Statement]) -> bool:
+    """Such a part would only ever return None, which Numba refuses to unpack."""
+
+    def arms(branch: Statement) -> Sequence[Block]:
+        (test,) = branch.args
+        return branch.blocks if isinstance(test, Var) else [branch.blocks[not test]]
+
+    return any(
+        s.op is verbatim.throw
+        or (s.op is control.IF and all(_always_leaves(arm.statements) for arm in arms(s)))
+        for s in statements
+    )
+
+
+def _runs(statements: Sequence[Statement]) -> Iterator[list[Statement]]:
+    run: list[Statement] = []
+    total = 0
+    for statement in statements:
+        length = _length([statement])
+        if run and total + length > LONGEST_PART:
+            yield run
+            run, total = [], 0
+        run.append(statement)
+        total += length
+    yield run
+
+
+def _called(run: list[Statement], needed: list[Var]) -> list[Statement]:
+    """Statements that call `run` as a function, and then define `needed` in its place."""
+    out = Builder()
+    out.role = Role.PARTIAL
+    with out.block() as body:
+        values = Rewriter(out).inline(Block(statements=run, yields=list(needed)))
+        holes = "".join(f"{{{k}}}, " for k in range(len(needed)))
+        # With two fillers it is unpacked like any tuple, however little it carries.
+        body.yields = [out.emit(machine.formula, *values, template=f"({holes}0, 0)", type=Opaque())]
+    outcome = Var(Opaque(), hint="outcome")
+    attrs = {"label": control.Label("part"), "is_part": True}
+    out.add(control.ROUTINE, [], [outcome], [body], attrs, checked=True)
+    has_failed = out.emit(machine.formula, outcome, template="{0} is None", type=PY_BOOL)
+    with out.block() as failure:
+        verbatim.throw.emit(out, ("return None", []))
+    out.add(control.IF, [has_failed], [], [failure, Block()])
+    fillers = [Var(PY_INT, hint="filler") for _ in range(2)]
+    out.add(machine.formula, [outcome], needed + fillers, attrs={"template": "{0}"})
+    return out.current.statements
