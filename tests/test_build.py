@@ -323,3 +323,19 @@ def test_the_text_is_the_same_wherever_it_is_built(cli):
         )
         texts.add(Path(folder, "out.py").read_bytes())
     assert len(texts) == 1
+
+
+def test_ignored_warnings_stay_ignored(build):
+    source = """
+        import warnings
+
+        def root(x: float):
+            with warnings.catch_warnings(action="ignore"):
+                return np.sqrt(x)
+    """
+    script = """
+        import warnings
+        warnings.simplefilter("error")
+        assert (root_dx(0.0), root_dx(4.0)) == (np.inf, 0.25)
+    """
+    assert_holds(build(source, "root"), script)

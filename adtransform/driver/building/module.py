@@ -111,8 +111,12 @@ def _text(
         f"__all__ = {names!r}",
         "\n".join(namespace.frozen.values()),
     ]
-    parts = ["\n\n".join(filter(None, heading)), *code, python.functions.strip()]
-    return "\n\n\n".join([*parts, *namespace.definitions.values(), *compiled]) + "\n"
+    later = dict(namespace.definitions)
+    decorators = [
+        later.pop(name) for name in list(later) if f"\n@{name}(" in f"\n{python.functions}"
+    ]
+    parts = ["\n\n".join(filter(None, heading)), *code, *decorators, python.functions.strip()]
+    return "\n\n\n".join([*parts, *later.values(), *compiled]) + "\n"
 
 
 def _package_of(function: Any) -> str:
