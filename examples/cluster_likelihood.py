@@ -1,16 +1,19 @@
 """A likelihood's gradient, summed over the partitions of a data set on a Dask cluster.
 
-The derivative is sent to the workers once, and they need none of this file. Needs Dask:
-pip install 'adtransform[cluster]'
+The derivative is sent to the workers once, and they need none of this file.
 """
 
 import math
 
 import numpy as np
-from dask.distributed import Client, LocalCluster
 from scipy.optimize import minimize
 
 from adtransform import value_and_gradient
+
+try:
+    from dask.distributed import Client, LocalCluster
+except ImportError:
+    raise SystemExit("This example needs Dask: pip install '.[cluster]'") from None
 
 
 def weibull_misfit(log_parameters, lifetimes):
