@@ -324,3 +324,52 @@ def test_constant_exception_from_a_loop(x, n):
     except LookupError as error:
         total *= len(str(error))
     return total
+
+
+class Tally:
+    def __init__(self, total):
+        self.total = total
+
+    def add(self, amount):
+        self.total = math.sin(self.total + amount)
+
+
+@at(V, 2)
+@at(V, 4)
+def test_generator_that_raises_in_the_argument_of_a_method(x, n):
+    tally = Tally(x[0])
+    try:
+        tally.add(sum(t * x[n] for t in x))
+    except IndexError:
+        tally.add(x[1])
+    return tally.total
+
+
+def test_handler_with_arrays_that_native_code_never_enters():
+    def f(x, s):
+        tally = Tally(s)
+        if s < 0.11:
+            try:
+                tally.add(s if s > 0.01 and x[1] < 0.53 else x[0])
+            except ValueError:
+                x = np.tanh(x)
+        return np.sum(np.sin(x)) + tally.total
+
+    expected = np.cos(W) + [math.cos(0.05 + W[0]), 0, 0, 0]
+    assert gradient(f, backend="numba")(W, 0.05) == pytest.approx(expected)
+
+
+@at(V, 1)
+@at(V, 4)
+def test_each_part_of_a_statement_in_try_runs_once(x, n):
+    tally = Tally(x[0])
+
+    def bump():
+        tally.add(x[1])
+        return True
+
+    try:
+        y = (not (bump() and n > 9)) * (x[2] if bump() and n > 0 else x[3]) * x[n]
+    except IndexError:
+        y = x[0]
+    return y * tally.total

@@ -34,6 +34,7 @@ from adtransform.lower.lowering import Lowering, numba_type
 from adtransform.lower.selecting import select_in_loops
 from adtransform.lower.splitting import split_long_blocks
 from adtransform.lower.threads import share_loops
+from adtransform.lower.unreachable import drop_unreachable
 from adtransform.lower.unrolling import unroll_short_loops
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.simplify import simplify
@@ -95,6 +96,7 @@ def lowered(
             forms = functools.partial(expand_forms, read_rule=read_rule, blas=not plain)
             checks = [functools.partial(bail_out_on_nan, read_rule=read_rule)] * kernel.is_hasty
             block = pipeline.tidy(pipeline.run(kernel.block, *checks, forms))
+            block = pipeline.run(block, drop_unreachable)
             if optimistic and not plain and is_on("threads"):
                 block = pipeline.run(block, functools.partial(share_loops, threads=_THREADS))
             lowerings.append(Lowering(block, read_rule, optimistic, written))

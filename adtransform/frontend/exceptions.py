@@ -272,6 +272,9 @@ def _steps(node: Node) -> Iterator[Node]:
             parts = [node.left, node.comparators[0]]
         case gast.Call():
             parts = [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
+        case gast.GeneratorExp():  # made by itself, it would be state that reading it changes
+            yield from _steps(node.generators[0].iter)
+            return
         case gast.IfExp():
             parts = [node.test]
         case gast.Attribute():
@@ -302,13 +305,13 @@ def _step_by_step(cx: Context, steps: Sequence[Node], finish: Action) -> None:
         return expressions.evaluate(cx, step)
 
     def take(arm: Node) -> None:
-        _step_by_step(cx, list(_steps(arm)), lambda: go_on(frame.evaluated[arm]))
+        _step_by_step(cx, list(_steps(arm)), lambda: go_on(expressions.evaluate(cx, arm)))
 
     def choose(truth: Operand) -> None:
         regions.branch(cx, truth, lambda: take(step.body), lambda: take(step.orelse))
 
     if isinstance(step, gast.IfExp):
-        protected(cx, lambda: operators.truth(cx, frame.evaluated[step.test]), choose)
+        protected(cx, lambda: expressions.test(cx, step.test), choose)
         return
     if isinstance(step, gast.Call) and _runs_one_function(frame.evaluated[step.func]):
         roll_back, cx.heir = cx.checkpoint(), frame

@@ -142,9 +142,10 @@ def _kept(value: Value) -> Value:
 
 def test(cx: Context, node: Node) -> Operand:
     """The truth of an expression."""
-    if isinstance(node, gast.BoolOp):
+    is_new = node not in cx.frame.evaluated
+    if is_new and isinstance(node, gast.BoolOp):
         return _short_circuit(cx, node, node.values, test)
-    if isinstance(node, gast.UnaryOp) and isinstance(node.op, gast.Not):
+    if is_new and isinstance(node, gast.UnaryOp) and isinstance(node.op, gast.Not):
         return operators.negation(cx, test(cx, node.operand))
     value = evaluate(cx, node)
     cx.locate(node)
