@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
-from adtransform.ir.nodes import Block, Role, Statement, Var
+from adtransform.ir.nodes import Block, Role, Statement, Var, variables
 from adtransform.ir.types import PY_BOOL, PY_INT, Opaque
 from adtransform.lower import machine
 from adtransform.primitives import verbatim
+from adtransform.primitives.base import holes
 from adtransform.runtime.native_signals import start_watch
 
 LONGEST_WHOLE = 2500  # statements; shorter functions gain little, and calls hinder optimisation
@@ -25,7 +26,7 @@ def split_long_blocks(block: Block) -> Block:
     # What polling adds at the start lives on the stack, so it stays in this frame.
     own = int(any(arg is start_watch for arg in block.statements[0].args))
     kept, runs = block.statements[:own], list(_runs(block.statements[own:]))
-    later = set(Block(yields=block.yields).free_variables())
+    later = set(variables(block.yields))
     block.statements = []
     for run in reversed(runs):
         needed = [result for statement in run for result in statement.results if result in later]
@@ -77,9 +78,9 @@ def _called(run: list[Statement], needed: list[Var]) -> list[Statement]:
     out.role = Role.PARTIAL
     with out.block() as body:
         values = Rewriter(out).inline(Block(statements=run, yields=list(needed)))
-        holes = "".join(f"{{{k}}}, " for k in range(len(needed)))
         # With two fillers it is unpacked like any tuple, however little it carries.
-        body.yields = [out.emit(machine.formula, *values, template=f"({holes}0, 0)", type=Opaque())]
+        template = f"({holes(len(values) + 2)})"
+        body.yields = [out.emit(machine.formula, *values, 0, 0, template=template, type=Opaque())]
     outcome = Var(Opaque(), hint="outcome")
     attrs = {"label": control.Label("part"), "is_part": True}
     out.add(control.ROUTINE, [], [outcome], [body], attrs, checked=True)
