@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import linecache
+import signal
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 
@@ -16,6 +20,14 @@ class Location(NamedTuple):
     end: int | None
     statement: str  # the first line of the enclosing statement, for comments
     caller: Location | None
+
+    @classmethod
+    def from_tuple(cls, fields: tuple[Any, ...]) -> Location:
+        return cls._make((*fields[:-1], fields[-1] and cls.from_tuple(fields[-1])))
+
+    def as_tuple(self) -> tuple[Any, ...]:
+        """In plain tuples, which generated code can spell."""
+        return *self[:-2], "", self.caller and self.caller.as_tuple()
 
     def render(self) -> str:
         """The call chain as a traceback, outermost call first, with carets."""
@@ -38,7 +50,10 @@ class DifferentiationError(Exception):
 
     __module__ = "adtransform"
 
-    def __init__(self, reason: str, location: Location | None = None, advice: str = "") -> None:
+    def __init__(
+        self, reason: str, location: tuple[Any, ...] | None = None, advice: str = ""
+    ) -> None:
+        location = Location.from_tuple(location) if location else None
         self.reason, self.location, self.advice = reason, location, advice
         parts = [reason, location.render() if location else "", advice]
         super().__init__("\n".join(part for part in parts if part))
@@ -63,3 +78,28 @@ class ConvergenceError(ArithmeticError):
     """An iteration did not settle within its allowed number of steps."""
 
     __module__ = "adtransform"
+
+
+@contextmanager
+def reporting_faults(location: Location | None) -> Iterator[None]:
+    """Around the compiler: whatever goes wrong inside it is a refusal, at the nearest line."""
+    try:
+        yield
+    except (DifferentiationError, MemoryError):
+        raise
+    except Exception as fault:
+        if not _is_raised_by_the_compiler(fault):
+            raise
+        raise DifferentiationError(
+            f"a fault in adtransform keeps it from translating this ({type(fault).__name__})",
+            getattr(fault, "location", None) or location,
+            "Please report it. A rule from custom_jvp for this function gets round it.",
+        ) from fault
+
+
+def _is_raised_by_the_compiler(fault: Exception) -> bool:
+    """Not by a signal handler, which runs in the middle of it and is given its frame."""
+    frames = [frame for frame, _ in traceback.walk_tb(fault.__traceback__)]
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    codes = [getattr(getattr(each, "__func__", each), "__code__", None) for each in handlers]
+    return not any(frame.f_code in codes for frame in frames)

@@ -53,7 +53,11 @@ def test_read_only_strided_and_misaligned_arrays(backend):
             with pytest.raises(DifferentiationError, match="Numba has no >f8"):
                 slope(array, array[::-1].copy())
             continue
-        assert_close(slope(array, before[::-1]), expected(before, before[::-1]))
+        if array.flags.writeable:
+            assert_close(slope(array, before[::-1]), expected(before, before[::-1]))
+        else:
+            with pytest.raises(ValueError, match="read-only"):
+                slope(array, before[::-1])
         assert_close(slope(before.copy(), array), expected(before, before))
         assert np.array_equal(array, before)
 

@@ -50,11 +50,11 @@ def test_value_that_leaves_and_comes_back():
     assert_refused(
         f,
         """
-        a differentiated value is stored outside the function, where its derivative is lost
+        this may read back a differentiated value that was stored or printed, without its derivative
           File ... in f
-            KEPT.append(x * x)
-            ^^^^^^^^^^^^^^^^^^
-        Return it instead, or store stop_gradient(value).
+            return KEPT.pop()
+                   ^^^^^^^^^^
+        Keep the value in a variable, or wrap it in stop_gradient at `KEPT.append(x * x)`.
         """,
     )
 
@@ -171,16 +171,10 @@ def test_floating_point_errors_as_exceptions():
         with np.errstate(all="raise"):
             return np.log(x)
 
-    assert_refused(
-        f,
-        """
-        np.errstate is only supported with 'ignore' and 'warn'
-          File ... in f
-            with np.errstate(all="raise"):
-                 ^^^^^^^^^^^^^^^^^^^^^^^^
-        Test the values instead.
-        """,
-    )
+    slope = derivative(f, backend="numpy")
+    assert slope(2.0) == 0.5
+    with pytest.raises(FloatingPointError):
+        slope(-1.0)
 
 
 def half_supported(x):

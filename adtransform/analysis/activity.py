@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Effect, Operand, Statement, Var, variables
+from adtransform.ir.nodes import Block, Effect, Operand, Statement, Var, is_array, variables
 from adtransform.ir.types import Opaque, Scalar, is_inexact
 from adtransform.primitives import arithmetic, arrays, lists, verbatim
 from adtransform.primitives.base import Linearity, Primitive
@@ -26,7 +26,7 @@ def data_operands(statement: Statement) -> list[Operand]:
     op = statement.op
     if isinstance(op, Primitive) and op.linearity is Linearity.FLAT:
         return []
-    if op in (arithmetic.discard_nan, arrays.loose_view):
+    if op in (arithmetic.discard_nan, arithmetic.twin, arrays.loose_view):
         return statement.args[:1]
     if op is arithmetic.where:
         return [None, *statement.args[1:]]
@@ -60,8 +60,11 @@ class Activity:
             elif not control.is_control(statement):
                 written = args[:1] if op.effect is Effect.WRITE else []
                 connect(data_operands(statement), statement.results + written)
-                if op is verbatim.invoke:
-                    connect(args, [arg for arg in args if aliases.is_memory(arg)])
+                if isinstance(op, verbatim.Verbatim):
+                    received = [*statement.attrs.get("receives", ())]
+                    memory = [a for a in args if op is verbatim.invoke and aliases.is_memory(a)]
+                    connect(received, [*statement.results, *filter(is_array, memory)])
+                    connect(args, [*memory, statement.attrs.get("sends")])
                 elif isinstance(op, lists.ListOp):
                     # A list and the arrays in it have shadows together or not at all.
                     held = [v for v in args[1:2] + statement.results if aliases.is_memory(v)]

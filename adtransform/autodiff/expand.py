@@ -20,7 +20,7 @@ from adtransform.autodiff.zeros import guard_zeros
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Statement, Var, is_array, type_of
-from adtransform.primitives import arrays
+from adtransform.primitives import arithmetic, arrays
 from adtransform.primitives.base import RuleReader
 from adtransform.primitives.steering import unrecorded
 
@@ -96,6 +96,9 @@ class _Unwrapper(Rewriter):
             values = self.inline(statement.blocks[0])
             copies = [self.out.emit(arrays.snapshot, v) if is_array(v) else v for v in values]
             self.bind(statement.results, copies)
+        elif statement.op is arithmetic.twin:
+            exact = self.out.emit(arrays.snapshot, args[1]) if is_array(args[1]) else args[1]
+            self.bind(statement.results, [exact])
         elif statement.op is unrecorded:
             return
         elif statement.op is arrays.hold and is_array(args[0]):

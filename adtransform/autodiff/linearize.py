@@ -17,6 +17,7 @@ from typing import Any
 
 from adtransform.analysis.activity import Activity, data_operands
 from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.escapes import escape, verify_routes
 from adtransform.autodiff import custom
 from adtransform.autodiff.naming import name_derivative
 from adtransform.errors import DifferentiationError
@@ -53,7 +54,10 @@ def linearize(
     linearizer.tangents_first = not reverse
     linearizer.start(block, tangents)
     values = linearizer.inline(block)
-    return out.finish(values + linearizer.dense(differentiated.yields))
+    linear = out.finish(values + linearizer.dense(differentiated.yields))
+    primal = Block(block.params, linear.statements, values[:outputs])
+    verify_routes(primal, block.params, outer, linearizer.from_rules)
+    return linear
 
 
 def derivative_variable(var: Var) -> Var:
@@ -72,6 +76,7 @@ class Linearizer(Rewriter):
         self.aliases, self.read = aliases, read
         self.activity = Activity(block, aliases, block.params)
         self.tangent: dict[Var, Operand] = {}
+        self.from_rules: set[Statement] = set()  # the user's own rules answer for these
         self.routines: dict[control.Label, tuple[list[int], list[int]]] = {}
         # Whether a reshape copies depends on the layout, so these shadows must match it.
         self.reshaped = {aliases.root(s.result) for s in block.walk() if s.op is arrays.reshape}
@@ -178,7 +183,9 @@ class Linearizer(Rewriter):
             inliner = custom.RuleInliner(out, rule, rule.params[len(statement.args) :])
             inliner.env = self.env
             inliner.bind(rule.params, self.values(statement.args) + self.dense(statement.args))
+            mark = len(out.current.statements)
             given = inliner.inline(rule)
+            self.from_rules.update(out.current.statements[mark:])
             values, slopes = given[:count], given[count:]
             for result, value in zip(statement.results, values):
                 value = out.emit(arrays.snapshot, value) if is_array(value) else value
@@ -188,14 +195,13 @@ class Linearizer(Rewriter):
                 self.define(result, slope, next_serial())
 
     def verbatim(self, statement: Statement) -> None:
-        op, activity = statement.op, self.activity
-        escapes = op is verbatim.invoke or any(map(activity.is_active, statement.results))
-        if op is not verbatim.invoke:
-            self.keep(statement)  # first, so that an error of the function's own comes first
-        if op is not verbatim.assume and escapes and any(map(activity.is_varied, statement.args)):
-            verbatim.refuse(self.out, statement.attrs["refusal"])
-        if op is verbatim.invoke:
-            self.keep(statement)
+        refusal = escape(statement, self.activity)
+        # Code that cannot keep the value runs first, so that an error of its own comes first.
+        if refusal and statement.op is verbatim.invoke:
+            verbatim.refuse(self.out, refusal)
+        self.keep(statement)
+        if refusal and statement.op is not verbatim.invoke:
+            verbatim.refuse(self.out, refusal)
         self.check_sharing(statement)
         with self.out.acting(Role.TANGENT):
             for result in filter(self.is_active, statement.results):
@@ -275,7 +281,8 @@ class Linearizer(Rewriter):
             return [None] * len(statement.results)
         if op is arithmetic.subtract and list(tangents) == [1]:
             return [out.emit(arithmetic.negative, tangents[1])]
-        if op in (arithmetic.add, arithmetic.subtract, arrays.loose_view) and len(tangents) == 1:
+        passing = arithmetic.add, arithmetic.subtract, arithmetic.twin, arrays.loose_view
+        if op in passing and len(tangents) == 1:
             return list(tangents.values())
         attrs = {} if op is arithmetic.where else statement.attrs
         if op is arrays.cast and not is_array(args[0]) and dtype_of(args[0]) == attrs["dtype"]:

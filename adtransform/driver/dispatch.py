@@ -20,6 +20,7 @@ from adtransform.ir.switches import turned_off
 from adtransform.primitives.journals import has_effects
 from adtransform.runtime.helpers import Journal
 from adtransform.runtime.sites import NewKind
+from adtransform.runtime.unwinding import unwinding
 
 MOST_PROGRAMS = 64  # for one derivative; the least recently used goes first
 
@@ -104,7 +105,10 @@ class Dispatcher(Request):
         journaled = has_effects(program.translation.block)
         if (short_axes or journaled) and runner.general is program:
             lessons = Lessons(
-                examples=program.lessons.examples, short_axes=short_axes, journaled=journaled
+                examples=program.lessons.examples,
+                short_axes=short_axes,
+                journaled=journaled,
+                unwinds=True,
             )
             fitted = self._add(self.program(arguments, lessons), program)
         else:
@@ -132,8 +136,12 @@ class Dispatcher(Request):
         return runner
 
     def _dispatch(self, arguments: Sequence[Any]) -> Any:
+        with unwinding():
+            return self._run_to_the_end(arguments)
+
+    def _run_to_the_end(self, arguments: Sequence[Any]) -> Any:
         known, journal = self.known_runner(arguments), Journal()
-        runner = known[0] if known else self._add(self.program(arguments))
+        runner = known[0] if known else self._add(self.program(arguments, Lessons(unwinds=True)))
         while True:
             hidden = known[1] if known else _hidden_for(runner, arguments)
             if not runner.is_settled and (

@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from adtransform.autodiff.expand import Tools, drop_steering, expand_innermost, has_requests
-from adtransform.errors import DifferentiationError
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Subprogram
 from adtransform.ir.switches import is_on
-from adtransform.ir.verify import Malformed, verify
+from adtransform.ir.verify import verify
 from adtransform.optimize.copies import drop_snapshots
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.detaching import detach_finished_arrays
 from adtransform.optimize.loose_views import settle_loose_views
 from adtransform.optimize.simplify import simplify
+from adtransform.optimize.smoothing import smooth_squares
 from adtransform.primitives.base import RuleReader
 
 Pass = Callable[[Block], Block]
@@ -28,19 +28,6 @@ def run(block: Block, *passes: Pass) -> Block:
         block = each(block)
         if os.environ.get("ADTRANSFORM_VERIFY"):
             verify(block)
-    return block
-
-
-def _checked(block: Block) -> Block:
-    """A value that has leaked out of its branch would get a wrong derivative, and no error."""
-    try:
-        verify(block)
-    except Malformed as fault:
-        raise DifferentiationError(
-            "a fault in adtransform keeps it from translating this line",
-            fault.location,
-            "Please report it. A rule from custom_jvp for this function gets round it.",
-        ) from fault
     return block
 
 
@@ -62,7 +49,9 @@ def differentiate(
     Optimistic native code has passes that `prepare` for this, and gets tapes that are arrays.
     Also returns whether it made use of being `hasty`, so that a NaN in its result is inconclusive.
     """
-    block = tidy(_checked(run(block, settle_loose_views)), fold)
+    block = run(block, settle_loose_views)
+    verify(block)  # a value that has leaked out of its branch would get a wrong derivative
+    block = run(tidy(block, fold), smooth_squares)
     if any(statement.op is control.REVERSE for statement in block.walk()) and is_on("detaching"):
         block = run(block, detach_finished_arrays)
     tools = Tools(read_rule, simplify if fold else lambda same: same, preallocate, hasty)

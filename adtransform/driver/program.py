@@ -17,11 +17,11 @@ from adtransform.driver import pipeline
 from adtransform.driver.gpu.arrays import for_gpu
 from adtransform.driver.kernels import Kernel, hidden_inputs, kernels, written_inputs
 from adtransform.emit.python import Module, emit_module
-from adtransform.errors import DifferentiationError
+from adtransform.errors import DifferentiationError, reporting_faults
 from adtransform.frontend.context import Lessons
 from adtransform.frontend.inputs import Input
 from adtransform.frontend.transforms import Request
-from adtransform.frontend.translate import translate
+from adtransform.frontend.translate import definition_site, translate
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import Attrs, Block, Statement, is_array, variables
 from adtransform.ir.switches import is_on
@@ -68,7 +68,7 @@ class Program:
     ) -> None:
         self.request, self.name, self.docstring, self.fold = request, name, docstring, fold
         self.lessons = lessons or Lessons()
-        with compiling():
+        with compiling(), reporting_faults(definition_site(request)):
             self.translation = translation = translate(request, arguments, self.lessons)
             self.written = [
                 each for each in written_inputs(translation) if isinstance(each.var.type, Array)
@@ -94,7 +94,7 @@ class Program:
         """The same derivative, with no NaN that only comes of haste."""
         twin = copy.copy(self)
         vars(twin).pop("module", None)
-        with compiling():
+        with compiling(), reporting_faults(self.translation.cx.outermost):
             twin.may_be_hasty, twin.kernels = False, self.differentiated()
         return twin
 
@@ -129,7 +129,7 @@ class Program:
     @functools.cached_property
     def module(self) -> Module:
         """The derivative as plain Python and NumPy."""
-        with compiling():
+        with compiling(), reporting_faults(self.translation.cx.outermost):
             kernels = map(for_gpu, self.kernels) if self.is_for_gpu else self.kernels
             return emit_module([kernel.as_function() for kernel in kernels])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -23,11 +23,13 @@ from adtransform.frontend.values import (
     is_numeric,
     is_opaque,
 )
-from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, shape_of
+from adtransform.ir import control
+from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, shape_of, variables
 from adtransform.ir.types import FLOAT64, INT64, DType
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing
 from adtransform.primitives.library import creation
+from adtransform.primitives.lists import ListOp
 
 
 def as_array(cx: Context, value: Value, dtype: DType | None = None) -> Value:
@@ -116,6 +118,55 @@ def only_element(
     return cx.emit(indexing.load, array, *[0] * rank, pattern="i" * rank)
 
 
+def of_rank_zero(cx: Context, value: Value) -> Value:
+    """What NumPy gives as an array with no axes. It is a number until the program could tell."""
+    if not is_number(value):
+        return value
+    if cx.lessons.boxed:
+        return cx.emit(arrays.copy, value)
+    if not isinstance(value, Var):
+        value = cx.emit(arrays.cast, value, dtype=dtype_of(value))
+    cx.unboxed.add(value)
+    return value
+
+
+def merged_from(cx: Context, value: Value) -> list[Var]:
+    """It, and the values that branches and loops may have passed on as it."""
+    found = variables([value])
+    for var in found:
+        step, sources = var.definition, list(cx.origins.get(var, ()))
+        if step and step.blocks:
+            position = step.results.index(var) - len(step.results)
+            sources += [inner.yields[position] for inner in step.blocks if inner.yields]
+            sources += step.args[position:][:1] * (step.op in control.LOOPS)
+        found += [source for source in variables(sources) if source not in found]
+    return found
+
+
+def notice_rank(cx: Context, value: Value) -> None:
+    """The program does something that tells a number from an array of rank 0."""
+    if cx.unboxed and is_number(value) and not cx.unboxed.isdisjoint(merged_from(cx, value)):
+        cx.lessons.boxed = True
+        raise Restart
+
+
+def notice_class(cx: Context, value: Value) -> None:
+    """The program asks for the class of a number, which may have been widened from an int."""
+    notice_rank(cx, value)
+    if is_number(value) and dtype_of(value).kind == "f" and not cx.frame.is_rule:
+        _keep_numbers_apart(cx, merged_from(cx, value))
+
+
+def _keep_numbers_apart(cx: Context, sources: Collection[Var]) -> None:
+    def is_merged(var: Var) -> bool:
+        step = var.definition
+        return var in cx.origins or bool(step and (step.blocks or isinstance(step.op, ListOp)))
+
+    if cx.has_widened and not cx.lessons.numbers_apart and any(map(is_merged, sources)):
+        cx.lessons.numbers_apart = True
+        raise Restart
+
+
 def reject_float(cx: Context, value: Value, error: Exception) -> NoReturn:
     """A float is used to count or index. If it began as an integer in `wrt`, it stays one."""
     sources = cx.provenance([value]) if isinstance(value, Var) else set()
@@ -123,12 +174,7 @@ def reject_float(cx: Context, value: Value, error: Exception) -> NoReturn:
     if not counts <= cx.lessons.counts:
         cx.lessons.counts |= counts
         raise Restart
-    is_merged = any(
-        var in cx.origins or (var.definition and var.definition.blocks) for var in sources
-    )
-    if is_merged and cx.has_widened and not cx.lessons.numbers_apart:
-        cx.lessons.numbers_apart = True
-        raise Restart
+    _keep_numbers_apart(cx, sources)
     raise Raised(error)
 
 

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from adtransform.frontend import calls, opaque, records, regions
+from adtransform.frontend import calls, instances, memos, opaque, records, regions
 from adtransform.frontend.context import Context, Raised
 from adtransform.frontend.kinds import Compiled
 from adtransform.frontend.values import (
@@ -33,8 +33,8 @@ from adtransform.frontend.values import (
 )
 from adtransform.ir.nodes import Var, dtype_of, shape_of
 from adtransform.ir.types import Opaque
-from adtransform.origins import is_library
-from adtransform.primitives import base, verbatim
+from adtransform.origins import is_platform
+from adtransform.primitives import base, effects, verbatim
 from adtransform.primitives.library import builtin, mappings
 
 _METHOD_TYPES = (
@@ -82,10 +82,7 @@ def _described(cx: Context, found: Value, receiver: Value, cls: type) -> Value:
     if isinstance(found, property):
         return calls.call(cx, found.fget, [receiver], {})
     if isinstance(found, functools.cached_property):
-        value = calls.call(cx, found.func, [receiver], {})
-        if isinstance(receiver, Record) and not (receiver.path and not receiver.path.private):
-            records.set_entry(cx, receiver, found.attrname, value)
-        return value
+        return calls.call(cx, found.func, [receiver], {})
     if isinstance(found, Record) and defines(cx, found, "__get__"):
         return call_special(cx, found, "__get__", receiver, cls)
     if isinstance(found, (*_METHOD_TYPES, Compiled)):
@@ -95,10 +92,11 @@ def _described(cx: Context, found: Value, receiver: Value, cls: type) -> Value:
     return found
 
 
-def get(cx: Context, value: Value, name: str) -> Value:
+def get(cx: Context, value: Value, name: str, default: Value = UNBOUND) -> Value:
+    """An instance that lacks the attribute, on any path, gives the `default` if there is one."""
     value = opaque.observed(cx, value)
     if isinstance(value, Choice):
-        return regions.dispatch(cx, value, lambda option: get(cx, option, name))
+        return regions.dispatch(cx, value, lambda option: get(cx, option, name, default))
     if name == "__class__":
         return class_of(value)
     match value:
@@ -109,7 +107,7 @@ def get(cx: Context, value: Value, name: str) -> Value:
         case frozenset() if not hasattr(value, name):
             records.give_up_on(cx, set)
         case Record():
-            return _of_record(cx, value, name)
+            return _of_record(cx, value, name, default)
         case Range() | slice() if name in ("start", "stop", "step"):
             return getattr(value, name)
         case tuple() if name in getattr(value, "_fields", ()):
@@ -124,7 +122,7 @@ def get(cx: Context, value: Value, name: str) -> Value:
             if isinstance(value, Function) and value.path:
                 cx.inputs.guard(value.path, "{0} is {1}", value.real)
             value = value.real if isinstance(value, Function) else value
-            if not is_library(value) and not hasattr(types.FunctionType, name):
+            if not is_platform(value) and not hasattr(types.FunctionType, name):
                 cell = cx.inputs.attribute_cell(value, name)
                 return regions.bound(cx, cx.read(cell), lambda: _no_attribute(value, name))
         case Closure() if name in ("__name__", "__qualname__"):
@@ -138,7 +136,7 @@ def get(cx: Context, value: Value, name: str) -> Value:
 
         case type() if issubclass(value, tuple) and name == "_make":
             return Method(builtin.from_fields, value)
-        case type() if not is_library(value) and not hasattr(type(value), name):
+        case type() if not is_platform(value) and not hasattr(type(value), name):
             found = cx.inputs.class_attribute(value, name)
             if found is not UNBOUND and not issubclass(value, enum.Enum):
                 return _described(cx, found, UNBOUND, value)
@@ -164,13 +162,18 @@ def _inherited(cx: Context, cls: type, receiver: Value, name: str) -> Value:
 
 
 def _of_module(cx: Context, module: types.ModuleType, name: str) -> Value:
-    trusted = is_library(module)
-    if name not in vars(module):  # it may be a submodule that loads on demand
-        return cx.inputs.library_value(
-            calls.evaluate_now(getattr, module, name),
-            cx.inputs.attribute_path(cx.inputs.root(module), name),
-        )
-    return cx.read(cx.inputs.global_cell(vars(module), name, trusted))
+    trusted = is_platform(module)
+
+    def on_demand() -> Value:
+        root = cx.inputs.root(module)
+        if not hasattr(module, name):
+            cx.inputs.guard(root, "not {2}({0}, {1})", name, hasattr)
+        load = cx.inputs.library_value if trusted else cx.inputs.load
+        return load(calls.evaluate_now(getattr, module, name), cx.inputs.attribute_path(root, name))
+
+    if name not in vars(module) and hasattr(module, name):  # a submodule may load itself
+        return on_demand()
+    return regions.bound(cx, cx.read(cx.inputs.global_cell(vars(module), name, trusted)), on_demand)
 
 
 def _of_constant(cx: Context, value: Value, name: str) -> Value:
@@ -178,12 +181,12 @@ def _of_constant(cx: Context, value: Value, name: str) -> Value:
     if not isinstance(value, type) and isinstance(found, _METHOD_TYPES):
         return Method(found, value)
     path = cx.inputs.attribute_path(cx.inputs.root(value), name)
-    is_users = isinstance(value, types.FunctionType) and not is_library(value)
+    is_users = isinstance(value, types.FunctionType) and not is_platform(value)
     load = cx.inputs.load if is_users else cx.inputs.library_value
     return load(calls.evaluate_now(getattr, value, name), path)
 
 
-def _of_record(cx: Context, record: Record, name: str) -> Value:
+def _of_record(cx: Context, record: Record, name: str, default: Value) -> Value:
     found = special(cx, record, name)
     if name == "__dict__" and not record.is_dict:
         return records.attributes_of(cx, record)
@@ -199,13 +202,15 @@ def _of_record(cx: Context, record: Record, name: str) -> Value:
             return call_special(cx, record, "__getattr__", name)
         if hasattr(record.stands_for, name):
             cx.refuse(f"{class_of(record).__name__}.{name} is not supported")
-        return _no_attribute(record, name)
+        return _no_attribute(record, name) if default is UNBOUND else default
 
     overrides = isinstance(found, property) or (
         isinstance(found, Record) and defines(cx, found, "__set__")
     )
     if record.is_dict or overrides:
         return from_class()
+    if isinstance(found, functools.cached_property):
+        return memos.cached_property(cx, record, found)
     return regions.bound(cx, records.entry(cx, record, name), from_class)
 
 
@@ -231,6 +236,12 @@ def _of_number(cx: Context, value: Value, name: str) -> Value:
 def _of_opaque(cx: Context, value: Var, name: str) -> Value:
     cls = class_of(value)
     found = inspect.getattr_static(cls, name, None)
+    if not effects.is_inert(cls) and isinstance(found, property | types.FunctionType):
+        cx.inputs.class_attribute(cls, name)  # for its guards
+        if isinstance(found, property) and not is_platform(cls):
+            return calls.call(cx, found.fget, [value], {})
+        if cx.inputs.holds_itself(value, name):
+            return opaque.attribute(cx, value, name)
     is_method = isinstance(found, _METHOD_TYPES) or (
         callable(found) and hasattr(type(found), "__get__")
     )
@@ -249,7 +260,7 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
     elif isinstance(target, types.ModuleType):
         cx.write(cx.inputs.global_cell(vars(target), name, trusted=False), value)
     elif is_opaque(target):
-        opaque.call(cx, setattr, [target, name, value], {})
+        _assign_real(cx, target, name, value, plain)
     elif isinstance(target, type | types.FunctionType | Function):
         owner = target.real if isinstance(target, Function) else target
         cx.write(cx.inputs.attribute_cell(owner, name), value)
@@ -269,6 +280,19 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
         call_special(cx, found, "__set__", target, value)
     else:
         records.set_entry(cx, target, name, value)
+
+
+def _assign_real(cx: Context, target: Var, name: str, value: Value, plain: bool) -> None:
+    if calls.may_vary(value):
+        instances.translate_origins(cx, target)
+    cls = class_of(target)
+    found = inspect.getattr_static(cls, name, None)
+    has_setter = hasattr(found, "__set__") and not isinstance(found, _STORAGE)
+    if plain or has_setter or isinstance(cls.__setattr__, types.FunctionType):
+        setter = object.__setattr__ if plain else cls.__setattr__  # which may do anything
+        opaque.call(cx, setter, [target, name, value], {})
+    else:
+        opaque.call(cx, setattr, [target, name, value], {})
 
 
 def delete(cx: Context, target: Value, name: str) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from adtransform.frontend import (
     arrays,
     attributes,
+    blame,
     containers,
     heap,
     inlining,
@@ -20,6 +21,7 @@ from adtransform.frontend import (
     managers,
     opaque,
     operators,
+    outside,
     records,
     regions,
     series,
@@ -28,11 +30,13 @@ from adtransform.frontend import (
     trials,
 )
 from adtransform.frontend.context import Context, NeedsConstant, Raised, Unsupported
+from adtransform.frontend.kinds import is_left_whole, overrides_numpy
 from adtransform.frontend.values import (
     Builtin,
     Choice,
     Closure,
     Cursor,
+    FixedList,
     Function,
     GrowingList,
     Indexed,
@@ -47,7 +51,7 @@ from adtransform.frontend.values import (
     is_static,
 )
 from adtransform.ir.nodes import Var, is_array
-from adtransform.origins import is_library, numpy_twin, package
+from adtransform.origins import Origin, is_library, names_used_by, numpy_twin, origin_of, package
 from adtransform.primitives import base, effects
 from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
@@ -191,7 +195,7 @@ def _through_wrapper(
     if package(type(real)) == "numba" and type(real).__name__ == "DUFunc" and varies:
         scalar, named = attributes.get(cx, real, "__wrapped__"), records.new_record(dict, kwargs)
         return call_rule(cx, standard.call_on_elements, scalar, tuple(args), named, None)
-    if hasattr(real, "cache_info") and varies:
+    if hasattr(real, "cache_info") and (varies or _must_recompute(cx, real)):
         return call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
     if hasattr(real, "dispatch") and hasattr(real, "registry") and args:
         return regions.dispatch(
@@ -216,15 +220,33 @@ def _python_function(
         if (namespace := intrinsics.run(cx, by_types, args, {})) is not NotImplemented:
             return namespace
     receiver: Value = args[0] if args else None
+    if is_left_whole(real) and is_opaque(receiver):
+        return opaque.call(cx, callee, args, kwargs)
     if varies and is_opaque(receiver):
         instances.translate_origins(cx, receiver)
     if not varies and is_inner_use(cx, real):
-        is_pure = effects.behaviour(real, [], list(kwargs)) is effects.Behaviour.PURE
+        is_pure = effects.behaviour(real, [], {}) is effects.Behaviour.PURE
         if is_pure and (known := trials.evaluated(cx, real, args, kwargs)) is not None:
             return known[0]
-    elif not varies and is_library(real) and not _is_translated_instance(receiver):
+    elif not varies and _runs_better_as_written(cx, real, receiver):
         return _first_that_works(cx, lambda: opaque.call(cx, callee, args, kwargs), inline)
     return _or_as_written(cx, callee, args, kwargs, inline, varies)
+
+
+def _runs_better_as_written(cx: Context, function: Any, receiver: Value) -> bool:
+    """A library's function on constants is not worth reading, unless it must see our changes."""
+    if not is_library(function) or _is_translated_instance(receiver):
+        return False
+    if cx.site(None) in cx.lessons.translated:
+        return False
+    return is_left_whole(function) or not outside.changes_within(cx, origin_of(function))
+
+
+def _must_recompute(cx: Context, cached: Any) -> bool:
+    """Whether what a function under functools.cache reads has been changed during the call."""
+    changed = {cell.name for cell in outside.changes_within(cx, Origin.USER)}
+    changed |= {each.path.name for each in cx.inputs.inputs if each.var in set(cx.written)}
+    return bool(changed) and not changed.isdisjoint(names_used_by(cached))
 
 
 def _implementation(cx: Context, generic: Any, value: Value) -> Value:
@@ -325,13 +347,37 @@ def _flat(value: Value) -> list[Value]:
     return [leaf for item in value for leaf in _flat(item)] if isinstance(value, tuple) else [value]
 
 
+def _special_array(cx: Context, values: Sequence[Value]) -> type | None:
+    """The class of the first that only looks like an array, such as a masked one or a quantity."""
+    for value in values:
+        if isinstance(value, tuple | FixedList | Choice):
+            parts = records.held_by(cx.read(value.cell) if isinstance(value, FixedList) else value)
+            found = _special_array(cx, [opaque.observed(cx, part) for part in parts])
+            if found and (isinstance(value, Choice) or package(found) != "pandas"):
+                return found
+        elif (is_opaque(value) or isinstance(value, Record)) and overrides_numpy(class_of(value)):
+            return class_of(value)
+    return None
+
+
 def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Keywords) -> Value:
     if package(function) == "numpy" and kwargs.get("device", 0) in (None, "cpu"):
         kwargs = {name: value for name, value in kwargs.items() if name != "device"}
     values = (*args, *kwargs.values())
     is_numpy = isinstance(function, np.ufunc) or package(function) in ("numpy", "scipy")
+    if is_numpy and any(map(opaque.is_unknown, values)):
+        return opaque.with_observed(
+            cx, args, kwargs, functools.partial(_by_rule, cx, function, rule)
+        )
     if is_numpy and series.is_involved(cx, values):
         return series.call_rule(cx, "call_numpy", function, *args, **kwargs)
+    if is_numpy and function is not np.array and (special := _special_array(cx, values)):
+        refusal = cx.error(
+            f"{blame.describe(function)} has a meaning of its own for a {special.__name__}, "
+            "and no derivative is known for that",
+            "Take its numbers out first, with np.asarray or its own methods.",
+        )
+        return opaque.call(cx, function, args, kwargs, refusal)
     is_plain_python = package(function) in ("builtins", "math", "_operator")
     if is_plain_python and is_static(values) and not any(map(callable, values)):
         return opaque.call(cx, function, args, kwargs)
@@ -353,6 +399,8 @@ def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Ke
 
     # Under a rule, a solver with a callback runs as it is written.
     varies = may_vary(values) and not (cx.is_under_rule and not all(map(is_numeric, args[:1])))
+    if function is np.where and len(args) == 3 and not cx.frame.is_rule:
+        return regions.dispatch(cx, translate(), lambda chosen: arrays.of_rank_zero(cx, chosen))
     if not varies and any(is_opaque(value) and class_of(value) is not object for value in values):
         return _first_that_works(
             cx, lambda: opaque.call(cx, function, args, kwargs), lambda _: translate()

@@ -207,6 +207,7 @@ def _is_storable(value: Value) -> bool:
 
 def set_item(cx: Context, container: Value, index: Value, value: Value) -> None:
     container, index = opaque.observed(cx, container), opaque.observed(cx, index)
+    arrays.notice_rank(cx, container)
     if isinstance(container, Choice) or isinstance(index, Choice):
         regions.dispatch_all(cx, [container, index], lambda c, i: set_item(cx, c, i, value))
     elif is_array(container):

@@ -30,12 +30,15 @@ from adtransform.ir.nodes import (
     Effect,
     Op,
     Operand,
+    Role,
     Statement,
     Var,
     next_serial,
     variables,
 )
 from adtransform.ir.types import is_inexact
+from adtransform.origins import is_library_file
+from adtransform.primitives.base import Primitive
 
 if TYPE_CHECKING:
     from adtransform.frontend.inputs import Inputs
@@ -53,6 +56,7 @@ __all__ = [
 
 STATE_CHANGE = Op("state_change")  # in a dry run: marks where a cell from outside is written
 MOST_STEPS = 400_000
+MOST_LIBRARY_STEPS = 60_000
 REWRITE_ADVICE = "Rewrite this line, or move it to a helper and give that a rule with custom_jvp."
 
 
@@ -100,6 +104,7 @@ class Frame:
     cells: dict[str, Cell] = field(default_factory=dict)
     # Flags that skip the statements that remain, and the names still needed if each is set.
     exits: dict[Cell, frozenset[str]] = field(default_factory=dict)
+    cleanups: list[Any] = field(default_factory=list)  # of the open `try` and `with` statements
     protected: int = 0  # how many try statements are open
     loops: list[tuple[Cell, Cell]] = field(default_factory=list)  # (broke, continued)
     handlers: list[Any] = field(default_factory=list)
@@ -129,6 +134,17 @@ def viewed(array: Operand) -> Iterator[Var]:
         array = source.args[0] if source and source.op.aliasing is Aliasing.VIEW else None
 
 
+def _advice_on_a_package(location: Location | None) -> str | None:
+    """Nobody can be asked to rewrite a line of someone else's package."""
+    entry = None
+    while location and is_library_file(location.file):
+        entry, location = location, location.caller
+    return entry and (
+        f"This is in installed code. Give {entry.function} a rule with custom_jvp, "
+        "or hold its arguments constant with stop_gradient."
+    )
+
+
 class Context:
     frame: Frame
     inputs: Inputs
@@ -154,6 +170,8 @@ class Context:
         self.sites: dict[Var, Site] = {}  # of opaque values
         self.ignored_errors: set[str] = set()  # of floating point, as np.errstate names them
         self.ignored_warnings: dict[tuple[str, type], None] = {}  # messages and categories
+        self.unboxed: set[Var] = set()  # numbers that stand for arrays of rank 0
+        self.catchers = 0  # how many blocks that catch exceptions are open, in any frame
         self.silencers = 0  # how many blocks of warnings.catch_warnings are open
         self.slope_of: Statement | None = None
         self.effort = 0
@@ -161,6 +179,11 @@ class Context:
         self.has_widened = False  # whether a merge has turned an integer into a float
         self.has_unseen_site = False  # so some paths are yet to be translated
         self.outermost: Location | None = None  # the function being differentiated
+        self.state_changes: list[
+            tuple[Statement, list[dict[Cell, Value]]]
+        ] = []  # by branch and arm
+        self.given: set[Mutable] = set()  # the copies of arguments that hold the point
+        self.cached: dict[tuple[Record, str], Cell] = {}  # of cached properties, for this call
         self.requests: list[Any] = []  # the derivatives whose functions are being translated
 
     def site(self, *detail: object) -> Site:
@@ -180,8 +203,8 @@ class Context:
         self.frame = frame
         try:
             yield
-        except Raised as raised:
-            raised.location = raised.location or self.out.location
+        except Exception as error:  # the program's own exception, or a fault of the compiler's
+            vars(error)["location"] = getattr(error, "location", None) or self.out.location
             raise
         finally:
             self.frame, self.node, self.out.location = saved  # type: ignore[assignment]
@@ -224,7 +247,8 @@ class Context:
         )
 
     def error(self, reason: str, advice: str = REWRITE_ADVICE) -> DifferentiationError:
-        return DifferentiationError(reason, self.out.location, advice)
+        location = self.out.location
+        return DifferentiationError(reason, location, _advice_on_a_package(location) or advice)
 
     def refuse(self, reason: str, advice: str = REWRITE_ADVICE) -> NoReturn:
         raise Unsupported(self.error(reason, advice))
@@ -244,6 +268,12 @@ class Context:
     def spend(self) -> None:
         """Count a step of translation, so that runaway unrolling or inlining ends quickly."""
         self.effort += 1
+        if not self.frame.is_rule and is_library_file(self.frame.home.real.__code__.co_filename):
+            self.lessons.library_effort += 1
+            if self.lessons.library_effort > MOST_LIBRARY_STEPS:
+                raise self.error(
+                    f"reading this package's code takes more than {MOST_LIBRARY_STEPS:,} steps"
+                )
         if self.effort > MOST_STEPS:
             raise self.error(
                 f"inlining and unrolling this function takes more than {MOST_STEPS:,} steps",
@@ -255,12 +285,32 @@ class Context:
             result = self.out.emit(op, *args, **attrs)
         except (TypeError, ValueError, IndexError, OverflowError) as error:
             raise Raised(error) from None
+        statement = self.out.current.statements[-1]
+        if self.out.role is Role.PRIMAL and isinstance(op, Primitive):
+            statement.checked |= bool(self.catchers) and op.may_overflow(args, attrs)
+            statement.checked |= self.lessons.trapping and any(
+                is_inexact(result.type) for result in statement.results
+            )
         targets = list(viewed(args[0])) if op.effect is Effect.WRITE else []
+        if read_only := self.inputs.read_only and self.inputs.read_only.intersection(
+            self.sources_of_copies(targets)
+        ):
+            self.inputs.guard_read_only(read_only.pop())
+            self.out.current.statements.pop()
+            raise Raised(ValueError("assignment destination is read-only"), deliberate=True)
         self.written += targets
         if any(arg.varied for arg in variables(args)):
-            for var in [*self.out.current.statements[-1].results, *targets]:
+            for var in [*statement.results, *targets]:
                 var.varied = is_inexact(var.type)
         return result
+
+    def sources_of_copies(self, arrays: list[Var]) -> list[Var]:
+        """They, and the arguments that any of them is the private copy of."""
+        found = list(arrays)
+        for array in found:
+            if array.definition and array.definition.attrs.get("argument"):
+                found += self.origins.get(array.definition.args[0], ())
+        return found
 
     def provenance(self, values: list[Var]) -> set[Var]:
         """Everything that `values` were computed from."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from adtransform.frontend.kinds import Compiled
-from adtransform.origins import is_library
+from adtransform.origins import is_platform
 
 
 class Default(NamedTuple):
@@ -32,7 +32,7 @@ def locate_defaults(signature: inspect.Signature, *callables: Any) -> dict[str, 
 
 def _defaults_of(function: Any) -> Iterator[tuple[str, Default]]:
     if isinstance(function, types.FunctionType):
-        if not is_library(function):
+        if not is_platform(function):
             names = function.__code__.co_varnames[: function.__code__.co_argcount]
             for key in range(-min(len(function.__defaults__ or ()), len(names)), 0):
                 yield names[key], Default(function, "__defaults__", key)

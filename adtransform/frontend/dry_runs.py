@@ -23,7 +23,10 @@ from adtransform.primitives.base import Primitive
 from adtransform.primitives.journals import has_effects
 
 Classes = tuple[type, ...]
-_NUMERIC_ERRORS = (ZeroDivisionError, OverflowError, IndexError, TypeError, np.linalg.LinAlgError)
+_NUMERIC_ERRORS = (
+    *(ZeroDivisionError, OverflowError, FloatingPointError, RuntimeWarning),
+    *(IndexError, TypeError, np.linalg.LinAlgError),
+)
 
 
 @dataclass

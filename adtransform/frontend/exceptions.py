@@ -20,6 +20,7 @@ import gast
 from adtransform.errors import DifferentiationError
 from adtransform.frontend import (
     calls,
+    cleanups,
     dry_runs,
     expressions,
     opaque,
@@ -29,6 +30,7 @@ from adtransform.frontend import (
 )
 from adtransform.frontend.context import Context, Frame, Raised
 from adtransform.frontend.lessons import learn
+from adtransform.frontend.scopes import mentioned_names
 from adtransform.frontend.source import Node
 from adtransform.frontend.values import (
     DEAD,
@@ -39,7 +41,6 @@ from adtransform.frontend.values import (
     Record,
     Value,
     class_of,
-    is_static,
 )
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Operand, Var
@@ -48,6 +49,7 @@ from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import verbatim
 from adtransform.primitives.journals import has_effects, route_through
 from adtransform.runtime.helpers import Journal
+from adtransform.runtime.sites import warnings_raise
 
 Action = Callable[[], Value]
 _FIRST_HANDLER = 2  # a dry run's outcome is 0 if it ends, and 1 if it meets a refusal
@@ -81,6 +83,21 @@ def catching(frame: Frame, handlers: list[Handler]) -> Iterator[None]:
         frame.handlers.pop()
         for handler in handlers:
             del frame.exits[handler.flag]
+
+
+@contextmanager
+def watching(cx: Context, handlers: Sequence[Handler]) -> Iterator[None]:
+    """Around a block whose exceptions the program catches, so that none may be left out."""
+    traps = FloatingPointError, RuntimeWarning
+    if any(issubclass(trap, handler.classes) for handler in handlers for trap in traps):
+        cx.inputs.guard(cx.inputs.root(warnings_raise), "{0}() is {1}", warnings_raise())
+        if warnings_raise():
+            cx.lessons.need_traps()
+    cx.catchers += bool(handlers)
+    try:
+        yield
+    finally:
+        cx.catchers -= bool(handlers)
 
 
 @contextmanager
@@ -344,13 +361,25 @@ def run_try(cx: Context, node: Node) -> None:
     may_jump = any(isinstance(each, gast.Return | gast.Break | gast.Continue) for each in inner)
     caught = Cell(DEAD, "error")
     handlers = [Handler(Exception, caught)] if may_jump or node in cx.lessons.cleanups else []
+    reads = frozenset().union(*map(mentioned_names, node.finalbody))
+    cleanup = cleanups.Cleanup(node, lambda _: statements.run_block(cx, node.finalbody), reads)
+
+    def finish() -> None:
+        cleanups.begin(cx, cleanup)
+        statements.run_block(cx, node.finalbody)
+
     try:
-        with keeping_variables(cx.frame), catching(cx.frame, handlers):
+        with (
+            keeping_variables(cx.frame),
+            cleanups.deferred(cx, cleanup),
+            catching(cx.frame, handlers),
+            watching(cx, handlers * may_jump),
+        ):
             _run_handled(cx, node)
     except Raised:
-        statements.run_block(cx, node.finalbody)
+        finish()
         raise
-    clean_up(cx, node, lambda: statements.run_block(cx, node.finalbody))
+    clean_up(cx, node, finish)
 
     def pass_on() -> None:
         statements.unless_exited(cx, lambda: protected(cx, lambda: throw(cx, caught.value)), node)
@@ -377,9 +406,9 @@ def clean_up(cx: Context, node: Node, run: Callable[[], object]) -> None:
 
 def _handler(cx: Context, clause: Node) -> Handler:
     classes = expressions.evaluate(cx, clause.type) if clause.type else Exception
-    if not is_static(classes):
-        cx.refuse("the classes that this catches must be known in advance")
     named = classes if isinstance(classes, tuple) else [classes]
+    if not all(isinstance(cls, type) for cls in named):
+        cx.refuse("the classes that this catches must be known in advance")
     if any(isinstance(cls, type) and issubclass(cls, Warning) for cls in named):
         cx.lessons.need_filters()
     inner = (node for statement in clause.body for node in gast.walk(statement))
@@ -411,7 +440,8 @@ def _run_handled(cx: Context, node: Node) -> None:
 
     with keeping_variables(frame):
         with catching(frame, handlers):
-            statements.run_block(cx, node.body)
+            with watching(cx, handlers):
+                statements.run_block(cx, node.body)
             frame.handlers[-1] = []
             statements.unless_exited(cx, lambda: statements.run_block(cx, node.orelse), node)
         for handler, clause in zip(handlers, node.handlers):

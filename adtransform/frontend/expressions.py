@@ -37,7 +37,7 @@ from adtransform.frontend.values import (
     is_static,
 )
 from adtransform.ir.nodes import Operand, Var
-from adtransform.origins import is_library
+from adtransform.origins import is_platform
 from adtransform.primitives.library import builtin
 
 OPERATORS: dict[type, Any] = {
@@ -164,7 +164,7 @@ def mangled(cx: Context, name: str) -> str:
 
 def cell_named(cx: Context, name: str) -> Cell:
     real = cx.frame.home.real
-    return cx.frame.cell(name) or cx.inputs.global_cell(real.__globals__, name, is_library(real))
+    return cx.frame.cell(name) or cx.inputs.global_cell(real.__globals__, name, is_platform(real))
 
 
 def _variable(cx: Context, node: Node) -> Value:
@@ -263,7 +263,11 @@ def _call(cx: Context, node: Node) -> Value:
     kwargs = {}
     for keyword in node.keywords:
         value = evaluate(cx, keyword.value)
-        for name, item in [(keyword.arg, value)] if keyword.arg else _entries(cx, value):
+        entries = [(keyword.arg, value)] if keyword.arg else _entries(cx, value)
+        for position, (key, item) in enumerate(entries):
+            name = opaque.known_text(cx, key, (keyword, position))
+            if not isinstance(name, str):
+                cx.refuse("the keywords of this call must be the same strings in every call")
             if name in kwargs:
                 raise Raised(TypeError(f"got multiple values for keyword argument {name!r}"))
             kwargs[name] = item

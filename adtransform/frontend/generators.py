@@ -98,6 +98,8 @@ def _run_ahead(cx: Context, produce: Producer) -> Indexed:
     effects = (s for s in block.walk() if s.op.effect is Effect.WORLD)
     if any(s.op is not verbatim.observe for s in effects):
         refuse("has side effects")
+    if cx.catchers and any(s.checked or s.op is verbatim.throw for s in block.walk()):
+        refuse("could raise early, inside `try`")
     if any(is_outside(place) or place in yielded for place in cx.written[earlier_writes:]):
         refuse("changes something that its reader can see")
     seen = {cell: cell.value for cell in consulted if is_outside(cell)}

@@ -37,7 +37,7 @@ from adtransform.frontend.values import (
 )
 from adtransform.ir import control
 from adtransform.ir.nodes import Var, identity, next_serial
-from adtransform.origins import is_library
+from adtransform.origins import is_platform
 from adtransform.primitives import verbatim
 
 DEEPEST_INLINING = 100
@@ -52,7 +52,7 @@ def is_rule(function: types.FunctionType) -> bool:
 
 def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     if isinstance(callee, types.FunctionType):
-        if not is_library(callee):
+        if not is_platform(callee):
             cx.inputs.guard(cx.inputs.root(callee), "{0}.__code__ is {1}", callee.__code__)
         callee = Function(callee)
     home = callee.home if isinstance(callee, Closure) else callee
@@ -187,9 +187,9 @@ def _default(cx: Context, callee: Value, name: str, positional: list[str]) -> Va
     inputs, attribute = cx.inputs, "__kwdefaults__" if isinstance(key, str) else "__defaults__"
     holder = inputs.attribute_path(callee.path or inputs.root(callee.real), attribute)
     path = dataclasses.replace(inputs.item_path(holder, key), name=name)
-    if callee.path and not is_library(callee.real):
+    if callee.path and not is_platform(callee.real):
         return inputs.load(value, path)
-    if not is_library(callee.real):
+    if not is_platform(callee.real):
         inputs.guard(path, "{0} is {1}", value)
     return inputs.library_value(value, path)
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 import types
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,13 +22,15 @@ from adtransform.frontend.kinds import (
     BY_IDENTITY,
     BY_VALUE,
     Compiled,
+    Mixed,
+    is_cached_property,
     is_immutable,
     is_known_by_identity,
     is_plain_class,
     is_plain_dict,
     row_kind,
 )
-from adtransform.frontend.templates import Leaf, Struct, Template
+from adtransform.frontend.templates import Either, Leaf, Struct, Template
 from adtransform.frontend.values import (
     UNBOUND,
     Cell,
@@ -56,7 +58,7 @@ from adtransform.ir.types import (
     refreshed,
     type_of_value,
 )
-from adtransform.origins import is_library, is_on_gpu
+from adtransform.origins import Origin, is_on_gpu, is_platform, origin_of
 from adtransform.primitives import arrays, indexing, lists
 
 CLASS_NAMESPACE = "{}.__dict__"
@@ -78,6 +80,15 @@ class Path:
     argument: int | None = None  # its root's position, if it can be read from the arguments alone
     private: bool = False  # it is the caller's, so the derivative must not change it
     steady: bool = False  # it is the namespace of a library whose tables never change
+    home: Origin = Origin.USER  # whose namespace it is, if it is a root
+
+    def lineage(self) -> list[Path]:
+        """It and the paths to what holds it, from the root down."""
+        return [*self.parent.lineage(), self] if self.parent else [self]
+
+    @property
+    def origin(self) -> Origin:
+        return self.lineage()[0].home
 
     @property
     def is_steady(self) -> bool:
@@ -105,8 +116,8 @@ def _instance_dict(instance: object) -> dict[str, Any]:
 
 
 class Inputs:
-    def __init__(self, cx: Context, function: Builder) -> None:
-        self.cx, self.function = cx, function
+    def __init__(self, cx: Context, function: Builder, arguments: Mapping[str, Any]) -> None:
+        self.cx, self.function, self.arguments = cx, function, dict(arguments)
         self.prologue = Builder()
         self.inputs: list[Input] = []
         self.guards: list[tuple[Path, str]] = []  # a condition, with {} for the path's value
@@ -116,7 +127,10 @@ class Inputs:
         self.objects: dict[int, tuple[Value, Path]] = {}  # by the id of the real one
         self.exposed: set[Record] = set()  # handed to code that may change them
         self.is_for_gpu = False  # whether any is a CuPy array
+        self.remembered: list[Value] = []  # what cached properties held before the call
+        self.read_only: set[Var] = set()
         self._loaded: dict[str, Value] = {}
+        self._absent: dict[type, set[str]] = {}  # the names that each class must not define
 
     def constant(self, value: object) -> str:
         name = f"_{id(value):x}"
@@ -124,7 +138,13 @@ class Inputs:
         return name
 
     def root(self, value: object, name: str = "") -> Path:
-        return Path(None, self.constant(value), name)
+        is_namespace = isinstance(value, dict | type | types.FunctionType | types.ModuleType)
+        home = origin_of(value) if is_namespace else Origin.USER
+        return Path(None, self.constant(value), name, home=home)
+
+    def value_at(self, path: Path) -> Any:
+        """The real object, while the call is being translated."""
+        return eval(path.text, {**self.constants, **self.arguments})
 
     def attribute_path(self, parent: Path, name: str) -> Path:
         step = f"{{}}.{name}" if name.isidentifier() else f"getattr({{}}, {self.constant(name)})"
@@ -141,9 +161,12 @@ class Inputs:
     def guard(self, path: Path, condition: str, *objects: object) -> None:
         self.guards.append((path, condition.format("{}", *map(self.constant, objects))))
 
-    def guards_on_globals(self) -> list[str]:
+    def guards_on_globals(self, is_wanted: Callable[[Path], bool]) -> list[str]:
         """The conditions that can be tested without the arguments."""
-        hidden = (test.replace("{}", path.text) for path, test in self.guards if not path.private)
+        chosen = (
+            (path, test) for path, test in self.guards if not path.private and is_wanted(path)
+        )
+        hidden = (test.replace("{}", path.text) for path, test in chosen)
         return [
             text
             for text in dict.fromkeys(hidden)
@@ -208,6 +231,12 @@ class Inputs:
         if id(value) in self.objects:
             known, first_path = self.objects[id(value)]
             self.guards.append((path, "{} is " + first_path.text))
+            is_copied = first_path.text in self.cx.lessons.copied  # for the arguments alone
+            if is_copied and (first_path.parent is None) != (path.parent is None):
+                self.cx.refuse(
+                    f"the function changes the list {first_path.name}, which is also {path.name}",
+                    "Pass a copy of the list.",
+                )
             return known
         made = make(value, path)
         if isinstance(made, Mutable):
@@ -264,7 +293,10 @@ class Inputs:
             self.guard(path, f"{{0}}.ndim == {value.ndim}")
         if not pinned:
             type_ = self._with_unknown_lengths(value, path)
-        return self.parameter(type_, path, conversion)
+        array = self.parameter(type_, path, conversion)
+        if not value.flags.writeable and not self.is_for_gpu:
+            self.read_only.add(array)
+        return array
 
     def _with_unknown_lengths(self, array: Any, path: Path) -> Array:
         longest = (_SHORT_VECTOR if array.ndim == 1 else _SHORT_AXIS) * self.cx.lessons.short_axes
@@ -297,33 +329,43 @@ class Inputs:
     def _columns(self, value: Any, path: Path, kind: Any) -> GrowingList:
         """A long list of numbers, or of rows of numbers, whose length is not compiled in."""
         self.guard(path, "{1}({0}) == {2}", row_kind, kind)
-        out, columns, leaves = self.prologue, [], []
+        columns: list[Var] = []
+        leaves: list[Template] = []
         for k, cls in enumerate(kind if isinstance(kind, tuple) else [kind]):
             source = f"[row[{k}] for row in {{}}]" if isinstance(kind, tuple) else "{}"
-            dtype, python = np.dtype(cls), cls in PYTHON_DTYPES
-            type_ = Array(dtype, (sizes.unknown_length(),))
-            array = self.parameter(type_, path, f"np.array({source}, np.{dtype.name})")
-            element = Scalar(dtype, Flavor.PYTHON if python else Flavor.NUMPY)
-            column = out.emit(lists.new_list, element=element)
-            index = Var(Scalar(INT64, size=sizes.unknown(0, sizes.add(type_.shape[0], -1))), "k")
-            length = out.dim(array, 0)
-            with out.block([index]) as body:
-                item = out.emit(indexing.load, array, index, pattern="i")
-                out.emit(
-                    lists.append, column, out.emit(arrays.cast, item, dtype=dtype, python=python)
-                )
-                body.yields = [True]
-            out.add(control.FOR, [0, length, 1], [], [body])
-            column.serial, column.name = 0, array.name
-            self.cx.lists[column] = (path.text,)
-            columns.append(column)
-            leaves.append(Leaf(element))
+            parts = [(source, float if cls is Mixed else cls)]
+            self.cx.has_widened |= cls is Mixed
+            if cls is Mixed and self.cx.lessons.numbers_apart:
+                tags, whole = "type(v) is int", "v if type(v) is int else 0"
+                parts = [(f"[{tags} for v in {source}]", bool), *parts]
+                parts.append((f"[{whole} for v in {source}]", int))
+            made = [self._column(path, *part) for part in parts]
+            options = tuple(Leaf(element) for _, element in made)
+            columns += [column for column, _ in made]
+            leaves.append(Either(options[1:]) if options[1:] else options[0])
         template: Template = leaves[0]
         if isinstance(kind, tuple):
             template = Struct((tuple, len(kind)), tuple(leaves), tuple)
         return GrowingList(
             tuple(columns), template, (path.text,), type(value), not path.private, serial=0
         )
+
+    def _column(self, path: Path, source: str, cls: type) -> tuple[Var, Scalar]:
+        out, dtype, python = self.prologue, np.dtype(cls), cls in PYTHON_DTYPES
+        type_ = Array(dtype, (sizes.unknown_length(),))
+        array = self.parameter(type_, path, f"np.array({source}, np.{dtype.name})")
+        element = Scalar(dtype, Flavor.PYTHON if python else Flavor.NUMPY)
+        column = out.emit(lists.new_list, element=element)
+        index = Var(Scalar(INT64, size=sizes.unknown(0, sizes.add(type_.shape[0], -1))), "k")
+        length = out.dim(array, 0)
+        with out.block([index]) as body:
+            item = out.emit(indexing.load, array, index, pattern="i")
+            out.emit(lists.append, column, out.emit(arrays.cast, item, dtype=dtype, python=python))
+            body.yields = [True]
+        out.add(control.FOR, [0, length, 1], [], [body])
+        column.serial, column.name = 0, array.name
+        self.cx.lists[column] = (path.text,)
+        return column, element
 
     def keys(self, record: Record) -> list[Any]:
         assert record.path
@@ -352,13 +394,25 @@ class Inputs:
             return UNBOUND
         in_slot = isinstance(getattr(record.cls, key, None), types.MemberDescriptorType)
         if key in _instance_dict(real) or (in_slot and hasattr(real, key)):
-            return self.load(object.__getattribute__(real, key), self.attribute_path(path, key))
+            value = self.load(object.__getattribute__(real, key), self.attribute_path(path, key))
+            self.remembered += [value] * is_cached_property(record.cls, key)
+            return value
         if type(real).__dictoffset__:
             self.guard(path, "{1} not in {0}.__dict__", key)
         return UNBOUND
 
+    def holds_itself(self, instance: Var, name: str) -> bool:
+        """Whether a real object from before the call has its own attribute, hiding its class's."""
+        path = next((each.path for each in self.inputs if each.var is instance), None)
+        if path is None or not class_of(instance).__dictoffset__:
+            return False
+        if name in _instance_dict(self.value_at(path)):
+            return True
+        self.guard(path, "{1} not in {0}.__dict__", name)
+        return False
+
     def library_value(self, value: Any, path: Path) -> Value:
-        """A constant of an installed library, which is not expected to change."""
+        """A constant of the platform, which is not expected to change."""
         if isinstance(value, tuple) and len(value) < 100:
             items = (self.library_value(v, self.item_path(path, k)) for k, v in enumerate(value))
             return like_tuple(type(value), items)
@@ -417,6 +471,8 @@ class Inputs:
         if key not in self.variables:
             path = self._own_attribute_path(owner, name)
             value = self.load(vars(owner)[name], path) if name in vars(owner) else UNBOUND
+            if value is UNBOUND:
+                self.guard(self.root(owner), "{1} not in {0}.__dict__", name)
             self._add_variable(key, value, name, path)
         return self.variables[key]
 
@@ -426,20 +482,32 @@ class Inputs:
     def class_attribute(self, cls: type, name: str, after: type | None = None) -> Value:
         """What a class or its bases define, before any descriptor is applied."""
         bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
-        for position, owner in enumerate(bases):
+        for owner in bases:
             if (cell := self.variables.get((id(owner), name))) and cell.value is not UNBOUND:
                 return self.cx.read(cell)
             if name not in vars(owner):
+                self._guard_absent(owner, name)
                 continue
-            value, is_users = vars(owner)[name], not is_library(owner)
-            for subclass in bases[:position] if is_users else ():
-                self.guard(self.root(subclass), "{1} not in {0}.__dict__", name)
+            value = vars(owner)[name]
             is_translated = isinstance(value, (types.FunctionType, *BY_IDENTITY))
-            if hasattr(type(value), "__get__") and is_library(type(value)) and not is_translated:
+            if hasattr(type(value), "__get__") and is_platform(type(value)) and not is_translated:
                 return value
-            load = self.load if is_users else self.library_value
+            load = self.library_value if is_platform(owner) else self.load
             return load(value, self._own_attribute_path(owner, name))
         return UNBOUND
+
+    def guard_read_only(self, array: Var) -> None:
+        path = next(each.path for each in self.inputs if each.var is array)
+        self.guard(path, "not {0}.flags.writeable")
+
+    def _guard_absent(self, cls: type, name: str) -> None:
+        """One test for each class, on a live view of its names, since there are many of these."""
+        if cls not in self._absent:
+            self._absent[cls] = set()
+            if not is_platform(cls):
+                view = replace(self.root(vars(cls).keys()), home=origin_of(cls))
+                self.guard(view, "{0}.isdisjoint({1})", self._absent[cls])
+        self._absent[cls].add(name)
 
     def sources(self, found: set[Var]) -> set[str]:
         """The inputs among `found` whose sizes, or integer values, could be constants."""

@@ -22,11 +22,13 @@ from adtransform.frontend import (
     records,
 )
 from adtransform.frontend.context import Context, Raised
-from adtransform.frontend.kinds import is_plain_class, is_plain_dict
+from adtransform.frontend.kinds import is_left_whole, is_plain_class, is_plain_dict
 from adtransform.frontend.lessons import learn
 from adtransform.frontend.values import Record, Value, class_of, is_opaque, like_tuple
-from adtransform.ir.nodes import Var
-from adtransform.origins import is_library, package
+from adtransform.ir.nodes import Var, variables
+from adtransform.ir.types import Opaque
+from adtransform.origins import Origin, is_library, origin_of, package
+from adtransform.primitives import verbatim
 from adtransform.signatures import signature_of
 
 Arguments = Sequence[Value]
@@ -43,6 +45,8 @@ _COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 
 def _is_translated(cx: Context, cls: type, values: Arguments) -> bool:
     if issubclass(cls, enum.Enum) or cx.site(cls) in cx.lessons.opaque:
+        return False
+    if issubclass(cls, dict) and cx.site(dict) in cx.lessons.opaque:
         return False
     if isinstance(type(cls).__call__, types.FunctionType):  # a metaclass decides what is made
         return False
@@ -75,12 +79,21 @@ def construct(cx: Context, cls: Any, args: Arguments, kwargs: Keywords) -> Value
     return heap.settle(cx, instance)
 
 
-def translate_origins(cx: Context, instance: Var) -> None:
-    """A library's object, made from constants, is given a derivative: translate its making."""
-    for origin in cx.provenance([instance]):
+def translate_origins(cx: Context, made: Var) -> None:
+    """A library's object or array, made from constants, is given a derivative: read its making."""
+    for origin in cx.provenance([made]):
         maker = origin.definition.args[:1] if origin.definition else []
         if is_opaque(origin) and maker and maker[0] is class_of(origin):
             learn(cx.lessons.translated, cx.sites.get(origin))
+    while step := made.definition:
+        if step.op is verbatim.assume or step.args[:1] == [getattr]:
+            made = next(iter(variables(step.args)), Var(Opaque()))
+            continue
+        factory = step.args[0] if step.op is verbatim.invoke else None
+        is_read = isinstance(factory, types.FunctionType) and not is_left_whole(factory)
+        if is_read and origin_of(factory) is Origin.INSTALLED:
+            learn(cx.lessons.translated, cx.sites.get(made))
+        break
 
 
 def as_list(cx: Context, value: Value) -> Value:

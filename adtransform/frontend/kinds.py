@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import inspect
 import random
 import re
 import types
@@ -50,13 +51,26 @@ BY_IDENTITY = (
     types.WrapperDescriptorType,
 )
 # Classes written in Python whose instances are better left whole.
-_OPAQUE_MODULES = ("logging", "random", "pandas", "scipy.sparse", "threading", "pathlib", "tqdm")
+_UNREAD_MODULES = (  # and whose methods are not worth reading
+    *("asyncio", "concurrent", "logging", "multiprocessing", "pathlib", "queue", "socket"),
+    *("subprocess", "tempfile", "threading", "pandas", "tqdm"),
+)
+_OPAQUE_MODULES = (*_UNREAD_MODULES, "random", "scipy.sparse")
 _DICT_PROTOCOL = ("__getitem__", "__setitem__", "__contains__", "__iter__", "__len__", "__new__")
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
+class Mixed(float):
+    """The kind of a column that holds both ints and floats."""
+
+
 class Compiled:
     """Marks callables that the front end knows by identity, such as derivatives."""
+
+
+def is_left_whole(code: object) -> bool:
+    """Whether a class or a function is of those that are never worth translating."""
+    return is_within(code, _UNREAD_MODULES)
 
 
 def is_plain_class(cls: type, base: type = object) -> bool:
@@ -69,6 +83,18 @@ def is_plain_class(cls: type, base: type = object) -> bool:
         c in known or c.__flags__ & flags == _HEAP_TYPE or c.__module__ == "typing"
         for c in cls.__mro__
     )
+
+
+def overrides_numpy(cls: type) -> bool:
+    """Whether NumPy's functions treat its instances otherwise than as their numbers."""
+    hooks = ("__array_ufunc__", "__array_function__", "__array_wrap__", "__array_priority__")
+    is_plain = cls in (np.ndarray, np.memmap) or issubclass(cls, np.generic)
+    return not is_plain and package(cls) != "scipy" and any(hasattr(cls, hook) for hook in hooks)
+
+
+def is_cached_property(cls: type, name: object) -> bool:
+    found = inspect.getattr_static(cls, name, None) if isinstance(name, str) else None
+    return isinstance(found, functools.cached_property)
 
 
 def has_identity_only(cls: type) -> bool:
@@ -94,7 +120,10 @@ def row_kind(items: Sequence[Any]) -> object:
         return int if min(items) >= -(2**63) and max(items) < 2**63 else None
     if len(kinds) == 1:
         return kinds.pop() if kinds <= {float, np.float64, np.int64} else None
-    return float if kinds and kinds <= {int, float, np.float64} else None
+    if kinds == {float, np.float64}:
+        return float
+    is_mixed = int in kinds and kinds <= {int, float, np.float64}
+    return Mixed if is_mixed and all(abs(v) <= 2**53 for v in items if type(v) is int) else None
 
 
 def is_immutable(value: Any) -> bool:

@@ -32,7 +32,9 @@ class Lessons:
     tables: dict[Site, bool] = field(default_factory=dict)
     heap: dict[Hashable, list[Any]] = field(default_factory=dict)  # families, and their keys
     copied: set[Site] = field(default_factory=set)  # long lists among the arguments that change
-    translated: set[Site] = field(default_factory=set)  # a library's objects that get derivatives
+    translated: set[Site] = field(
+        default_factory=set
+    )  # library calls whose results get derivatives
     resumed: set[Site] = field(default_factory=set)  # generators that are read in several goes
     cleanups: set[Node] = field(default_factory=set)  # with effects, even after an exception
     opaque: set[Site] = field(default_factory=set)  # objects that unknown code may change
@@ -44,10 +46,16 @@ class Lessons:
     objects_apart: bool = False  # an existing object is never merged with a new one
     numbers_apart: bool = False  # an integer that is merged with a float stays an integer
     volatile: bool = False  # objects that pure library calls make or read are changed later
+    eager: bool = False  # what unknown code returns is looked at at once, since it is written
+    trapping: bool = False  # NumPy's floating-point warnings may be exceptions
+    boxed: bool = False  # np.where on numbers gives an array of rank 0, which the program can tell
     filters_matter: bool = False  # warnings are not merely ignored, so each filter keeps its place
     # Set by the driver.
     short_axes: bool = False  # the lengths of the inputs' short axes are constants
     journaled: bool = False  # effects go through a journal even without dynamic sites
+
+    unwinds: bool = False  # clean-up with effects is handed to `runtime/unwinding.py`
+    library_effort: int = 0  # the steps spent on installed code, in all attempts
 
     def fix_lengths(self, sites: set[Site]) -> bool:
         """Keep the lists from `sites` from growing. Returns whether that is news."""
@@ -60,6 +68,11 @@ class Lessons:
     def need_filters(self) -> None:
         if not self.filters_matter:
             self.filters_matter = True
+            raise Restart
+
+    def need_traps(self) -> None:
+        if not self.trapping:
+            self.trapping = self.filters_matter = True
             raise Restart
 
 

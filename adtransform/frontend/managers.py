@@ -14,6 +14,7 @@ import numpy as np
 from adtransform.frontend import (
     attributes,
     calls,
+    cleanups,
     exceptions,
     expressions,
     iteration,
@@ -89,7 +90,11 @@ def _manage(cx: Context, manager: Value, body: Body, item: Node) -> None:
             cx.silencers -= 1
     if isinstance(manager, Record) and manager.cls is contextlib.suppress:
         handler = exceptions.Handler(attributes.get(cx, manager, "_exceptions"))
-        with exceptions.keeping_variables(cx.frame), exceptions.catching(cx.frame, [handler]):
+        with (
+            exceptions.keeping_variables(cx.frame),
+            exceptions.catching(cx.frame, [handler]),
+            exceptions.watching(cx, [handler]),
+        ):
             return body(None)
     cx.note_change()  # by the clean-up, which a dry run that raises would skip
     if isinstance(manager, GeneratorManager):
@@ -124,23 +129,34 @@ def _until_exit(cx: Context, manager: Value, entered: Value, body: Body, item: N
         return calls.call(cx, attributes.get(cx, manager, "__exit__"), [kind, exception, None], {})
 
     caught = Cell(DEAD, "error")
-    is_told = item in cx.lessons.cleanups or _looks_at_exceptions(cx, manager)
+    may_swallow = _looks_at_exceptions(cx, manager)
+    is_told = item in cx.lessons.cleanups or may_swallow
     handlers = [exceptions.Handler(Exception, caught)] if is_told else []
+    cleanup = cleanups.Cleanup(item, leave, frozenset())
+
+    def finish(exception: Value = None) -> Value:
+        cleanups.begin(cx, cleanup)
+        return leave(exception)
 
     def handle() -> None:
         def pass_on() -> None:
             exceptions.protected(cx, lambda: exceptions.throw(cx, caught.value))
 
-        regions.branch(cx, operators.truth(cx, leave(caught.value)), lambda: None, pass_on)
+        regions.branch(cx, operators.truth(cx, finish(caught.value)), lambda: None, pass_on)
 
     try:
-        with exceptions.keeping_variables(cx.frame), exceptions.catching(cx.frame, handlers):
+        with (
+            exceptions.keeping_variables(cx.frame),
+            cleanups.deferred(cx, cleanup),
+            exceptions.catching(cx.frame, handlers),
+            exceptions.watching(cx, handlers * may_swallow),
+        ):
             body(entered)
     except Raised:
-        leave()
+        finish()
         raise
     failed = exceptions.has_failed(cx, handlers)
-    regions.branch(cx, failed, handle, lambda: exceptions.clean_up(cx, item, leave))
+    regions.branch(cx, failed, handle, lambda: exceptions.clean_up(cx, item, finish))
 
 
 def _looks_at_exceptions(cx: Context, manager: Value) -> bool:

@@ -7,7 +7,10 @@ which then gives the error that is prepared here.
 from __future__ import annotations
 
 import copy
+import decimal
+import fractions
 import inspect
+import keyword
 import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +23,7 @@ from adtransform.frontend import (
     arrays,
     blame,
     calls,
+    instances,
     iteration,
     operators,
     outside,
@@ -32,6 +36,7 @@ from adtransform.frontend.lessons import Restart
 from adtransform.frontend.spelling import Speller
 from adtransform.frontend.values import (
     Choice,
+    FixedList,
     Function,
     GrowingList,
     Indexed,
@@ -46,7 +51,7 @@ from adtransform.frontend.values import (
     like_tuple,
 )
 from adtransform.ir import types as ir_types
-from adtransform.ir.nodes import Var, defined_by, is_array
+from adtransform.ir.nodes import Block, Var, defined_by, is_array
 from adtransform.ir.types import PY_BOOL, PY_INT, Opaque, Type
 from adtransform.origins import package
 from adtransform.primitives import base, effects, verbatim
@@ -54,6 +59,7 @@ from adtransform.primitives.effects import Behaviour
 from adtransform.runtime import sites
 
 MOST_KINDS = 16
+_DIGITS = (str, bytes, decimal.Decimal, fractions.Fraction)
 _OPS = {
     Behaviour.PURE: verbatim.extract,
     Behaviour.REPORTS: verbatim.perform,
@@ -88,13 +94,12 @@ def call(
 ) -> Value:
     real: Any = callee.real if isinstance(callee, Function) else callee
     values = (*args, *kwargs.values())
-    behaviour = effects.behaviour(real, [class_of(value) for value in args], list(kwargs))
-    if behaviour is Behaviour.PURE and any(map(_is_unknown, args)):
-        seen = [observed(cx, arg) for arg in args]  # they may turn out to be harmless
-        return regions.dispatch_all(
-            cx, seen, lambda *a: call(cx, callee, a, kwargs, refusal, typed)
-        )
-    if behaviour is Behaviour.PURE and any(_may_act(value) for value in values):
+    behaviour = _behaviour(cx, callee, args, kwargs)
+    if behaviour is not Behaviour.UNKNOWN and any(
+        map(is_unknown, _inspected(behaviour, args, kwargs))
+    ):
+        return with_observed(cx, args, kwargs, lambda a, k: call(cx, callee, a, k, refusal, typed))
+    if behaviour is Behaviour.PURE and any(_may_act(cx, value) for value in values):
         behaviour = Behaviour.UNKNOWN
     is_pure = behaviour is Behaviour.PURE
     # The arguments of a user's exception need not be what its constructor took.
@@ -107,15 +112,17 @@ def call(
     refusal = (
         refusal or cx.lessons.exposures.get(receiver) or blame.refusal(cx, callee, args, behaviour)
     )
+    if not all(map(_is_keyword, kwargs)):
+        cx.refuse("the keywords of this call are not all names")
     if args and _is_method_of(real, args[0]):
         spelt = f"{speller.text(args[0])}.{real.__name__}", speller.arguments(args[1:], kwargs)
     else:
         spelt = speller.text(callee), speller.arguments(args, kwargs)
     if behaviour in (Behaviour.UNKNOWN, Behaviour.STORES):
         _expose(cx, speller, args[0] if behaviour is Behaviour.STORES else None, refusal)
-
-    if behaviour is Behaviour.UNKNOWN:
-        outside.check_visible(cx, real, speller.operands)
+    if behaviour in (Behaviour.UNKNOWN, Behaviour.REPORTS):
+        outside.check_visible(cx, speller.operands if behaviour is Behaviour.UNKNOWN else [])
+    holders = {Behaviour.STORES: next(iter(args), None), Behaviour.REPORTS: kwargs.get("file")}
 
     is_typed = typed and (base.is_typed_by_sample(real) or effects.is_typed(real, behaviour))
     example, shares = trials.on_samples(cx, real, args, kwargs) if is_typed else (None, True)
@@ -134,13 +141,59 @@ def call(
         checked=is_pure and not _is_exception(real),
         call=spelt,
         refusal=refusal,
+        reads_nothing=effects.only_handles_a_file(real, class_of(args[0]) if args else object),
+        **({"holder": holders[behaviour]} if behaviour in holders else {}),
     )
     for result in results:
         cx.sites[result] = cx.site(real if isinstance(real, type) else None)
         result.varied = calls.may_vary(values) and ir_types.is_inexact(result.type)
     if isinstance(example, tuple):
         return like_tuple(type(example), results)
+    if results and cx.lessons.eager:
+        return observed(cx, results[0])
     return results[0] if results else None
+
+
+def _behaviour(
+    cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Behaviour:
+    real = callee.real if isinstance(callee, Function) else callee
+    if is_opaque(real) and _is_steady(cx, real):
+        real, args = inspect.getattr_static(class_of(real), "__call__", None), [real, *args]
+    if isinstance(real, Var | Symbolic):
+        return Behaviour.UNKNOWN
+
+    def kind(value: Value) -> type:
+        return types.NoneType if value is False else class_of(value)
+
+    return effects.behaviour(real, [*map(kind, args)], {k: kind(v) for k, v in kwargs.items()})
+
+
+def _inspected(
+    behaviour: Behaviour, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Sequence[Value]:
+    """The arguments whose classes could show that a call behaves otherwise."""
+    if behaviour is Behaviour.REPORTS:
+        return [kwargs.get("file")]
+    return [*args, *kwargs.values()] if behaviour is Behaviour.PURE else ()
+
+
+def with_observed(
+    cx: Context,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+    use: Callable[[Sequence[Value], Mapping[str, Value]], Value],
+) -> Value:
+    """`use(args, kwargs)`, with code for each kind that an unknown argument turns out to be."""
+
+    def chosen(*values: Value) -> Value:
+        return use(values[: len(args)], dict(zip(kwargs, values[len(args) :])))
+
+    return regions.dispatch_all(cx, [observed(cx, v) for v in (*args, *kwargs.values())], chosen)
+
+
+def _is_keyword(name: object) -> bool:
+    return isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)
 
 
 def _makes_instance(function: Any, behaviour: Behaviour) -> bool:
@@ -155,18 +208,19 @@ def _is_exception(function: Any) -> bool:
     return isinstance(function, type) and issubclass(function, BaseException)
 
 
-def _may_act(value: Value) -> bool:
+def _may_act(cx: Context, value: Value) -> bool:
     """Whether handing `value` to a pure function could run code with effects, or use it up."""
-    if isinstance(value, tuple):
-        return any(map(_may_act, value))
+    if isinstance(value, tuple | FixedList | Choice):
+        parts = records.held_by(cx.read(value.cell) if isinstance(value, FixedList) else value)
+        return any(_may_act(cx, part) for part in parts)
     if is_opaque(value):
         return not effects.is_inert(class_of(value))
-    if isinstance(value, Record) and value.path and not value.is_dict:
+    if isinstance(value, Record) and not value.is_dict and not value.stands_for:
         return not effects.is_inert(value.cls)
     is_function = (callable(value) and not isinstance(value, type)) or issubclass(
         class_of(value), types.FunctionType | types.MethodType
     )
-    return is_function and effects.behaviour(value, [], []) is not Behaviour.PURE
+    return is_function and _behaviour(cx, value, [], {}) is not Behaviour.PURE
 
 
 def _expose(cx: Context, speller: Speller, only: Value, refusal: DifferentiationError) -> None:
@@ -221,6 +275,8 @@ def real_object(cx: Context, value: Value, site: Site, cls: type | None = None) 
 
 
 def store_item(cx: Context, container: Var, key: Value, value: Value) -> None:
+    if calls.may_vary(value):
+        instances.translate_origins(cx, container)
     call(cx, operator.setitem, [container, key, value], {})
 
 
@@ -266,11 +322,20 @@ def convert(cx: Context, function: Any, *args: Value) -> Var:
     """len, bool, float and the like: the type of the result is known whatever the object."""
     result = {len: PY_INT, int: PY_INT, float: ir_types.PY_FLOAT}.get(function, PY_BOOL)
     if all(_is_steady(cx, arg) for arg in args):
-        return typed_call(
-            cx, verbatim.compute, function, args, result, checked=function in (int, float)
-        )
+        attrs: dict[str, Any] = {"checked": function in (int, float)}
+        attrs |= _decoding(cx) if function is int else {}
+        return typed_call(cx, verbatim.compute, function, args, result, **attrs)
     op = verbatim.observe if function is float else verbatim.perform
     return typed_call(cx, op, function, args, result)
+
+
+def _decoding(cx: Context) -> dict[str, Any]:
+    """An integer that is read from text may hold all the digits of a float."""
+    refusal = cx.error(
+        "this reads a differentiated value back from its digits, and its derivative would be lost",
+        "Keep the value as a float, or convert stop_gradient(value).",
+    )
+    return {"decodes": True, "refusal": refusal}
 
 
 def attribute(cx: Context, value: Value, name: str) -> Var:
@@ -331,7 +396,7 @@ def listed(cx: Context, iterable: Var) -> Indexed:
     return Indexed(length, lambda position: item_of(cx, items, position))
 
 
-def _is_unknown(value: Value) -> bool:
+def is_unknown(value: Value) -> bool:
     return isinstance(value, Var) and value.type == Opaque()
 
 
@@ -341,7 +406,7 @@ def observed(cx: Context, value: Value) -> Value:
     The site has code for each kind of value that it has met. Meeting a new kind stops the run,
     and the driver compiles that kind in and runs again.
     """
-    if not _is_unknown(value):
+    if not is_unknown(value):
         return value
     if (known := cx.out.recall(("observed", value))) is not None:
         return known[0]
@@ -349,7 +414,7 @@ def observed(cx: Context, value: Value) -> Value:
     examples = cx.lessons.examples[key]
     if len(examples) > MOST_KINDS:
         cx.refuse(f"this value has had more than {MOST_KINDS} different types")
-    origin = value.definition
+    origin, mark = value.definition, len(cx.out.current.statements)
     (tag,) = verbatim.classify.emit(
         cx.out,
         ("{0}({1})", [sites.Site(key, examples), value]),
@@ -362,8 +427,22 @@ def observed(cx: Context, value: Value) -> Value:
         raise Unreachable
     choice = Choice(tag, tuple(_Example(example) for example in examples))
     result = regions.dispatch(cx, choice, lambda option: _assumed(cx, value, "{0}", option.value))
+    block = cx.out.current.statements
+    is_late = not any(statement is origin for statement in reversed(block[:mark]))
+    for look in Block(statements=block[mark:]).walk():
+        if look.op is verbatim.assume:
+            look.attrs = {**look.attrs, "is_late": is_late or bool(origin and origin.blocks)}
     cx.out.remember(("observed", value), (result,))
     return result
+
+
+def known_text(cx: Context, text: Value, step: object) -> Value:
+    """A string that is only known at run time, as each constant that it has turned out to be."""
+    if not is_opaque(text):
+        return text
+    with cx.at(step):
+        word = typed_call(cx, verbatim.compute, sites.Word, [text], Opaque())
+    return regions.dispatch(cx, observed(cx, word), str)
 
 
 class _Example(Symbolic):
@@ -400,7 +479,10 @@ def _assumed(cx: Context, source: Var, template: str, example: Any) -> Value:
         )
         return Function(example, captured=captured, defaults=defaults, whole=whole)
     type_ = ir_types.refreshed(ir_types.type_of_value(example))
-    (typed,) = verbatim.assume.emit(cx.out, (template, [source]), [type_], refusal=None)
+    is_integer = not isinstance(type_, Opaque) and type_.dtype.kind in "iu"
+    is_decoded = is_integer and any(class_of(v) in _DIGITS for v in cx.provenance([source]))
+    attrs = _decoding(cx) if is_decoded else {"refusal": None}
+    (typed,) = verbatim.assume.emit(cx.out, (template, [source]), [type_], **attrs)
     typed.hint = source.name or source.hint
     cx.sites[typed] = cx.sites.get(source), template
     return typed

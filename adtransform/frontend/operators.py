@@ -20,7 +20,7 @@ from adtransform.frontend import (
     trials,
 )
 from adtransform.frontend.context import Context, Raised
-from adtransform.frontend.kinds import has_identity_only
+from adtransform.frontend.kinds import has_identity_only, overrides_numpy
 from adtransform.frontend.values import (
     UNBOUND,
     Choice,
@@ -64,6 +64,7 @@ from adtransform.primitives.elementwise import (
 )
 from adtransform.primitives.library import builtin, mappings
 from adtransform.primitives.matmul import matmul
+from adtransform.primitives.signs import is_never_negative
 
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _SEQUENCES = (tuple, FixedList, GrowingList)
@@ -157,6 +158,9 @@ def binary(cx: Context, function: Rule, a: Value, b: Value) -> Value:
     if isinstance(a, Choice) or isinstance(b, Choice):
         return regions.dispatch_all(cx, [a, b], lambda x, y: binary(cx, function, x, y))
     if is_static(a) and is_static(b):
+        if cx.slope_of and function in (operator.truediv, operator.pow) and 0 in (a, b):
+            a, b = np.float64(a), np.float64(b)  # a slope does not raise
+            return float(calls.evaluate_now(function, a, b))
         if function in _SET_OPERATORS:  # a dict's keys are held as a tuple
             a, b = (frozenset(v) if type(v) is tuple else v for v in (a, b))
         return calls.evaluate_now(function, a, b)
@@ -231,8 +235,29 @@ def _overloaded(cx: Context, name: str, a: Value, b: Value) -> Value:
     return NotImplemented
 
 
+def _may_be_complex(base: Operand, exponent: Operand) -> bool:
+    is_whole = not isinstance(exponent, Var) and exponent == np.round(exponent)
+    is_real = dtype_of(exponent).kind == "f" and dtype_of(base).kind != "c"
+    is_python = ops.power.on_python_numbers([base, exponent])
+    return is_python and is_real and not is_whole and not is_never_negative(base)
+
+
 def _power(cx: Context, base: Operand, exponent: Operand) -> Value:
-    """A Python int to a negative power is a float."""
+    """A Python int to a negative power is a float, and a negative number's root is complex."""
+    if not cx.frame.is_rule and _may_be_complex(base, exponent):
+
+        def complain() -> None:
+            cx.refuse("a negative number to this power is complex", "Use complex() on the base.")
+
+        def check_exponent() -> None:
+            is_fraction = apply(cx, ops.greater, apply(cx, ops.remainder, exponent, 1), 0)
+            regions.branch(cx, is_fraction, complain, lambda: None)
+
+        saved, cx.eager_refusal = cx.eager_refusal, False
+        try:
+            regions.branch(cx, apply(cx, ops.less, base, 0), check_exponent, lambda: None)
+        finally:
+            cx.eager_refusal = saved
     if not _are_python_ints((base, exponent)) or sizes.is_nonnegative(size_of(exponent)):
         return apply(cx, ops.power, base, exponent)
 
@@ -280,6 +305,7 @@ def in_place(cx: Context, function: Rule, target: Value, operand: Value) -> Valu
             cx, target, "values", array_values.as_array(cx, binary(cx, function, target, operand))
         )
         return target
+    array_values.notice_rank(cx, target)
     if is_array(target):
         operand = opaque.observed(cx, operand)
         regions.dispatch(cx, operand, lambda value: _update_array(cx, function, target, value))
@@ -323,6 +349,11 @@ def accumulate(cx: Context, function: Rule, array: Var, amount: Operand, read: S
 def _update_array(cx: Context, function: Rule, target: Var, operand: Value) -> None:
     if series.is_table(operand):
         cx.refuse("pandas would turn this array into a Series", "Add the Series' to_numpy().")
+    if (is_opaque(operand) or isinstance(operand, Record)) and overrides_numpy(class_of(operand)):
+        opaque.call(
+            cx, getattr(operator, f"i{function.__name__.strip('_')}"), [target, operand], {}
+        )
+        return
     if can_accumulate(function, target, operand):
         value = operand
     else:

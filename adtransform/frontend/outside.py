@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import operator
 import types
-from collections import deque
 from typing import Any
 
 import numpy as np
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.frontend import records, regions, spelling
+from adtransform.frontend import buffers, records, regions, spelling, stores
 from adtransform.frontend.context import Context
 from adtransform.frontend.inputs import CLASS_NAMESPACE, Path
+from adtransform.frontend.reach import Reach, Reaches, runs_unknown_code
 from adtransform.frontend.values import (
     UNBOUND,
     Cell,
@@ -26,14 +26,14 @@ from adtransform.frontend.values import (
     class_of,
     is_opaque,
 )
-from adtransform.ir.nodes import Block, Operand, Statement, Var, is_array
-from adtransform.origins import is_library, package
-from adtransform.primitives import verbatim
+from adtransform.ir.nodes import Block, Effect, Operand, Statement, Var, is_array
+from adtransform.origins import Origin, origin_of
+from adtransform.primitives import arrays, verbatim
 from adtransform.primitives.base import Primitive
 from adtransform.primitives.lists import ListOp
 from adtransform.runtime.sites import Unchanged
 
-_MAY_HOLD_ANYTHING = (list, dict, set, deque, types.SimpleNamespace)
+_ANYONES = (object, types.FunctionType, types.GeneratorType)  # these may be, or run, any code
 
 
 def _changed(cx: Context) -> dict[Cell, Value]:
@@ -85,78 +85,64 @@ def publish_changes(cx: Context) -> None:
         _publish(cx, cell, before)
 
 
-def _is_users(operand: Operand) -> bool:
-    if isinstance(operand, Var):
-        cls = class_of(operand)
-        return cls in (object, types.FunctionType, types.GeneratorType) or not is_library(cls)
-    return callable(operand) and not is_library(operand)
+def changes_within(cx: Context, code: Origin) -> list[Cell]:
+    """What the program has changed so far among the globals that such code may use."""
+    return [c for c in _changed(cx) if (path := (c.owner or c).path) and path.origin <= code]
 
 
-def _runs_users_code(statement: Statement) -> bool:
-    return statement.op is verbatim.invoke and any(map(_is_users, statement.args))
-
-
-def check_visible(cx: Context, function: Any, operands: list[Operand]) -> None:
+def check_visible(cx: Context, operands: list[Operand]) -> None:
     """Refuse a call that could read a global whose new value is not yet stored for real."""
     for cell in cx.inputs.changed_variables():
-        namespace = (
-            cx.inputs.constants.get(cell.path.parent.text)
-            if cell.path and cell.path.parent
-            else None
-        )
-        home = namespace.get("__name__", "") if isinstance(namespace, dict) else ""
-        is_neighbour = bool(home) and home.partition(".")[0] == package(function)
-        if is_neighbour or any(map(_is_users, operands)):
+        kinds = (class_of(each) if isinstance(each, Var) else each for each in operands)
+        origins = (Origin.USER if k in _ANYONES else origin_of(k) for k in kinds if callable(k))
+        if cell.path and cell.path.origin <= max(origins, default=Origin.PLATFORM):
             cx.refuse(
                 f"this call could not see the value that the function gives the global {cell.name}",
                 "Pass the value as an argument.",
             )
 
 
-def _reads_stored_values(statement: Statement) -> bool:
-    holders = (arg for arg in statement.args if isinstance(arg, Var))
-    return any(map(_is_users, statement.args)) or any(
-        issubclass(class_of(holder), _MAY_HOLD_ANYTHING) for holder in holders
-    )
-
-
 def reconcile(cx: Context, block: Block) -> None:
     """Unknown code may read or change what the program itself stores outside, or reads there."""
     _guard_changed_objects(cx)
-    _forbid_changing_operands(cx, block)
     for record in cx.inputs.exposed:
         if any(cell.value is not UNBOUND for cell in record.cells.values()):
             records.give_up_on(cx, record.site)
-    statements = list(block.walk())
-    unknown = [
-        s
-        for s in statements
-        if s.op in (verbatim.invoke, verbatim.observe) and not s.attrs.get("is_harmless")
-    ]
-    users_calls, readers = (
-        list(filter(_runs_users_code, unknown)),
-        filter(_reads_stored_values, unknown),
-    )
-    if users_calls:
-        _share_globals(cx, block, users_calls)
-    if any(True for _ in readers):
-        for cell in _changed(cx):
-            if cell.owner:
-                records.give_up_on(cx, cell.owner.site)
-        for statement in statements:
-            if statement.op is verbatim.publish and not statement.attrs.get("is_final"):
-                statement.op = verbatim.invoke
+    statements, aliases = list(block.walk()), Aliases(block)
+    if any(s.op.effect is Effect.WORLD or s.op is verbatim.assume for s in statements):
+        reaches = Reaches(cx.inputs, block, aliases)
+        _make_reached_objects_real(
+            cx, [reaches.of(s) for s in filter(runs_unknown_code, statements)]
+        )
+        buffers.settle(cx, statements, aliases, reaches)
+        stores.connect_readers(cx, statements, aliases, reaches)
+        _share_globals(cx, block, reaches)
+        aliases = Aliases(block)
+    _forbid_changing_operands(cx, block, aliases)
+    buffers.protect_arguments(cx, block, aliases)
+
+
+def _make_reached_objects_real(cx: Context, reaches: list[Reach]) -> None:
+    for owner in dict.fromkeys(cell.owner for cell in _changed(cx)):
+        path = owner and owner.path
+        if owner and path and any(r.is_open or r.covers(cx.inputs, path) for r in reaches):
+            records.give_up_on(cx, owner.site)
 
 
 def _guard_changed_objects(cx: Context) -> None:
     written = set(cx.written)
+    arrays = cx.sources_of_copies([place for place in written if isinstance(place, Var)])
+    for each in cx.inputs.inputs:
+        is_plain = is_array(each.var) and each.conversion == "{}" and not cx.inputs.is_for_gpu
+        if is_plain and each.var in arrays and each.var not in cx.inputs.read_only:
+            cx.inputs.guard(each.path, "{0}.flags.writeable")
     owners = {place.owner for place in written if isinstance(place, Cell)}
     for value, _ in list(cx.inputs.objects.values()):
         if value.columns[0] in written if isinstance(value, GrowingList) else value in owners:
             cx.inputs.guard_distinct(value)
 
 
-def _forbid_changing_operands(cx: Context, block: Block) -> None:
+def _forbid_changing_operands(cx: Context, block: Block, aliases: Aliases) -> None:
     """The reverse sweep reads an object, such as a sparse matrix, as it is at the end."""
     primitives = (s for s in block.walk() if isinstance(s.op, Primitive))
     uses = [
@@ -165,9 +151,8 @@ def _forbid_changing_operands(cx: Context, block: Block) -> None:
         for arg in s.args
         if is_opaque(arg) and not isinstance(s.op, ListOp)
     ]
-    aliases = Aliases(block) if uses else None
     for statement, operand in uses:
-        if aliases and aliases.overwritten_after(statement, operand):
+        if aliases.overwritten_after(statement, operand):
             cx.out.location = statement.location
             cx.refuse(
                 f"the {class_of(operand).__name__} that this line uses may be changed afterwards",
@@ -175,31 +160,43 @@ def _forbid_changing_operands(cx: Context, block: Block) -> None:
             )
 
 
-def _share_globals(cx: Context, block: Block, calls: list[Statement]) -> None:
-    """The user's own code, kept as written, can reach every global."""
-    for cell in _changed(cx):
-        if cell.owner:
-            records.give_up_on(cx, cell.owner.site)
-    hidden = [each for each in cx.inputs.inputs if not each.path.private]
-    written = set(cx.written)
-    arrays = [each.var for each in hidden if is_array(each.var) and each.var in written]
-    numbers = [each for each in hidden if not is_opaque(each.var)]
-    sources = (each.conversion.replace("{}", each.path.text) for each in numbers)
-    guards = cx.inputs.guards_on_globals()
-    reader = f"lambda: {' and '.join(guards) or True} and [{', '.join(sources)}]"
+def _share_globals(cx: Context, block: Block, reaches: Reaches) -> None:
+    """After a call that can reach globals which the program reads, check that they are the same."""
+    copies: dict[Var, Var] = {}
     for inner in [block, *(b for statement in block.walk() for b in statement.blocks)]:
-        for call in [statement for statement in inner.statements if statement in calls]:
-            call.args += arrays
-            cx.out.location = call.location
-            error = cx.error(
-                "this call changes a global that the differentiated function reads",
-                "Return the new value from the call instead.",
-            )
-            check = Unchanged(eval(reader, {"np": np, **cx.inputs.constants}), error)
-            holes = ", ".join(f"{{{k + 1}}}" for k in range(len(numbers)))
-            with cx.out.block() as checking:
-                verbatim.perform.emit(
-                    cx.out, (f"{{0}}({holes})", [check, *(n.var for n in numbers)])
-                )
-            after = inner.statements.index(call) + 1
-            inner.statements[after:after] = checking.statements
+        statements = []
+        for statement in list(inner.statements):
+            statements.append(statement)
+            if runs_unknown_code(statement) and statement.args[0] is not getattr:
+                statements += _check_after(cx, statement, reaches.of(statement), copies)
+        inner.statements = statements
+    block.statements[:0] = [copy.definition for copy in copies.values() if copy.definition]
+
+
+def _check_after(
+    cx: Context, call: Statement, reach: Reach, copies: dict[Var, Var]
+) -> list[Statement]:
+    inputs, written = cx.inputs, set(cx.written)
+    hidden = (each for each in inputs.inputs if not each.path.private and not is_opaque(each.var))
+    numbers = [each for each in hidden if reach.covers(inputs, each.path)]
+    guards = inputs.guards_on_globals(lambda path: reach.covers(inputs, path))
+    if not numbers and not guards:
+        return []
+    for var in (each.var for each in numbers if is_array(each.var)):
+        if var in written:  # it is memory already, so the call's own writes can be followed
+            call.op, call.args = verbatim.invoke, [*call.args, var]
+        elif var not in copies:
+            with cx.out.block():
+                copies[var] = cx.out.emit(arrays.copy, var)
+    sources = (each.conversion.replace("{}", each.path.text) for each in numbers)
+    reader = f"lambda: {' and '.join(guards) or True} and [{', '.join(sources)}]"
+    holes = ", ".join(f"{{{k + 1}}}" for k in range(len(numbers)))
+    with cx.out.block() as checking, cx.out.acting(cx.out.role, call.location):
+        error = cx.error(
+            "this call changes a global that the differentiated function reads",
+            "Return the new value from the call instead.",
+        )
+        check = Unchanged(eval(reader, {"np": np, **inputs.constants}), error)
+        before = [copies.get(each.var, each.var) for each in numbers]
+        verbatim.perform.emit(cx.out, (f"{{0}}({holes})", [check, *before]))
+    return checking.statements

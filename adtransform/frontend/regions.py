@@ -172,7 +172,8 @@ def branch(
     flat = [leaf for leaves in results for leaf in leaves]
     for position, leaf in enumerate(flat):
         leaf.varied = any(getattr(p.scope.block.yields[position], "varied", False) for p in paths)
-    cx.out.add(control.IF, [condition], flat, [path.scope.block for path in paths])
+    fork = cx.out.add(control.IF, [condition], flat, [path.scope.block for path in paths])
+    cx.state_changes.append((fork, [path.changes for path in paths]))
     value, *rest = (packer.rebuild(t, iter(leaves)) for t, leaves in zip(merged, results))
     set_cells(cx, dict(zip(cells, rest)))
     return value

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from adtransform.frontend import records, regions
+from adtransform.analysis.aliases import Aliases
+from adtransform.frontend import memos, records, regions
 from adtransform.frontend.context import Context, Unreachable
 from adtransform.frontend.templates import Packer, describe
 from adtransform.frontend.trees import Tree, tree_of
@@ -25,17 +26,17 @@ from adtransform.ir.nodes import (
     numeric_type,
     size_of,
 )
-from adtransform.ir.types import FLOAT64, Array, Flavor, Opaque, Scalar, Type, refreshed
+from adtransform.ir.types import FLOAT64, Array, Flavor, ListOf, Opaque, Scalar, Type, refreshed
 from adtransform.primitives import arrays, lists, verbatim
 from adtransform.primitives.journals import give_journal
 
 
-def _reachable(value: Value, found: dict[int, Value]) -> dict[int, Value]:
+def reachable(value: Value, found: dict[int, Value]) -> dict[int, Value]:
     if isinstance(value, Var | Symbolic | tuple | Items) and id(value) not in found:
         found[id(value)] = value
         if not hasattr(value, "node"):  # what a function captured is not an argument
             for part in records.held_by(value):
-                _reachable(part, found)
+                reachable(part, found)
     return found
 
 
@@ -82,13 +83,14 @@ class Traced:
         self.block = path.scope.block
         if path.refusal:
             raise path.refusal
-        owned = _reachable(tuple(arguments), {})
+        owned = reachable(tuple(arguments), {})
         self.owned = [v for v in self.block.free_variables() if id(v) in owned]
         if not path.finishes:
             self.outputs = []
             self.differentiate(control.FORWARD, self.point)
             raise Unreachable
         self.outputs = path.value
+        memos.refuse_hits(cx, self.block, self.outputs, horizon)
         self.cells = [cell for cell in path.changes if id(cell) not in owned]
         with regions.resumed(cx, path):
             held = [cell.value for cell in self.cells]
@@ -107,7 +109,9 @@ class Traced:
         """Run the function itself, with its effects, so that it can be replayed."""
         cx, block = self.cx, self.block
         written = {s.args[0] for s in block.walk() if s.op in (lists.append, lists.put, lists.pop)}
-        if any(var in written for var in block.free_variables()):
+        free, aliases = block.free_variables(), Aliases(block)
+        held = (aliases.contents(var) for var in free if isinstance(var.type, ListOf))
+        if written.intersection(free) or any(map(aliases.is_written, held)):
             cx.refuse(
                 "this function changes a list from outside, and has to run more than once",
                 "Copy the list at the start of the function.",

@@ -14,12 +14,14 @@ import gast
 from adtransform.frontend import (
     attributes,
     calls,
+    cleanups,
     containers,
     exceptions,
     expressions,
     generators,
     iteration,
     managers,
+    memos,
     operators,
     patterns,
     regions,
@@ -143,6 +145,8 @@ def _run(cx: Context, node: Node) -> None:
             )
         case _:
             exceptions.run_statement(cx, node, lambda: _simple(cx, node))
+            if cx.frame.cleanups:
+                cleanups.renew(cx, set(bound_names(node)))
 
 
 def _simple(cx: Context, node: Node) -> None:
@@ -333,6 +337,8 @@ def _if(cx: Context, node: Node, arms: Sequence[Sequence[Node]], last: Node) -> 
         forget_dead(cx, live_after(cx, last))
 
     def decide(condition: Operand) -> None:
+        if not isinstance(condition, Var):
+            memos.check_skipped(cx, node.test, lambda: run_block(cx, arms[bool(condition)]))
         regions.branch(cx, condition, lambda: arm(arms[0]), lambda: arm(arms[1]))
 
     exceptions.protected(cx, lambda: expressions.test(cx, node.test), decide)

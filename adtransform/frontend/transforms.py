@@ -24,7 +24,7 @@ from adtransform.frontend import (
 from adtransform.frontend.context import Context, Raised
 from adtransform.frontend.defaults import Default
 from adtransform.frontend.inputs import Compiled
-from adtransform.frontend.replay import Traced
+from adtransform.frontend.replay import Traced, reachable
 from adtransform.frontend.trees import Tree, tree_of
 from adtransform.frontend.values import (
     Builtin,
@@ -150,6 +150,9 @@ class _Problem:
             ):
                 with cx.at((name, *steps)):
                     given[name] = _replaced(cx, given[name], tuple(steps), part)
+            cx.given |= {
+                v for v in reachable(tuple(given.values()), {}).values() if type(v) is Record
+            }
             return evaluate(given)
 
         self.traced = Traced(cx, function, self.inputs.values(), list(arguments.values()))

@@ -29,7 +29,7 @@ from adtransform.frontend.regions import emit_raise
 from adtransform.frontend.spelling import Speller
 from adtransform.frontend.templates import ListsDiffer
 from adtransform.frontend.values import Function
-from adtransform.ir.builder import Builder, Rewriter
+from adtransform.ir.builder import Builder, closed_over
 from adtransform.ir.nodes import (
     Attrs,
     Block,
@@ -108,7 +108,7 @@ def translate(
     for _ in range(_MOST_ATTEMPTS):
         effort, cx = cx.effort, Context(Builder(), lessons)
         cx.effort = effort  # the limit is on all attempts together
-        cx.inputs = Inputs(cx, cx.out)
+        cx.inputs = Inputs(cx, cx.out, arguments)
         try:
             try:
                 return _attempt(cx, request, arguments)
@@ -143,16 +143,18 @@ def _make_constant(cx: Context, need: NeedsConstant) -> None:
         lessons.hopeless.add(need.place)
 
 
-def _definition_site(function: Any) -> Location | None:
+def definition_site(function: Any) -> Location | None:
     while isinstance(function, transforms.Request):
         function = function.primal
-    code = getattr(function, "__code__", None)
+    while isinstance(function, functools.partial):
+        function = function.func
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
     return code and Location(code.co_filename, code.co_name, code.co_firstlineno, 0, None, "", None)
 
 
 def _attempt(cx: Context, request: transforms.Request, arguments: Mapping[str, Any]) -> Translation:
     cx.frame = Frame("", Function(_attempt), None, set(), lambda _: None, None, is_rule=True)  # type: ignore[arg-type]
-    cx.out.location = cx.outermost = _definition_site(request)
+    cx.out.location = cx.outermost = definition_site(request)
     speller, template, pullback = Speller(cx), "None", None
     try:
         loaded = {
@@ -199,10 +201,7 @@ def _split_off(
     with cx.out.block(seeds) as block:
         template = speller.text(pullback.on_leaves(seeds))
         block.yields = list(variables(speller.operands))
-    captured = block.free_variables()
     # With parameters of its own, the optimiser cannot look through them at the outer block.
-    copier = Rewriter(Builder())
-    copier.out = Builder([*copier.cloned(captured), *seeds])
-    block = copier.run(block)
+    block, captured = closed_over(block)
     kept = [cx.emit(arrays.snapshot, var) if is_array(var) else var for var in captured]
     return Pullback(block, (template, speller.operands), len(captured), spellings), kept

@@ -17,6 +17,7 @@ from adtransform.frontend import (
     series,
 )
 from adtransform.frontend.context import Context, Unreachable
+from adtransform.frontend.kinds import is_cached_property
 from adtransform.frontend.templates import Leaf
 from adtransform.frontend.values import (
     Choice,
@@ -178,5 +179,10 @@ def tree_of(
         )
     else:
         return Tree(value=value, is_leaf=is_leaf(value))
-    children = [tree_of(cx, item, is_leaf, depth + 1) for item in entries.values()]
+    children = [
+        Tree(value=item)  # it follows from the other fields, and is computed again
+        if is_leaf is not is_numeric and is_cached_property(class_of(value), key)
+        else tree_of(cx, item, is_leaf, depth + 1)
+        for key, item in entries.items()
+    ]
     return Tree(class_of(value), list(entries), children)

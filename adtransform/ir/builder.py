@@ -239,3 +239,10 @@ class Rewriter:
 
     def run(self, block: Block) -> Block:
         return self.out.finish(self.inline(block))
+
+
+def closed_over(block: Block) -> tuple[Block, list[Var]]:
+    """A copy that takes its free variables ahead of its own parameters, and those variables."""
+    captured, copier = block.free_variables(), Rewriter(Builder())
+    copier.out = Builder(copier.cloned([*captured, *block.params]))
+    return copier.run(block), captured

@@ -118,9 +118,6 @@ def _exact(out: Builder, statement: Statement, args: Sequence[Operand]) -> Opera
         return _same(statement, first)
     if op is ops.add and is_integer and is_literal(first, 0):
         return _same(statement, last)
-    is_square = op.name == "square" or (op is ops.power and is_literal(last, 2))
-    if is_square or (op is ops.multiply and first is last):
-        return _squared(out, statement, first)
     if op is ops.bitwise_or and (first is False or last is False):
         return _same(statement, last if first is False else first)
     if op is ops.bitwise_and and (first is False or last is False):
@@ -134,26 +131,16 @@ def _exact(out: Builder, statement: Statement, args: Sequence[Operand]) -> Opera
     return None
 
 
-def _squared(out: Builder, statement: Statement, base: Operand) -> Operand:
-    """The square of a length is smooth at zero, where the length itself has a kink."""
-    length = base.definition if isinstance(base, Var) else None
-    if (
-        not length
-        or length.op.name not in ("root", "absolute", "hypot")
-        or not source(base, length.op)
-    ):
-        return None
-    if any(dtype_of(arg) != dtype_of(base) for arg in length.args):
-        return None
-    if length.op.name == "root":
-        return _same(statement, length.args[0])
-    squares = [out.emit(ops.multiply, arg, arg) for arg in length.args]
-    return _same(statement, squares[0] if len(squares) == 1 else out.emit(ops.add, *squares))
+def _may_regroup(operand: Var) -> bool:
+    """NumPy's integers wrap, and a value with a name keeps its line."""
+    kind = operand.type
+    is_python = isinstance(kind, Scalar) and kind.flavor is Flavor.PYTHON
+    return operand.name is None and (is_python or types.is_inexact(kind))
 
 
 def _negated(operand: Operand) -> Operand:
     inner = source(operand, ops.negative)
-    return inner.args[0] if inner and operand.name is None else None
+    return inner.args[0] if inner and _may_regroup(operand) else None
 
 
 def _factored(operand: Operand) -> tuple[Any, Operand]:
@@ -163,7 +150,7 @@ def _factored(operand: Operand) -> tuple[Any, Operand]:
     if (inner := _negated(operand)) is not None:
         coefficient, rest = _factored(inner)
         return -coefficient, rest
-    product = source(operand, ops.multiply) if operand.name is None else None
+    product = source(operand, ops.multiply) if _may_regroup(operand) else None
     for k in (0, 1) if product else ():
         if product and type(product.args[k]) in (int, float):
             return product.args[k], product.args[1 - k]

@@ -117,6 +117,10 @@ class _Simplifier(Rewriter):
         is_pure = isinstance(op, Primitive) and op.effect is Effect.NONE
         if op is control.IF:
             self.branch(statement)
+        elif op is control.ATTEMPT:  # what was harmless earlier may raise under np.errstate now
+            may_reuse, out.may_reuse = out.may_reuse, False
+            self.keep(statement)
+            out.may_reuse, out.epoch = may_reuse, out.epoch + 1
         elif op in control.LOOPS:
             self.loop(statement)
         elif is_pure and len(statement.results) == 1 and op is not lists.new_list:

@@ -113,10 +113,25 @@ class Magnitude(Elementwise):
         return "abs({0})", statement.args
 
 
+class Twin(Elementwise):
+    """Has the derivative of its first operand, and the value of its second."""
+
+    def infer(self, args: Sequence[Operand], attrs: Attrs) -> Sequence[Type]:
+        return [numeric_type(args[1])]
+
+    def may_raise(self, args: Sequence[Operand], attrs: Attrs) -> bool:
+        return False
+
+
+def second(smooth: Num, exact: Num) -> Num:
+    return exact
+
+
 def size(x: Num) -> Num:
     return abs(x)
 
 
 magnitude = Magnitude(size, linearity=JOINT, cheap=True)
+twin = Twin(second, linearity=JOINT, cheap=True)
 discard_nan = DiscardNan(helpers.discard_nan, linearity=JOINT, cheap=True)
 real.may_share = imag.may_share = discard_nan.may_share = True

@@ -68,6 +68,10 @@ class Primitive(Op):
     native: Rule | None = None
     core_axes = 2  # trailing axes along which its operands are never broadcast
 
+    def may_overflow(self, args: Sequence[Operand], attrs: Attrs) -> bool:
+        """Whether it raises for huge or infinite numbers, which only matters if that is caught."""
+        return False
+
     def __call__(self, *operands: Any, **attrs: Any) -> Any:
         raise TypeError(f"{self.name} is compiled, not called")
 

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import enum
+import functools
+import inspect
+import io
 import itertools
 import operator
 import random
 import types
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from adtransform.origins import is_library, is_within, package
+from adtransform.origins import is_library, package
+from adtransform.primitives import purity
 
 
 class Behaviour(enum.Enum):
@@ -34,59 +38,40 @@ FINITE_ITERATORS = (
     reversed,
     np.ndindex,
 )
-
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_PURE_PACKAGES = _names(
-    "numpy scipy math cmath fractions decimal statistics _operator textwrap re typing inspect"
-)
-_PURE_BUILTINS = _names(
-    """abs all any ascii bin bool bytes chr complex dict divmod enumerate float format frozenset
-    getattr hash hex int isinstance issubclass len list max min oct ord pow range repr reversed
-    round set slice sorted str sum tuple zip"""
-)
-# The exceptions in those packages: they write an argument, a file or the library's own state.
-_WRITERS = _names(
-    """at byteswap copyto delitem fill fill_diagonal itemset nditer partition permuted place put
-    put_along_axis putmask resize setfield setflags setitem shuffle sort
-    add_xi eliminate_zeros extend insert_knot pop prune set_shape set_yi setdiag update
-    fromfile genfromtxt load loadtxt memmap save savetxt savez savez_compressed tofile
-    fit rvs seed set_printoptions set_state seterr info show show_config show_runtime"""
-)
-# In a module's or a function's name, these mark one that draws numbers or reads files.
-_UNREPEATABLE = _names(
-    """bootstrap configtool ctypeslib datasets datasource f2py fetch io monte permutation qmc rand
-    random resample rvs testing"""
-)
 _STORERS = (
     *(list.append, list.extend, list.insert, deque.append, deque.appendleft, set.add),
     *(operator.setitem, setattr),
 )
-# They read a number's bits as another type, which would hide it from activity analysis.
-_REINTERPRETERS = (np.ndarray.view, np.ndarray.getfield, np.generic.view)
-_IMMUTABLE = (str, bytes, tuple, frozenset, range, int, float, complex, np.generic, np.dtype)
-_REPORTERS = {"print", "pprint", "warn", "debug", "info", "warning", "error", "critical", "log"}
+_TEXT_AND_SEQUENCES = (str, bytes, tuple, frozenset, range)
+_IMMUTABLE = (*_TEXT_AND_SEQUENCES, int, float, complex, np.number, np.bool_, np.dtype)
+_REPORTERS = {
+    "builtins": ["print"],
+    "pprint": ["pprint", "pp"],
+    "_warnings": ["warn"],
+    "logging": ["debug", "info", "warning", "error", "critical", "exception", "log"],
+}
+_FILE_HANDLING = ("__enter__", "__exit__", "close", "flush", "seek", "write")
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+# Given, these options make a function write to an argument.
+_WRITING_OPTIONS = ("out", "output", "inplace", "overwrite", "buffer")
 
 
 def only_reports(function: Any) -> bool:
-    name, home = getattr(function, "__name__", ""), package(function)
-    return name in _REPORTERS and home in ("builtins", "pprint", "logging", "_warnings", "warnings")
+    is_named = getattr(function, "__name__", "") in _REPORTERS.get(package(function), ())
+    return is_named and is_library(function)
+
+
+def only_handles_a_file(function: Any, receiver: type) -> bool:
+    name = getattr(function, "__name__", "")
+    is_method = issubclass(receiver, io.IOBase) and name in _FILE_HANDLING
+    return is_method or function is open
 
 
 def is_inert(cls: type) -> bool:
     """Whether instances stay as they are, and do nothing but compute when they are used."""
-    is_data = package(cls) in ("scipy", "pandas", "fractions", "decimal") or issubclass(
-        cls, np.ndarray | np.poly1d
-    )
-    return (
-        issubclass(cls, _IMMUTABLE)
-        or is_data
-        or package(cls, whole=True).startswith("numpy.polynomial")
-    )
+    is_distribution = package(cls) == "scipy" and cls.__name__.endswith("_gen")
+    listed = purity.is_listed(cls, purity.DATA_CLASSES, package(cls))
+    return is_immutable(cls) or listed or is_distribution
 
 
 def is_immutable(cls: type) -> bool:
@@ -98,52 +83,88 @@ def can_be_listed(cls: type) -> bool:
     return hasattr(cls, "__len__") or cls in FINITE_ITERATORS
 
 
-def behaviour(
-    function: Any, argument_classes: Sequence[type], keywords: Sequence[str]
-) -> Behaviour:
-    name = getattr(function, "__name__", "")
-    owner = getattr(function, "__objclass__", None)
-    receiver = argument_classes[0] if argument_classes else object
-    module = package(owner or function, whole=True)
-    home = "numpy" if isinstance(function, np.ufunc) else module.partition(".")[0]
-    if only_reports(function):
-        return Behaviour.REPORTS
-    if function in _STORERS:
-        # Pure calls read inert objects, so what goes into one does come out again.
-        return Behaviour.UNKNOWN if is_inert(receiver) else Behaviour.STORES
-    is_copying = home == "numpy" and owner is None and name in ("sort", "partition", "resize")
-    is_in_place = home == "_operator" and name.startswith("i") and hasattr(operator, name[1:])
-    too_many = isinstance(function, np.ufunc) and len(argument_classes) > function.nin
-    if (
-        (name in _WRITERS and not is_copying)
-        or is_in_place
-        or too_many
-        or function in _REINTERPRETERS
-    ):
-        return Behaviour.UNKNOWN
-    if any(keyword == "out" or keyword.startswith("overwrite") for keyword in keywords):
-        return Behaviour.UNKNOWN
-    is_draw = isinstance(getattr(function, "__self__", None), _GENERATORS) or issubclass(
-        receiver, _GENERATORS
-    )
-    if is_draw or is_within(owner or function, ("numpy.random", "time")):
-        return Behaviour.DRAWS
-    words = {*module.replace("_", ".").split("."), *name.split("_")}
-    if words & _UNREPEATABLE or "rng" in keywords or "random_state" in keywords:
-        return Behaviour.UNKNOWN
-    is_exception = isinstance(function, type) and issubclass(function, BaseException | enum.Enum)
-    if is_exception or hasattr(function, "cache_info") or (owner and issubclass(owner, _IMMUTABLE)):
-        return Behaviour.PURE
-    is_builtin = home == "builtins" and owner is None and name in _PURE_BUILTINS
-    is_combinatoric = function in FINITE_ITERATORS
-    is_function = not isinstance(function, types.MethodType)
+def home_of(function: Any) -> str:
+    """The top-level package of a function, or of the class that it is a compiled method of."""
+    if isinstance(function, np.ufunc):
+        return "numpy"
+    owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
+    if owner is None or isinstance(owner, types.ModuleType):
+        return package(function)
+    return package(owner if isinstance(owner, type) else type(owner))
+
+
+def _is_known_pure(function: Any) -> bool:
+    if isinstance(function, np.ufunc):  # one that takes only objects calls Python
+        return any("O" not in loop for loop in function.types)
+    owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc) and _is_known_pure(owner):
+        return _is_known_pure(getattr(np.ufunc, function.__name__))
+    if isinstance(function, type) and issubclass(function, BaseException | enum.Enum | np.number):
+        return True
+    home = home_of(function)
     return (
-        Behaviour.PURE
-        if is_builtin
-        or is_combinatoric
-        or (home in _PURE_PACKAGES and is_function and is_library(owner or function))
-        else Behaviour.UNKNOWN
+        owner in _TEXT_AND_SEQUENCES
+        or (home in ("math", "cmath") and inspect.isbuiltin(function))
+        or purity.is_listed(function, purity.FUNCTIONS, home)
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def _positional_names(function: Any) -> list[str] | None:
+    if isinstance(function, np.ufunc):
+        return ["x"] * function.nin + ["out"] * function.nout
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return None
+    return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
+def _is_told_to_write(function: Any, args: Sequence[type], options: Mapping[str, type]) -> bool:
+    names = _positional_names(function) if home_of(function) != "builtins" else []
+    if names is None:  # with no signature to say, any array but the first may be a place to write
+        if any(issubclass(cls, np.ndarray) for cls in args[1:]):
+            return True
+        names = []
+    given = {**dict(zip(names, args)), **options}
+    return any(
+        name.partition("_")[0] in _WRITING_OPTIONS or (name == "copy" and function is np.nan_to_num)
+        for name, cls in given.items()
+        if cls is not types.NoneType
+    )
+
+
+def _draws(function: Any, receiver: type) -> bool:
+    owner = getattr(function, "__self__", None)
+    is_method = isinstance(owner, _GENERATORS) or (
+        issubclass(receiver, _GENERATORS)
+        and getattr(receiver, getattr(function, "__name__", ""), None) is function
+    )
+    is_draw = is_method and function.__name__ in purity.DRAWING_METHODS and is_library(function)
+    return is_draw or purity.is_listed(function, purity.DRAWING_FUNCTIONS, home_of(function))
+
+
+def behaviour(function: Any, args: Sequence[type], options: Mapping[str, type]) -> Behaviour:
+    """Of a call with arguments of these classes. An option that is off is given as NoneType."""
+    receiver = args[0] if args else object
+    if only_reports(function):
+        is_to_a_stream = issubclass(options.get("file", io.IOBase), io.IOBase | types.NoneType)
+        is_pending = options.get("file") is object  # its class is yet to be seen
+        return Behaviour.REPORTS if is_to_a_stream or is_pending else Behaviour.UNKNOWN
+    if any(function is storer for storer in _STORERS):
+        # Pure calls read inert objects, so what goes into one does come out again.
+        method = (
+            getattr(receiver, "__setitem__", None) if function is operator.setitem else function
+        )
+        is_plain = not isinstance(method, types.FunctionType) and not is_inert(receiver)
+        return Behaviour.STORES if is_plain else Behaviour.UNKNOWN
+    if hasattr(function, "cache_info"):  # its own cache already takes it to be pure
+        return Behaviour.PURE
+    if _is_known_pure(function):
+        return Behaviour.UNKNOWN if _is_told_to_write(function, args, options) else Behaviour.PURE
+    if _draws(function, receiver):
+        return Behaviour.UNKNOWN if _is_told_to_write(function, args, options) else Behaviour.DRAWS
+    return Behaviour.UNKNOWN
 
 
 def is_typed(function: Any, how: Behaviour) -> bool:

@@ -137,6 +137,11 @@ class Elementwise(Primitive):
             return self.invalid is not None and (isinstance(last, Var) or last == 0)
         return may_mismatch(*map(shape_of, args))
 
+    def may_overflow(self, args: Sequence[Operand], attrs: Attrs) -> bool:
+        style = attrs.get("style", OPERATOR)
+        is_power = style == OPERATOR and self.ufunc is np.power and self.on_python_numbers(args)
+        return is_power or (style == MATH and self.linearity is Linearity.NONE)
+
     @staticmethod
     def on_python_numbers(args: Sequence[Operand]) -> bool:
         kinds = map(numeric_type, args)

@@ -61,4 +61,5 @@ def raise_error(out: Builder, cls: type, *args: Operand) -> None:
 
 def refuse(out: Builder, error: DifferentiationError) -> None:
     """Give `error` only if this point is reached: unsupported code may never run."""
-    throw.emit(out, ("raise {0}({1})", [DifferentiationError, str(error)]), refusal=error)
+    parts = error.reason, error.location and error.location.as_tuple(), error.advice
+    throw.emit(out, ("raise {0}({1}, {2}, {3})", [DifferentiationError, *parts]), refusal=error)

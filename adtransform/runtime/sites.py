@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import itertools
 import types
+import warnings
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -12,7 +13,14 @@ import numpy as np
 
 _LONGEST_TUPLE = 64  # a longer one is data, and is not taken apart
 _DEEPEST_CLOSURE = 8
+
+
+class Word(str):
+    """A string that a site tells apart from others, as it does constants."""
+
+
 _CONSTANT = (
+    Word,
     type(None),
     type,
     enum.Enum,
@@ -108,3 +116,10 @@ class Unchanged:
             for now, then in zip(found, values)
         ):
             raise self.error.with_traceback(None)
+
+
+def warnings_raise() -> bool:
+    """Whether NumPy's floating-point warnings may be exceptions, as the caller has set things."""
+    errors = (category for action, _, category, *_ in warnings.filters if action == "error")
+    is_filtered = any(issubclass(RuntimeWarning, category) for category in errors)
+    return is_filtered or not {"ignore", "warn", "print"}.issuperset(np.geterr().values())

@@ -94,6 +94,7 @@ class Portable:
         for statement in function.body.walk_with_subprograms():
             if refusal := statement.attrs.get("refusal") if _is_refusal(statement) else None:
                 statement.args = [NotImplementedError, _without_paths(refusal)]
+                statement.attrs = {**statement.attrs, "template": "raise {0}({1})"}
             elif statement.op is control.ATTEMPT:  # catching a base class would catch too much
                 statement.args = [_builtin_base(statement.args[0]), *statement.args[1:]]
             else:

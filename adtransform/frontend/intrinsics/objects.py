@@ -10,7 +10,10 @@ import typing
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import numpy as np
+
 from adtransform.frontend import (
+    arrays,
     attributes,
     calls,
     dicts,
@@ -47,7 +50,6 @@ from adtransform.primitives import arrays as array_ops
 from adtransform.primitives import base
 from adtransform.primitives.library import builtin, mappings, standard
 
-intrinsic(type)(lambda cx, value: class_of(value))
 intrinsic(super)(lambda cx, cls, receiver: Super(cls, receiver))
 intrinsic(base.is_constant, lazy=True)(lambda cx, value: is_static(value))
 intrinsic(typing.cast, lazy=True)(lambda cx, _, value: value)
@@ -56,6 +58,12 @@ intrinsic(object.__new__)(
     lambda cx, cls: records.new_record(cls, {}) if isinstance(cls, type) else NotImplemented
 )
 intrinsic(functools.wraps)(lambda cx, wrapped: Builtin(lambda wrapper: wrapper))
+
+
+@intrinsic(type)
+def _type(cx: Context, value: Value) -> type:
+    arrays.notice_class(cx, value)
+    return class_of(value)
 
 
 @intrinsic(tuple.__new__)
@@ -156,6 +164,11 @@ def _isinstance(cx: Context, value: Value, classes: Value) -> Value:
     if is_static(value):
         return calls.evaluate_now(isinstance, value, classes)
     answer = calls.evaluate_now(issubclass, class_of(value), classes)
+    if is_numeric(value) and not cx.frame.is_rule:
+        if answer != issubclass(np.ndarray, classes):
+            arrays.notice_rank(cx, value)
+        if answer != issubclass(int, classes):
+            arrays.notice_class(cx, value)
     kind = getattr(value, "type", None)
     if isinstance(kind, Scalar) and kind.flavor is Flavor.EITHER:
         # It is a Python number on some paths and NumPy's on others; both count as the first.
@@ -170,7 +183,7 @@ def _getattr(cx: Context, value: Value, name: Value, default: Value = UNBOUND) -
         if is_opaque(option) and default is not UNBOUND and not hasattr(class_of(option), name):
             return opaque.call(cx, getattr, [option, name, default], {})
         try:
-            return attributes.get(cx, option, name)
+            return attributes.get(cx, option, name, default)
         except Raised as raised:
             if default is UNBOUND or not isinstance(raised.exception, AttributeError):
                 raise

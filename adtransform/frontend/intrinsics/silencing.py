@@ -1,7 +1,8 @@
 """Blocks that ignore warnings.
 
 The derivative of such a block runs elsewhere, and would give the same warnings. So the block
-itself is dropped, and what it ignores is ignored throughout.
+itself is dropped, and what it ignores is ignored throughout. Where a warning may become an
+exception that is caught, every block is kept instead, and so is every operation.
 """
 
 from __future__ import annotations
@@ -17,12 +18,22 @@ from adtransform.frontend.values import SILENCER, Value, is_static
 
 @intrinsic(np.errstate)
 def _errstate(cx: Context, **settings: Value) -> Value:
-    if not all(setting in ("ignore", "warn") for setting in settings.values()):
-        cx.refuse(
-            "np.errstate is only supported with 'ignore' and 'warn'", "Test the values instead."
-        )
+    _seterr(cx, **settings)
+    items = getattr(cx.frame.statement, "items", ())
+    if not any(item.context_expr is cx.node for item in items):  # it may be entered anywhere
+        cx.lessons.need_traps()
+    if cx.lessons.trapping:
+        return NotImplemented
     cx.ignored_errors.update(name for name, setting in settings.items() if setting == "ignore")
     return np.errstate
+
+
+@intrinsic(np.seterr)
+def _seterr(cx: Context, *modes: Value, **settings: Value) -> Value:
+    given = (*modes, *settings.values())
+    if not is_static(given) or not {"ignore", "warn", "print", None}.issuperset(given):
+        cx.lessons.need_traps()
+    return NotImplemented
 
 
 @intrinsic(warnings.catch_warnings)
@@ -32,7 +43,7 @@ def _catch_warnings(
     items = getattr(cx.frame.statement, "items", ())
     if others or not any(item.context_expr is cx.node for item in items):
         cx.lessons.need_filters()
-    elif action is not None:
+    if action is not None:
         _ignore(cx, action, "", category)
     return NotImplemented if cx.lessons.filters_matter else SILENCER
 
@@ -51,15 +62,18 @@ def _filterwarnings(
     *rest: Value,
     **others: Value,
 ) -> Value:
+    _ignore(cx, action, message, category)
     if rest or others or not cx.silencers:
         cx.lessons.need_filters()
-    _ignore(cx, action, message, category)
     return NotImplemented if cx.lessons.filters_matter else None
 
 
 def _ignore(cx: Context, action: Value, message: Value, category: Value) -> None:
     if not is_static((action, message, category)) or action != "ignore":
         cx.lessons.need_filters()
+    is_numpys = not isinstance(category, type) or issubclass(RuntimeWarning, category)
+    if is_numpys and (not is_static(action) or action == "error"):
+        cx.lessons.need_traps()
     if not cx.lessons.filters_matter:
         cx.ignored_warnings[message, category] = None
 
