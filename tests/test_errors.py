@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from adtransform import DifferentiationError, gradient
+from adtransform import DifferentiationError, derivative, gradient
 
 KEPT = []
 
