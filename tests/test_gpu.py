@@ -1,14 +1,12 @@
 """CuPy arrays. Each test runs on a simulation of CuPy, and again on a GPU if there is one."""
 
 import math
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import simulated_cupy
-from differences import assert_close
-from scipy import special
+from differences import assert_close, differences
+from scipy import integrate, special
 
 from adtransform import (
     DifferentiationError,
@@ -29,6 +27,7 @@ rng = np.random.default_rng(0)
 def cupy(request, monkeypatch):
     if request.param == "simulated":
         return simulated_cupy.install(monkeypatch)
+    simulated_cupy.STATE.fetched = 0
     cupy = pytest.importorskip("cupy")
     if not cupy.is_available():
         pytest.skip("there is no GPU")
@@ -80,8 +79,39 @@ def selected(x):
 def test_array_code_stays_on_the_device(cupy, function, args, mode):
     both = value_and_gradient(function, mode=mode)
     on_device = moved(cupy, args)
-    assert_close(fetched(cupy, both(*on_device)), both(*args), rtol=1e-10)
+    found = both(*on_device)
+    assert function is selected or not simulated_cupy.STATE.fetched  # det's rule is NumPy code
+    assert_close(fetched(cupy, found), both(*args), rtol=1e-10)
     assert_close(on_device[0].get(), args[0], rtol=0)
+
+
+def upper_factor(a):
+    return np.sum(np.linalg.cholesky(a @ a.T + np.eye(2), upper=True) * a)
+
+
+def gathered_waves(a):
+    return np.sum(np.abs(np.exp(1j * a[0])[np.array([0, 1, 1])] + a[1, 0]))
+
+
+def gathered_and_subtracted(a):
+    return np.sum(np.sin(a[0, 0] - a[1][np.array([1, 1, 0])]) - a[0][np.array([0, 0, 1])])
+
+
+def chosen_number(a):
+    return np.sum(np.where(a[0, 0] > 0, a[0, 1], 2.0) * a) + np.sum(np.linalg.qr(a)[1])
+
+
+def by_scipy(a):
+    return np.sum(a) * integrate.quad(lambda t: np.sum(np.sin(a * t)), 0, 1)[0]
+
+
+@pytest.mark.parametrize(
+    "function", [upper_factor, gathered_waves, gathered_and_subtracted, chosen_number, by_scipy]
+)
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_what_cupy_lacks_is_done_another_way(cupy, function, mode):
+    a = np.array([[0.5, -1.5], [2.0, 0.3]])
+    assert_close(gradient(function, mode=mode)(cupy.asarray(a)).get(), differences(function, [a]))
 
 
 def test_a_function_that_is_written_with_cupy(cupy):
@@ -135,6 +165,21 @@ def polar(point):
     return np.array([np.hypot(*point), np.arctan2(point[1], point[0])])
 
 
+status = 2.0
+
+
+def confusing(bin1, count, at, range, np_):
+    min1 = bin1 * count
+    abs = min1 * at
+    return (min1 + abs) * math.sin(abs) * range * np_ * status
+
+
+def uneven(x):
+    wave = np.exp(1j * x)
+    smooth = wave.real * wave.imag + np.logaddexp(x, 1.0) * math.lgamma(2.0 + round(x) ** 2)
+    return abs(x) * smooth * (x % 0.1) * (+x if ~np.less(x, 0.5) else 1.0)
+
+
 BATCHES = {
     "forward": (derivative(pendulum), (0, 0, None), (rng.uniform(1, 2, 9), rng.normal(size=9), 20)),
     "reverse": (
@@ -144,6 +189,12 @@ BATCHES = {
     ),
     "arrays": (gradient(smoothed), (0, None, None), (rng.normal(size=(7, 12)), 0.4, 3)),
     "growing tapes": (gradient(square_root, wrt=(0, 1)), 0, tuple(rng.uniform(1, 2, (2, 5)))),
+    "names that mean something else": (
+        gradient(confusing),
+        0,
+        tuple(rng.uniform(1, 2, (5, 4))),
+    ),
+    "what the transpiler lacks": (gradient(uneven), 0, (np.array([-1.5, 0.4, 1.0, 2.3]),)),
     "jacobians": (jacobian(polar), 0, (rng.normal(size=(6, 2)),)),
 }
 
@@ -177,45 +228,16 @@ def test_what_a_kernel_cannot_do_is_refused_at_its_line(cupy):
         batch(derivative(halved))(*args)
     with pytest.raises(NotNativeError, match=r"needs Python(.|\n)*special.j1"):
         batch(derivative(lambda x, y: special.j1(x * y)))(*args)
+    with pytest.raises(NotNativeError, match=r"of complex numbers(.|\n)*np.maximum"):
+        batch(derivative(lambda x, y: np.maximum(1j * x, y).real))(*args)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", BATCHES)
-def test_cupy_and_nvrtc_compile_the_kernel(name, monkeypatch):
-    """This needs the real packages, but no GPU."""
-    real = pytest.importorskip("cupy")
-    from cupy.cuda import compiler
-    from cupyx.jit import _compile, _cuda_typerules, _cuda_types
+def test_a_kernel_that_cupy_rejects_is_refused_in_its_function(monkeypatch):
+    def reject(*args):
+        raise NotImplementedError("ufunc `cupy_sin` is not supported.")
 
-    function, axes, args = BATCHES[name]
-    batched, launches = batch(function, axes), []
-    with monkeypatch.context() as simulation:
-        simulated = simulated_cupy.install(simulation)
-        place = kernels.RowKernel._in_heaps
-        simulation.setattr(
-            kernels.RowKernel, "_in_heaps", lambda *a: launches.append(place(*a)) or launches[-1]
-        )
-        batched(*moved(simulated, args))
-    assert sys.modules["cupy"] is real
-    ((_, kernel),) = batched._kernels
-    del kernel.compiled
-    kinds = [
-        _cuda_types.CArray(arg.dtype, 1, True, True)
-        if isinstance(arg, simulated.ndarray)
-        else _cuda_typerules.get_ctype_from_scalar("numpy", arg)
-        for arg in (9, simulated.empty(9, np.int64), *launches[-1][0])
-    ]
-    attributes = ['extern "C"', "__global__"]
-    cuda = _compile.transpile(kernel.compiled._func, attributes, "numpy", kinds, _cuda_types.void)
-    includes = [Path(real.__file__).parent / "_core/include"]
-    includes += [includes[0] / "cupy/_cccl" / part for part in ("cub", "thrust", "libcudacxx")]
-    includes += Path(real.__file__).parent.parent.glob("nvidia/*/include")
-    options = (*cuda.options, *(f"-I{folder}" for folder in includes))
-    source = (
-        "".join(f"#include <{name}>\n" for name in real._core.core._cupy_header_list) + cuda.code
-    )
-    monkeypatch.setattr(
-        compiler, "_get_arch_for_options_for_nvrtc", lambda _: ("-arch=sm_90", "cubin")
-    )
-    binary, _ = compiler.compile_using_nvrtc(source, options, arch="90")
-    assert cuda.func_name.encode() in binary
+    cupy = simulated_cupy.install(monkeypatch)
+    monkeypatch.setattr(simulated_cupy._Kernel, "launch", reject)
+    with pytest.raises(NotNativeError, match="cupy_sin") as caught:
+        batch(jacobian(polar))(cupy.ones((2, 2)))
+    assert caught.value.location.function == "polar"

@@ -19,6 +19,7 @@ from adtransform.ir.flatten import Flattener, Slot, counted_loop, when
 from adtransform.ir.nodes import Block, Operand, Statement, Var, dtype_of, is_array, shape_of
 from adtransform.ir.types import INT64, PY_INT, Array, DType, ListOf, Scalar, Type
 from adtransform.lower import machine, scalars
+from adtransform.lower.device import spell_for_device
 from adtransform.lower.machine import Machine, buffer_type, number
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import lists, verbatim
@@ -50,7 +51,7 @@ def into_heaps(function: Block, out: Machine, layout: Layout) -> Block:
     layout.dtypes = list(dict.fromkeys([*given, *sorted(layout.needs_room, key=str)]))
     heaper = _Heaper(out, function, layout)
     heaper.inline(function)
-    return out.finish([int(Status.DONE)])
+    return spell_for_device(out.finish([int(Status.DONE)]))
 
 
 def _words(element: Type) -> tuple[DType, int]:

@@ -1,13 +1,13 @@
 """Run generated array code with CuPy in NumPy's place.
 
 Every array lives on the device, and every number on the host: CuPy's own numbers are arrays,
-which can be views. A function that CuPy lacks runs on the host, on copies.
+which can be views. A call that CuPy cannot make runs on the host, on copies.
 """
 
 from __future__ import annotations
 
-import functools
 import importlib
+import operator
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,21 +20,37 @@ from adtransform.driver.kernels import Kernel
 from adtransform.emit.references import importable
 from adtransform.errors import DifferentiationError
 from adtransform.ir.builder import DIM, Builder, Rewriter
-from adtransform.ir.nodes import Effect, Operand, Spelling, Statement, Var, is_array
-from adtransform.ir.types import Scalar
-from adtransform.origins import is_on_gpu
+from adtransform.ir.nodes import (
+    Effect,
+    Operand,
+    Spelling,
+    Statement,
+    Subprogram,
+    Var,
+    is_array,
+    variables,
+)
+from adtransform.ir.types import Opaque, Scalar
+from adtransform.origins import is_on_gpu, package
+from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import lists, verbatim
 from adtransform.runtime import helpers
 
-_FOR_ANY_ARRAY = (helpers.unbroadcast, helpers.discard_nan)
+_HOMES = {"numpy": "cupy", "scipy": "cupyx.scipy"}
 
 
 def to_host(value: Any) -> Any:
-    return value.get() if is_on_gpu(value) else value
+    if isinstance(value, tuple):
+        return tuple(map(to_host, value))
+    if isinstance(value, list):
+        return list(map(to_host, value))
+    return value.get(order="A") if is_on_gpu(value) else value
 
 
 def to_number(value: Any) -> Any:
-    return value.get()[()] if is_on_gpu(value) else value
+    """CuPy takes NumPy's numbers, but not its 0-d arrays."""
+    value = to_host(value)
+    return value[()] if isinstance(value, np.ndarray) else value
 
 
 def to_device(value: Any) -> Any:
@@ -43,6 +59,26 @@ def to_device(value: Any) -> Any:
     return (
         importlib.import_module("cupy").asarray(value) if isinstance(value, np.ndarray) else value
     )
+
+
+def add_at(array: Any, index: Any, values: Any) -> None:
+    """CuPy's own is an atomic addition, which only some types have."""
+    if array.dtype.kind == "c":
+        add_at(array.real, index, values.real)
+        add_at(array.imag, index, values.imag)
+    elif array.dtype.kind == "f":
+        importlib.import_module("cupy").add.at(array, index, values)
+    else:
+        np.add.at(copy := to_host(array), to_host(index), to_host(values))
+        array[...] = to_device(copy)
+
+
+def subtract_at(array: Any, index: Any, values: Any) -> None:
+    add_at(array, index, -values)
+
+
+_SCATTERS = {"add.at": add_at, "subtract.at": subtract_at}
+_FOR_ANY_ARRAY = (helpers.unbroadcast, helpers.discard_nan, add_at, subtract_at)
 
 
 def already_on_device(array: Any) -> Any:
@@ -69,67 +105,111 @@ def for_gpu(kernel: Kernel) -> Kernel:
     return replace(kernel, block=placer.run(kernel.block))
 
 
-def _twin(path: str) -> Any:
-    """CuPy's function for one of NumPy's or SciPy's, by its dotted name; None if it has none."""
-    library, *names = path.split(".")
-    try:
-        if library == "scipy":
-            return getattr(
-                importlib.import_module(".".join(["cupyx.scipy", *names[:-1]])), names[-1]
-            )
-        found = functools.reduce(getattr, names, importlib.import_module("cupy"))
-    except (AttributeError, ImportError):
+class _Twin:
+    """CuPy's form of a function that has no effects, and the original for what that rejects.
+
+    Many of CuPy's lack a keyword, a dtype, a memory order or a way of broadcasting.
+    """
+
+    def __init__(self, on_device: Callable[..., Any], on_host: Callable[..., Any]) -> None:
+        self.on_device, self.on_host = on_device, on_host
+        self.__name__ = f"gpu_{on_host.__name__}"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self.on_device(*args, **kwargs)
+        except MemoryError:
+            raise
+        except Exception:  # if the call itself is at fault, the original says how
+            pass
+        return self.on_host(*to_host(args), **{k: to_host(v) for k, v in kwargs.items()})
+
+
+def _in_cupy(function: Any) -> Any:
+    """CuPy's function for one of NumPy's or SciPy's; None if it has none."""
+    module, name = importable(function) or ("", "")
+    library, dot, rest = module.partition(".")
+    if library not in _HOMES or rest == "random":
         return None
-    return found if library == "numpy" and "random" not in names else None
+    try:
+        return getattr(importlib.import_module(_HOMES[library] + dot + rest), name, None)
+    except ImportError:
+        return None
 
 
-def _on_device(template: str, operands: list[Operand]) -> Spelling | None:
-    def hole(match: re.Match[str]) -> str:
-        operands.append(_twin(f"numpy{match[1]}"))
-        missing.append(operands[-1] is None)
-        return f"{{{len(operands) - 1}}}"
+def _is_function(operand: Operand) -> bool:
+    return callable(operand) and not isinstance(operand, type)
 
-    missing: list[bool] = []
-    for position, operand in enumerate(operands):
-        if callable(operand) and not isinstance(operand, type) and operand not in _FOR_ANY_ARRAY:
-            found = importable(operand)
-            operands[position] = found and _twin(".".join(found))
-            missing.append(operands[position] is None)
-    template = re.sub(r"\bnp((\.\w+)+)", hole, template)
-    return None if any(missing) else (template, operands)
+
+def _is_for_the_host(statement: Statement) -> bool:
+    """Of a call that is kept as written. The user's own gets the kind of array that they gave."""
+    return any(
+        isinstance(x, Subprogram) or (_is_function(x) and package(x) in ("scipy", "adtransform"))
+        for x in statement.args
+    )
 
 
 class _Placer(Rewriter):
+    def __init__(self, out: Builder) -> None:
+        super().__init__(out)
+        self.twins: dict[Any, Any] = {each: each for each in _FOR_ANY_ARRAY}
+
     def visit(self, statement: Statement) -> None:
-        new, op = self.keep(statement), statement.op
-        is_free = new.blocks or op is DIM or isinstance(op, lists.ListOp) or "label" in new.attrs
-        if is_free or not any(map(is_array, new.args + new.results)):
-            return
-        template, operands = op.spell(new)
-        is_kept = isinstance(op, verbatim.Verbatim)  # the user's own call, for their own arrays
-        found = (template, operands) if is_kept else _on_device(template, list(operands))
+        op, values = statement.op, statement.args + statement.results
+        is_free = statement.blocks or op is DIM or isinstance(op, lists.ListOp)
+        if is_free or "label" in statement.attrs:
+            self.keep(statement)
+        elif any(map(is_array, values)):
+            self.place(statement)
+        else:
+            new = self.keep(statement)
+            if op is ops.where:  # np.where gives a 0-d array
+                self.bind(statement.results, [self.placed(new.result)])
+
+    def place(self, statement: Statement) -> None:
+        op, args = statement.op, self.values(statement.args)
+        template, operands = op.spell(replace(statement, args=args))
+        if isinstance(op, verbatim.Verbatim):
+            found = None if _is_for_the_host(statement) else (template, operands)
+        else:
+            found = self.on_device(template, list(operands))
+        copies: dict[Var, Var] = {}
         if found is None:
-            if op.effect is Effect.WRITE:
-                raise DifferentiationError("CuPy cannot make this write", new.location)
-            holes = [
-                f"{{{len(operands)}}}({{{k}}})" if is_array(x) else f"{{{k}}}"
-                for k, x in enumerate(operands)
-            ]
-            found = template.format(*holes), [*operands, to_host]
-        new.op = verbatim.Verbatim(op.name, op.effect, op.aliasing)
-        new.attrs, new.args = {"template": found[0]}, list(found[1])
+            copies = {x: self.moved(to_host, x) for x in variables(operands) if is_array(x)}
+            found = template, [copies.get(x, x) if is_array(x) else x for x in operands]
+        new = self.restate(statement, found[1], self.cloned(statement.results))
+        new.op, new.attrs = (
+            verbatim.Verbatim(op.name, op.effect, op.aliasing),
+            {"template": found[0]},
+        )
+        for array, copy in copies.items():
+            if array.mutable and op.effect in (Effect.WRITE, Effect.WORLD):
+                verbatim.invoke.emit(self.out, ("{0}[...] = {1}({2})", [array, to_device, copy]))
         self.bind(statement.results, [self.placed(result) for result in new.results])
 
+    def on_device(self, template: str, operands: list[Operand]) -> Spelling | None:
+        def hole(match: re.Match[str]) -> str:
+            operands.append(_SCATTERS.get(match[1]) or operator.attrgetter(match[1])(np))
+            return f"{{{len(operands) - 1}}}"
+
+        if any(isinstance(var.type, Opaque) for var in variables(operands)):
+            return None  # such as one of SciPy's sparse matrices
+        template = re.sub(r"\bnp\.([\w.]+)(?=\()", hole, template)
+        for function in filter(_is_function, operands):
+            if function not in self.twins:
+                if (found := _in_cupy(function)) is None:
+                    return None
+                self.twins[function] = _Twin(found, function)
+        return template, [self.twins[x] if _is_function(x) else x for x in operands]
+
+    def moved(self, move: Callable[[Any], Any], value: Var) -> Var:
+        # What comes to the host is read at once, before anything can write there.
+        op = verbatim.extract if move is to_device else verbatim.perform
+        (moved,) = op.emit(self.out, ("{0}({1})", [move, value]), [value.type])
+        return moved
+
     def placed(self, value: Var) -> Var:
-        move: Callable[[Any], Any] = to_number if isinstance(value.type, Scalar) else to_device
-        (moved,) = verbatim.extract.emit(self.out, ("{0}({1})", [move, value]), [value.type])
-        moved.name, moved.hint, moved.mutable, value.name = (
-            value.name,
-            value.hint,
-            value.mutable,
-            None,
-        )
-        # A number is read from its 0-d view at once, before anything can write there.
-        assert moved.definition
-        moved.definition.op = verbatim.perform if move is to_number else verbatim.extract
+        moved = self.moved(to_number if isinstance(value.type, Scalar) else to_device, value)
+        moved.name, moved.hint, moved.mutable = value.name, value.hint, value.mutable
+        value.name = None
         return moved
