@@ -93,6 +93,8 @@ def _store(results: Any, i: int, row: Any) -> None:
     def store(array: Any, value: Any) -> None:
         if np.shape(value) != array.shape[1:]:
             raise ValueError("the results for different rows have different shapes")
+        if not np.can_cast(np.asarray(value).dtype, array.dtype):
+            raise TypeError("a row's result does not fit the first row's type; convert it")
         array[i] = value
 
     _each(store, results, row)

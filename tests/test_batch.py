@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import math
 import pickle
 from typing import NamedTuple
@@ -82,3 +83,12 @@ def test_a_batch_pickles_and_can_be_differentiated():
 def test_arguments_that_do_not_fit(axes, args, error, message):
     with pytest.raises(error, match=message):
         batch(derivative(pendulum), axes)(*args)
+
+
+def test_a_later_row_is_not_cut_down_to_the_type_of_the_first():
+    texts = ["0", "0.5"]
+    parsed = batch(lambda row: json.loads(texts[row]))
+    with pytest.raises(TypeError, match="first row's type"):
+        parsed(np.array([0, 1]))
+    assert parsed(np.array([1, 0])).tolist() == [0.5, 0]
+    assert batch(lambda x: x if x > 0 else 0)(np.array([-1.0, 0.5])).tolist() == [0, 0.5]
