@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import keyword
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping
 
 from adtransform.emit.lifetimes import Lifetime, Lifetimes
 from adtransform.emit.lines import Node
+from adtransform.ir.identifiers import as_parsed, is_plain_name
 from adtransform.ir.naming import suggested_name
 from adtransform.ir.nodes import Var
 from adtransform.ir.types import Array, Scalar
@@ -17,8 +17,9 @@ _MOST_REUSED = 32  # numbered forms of a name to try, before taking a new number
 
 
 def unused_name(base: str, taken: Container[str]) -> str:
+    base = as_parsed(base) if base.isidentifier() else "value"
     candidates = itertools.chain([base], (f"{base}_{k}" for k in itertools.count(2)))
-    return next(name for name in candidates if name not in taken and not keyword.iskeyword(name))
+    return next(name for name in candidates if name not in taken and is_plain_name(name))
 
 
 def assign_names(
@@ -46,7 +47,7 @@ def assign_names(
         for number in itertools.chain(range(1, _MOST_REUSED + 1), itertools.count(first)):
             name = f"{base}_{number}" if number > 1 else base
             fits = not typed or kinds.get(name, kind_of(var)) == kind_of(var)
-            is_legal = name not in reserved and not keyword.iskeyword(name)
+            is_legal = name not in reserved and is_plain_name(name)
             if fits and is_legal and not busy[name].overlaps(lifetimes.of[var]):
                 break
         numbered[base] = max(numbered[base], number)
@@ -59,7 +60,7 @@ def assign_names(
         if name is None:
             wishes = itertools.chain((v.name for v in group), map(suggested_name, group))
             base = next(filter(None, wishes), "")
-            name = free_name(base if base.isidentifier() else next(temporaries), var)
+            name = free_name(as_parsed(base) if base.isidentifier() else next(temporaries), var)
         kinds[name] = kind_of(var)
         busy[name].absorb(lifetimes.of[var])
         names.update((member, name) for member in group)

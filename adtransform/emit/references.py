@@ -17,6 +17,8 @@ from adtransform.ir.nodes import UNDEFINED, Symbol
 from adtransform.origins import is_library
 
 _MODULE_ALIASES = {"np": "numpy", "math": "math", "numba": "numba"}
+_AS_PYTHON_NUMBERS = np.typecodes["AllInteger"] + "?efdFD"  # `item` loses nothing of these
+_MOST_DECIMAL_BITS = 2000  # Python may refuse to read or write more than 640 digits
 
 
 @functools.cache
@@ -90,6 +92,8 @@ class References:
 
     def constant(self, value: Any) -> str:
         """Source for a constant."""
+        if type(value) is int and value.bit_length() > _MOST_DECIMAL_BITS:
+            return hex(value)
         if value is UNDEFINED or value is None or type(value) in (bool, int, str, bytes):
             return "None" if value is UNDEFINED else repr(value)
         if isinstance(value, Symbol):
@@ -104,15 +108,16 @@ class References:
                 else text.replace(text[-3:], f"{self.word('math')}.{text[-3:]}")
             )
         if type(value) is complex:
-            if value.real == 0 and math.isfinite(value.imag):
+            is_literal = value.real == 0 and math.isfinite(value.imag)
+            if is_literal and math.copysign(1, value.real) == math.copysign(1, value.imag):
                 return f"{value.imag!r}j"
             return (
                 f"{self.word('complex')}({self.constant(value.real)}, {self.constant(value.imag)})"
             )
-        if isinstance(value, np.generic) and type(value.item()) in (bool, int, float, complex):
+        if isinstance(value, np.generic) and value.dtype.char in _AS_PYTHON_NUMBERS:
             name = "bool_" if value.dtype.kind == "b" else value.dtype.name
             return f"{self.word('np')}.{name}({self.constant(value.item())})"
-        if isinstance(value, np.dtype) and value.kind in "biufc":
+        if isinstance(value, np.dtype) and value.kind in "biufc" and value.isnative:
             return f"{self.word('np')}.dtype({value.name!r})"
         if type(value) is tuple:
             return f"({''.join(self.constant(item) + ', ' for item in value)})"

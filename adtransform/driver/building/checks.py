@@ -113,7 +113,7 @@ class _Translator:
                 continue
             if path.parent and path.step.startswith("{}."):
                 self.add(f"{self.namespace.word('hasattr')}({path.parent.text}, {path.name!r})")
-            elif path.parent and path.step.startswith("{}['"):
+            elif path.parent and path.step.startswith(("{}['", '{}["')):
                 self.add(f"{path.step[3:-1]} in {path.parent.text}")
             self.guard(path, condition)
         return self.result

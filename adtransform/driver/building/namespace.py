@@ -96,8 +96,6 @@ class Namespace(References):
         if type(value) is frozenset:
             items = ", ".join(sorted(map(self.constant, value)))
             return f"{self.word('frozenset')}([{items}])"
-        if type(value) is complex:  # a literal would lose the sign of a zero
-            return f"{self.word('complex')}{self.constant((value.real, value.imag))}"
         if type(value) in (np.ndarray, np.memmap):
             return self._array(value)
         return super().constant(value)

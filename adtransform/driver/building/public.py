@@ -20,6 +20,7 @@ from adtransform.driver.building.namespace import LINE_LENGTH, Namespace, NotPor
 from adtransform.driver.building.portable import Portable
 from adtransform.driver.dispatch import Dispatcher
 from adtransform.driver.kernels import Parameter, declaration
+from adtransform.ir.identifiers import is_plain_name
 from adtransform.ir.types import Opaque
 from adtransform.runtime import arguments
 from adtransform.runtime.helpers import unless_nan
@@ -68,7 +69,9 @@ class PublicFunction:
             maker = f"{self.namespace.word('type')}({cls.__name__!r}, ({base},), {{}})"
         else:
             return spell(value)
-        return f"{maker}({', '.join(f'{k}={self._stand_in(v)}' for k, v in fields.items())})"
+        texts = {name: self._stand_in(item) for name, item in fields.items()}
+        passed = [f"{k}={v}" if is_plain_name(k) else f"**{{{k!r}: {v}}}" for k, v in texts.items()]
+        return f"{maker}({', '.join(passed)})"
 
     def _default_of(self, name: str) -> tuple[Any, str]:
         return self.derivative.signature.parameters[name].default, self.defaults.get(name, "")
