@@ -280,3 +280,58 @@ def test_a_terminal_gets_colour(monkeypatch):
     os.close(screen)
     os.close(terminal)
     assert b"\x1b[" in shown and b"line_dx" in shown
+
+
+def test_a_script_is_run_with_no_arguments_of_its_own(cli):
+    write("sized.py", "import sys\nN = len(sys.argv)\ndef f(x):\n    return N * x\n")
+    argv = sys.argv
+    assert cli("build", "sized.py:f", "-o", "out.py").status == 0
+    assert loaded(Path("out.py").read_text())["f_dx"](1.0) == 1 and sys.argv is argv
+
+
+def test_a_script_that_changes_folder_does_not_move_the_output(cli, tmp_path):
+    write("data/scale.txt", "3")
+    text = "import os\nos.chdir('data')\nK = float(open('scale.txt').read())\n"
+    write("moving.py", text + "def f(x):\n    return K * x\n")
+    for extra in ([], ["--check"]):
+        assert cli("build", "moving.py:f", "-o", "out.py", *extra).status == 0
+    assert loaded((tmp_path / "out.py").read_text())["f_dx"](1.0) == 3
+
+
+@pytest.mark.parametrize("folder", ["analysis", "json"])
+@pytest.mark.parametrize("file", ["decoder.py", "decoder.v2.py"])
+def test_a_script_in_a_package_imports_its_neighbours_by_name(cli, folder, file):
+    write(f"{folder}/__init__.py", "")
+    write(f"{folder}/helper.py", "def square(x):\n    return x * x\n")
+    write(f"{folder}/{file}", "import helper\ndef f(x):\n    return helper.square(x)\n")
+    assert loaded(cli("show", f"{folder}/{file}:f").out)["f_dx"](4.0) == 8
+
+
+def test_a_built_module_does_not_depend_on_the_hash_seed():
+    text = """
+        import numpy as np
+        SIZES = np.array([len(name) for name in {"a", "bb", "ccc", "dddd"}])
+        def f(x):
+            return np.sum(SIZES * x) + sum(x ** len(name) for name in {"a", "bb", "ccc"})
+    """
+    write("sets.py", text)
+    command = [sys.executable, "-m", "adtransform", "build", "sets.py:f", "--types", "x: float"]
+    for seed, extra in [("1", []), ("2", ["--check"])]:
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        subprocess.run([*command, "-o", "out.py", *extra], env=environment, check=True)
+    assert loaded(Path("out.py").read_text())["f_dx"](1.0) == 16
+
+
+def test_shown_code_does_not_declare_an_encoding(cli):
+    write("coded.py", "def f(encoding):\n    return encoding * encoding\n")
+    assert loaded(cli("show", "coded.py:f").out.encode())["f_dencoding"](2.0) == 4
+
+
+@pytest.mark.parametrize("error", [AssertionError("no rule"), GeneratorExit("no rule")])
+def test_a_fault_in_the_compiler_is_told_in_brief(cli, monkeypatch, error):
+    def fail(*args):
+        raise error
+
+    monkeypatch.setattr("adtransform.driver.program.translate", fail)
+    status, out, err = cli("show", "model.py:line")
+    assert (status, out) == (1, "") and "no rule" in err and "Traceback" not in err

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
-import keyword
+import os
 import re
 import sys
 from argparse import Namespace
@@ -28,6 +28,7 @@ from adtransform.driver.guessing.examples import class_of_method
 from adtransform.driver.guessing.hints import parse_types
 from adtransform.driver.program import compiling
 from adtransform.errors import DifferentiationError
+from adtransform.ir.identifiers import is_plain_name
 from adtransform.ir.verify import to_text
 
 Command = Callable[[Namespace], int]
@@ -44,11 +45,13 @@ def show(options: Namespace) -> int:
 
 def build(options: Namespace) -> int:
     """Write the derivative as a module that does not need adtransform."""
-    target, path = targets.find(options.target), Path(options.output)
+    folder, path = Path.cwd(), Path(options.output)
+    target = targets.find(options.target)
     with _bad_options():
         text, library = build_module(
             _exports(target, options), target.origin, path.stem * options.shared
         )
+    os.chdir(folder)  # the user's file may have left it
     if not options.check:
         output.write_module(path, text, library)
     elif not output.is_current(path, text, library):
@@ -163,7 +166,7 @@ def _exports(target: Target, options: Namespace) -> list[Export]:
         own = derivative.signature.parameters
         types = {p: kind for p, kind in stated.items() if p[0] in own or p[0] not in parameters}
         name = options.name or (variable if is_named else derivative.name)
-        if not name.isidentifier() or keyword.iskeyword(name):
+        if not is_plain_name(name):
             raise CommandError(f"--name must be an identifier, not {name!r}")
         exports.append(Export(derivative, name, types))
     return exports
@@ -185,7 +188,9 @@ def _listing(export: Export, options: Namespace) -> str:
         text = ast.dump(ast.parse(module.source), indent=2) + "\n"
     else:
         text = module.source
-    return f"# For {' '.join(str(assumption).splitlines())}\n{text}"
+    kinds = "".join(c if c.isprintable() else " " for c in str(assumption))
+    # In a file's first line, "encoding: float" would declare how the file is encoded.
+    return f"# For {re.sub('(?<=coding)(?=[:=])', ' ', kinds)}\n{text}"
 
 
 def _arguments(

@@ -23,8 +23,7 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="adtransform", description="Differentiate Python and NumPy functions."
     )
-    version = f"%(prog)s {importlib.metadata.version('adtransform')}"
-    top.add_argument("--version", action="version", version=version)
+    top.add_argument("--version", action="version", version=f"%(prog)s {_version()}")
     subcommands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(run: commands.Command) -> argparse.ArgumentParser:
@@ -64,6 +63,13 @@ def parser() -> argparse.ArgumentParser:
 
     command(commands.cache).add_argument("action", choices=("info", "clear"))
     return top
+
+
+def _version() -> str:
+    try:
+        return importlib.metadata.version("adtransform")
+    except importlib.metadata.PackageNotFoundError:
+        return "(not installed)"
 
 
 def _add_target(command: argparse.ArgumentParser) -> None:

@@ -52,10 +52,15 @@ def running_user_code(activity: str) -> Iterator[None]:
         advice = 'put its script under `if __name__ == "__main__":`'
         raise CommandError(f"{activity} ended the program; {advice}") from None
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if f.line and not is_library_file(f.filename)]
-        where = "".join(f"\n  {f.filename}, line {f.lineno}: {f.line}" for f in own[-1:])
-        raise CommandError(f"{activity} raised {type(error).__name__}: {error}{where}") from None
+        raise CommandError(f"{activity} raised {described(error)}") from None
+
+
+def described(error: BaseException) -> str:
+    """Its class and message, and the last of the user's lines that it passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [f for f in frames if f.line and not is_library_file(f.filename)]
+    where = "".join(f"\n  {f.filename}, line {f.lineno}: {f.line}" for f in own[-1:])
+    return f"{type(error).__name__}: {error}{where}"
 
 
 def find(text: str) -> Target:
@@ -65,10 +70,12 @@ def find(text: str) -> Target:
     is_module = all(part.isidentifier() for part in place.split(".")) and not os.path.isfile(place)
     is_module = is_module and not place.endswith(".py")
     sys.dont_write_bytecode = True  # a second edit within a second would be hidden by a .pyc
+    sys.argv = [place]  # as when it is run with no arguments
     module = _import_module(place) if is_module else _import_file(Path(place))
     label = place if is_module else Path(place).name
     if name:
-        return Target(module, {name: _member(module, name, label)}, f"{label}:{name}")
+        with running_user_code(f"reading {name}"):
+            return Target(module, {name: _member(module, name, label)}, f"{label}:{name}")
     declared = dict(_declared(module, module, ""))
     if not declared:
         names = ", ".join(_own_functions(module)[:8])
@@ -99,9 +106,14 @@ def _import_file(path: Path) -> types.ModuleType:
     root, parts = file.parent, [file.stem]
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root, parts = root.parent, [root.name, *parts]
-    sys.path[:0] = dict.fromkeys([str(root), *[str(file.parent)] * (len(parts) == 1)])
+    # A package that is named like one in use could only be mistaken for it.
+    known = getattr(sys.modules.get(parts[0]), "__path__", ()) if parts[0] in sys.modules else None
+    if known is not None and str(root / parts[0]) not in known:
+        root, parts = file.parent, [file.stem]
+    sys.path.insert(0, str(root))
+    sys.path.append(str(file.parent))  # a script in a package imports its neighbours by name
     with running_user_code(f"importing {path}"):
-        if len(parts) > 1:  # it is part of a package, and may import its siblings
+        if len(parts) > 1 and file.suffix == ".py" and "." not in file.stem:
             return importlib.import_module(".".join(parts).removesuffix(".__init__"))
         name = file.stem.replace(".", "_")
         while name in sys.modules:
