@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import simulated_cupy
 from differences import assert_close, differences
-from scipy import integrate, special
+from scipy import integrate, ndimage, special
 
 from adtransform import (
     DifferentiationError,
@@ -101,12 +101,30 @@ def chosen_number(a):
     return np.sum(np.where(a[0, 0] > 0, a[0, 1], 2.0) * a) + np.sum(np.linalg.qr(a)[1])
 
 
+HALF = np.array(0.5)
+
+
+def with_numpy_constants(a):
+    window = (
+        ndimage.uniform_filter(2 * OFFSETS, 2) + np.unwrap(OFFSETS) + special.struve(0, OFFSETS)
+    )
+    return np.sum(a * HALF * np.asarray(a[0, 0])) * np.sum(window * np.array(a[1, 1]))
+
+
 def by_scipy(a):
     return np.sum(a) * integrate.quad(lambda t: np.sum(np.sin(a * t)), 0, 1)[0]
 
 
 @pytest.mark.parametrize(
-    "function", [upper_factor, gathered_waves, gathered_and_subtracted, chosen_number, by_scipy]
+    "function",
+    [
+        upper_factor,
+        gathered_waves,
+        gathered_and_subtracted,
+        chosen_number,
+        with_numpy_constants,
+        by_scipy,
+    ],
 )
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
 def test_what_cupy_lacks_is_done_another_way(cupy, function, mode):
@@ -137,7 +155,7 @@ def test_a_write_to_a_global_on_the_host_is_not_lost(cupy):
         calls[0] += 1
         return np.sum(x * x)
 
-    with pytest.raises(DifferentiationError, match="global NumPy array"):
+    with pytest.raises(DifferentiationError, match=r"global NumPy array(.|\n)*calls\[0\]"):
         gradient(counted)(cupy.ones(2))
 
 

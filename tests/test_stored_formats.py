@@ -1,4 +1,4 @@
-"""Files that earlier releases wrote from stored/stored_model.py. Add to them, and never remake them.
+"""Files that earlier releases wrote from stored/stored_model.py. They are never made again.
 
 Format 1 is from release 0.1. Format 2, from release 0.2, added the source that a pickle carries.
 """
@@ -36,6 +36,7 @@ def check(got):
     assert_close(got["batch"](np.stack([X, 2 * X]), 2.0), [FORCES, 2 * FORCES])
 
 
+@pytest.mark.filterwarnings("ignore:.*__init__ missing:DeprecationWarning")  # Python 3.11's trees
 @pytest.mark.parametrize("file", stored("by_name.pickle"))
 def test_a_pickle_that_names_its_functions(file, monkeypatch):
     monkeypatch.syspath_prepend(FOLDER)

@@ -18,7 +18,7 @@ import numpy as np
 from adtransform.analysis.aliases import Aliases
 from adtransform.driver.kernels import Kernel
 from adtransform.emit.references import importable
-from adtransform.errors import DifferentiationError
+from adtransform.errors import DifferentiationError, Location
 from adtransform.ir.builder import DIM, Builder, Rewriter
 from adtransform.ir.nodes import (
     Effect,
@@ -31,12 +31,13 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import Opaque, Scalar
-from adtransform.origins import is_on_gpu, package
+from adtransform.origins import is_on_gpu
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import lists, verbatim
 from adtransform.runtime import helpers
 
 _HOMES = {"numpy": "cupy", "scipy": "cupyx.scipy"}
+_FOR_NUMPY = ("numpy.", "scipy.", "adtransform.primitives.")
 
 
 def to_host(value: Any) -> Any:
@@ -54,8 +55,6 @@ def to_number(value: Any) -> Any:
 
 
 def to_device(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(to_device, value))
     return (
         importlib.import_module("cupy").asarray(value) if isinstance(value, np.ndarray) else value
     )
@@ -81,11 +80,12 @@ _SCATTERS = {"add.at": add_at, "subtract.at": subtract_at}
 _FOR_ANY_ARRAY = (helpers.unbroadcast, helpers.discard_nan, add_at, subtract_at)
 
 
-def already_on_device(array: Any) -> Any:
+def already_on_device(array: Any, location: Location | None) -> Any:
     if not is_on_gpu(array):
         raise DifferentiationError(
-            "the function writes to a global NumPy array, and its other arrays are CuPy's",
-            advice="Make that one a CuPy array too.",
+            "this global NumPy array may be written, and the function's other arrays are CuPy's",
+            location,
+            "Make that one a CuPy array too, or use a copy of it.",
         )
     return array
 
@@ -97,10 +97,13 @@ def may_share_memory(a: Any, b: Any) -> bool:
 def for_gpu(kernel: Kernel) -> Kernel:
     placer, aliases = _Placer(Builder(kernel.block.params)), Aliases(kernel.block)
     for param in filter(is_array, kernel.block.params):
-        move = already_on_device if aliases.is_written(param) else to_device
-        (placer.env[param],) = verbatim.extract.emit(
-            placer.out, ("{0}({1})", [move, param]), [param.type]
-        )
+        move: Spelling = "{0}({1})", [to_device, param]
+        if aliases.is_written(param):
+            use = next(
+                (s.location for s in kernel.block.walk() if param in variables(s.args)), None
+            )
+            move = "{0}({1}, {2})", [already_on_device, param, use]
+        (placer.env[param],) = verbatim.extract.emit(placer.out, move, [param.type])
         placer.env[param].name, placer.env[param].mutable = param.name, param.mutable
     return replace(kernel, block=placer.run(kernel.block))
 
@@ -141,12 +144,11 @@ def _is_function(operand: Operand) -> bool:
     return callable(operand) and not isinstance(operand, type)
 
 
-def _is_for_the_host(statement: Statement) -> bool:
-    """Of a call that is kept as written. The user's own gets the kind of array that they gave."""
-    return any(
-        isinstance(x, Subprogram) or (_is_function(x) and package(x) in ("scipy", "adtransform"))
-        for x in statement.args
-    )
+def _needs_numpy(operand: Operand) -> bool:
+    """Whether it is a function that is written for NumPy's arrays, or is lent to one."""
+    found = importable(operand) if _is_function(operand) else None
+    is_library = found is not None and f"{found[0]}.".startswith(_FOR_NUMPY)
+    return is_library or isinstance(operand, Subprogram)
 
 
 class _Placer(Rewriter):
@@ -169,10 +171,11 @@ class _Placer(Rewriter):
     def place(self, statement: Statement) -> None:
         op, args = statement.op, self.values(statement.args)
         template, operands = op.spell(replace(statement, args=args))
-        if isinstance(op, verbatim.Verbatim):
-            found = None if _is_for_the_host(statement) else (template, operands)
-        else:
+        found: Spelling | None = None
+        if not isinstance(op, verbatim.Verbatim):
             found = self.on_device(template, list(operands))
+        elif not any(map(_needs_numpy, operands)):  # the user's own call, for their own arrays
+            found = template, operands
         copies: dict[Var, Var] = {}
         if found is None:
             copies = {x: self.moved(to_host, x) for x in variables(operands) if is_array(x)}
@@ -209,6 +212,8 @@ class _Placer(Rewriter):
         return moved
 
     def placed(self, value: Var) -> Var:
+        if isinstance(value.type, Opaque):  # it moves once it is known to be an array
+            return value
         moved = self.moved(to_number if isinstance(value.type, Scalar) else to_device, value)
         moved.name, moved.hint, moved.mutable = value.name, value.hint, value.mutable
         value.name = None
