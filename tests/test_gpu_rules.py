@@ -99,7 +99,7 @@ def program(function, rule, kind):
             with np.errstate(all="raise"):
                 if np.isfinite(value := call(*row)) and np.asarray(value).dtype != np.float16:
                     rows.append(row)
-        except (TypeError, ValueError, ArithmeticError):
+        except Exception:  # the point is outside the function's domain
             continue
     if not rows:
         return None
