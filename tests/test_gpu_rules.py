@@ -22,7 +22,12 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not simulated_cupy.REAL, reason="CuPy is not installed"),
 ]
-ELEMENTWISE = [pair for pair in base.registered() if isinstance(pair[1], Elementwise)]
+# adtransform's own functions are reached through the rules that use them.
+ELEMENTWISE = [
+    (function, rule)
+    for function, rule in base.registered()
+    if isinstance(rule, Elementwise) and package(function) != "adtransform"
+]
 POINTS = [(1.0, 0.1, 0.7), (-2.6, 2.0, 1.0), (0.0, 3.0, 2.0), (0.4, 0.4, -1.0)]
 WHOLE = [(7, 2, 1), (100, 100, 3), (-7, 3, 0), (0, 5, 1)]
 
@@ -123,7 +128,7 @@ def test_every_elementwise_rule_as_a_kernel(kind, monkeypatch, tmp_path):
     with monkeypatch.context() as simulation:
         simulated_cupy.install(simulation)
         for function, rule in ELEMENTWISE:
-            is_native = rule.scalar != "" and package(function) != "adtransform"
+            is_native = rule.scalar != ""
             if (is_native or kind == "float64") and (found := program(function, rule, kind)):
                 try:
                     rtol = 1e-4 if kind in ("float32", "int8") else 1e-9
