@@ -23,6 +23,7 @@ from adtransform.frontend.defaults import locate_defaults
 from adtransform.frontend.local_derivatives import Maker
 from adtransform.frontend.rounding import taylor_model
 from adtransform.frontend.transforms import Selector, parse_selector
+from adtransform.ir.identifiers import as_parsed
 from adtransform.signatures import signature_of
 
 Function: TypeAlias = Callable[..., Any]
@@ -239,8 +240,9 @@ def _require_one_of(option: str, value: str, allowed: Sequence[str]) -> None:
 
 
 def _identifier(text: str) -> str:
-    name = re.sub(r"\W+", "_", text).strip("_")
-    return "function" if name in ("", "lambda") else "_" * name[0].isdigit() + name
+    name = re.sub(r"\W+", "_", as_parsed(text)).strip("_")
+    name = "_" * name[:1].isdigit() + name
+    return name if name.isidentifier() and name != "lambda" else "function"
 
 
 def _own_signature(function: Function) -> inspect.Signature:

@@ -46,6 +46,7 @@ from adtransform.frontend.values import (
 )
 from adtransform.ir import control, sizes
 from adtransform.ir.builder import Builder
+from adtransform.ir.identifiers import is_plain_name
 from adtransform.ir.nodes import Var, is_array
 from adtransform.ir.types import (
     INT64,
@@ -147,13 +148,15 @@ class Inputs:
         return eval(path.text, {**self.constants, **self.arguments})
 
     def attribute_path(self, parent: Path, name: str) -> Path:
-        step = f"{{}}.{name}" if name.isidentifier() else f"getattr({{}}, {self.constant(name)})"
-        is_data = name.isidentifier() and not name.startswith("__")
+        step = f"{{}}.{name}" if is_plain_name(name) else f"getattr({{}}, {self.constant(name)})"
+        is_data = is_plain_name(name) and not name.startswith("__")
         return Path(parent, step, name, parent.argument if is_data else None, parent.private)
 
     def item_path(self, parent: Path, key: Any) -> Path:
-        is_literal = type(key) is int or (type(key) is str and not set(key) & set("{}"))
+        is_literal = type(key) in (int, str)
         text = repr(key) if is_literal else self.constant(key)
+        # Steps are filled in and renamed as text, which must not happen inside a key.
+        text = re.sub(r"[{}(,]|(?<=np)\.", lambda match: f"\\x{ord(match[0]):x}", text)
         name = key if isinstance(key, str) and key.isidentifier() else f"{parent.name}_{key}"
         argument = parent.argument if is_literal else None
         return Path(parent, f"{{}}[{text}]", name, argument, parent.private)

@@ -33,6 +33,7 @@ from adtransform.frontend.values import (
     class_of,
     is_static,
 )
+from adtransform.ir.identifiers import is_plain_name
 from adtransform.ir.nodes import Operand, Var
 from adtransform.runtime import helpers
 
@@ -51,7 +52,12 @@ class Speller:
         return f"{{{len(self.operands) - 1}}}"
 
     def arguments(self, args: Sequence[Value], kwargs: Mapping[str, Value]) -> str:
-        named = (f"{name}={self.text(value)}" for name, value in kwargs.items())
+        named = (
+            f"{name}={self.text(value)}"
+            if is_plain_name(name)
+            else f"**{{{self.hole(name)}: {self.text(value)} }}"
+            for name, value in kwargs.items()
+        )
         return ", ".join([*map(self.text, args), *named])
 
     def text(self, value: Value) -> str:

@@ -8,22 +8,36 @@ import numpy as np
 
 
 def is_float(value: Any) -> bool:
-    """Whether `value` is a real number."""
+    """Whether `value` is a real number, and not of a subclass with its own arithmetic."""
     if type(value) is np.ndarray:
         return value.ndim == 0 and value.dtype.kind in "iuf"
-    return isinstance(value, (float, int, np.floating, np.integer)) and type(value) is not bool
+    is_numpy = isinstance(value, np.floating) and type(value) is value.dtype.type
+    return type(value) is float or is_numpy or is_int(value)
 
 
 def is_int(value: Any) -> bool:
     """Whether `value` is an integer."""
-    return isinstance(value, (int, np.integer)) and type(value) is not bool
+    if isinstance(value, np.integer):
+        return value.dtype.kind in "iu"  # a timedelta is one too
+    return isinstance(value, int) and type(value) is not bool
+
+
+def is_plain(value: Any) -> bool:
+    """Whether np.asarray loses nothing of `value`, as it would a mask, labels or a unit."""
+    if type(value) in (list, tuple):
+        return set(map(type, value)) <= {float, int} or all(map(is_plain, value))
+    return (
+        type(value) in (np.ndarray, np.memmap, bool, complex)
+        or is_float(value)
+        or (isinstance(value, np.generic))
+    )
 
 
 def is_array(value: Any, dtype: Any, *ranks: int) -> bool:
     """Whether `value` has one of these ranks, and has this dtype or converts to it harmlessly."""
     if type(value) is np.ndarray and value.dtype == dtype:
         return value.ndim in ranks
-    if type(value) not in (np.ndarray, np.memmap, list, tuple):
+    if type(value) not in (np.ndarray, np.memmap, list, tuple) or not is_plain(value):
         return False
     try:
         array = np.asarray(value)

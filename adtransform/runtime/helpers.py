@@ -68,6 +68,8 @@ def batch_width(directions: int, outputs: int, most: int) -> int:
 def as_cotangent(value: Any, rank: int, dtype: Any) -> Any:
     """What the caller gave a pullback, as an array of the kind that its code is written for."""
     is_array = type(value).__name__ == "ndarray"  # NumPy's or CuPy's
+    if not is_array and hasattr(value, "mask") and isinstance(value, np.ndarray):
+        raise TypeError("a cotangent cannot be a masked array; fill it first")
     array = value.astype(dtype, copy=False) if is_array else np.asarray(value, dtype)
     if array.ndim != rank:
         raise ValueError(f"expected a cotangent with {rank} dimensions, not {array.ndim}")
