@@ -525,10 +525,6 @@ def refused_in_a_branch(x):
     return eval("x") if x[0] > 0 else x[0]
 
 
-def refused_after_a_site(x):
-    return x[{pickle.loads(pickle.dumps(x[:0].size)), x[0]}]
-
-
 @pytest.mark.parametrize("work", [through_a_filter, refused_in_a_branch, through_a_pickle])
 @pytest.mark.parametrize("function", [in_with, in_a_class, in_a_generator, in_finally])
 def test_clean_up_runs_after_a_refusal(function, work):

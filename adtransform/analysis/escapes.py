@@ -7,7 +7,6 @@ that is known to keep nothing and whose results need no derivative. Any other us
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import cast
 
 from adtransform.analysis.activity import Activity
 from adtransform.analysis.aliases import Aliases
@@ -21,15 +20,16 @@ from adtransform.primitives import verbatim
 def escape(statement: Statement, activity: Activity) -> DifferentiationError | None:
     """The refusal for code that is kept as written, if it would lose a derivative."""
     op, attrs = statement.op, statement.attrs
-    is_needed = any(map(activity.is_active, statement.results))
-    if op is verbatim.assume:  # it only gives a value its type, so it needs a reason of its own
-        is_needed = is_needed and attrs["refusal"] is not None
-    may_write = op is verbatim.invoke and any(map(activity.is_active, statement.args))
-    for channel, error in attrs.get("receives", {}).items() if is_needed or may_write else ():
-        if activity.is_varied(channel):
-            return cast(DifferentiationError, error)
-    escapes = op is verbatim.invoke or is_needed or attrs.get("decodes")
-    return attrs["refusal"] if escapes and any(map(activity.is_varied, statement.args)) else None
+    # Giving a value its type loses nothing.
+    is_needed = op is not verbatim.assume and any(map(activity.is_active, statement.results))
+    received = (error for c, error in attrs.get("receives", {}).items() if activity.is_varied(c))
+    refusal: DifferentiationError | None = next(received, None)
+    if refusal and (is_needed or any(map(activity.is_active, statement.args))):
+        return refusal
+    escapes = op is verbatim.invoke or is_needed or attrs.get("is_strict")
+    if escapes and any(map(activity.is_varied, statement.args)):
+        return refusal or attrs["refusal"]
+    return None
 
 
 def verify_routes(

@@ -8,6 +8,7 @@ from adtransform.frontend.context import Context
 from adtransform.frontend.inputs import Input
 from adtransform.frontend.lessons import Restart
 from adtransform.frontend.reach import Reaches, is_changeable, reach_of, runs_unknown_code
+from adtransform.frontend.stores import holder_of
 from adtransform.frontend.values import class_of
 from adtransform.ir.nodes import Block, Effect, Statement, Var, defined_by, is_array, variables
 from adtransform.ir.types import Opaque
@@ -21,6 +22,9 @@ def settle(cx: Context, statements: list[Statement], aliases: Aliases, reaches: 
 
     Its shadow starts where a dynamic site first looks at it, so there must be just one look.
     """
+    for written in variables(cx.written):
+        if written.varied and defined_by(written, verbatim.assume):
+            instances.translate_origins(cx, written)
     calls = [s for s in statements if runs_unknown_code(s)]
     foreign = [s for s in calls if reaches.of(s).code is not Origin.PLATFORM]
     for look in (s for s in statements if s.op is verbatim.assume and is_array(s.result)):
@@ -28,8 +32,6 @@ def settle(cx: Context, statements: list[Statement], aliases: Aliases, reaches: 
         if not any(write.op.effect is Effect.WRITE for write in writes):
             continue
         source = look.args[0]
-        if look.result.varied:
-            instances.translate_origins(cx, source)
         if look.attrs["is_late"] and not cx.lessons.eager:
             cx.lessons.eager = True
             raise Restart
@@ -44,12 +46,12 @@ def settle(cx: Context, statements: list[Statement], aliases: Aliases, reaches: 
                     "this writes a differentiated value to an array that other code may hold",
                     "Write to a copy of it, from .copy().",
                 )
-            look.attrs = {**look.attrs, "refusal": refusal}
+            look.attrs = {**look.attrs, "refusal": refusal, "is_strict": True}
 
 
 def protect_arguments(cx: Context, block: Block, aliases: Aliases) -> None:
     """Start with copies of the arguments that would otherwise be changed for real."""
-    holders = (s.attrs.get("holder") for s in block.walk())
+    holders = (holder_of(s) for s in block.walk())
     changed = {*aliases.writes, *map(aliases.root, variables(list(holders)))}
     given = [each for each in cx.inputs.inputs if each.path.private]
     at_risk = [each for each in given if aliases.root(each.var) in changed]

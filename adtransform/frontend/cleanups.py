@@ -46,6 +46,8 @@ def _translated(cx: Context, cleanup: Cleanup) -> Block:
     if any(s.attrs.get("unseen") for s in block.walk()) and not cx.lessons.eager:
         cx.lessons.eager = True  # nothing can be learnt while unwinding
         raise Restart
+    if has_effects(block):
+        learn(cx.lessons.cleanups, cleanup.node)
     return block
 
 
@@ -67,8 +69,6 @@ def deferred(cx: Context, cleanup: Cleanup) -> Iterator[None]:
     frame = cx.frame
     if cx.lessons.unwinds:
         block = _translated(cx, cleanup)
-        if has_effects(block):
-            learn(cx.lessons.cleanups, cleanup.node)
         if cleanup.is_deferred(cx):
             cx.lessons.journaled = True
             _tell(cx, unwinding.defer_cleanup, cleanup, block)
@@ -82,8 +82,10 @@ def deferred(cx: Context, cleanup: Cleanup) -> Iterator[None]:
 def renew(cx: Context, assigned: set[str]) -> None:
     """A statement has assigned variables, which pending clean-up may read."""
     for cleanup in cx.frame.cleanups:
-        if cleanup.reads & assigned and cleanup.is_deferred(cx):
-            _tell(cx, unwinding.renew_cleanup, cleanup, _translated(cx, cleanup))
+        if cleanup.reads & assigned and cx.lessons.unwinds:
+            block = _translated(cx, cleanup)
+            if cleanup.is_deferred(cx):
+                _tell(cx, unwinding.renew_cleanup, cleanup, block)
 
 
 def begin(cx: Context, cleanup: Cleanup) -> None:

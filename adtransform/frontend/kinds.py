@@ -75,7 +75,7 @@ def is_left_whole(code: object) -> bool:
 
 def is_plain_class(cls: type, base: type = object) -> bool:
     """Whether its instances hold only attributes, besides what those of `base` hold."""
-    if is_within(cls, _OPAQUE_MODULES) or issubclass(cls, BaseException):
+    if any(is_within(c, _OPAQUE_MODULES) for c in cls.__mro__) or issubclass(cls, BaseException):
         return False
     known = (object, base, types.SimpleNamespace, functools.partial)
     flags = _HEAP_TYPE | _IMMUTABLE_TYPE

@@ -10,7 +10,6 @@ import copy
 import decimal
 import fractions
 import inspect
-import keyword
 import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -65,6 +64,7 @@ _OPS = {
     Behaviour.REPORTS: verbatim.perform,
     Behaviour.DRAWS: verbatim.perform,
     Behaviour.STORES: verbatim.publish,
+    Behaviour.READS: verbatim.observe,
     Behaviour.UNKNOWN: verbatim.invoke,
 }
 only_reports = effects.only_reports
@@ -112,8 +112,6 @@ def call(
     refusal = (
         refusal or cx.lessons.exposures.get(receiver) or blame.refusal(cx, callee, args, behaviour)
     )
-    if not all(map(_is_keyword, kwargs)):
-        cx.refuse("the keywords of this call are not all names")
     if args and _is_method_of(real, args[0]):
         spelt = f"{speller.text(args[0])}.{real.__name__}", speller.arguments(args[1:], kwargs)
     else:
@@ -122,7 +120,11 @@ def call(
         _expose(cx, speller, args[0] if behaviour is Behaviour.STORES else None, refusal)
     if behaviour in (Behaviour.UNKNOWN, Behaviour.REPORTS):
         outside.check_visible(cx, speller.operands if behaviour is Behaviour.UNKNOWN else [])
-    holders = {Behaviour.STORES: next(iter(args), None), Behaviour.REPORTS: kwargs.get("file")}
+    route = {}
+    if behaviour in (Behaviour.STORES, Behaviour.REPORTS):
+        holder = args[0] if behaviour is Behaviour.STORES else kwargs.get("file")
+        positions = (k for k, operand in enumerate(speller.operands) if operand is holder)
+        route["holder"] = next(positions, None) if isinstance(holder, Var) else None
 
     is_typed = typed and (base.is_typed_by_sample(real) or effects.is_typed(real, behaviour))
     example, shares = trials.on_samples(cx, real, args, kwargs) if is_typed else (None, True)
@@ -142,7 +144,7 @@ def call(
         call=spelt,
         refusal=refusal,
         reads_nothing=effects.only_handles_a_file(real, class_of(args[0]) if args else object),
-        **({"holder": holders[behaviour]} if behaviour in holders else {}),
+        **route,
     )
     for result in results:
         cx.sites[result] = cx.site(real if isinstance(real, type) else None)
@@ -190,10 +192,6 @@ def with_observed(
         return use(values[: len(args)], dict(zip(kwargs, values[len(args) :])))
 
     return regions.dispatch_all(cx, [observed(cx, v) for v in (*args, *kwargs.values())], chosen)
-
-
-def _is_keyword(name: object) -> bool:
-    return isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)
 
 
 def _makes_instance(function: Any, behaviour: Behaviour) -> bool:
@@ -335,7 +333,7 @@ def _decoding(cx: Context) -> dict[str, Any]:
         "this reads a differentiated value back from its digits, and its derivative would be lost",
         "Keep the value as a float, or convert stop_gradient(value).",
     )
-    return {"decodes": True, "refusal": refusal}
+    return {"is_strict": True, "refusal": refusal}
 
 
 def attribute(cx: Context, value: Value, name: str) -> Var:

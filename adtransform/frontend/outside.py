@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.frontend import buffers, records, regions, spelling, stores
+from adtransform.frontend import buffers, opaque, records, regions, spelling, stores
 from adtransform.frontend.context import Context
 from adtransform.frontend.inputs import CLASS_NAMESPACE, Path
 from adtransform.frontend.reach import Reach, Reaches, runs_unknown_code
@@ -28,7 +28,7 @@ from adtransform.frontend.values import (
 )
 from adtransform.ir.nodes import Block, Effect, Operand, Statement, Var, is_array
 from adtransform.origins import Origin, origin_of
-from adtransform.primitives import arrays, verbatim
+from adtransform.primitives import verbatim
 from adtransform.primitives.base import Primitive
 from adtransform.primitives.lists import ListOp
 from adtransform.runtime.sites import Unchanged
@@ -187,7 +187,9 @@ def _check_after(
             call.op, call.args = verbatim.invoke, [*call.args, var]
         elif var not in copies:
             with cx.out.block():
-                copies[var] = cx.out.emit(arrays.copy, var)
+                copies[var] = opaque.typed_call(
+                    cx, verbatim.perform, np.copy, [var], var.type, is_harmless=True
+                )
     sources = (each.conversion.replace("{}", each.path.text) for each in numbers)
     reader = f"lambda: {' and '.join(guards) or True} and [{', '.join(sources)}]"
     holes = ", ".join(f"{{{k + 1}}}" for k in range(len(numbers)))

@@ -14,13 +14,19 @@ from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.context import Context
 from adtransform.frontend.reach import Reaches, is_changeable, runs_unknown_code
 from adtransform.frontend.values import class_of
-from adtransform.ir.nodes import Statement, Var, is_array, variables
+from adtransform.ir.nodes import Operand, Statement, Var, is_array, variables
 from adtransform.ir.types import PY_FLOAT, ListOf
 from adtransform.origins import Origin
 from adtransform.primitives import verbatim
 
 # What is shown to a person can be caught in one of these.
 _TRANSCRIPTS = (io.StringIO, logging.Handler, logging.LogRecord, warnings.WarningMessage)
+
+
+def holder_of(store: Statement) -> Operand:
+    """The object that it stores in, or the stream that it writes to. None for the console."""
+    position = store.attrs.get("holder")
+    return None if position is None else store.args[position]
 
 
 def connect_readers(
@@ -31,12 +37,12 @@ def connect_readers(
     readers = [reader for reader in readers if not reader.attrs.get("reads_nothing")]
 
     def shares_holder(store: Statement, reader: Statement) -> bool:
-        holder = store.attrs["holder"]
+        holder = holder_of(store)
         objects = filter(is_changeable, reader.args)
         return isinstance(holder, Var) and aliases.root(holder) in map(aliases.root, objects)
 
     def may_read_later(store: Statement, reader: Statement) -> bool:
-        holder = store.attrs["holder"]
+        holder = holder_of(store)
         if aliases.position[store] > aliases.horizon(reader):
             return False
         if any(issubclass(class_of(arg), _TRANSCRIPTS) for arg in variables(reader.args)):
@@ -53,7 +59,7 @@ def connect_readers(
 
     for store in (s for s in statements if "holder" in s.attrs and variables(s.args)):
         found = [r for r in readers if shares_holder(store, r) or may_read_later(store, r)]
-        stored = [arg for arg in variables(store.args) if arg is not store.attrs["holder"]]
+        stored = [arg for arg in variables(store.args) if arg is not holder_of(store)]
         if found and store.op is verbatim.publish and any(map(_can_be_written, stored)):
             store.op = verbatim.invoke  # what reads it back gets the very same memory
         elif found:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import numpy as np
 
 from adtransform.errors import Location
 
-from adtransform.frontend import calls, growing, outside, transforms  # isort: skip
+from adtransform.frontend import calls, growing, opaque, outside, transforms  # isort: skip
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.context import (
     REWRITE_ADVICE,
@@ -25,10 +26,11 @@ from adtransform.frontend.context import (
     Unsupported,
 )
 from adtransform.frontend.inputs import Input, Inputs, Path
+from adtransform.frontend.reach import is_changeable
 from adtransform.frontend.regions import emit_raise
 from adtransform.frontend.spelling import Speller
 from adtransform.frontend.templates import ListsDiffer
-from adtransform.frontend.values import Function
+from adtransform.frontend.values import Function, class_of
 from adtransform.ir.builder import Builder, closed_over
 from adtransform.ir.nodes import (
     Attrs,
@@ -44,7 +46,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import FLOAT64, Array, Opaque, Scalar, refreshed
-from adtransform.primitives import arrays, verbatim
+from adtransform.primitives import arrays, effects, verbatim
 from adtransform.primitives.base import Rule
 from adtransform.primitives.journals import has_effects, route_through
 from adtransform.runtime.helpers import Journal
@@ -183,6 +185,13 @@ def _attempt(cx: Context, request: transforms.Request, arguments: Mapping[str, A
     return translation
 
 
+def _kept_for_later(cx: Context, var: Var) -> Operand:
+    """The caller may change an array, or a sparse matrix, before calling the pullback."""
+    if is_changeable(var) and effects.is_inert(class_of(var)):
+        return opaque.typed_call(cx, verbatim.compute, copy.deepcopy, [var], var.type)
+    return cx.emit(arrays.snapshot, var) if is_array(var) else var
+
+
 def _split_off(
     cx: Context, pullback: transforms.PullbackFunction
 ) -> tuple[Pullback, list[Operand]]:
@@ -203,5 +212,5 @@ def _split_off(
         block.yields = list(variables(speller.operands))
     # With parameters of its own, the optimiser cannot look through them at the outer block.
     block, captured = closed_over(block)
-    kept = [cx.emit(arrays.snapshot, var) if is_array(var) else var for var in captured]
+    kept = [_kept_for_later(cx, var) for var in captured]
     return Pullback(block, (template, speller.operands), len(captured), spellings), kept

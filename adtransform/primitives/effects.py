@@ -25,6 +25,7 @@ class Behaviour(enum.Enum):
     REPORTS = "shows its arguments to a person, and returns nothing"
     DRAWS = "returns something new each time, and leaves its arguments alone"
     STORES = "keeps its arguments in a container, and returns nothing"
+    READS = "looks into a container, and changes nothing"
     UNKNOWN = "may do anything"
 
 
@@ -158,6 +159,8 @@ def behaviour(function: Any, args: Sequence[type], options: Mapping[str, type]) 
         )
         is_plain = not isinstance(method, types.FunctionType) and not is_inert(receiver)
         return Behaviour.STORES if is_plain else Behaviour.UNKNOWN
+    if (function is operator.getitem or function is dict.get) and receiver in (list, dict, deque):
+        return Behaviour.READS
     if hasattr(function, "cache_info"):  # its own cache already takes it to be pure
         return Behaviour.PURE
     if _is_known_pure(function):

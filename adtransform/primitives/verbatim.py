@@ -15,6 +15,7 @@ class Verbatim(Op):
     """Runs attrs["template"] on its operands.
 
     attrs["refusal"] is the error to give if a derivative does have to pass through it.
+    With attrs["is_strict"], that is whenever an operand varies, whatever becomes of the results.
     """
 
     def __init__(self, name: str, effect: Effect, aliasing: Aliasing = Aliasing.FRESH) -> None:
