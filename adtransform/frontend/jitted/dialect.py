@@ -1,0 +1,294 @@
+"""Operators and variables inside a compiled helper, where they differ from Python's."""
+
+from __future__ import annotations
+
+import operator
+import types
+from collections.abc import Sequence
+from typing import Any
+
+import gast
+import numpy as np
+
+from adtransform.frontend import expressions, operators, regions
+from adtransform.frontend.context import Context, Raised
+from adtransform.frontend.jitted import helpers, inference, overflow
+from adtransform.frontend.jitted.conversions import as_python, converted, to_type
+from adtransform.frontend.jitted.inference import UINT64, NumbaType, Typing, dtype_in_numba
+from adtransform.frontend.jitted.magnitudes import COUNT, LIMIT, STEP, Magnitudes
+from adtransform.frontend.lessons import learn
+from adtransform.frontend.source import Node
+from adtransform.frontend.values import Value, is_number, is_numeric
+from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, next_serial
+from adtransform.ir.types import FLOAT64, INT64, PYTHON_CLASSES, DType, Flavor, Scalar, Type, common
+from adtransform.primitives import arithmetic as ops
+from adtransform.primitives import wrapping
+from adtransform.primitives.elementwise import BY_OPERATOR, NUMPY, OPERATOR, Elementwise
+
+_WRAPPING = {
+    ops.add: wrapping.add,
+    ops.subtract: wrapping.subtract,
+    ops.multiply: wrapping.multiply,
+    ops.left_shift: wrapping.left_shift,
+    ops.power: wrapping.power,
+}
+_DIVISIONS = (ops.divide, ops.floor_divide, ops.remainder)
+_SHIFTS = (ops.left_shift, ops.right_shift)
+_ON_LOW_BITS = (*_WRAPPING, ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor)
+_COMPARISONS = (ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.equal, ops.not_equal)
+_LARGEST_EXACT_EXPONENT = 0x10000
+_LITERAL = (gast.Constant, gast.BinOp, gast.UnaryOp, gast.operator, gast.unaryop)
+
+
+def _is_literal(node: Node) -> bool:
+    """Python computes such an expression before Numba sees it."""
+    return all(isinstance(part, _LITERAL) for part in gast.walk(node))
+
+
+def _is_index(node: Node, statement: Node) -> bool:
+    """An index that overflows is out of range, whether or not it wraps."""
+    subscripts = (n for n in gast.walk(statement or node) if isinstance(n, gast.Subscript))
+    pending = [subscript.slice for subscript in subscripts]
+    for part in pending:
+        if isinstance(part, gast.Tuple):
+            pending += part.elts
+        elif isinstance(part, gast.BinOp) and isinstance(part.op, gast.Add | gast.Sub | gast.Mult):
+            if part is node:
+                return True
+            pending += [part.left, part.right]
+    return False
+
+
+def _is_wide(value: Operand) -> bool:
+    """Native code takes a Python int as large as this for a sign of overflow."""
+    return type(value) is int and abs(value) >= LIMIT // 4
+
+
+def _raise_if(cx: Context, condition: Operand, error: Exception) -> None:
+    def fail() -> None:
+        raise Raised(error, deliberate=True)
+
+    regions.branch(cx, condition, fail, lambda: None)
+
+
+class Dialect:
+    """The rules for one call of a helper. The front end defers to it within that call."""
+
+    def __init__(
+        self,
+        function: types.FunctionType,
+        typing: Typing,
+        declared: dict[str, NumbaType],
+        raises: bool,
+        is_outermost: bool,
+    ) -> None:
+        self.code, self.typing, self.declared = function.__code__, typing, declared
+        self.raises = raises  # on division by zero
+        self.given = self.code.co_varnames[: self.code.co_argcount * is_outermost]  # by Python
+        self.serial = next_serial()
+        self.counters: set[str] = set()  # variables that have been taken to stay small
+        self.grown: set[str] = set()  # those that have been given a value that need not be
+
+    def call(self, cx: Context, callee: Value, args: Any, kwargs: Any) -> Value:
+        return helpers.call_from_helper(cx, self, callee, args, kwargs)
+
+    def common(self, a: Type, b: Type) -> Type:
+        """The type of a variable that is one or the other."""
+        if not isinstance(a, Scalar) or not isinstance(b, Scalar) or a.dtype == b.dtype:
+            return common(a, b)
+        dtype = inference.unified(a.dtype, b.dtype)
+        is_usual = dtype in PYTHON_CLASSES
+        return common(*(Scalar(dtype, t.flavor if is_usual else Flavor.NUMPY) for t in (a, b)))
+
+    def read(self, cx: Context, node: Node, value: Value) -> Value:
+        if not is_number(value):
+            return value
+        path = expressions.cell_named(cx, node.id).path
+        if path and value in cx.inputs.integers:  # a constant to Numba, whose size sets its type
+            value = cx.inputs.integers[value]
+            cx.inputs.guard(path, "{0} == {1}", value)
+        statement = cx.frame.statement or node
+        last = statement.body[0].lineno - 1 if hasattr(statement, "body") else statement.end_lineno
+        lines = range(min(statement.lineno, node.lineno), max(last, node.lineno) + 1)
+        kinds = {kind for line in lines for kind in self.typing.reads.get((node.id, line), ())}
+        dtype = inference.dtype_for(kinds.pop()) if len(kinds) == 1 else None
+        if dtype is None or inference.unified(dtype_in_numba(value), dtype) != dtype:
+            return value
+        return converted(cx, value, dtype)
+
+    def assigned(self, cx: Context, name: str, value: Value) -> Value:
+        value = to_type(cx, value, self.declared.get(name))
+        magnitudes = self._magnitudes(cx)
+        is_integer = is_number(value) and dtype_of(value).kind in "biu"
+        if not is_integer or magnitudes.of(value) > COUNT + STEP:
+            self.grown.add(name)
+        if name not in self.grown and (magnitudes.inputs or magnitudes.counters - {name}):
+            self._rely(cx, magnitudes)
+        self._check_counters(cx)
+        return value
+
+    def is_usual(self, array: Var) -> bool:
+        """Whether NumPy adds to its elements as Numba does."""
+        return dtype_of(array) in PYTHON_CLASSES
+
+    def stored(self, cx: Context, container: Value, value: Value) -> Value:
+        is_integral = is_array(container) and dtype_of(container).kind in "iu"
+        return (
+            converted(cx, value, dtype_of(container)) if is_integral and is_number(value) else value
+        )
+
+    def _magnitudes(self, cx: Context) -> Magnitudes:
+        def is_counter(carried: Var) -> bool:
+            is_own = carried.serial > self.serial and carried.name in self.code.co_varnames
+            return is_own and (self.code, carried.name) not in cx.lessons.large
+
+        return Magnitudes(cx, is_counter)
+
+    def _rely(self, cx: Context, magnitudes: Magnitudes) -> None:
+        magnitudes.rely()
+        self.counters |= magnitudes.counters
+        self._check_counters(cx)
+
+    def _check_counters(self, cx: Context) -> None:
+        for name in sorted(self.counters & self.grown):
+            learn(cx.lessons.large, (self.code, name))
+
+    def check_overflow(self, cx: Context, values: Sequence[Operand], are_compared: bool) -> None:
+        for value in values:
+            overflow.check(cx, value, are_compared, lambda carried: carried.name in self.given)
+
+    def unary(self, cx: Context, function: Any, value: Operand) -> Value:
+        is_usual = dtype_of(value).kind in "fc" or is_array(value) or _is_literal(cx.node)
+        signature = None if is_usual else inference.signature(function, [value])
+        if signature is None or (dtype := inference.dtype_for(signature.return_type)) is None:
+            return operators.apply(cx, BY_OPERATOR[function], value)
+        value = converted(cx, value, dtype)
+        if dtype != INT64:
+            return operators.apply(cx, BY_OPERATOR[function], value, style=NUMPY)
+        return (
+            self._signed(cx, ops.subtract, 0, value)
+            if function is operator.neg
+            else (operators.apply(cx, BY_OPERATOR[function], value))
+        )
+
+    def binary(self, cx: Context, function: Any, a: Value, b: Value) -> Value:
+        op = BY_OPERATOR.get(function)
+        if op is None or not (is_numeric(a) and is_numeric(b)) or _is_literal(cx.node):
+            return NotImplemented
+        if is_array(a) or is_array(b):
+            return operators.apply(cx, op, *self.promoted(cx, function, a, b))
+        kinds = {dtype_in_numba(a), dtype_in_numba(b)}
+        is_masking = op is ops.remainder and type(b) is int and b > 0 and b.bit_count() == 1
+        if not (op in _ON_LOW_BITS or is_masking) or any(kind.kind in "fc" for kind in kinds):
+            self.check_overflow(cx, [a, b], op in _COMPARISONS)
+        if kinds == {INT64} and op is not ops.divide:
+            return self._signed(cx, op, a, b)
+        if not kinds <= {INT64, FLOAT64}:
+            if (signature := inference.signature(function, [a, b])) is None:
+                return NotImplemented
+            dtypes = [inference.dtype_for(kind) for kind in signature.args]
+            result = inference.dtype_for(signature.return_type)
+            if result is not None and (result.kind in "iu" or op is ops.power):
+                return self._in_type(cx, op, a, b, result)
+            a, b = (v if t is None else converted(cx, v, t) for v, t in zip((a, b), dtypes))
+        return self._inexact(cx, op, a, b)
+
+    def promoted(self, cx: Context, function: Any, *args: Operand) -> list[Operand]:
+        """The operands of a ufunc. To Numba a Python number is as wide as any other."""
+        dtypes = list(map(dtype_in_numba, args))
+        if {*dtypes} <= {INT64, FLOAT64} or len({*dtypes}) == 1:
+            return list(args)
+        signature = inference.signature(function, args)
+        dtype = signature and inference.dtype_for(signature.return_type)
+        if dtype is None or dtype.kind == "b":
+            dtype = np.result_type(*dtypes)
+        return [converted(cx, arg, dtype) for arg in args]
+
+    def _in_type(self, cx: Context, op: Elementwise, a: Operand, b: Operand, dtype: DType) -> Value:
+        if dtype.kind in "fc":
+            is_whole = type(b) is int
+            return self._inexact(
+                cx, op, converted(cx, a, dtype), b if is_whole else converted(cx, b, dtype)
+            )
+        if dtype != UINT64 or op is ops.power:
+            result = self._signed(cx, op, converted(cx, a, INT64), converted(cx, b, INT64))
+            return converted(cx, result, dtype)
+        a, b = converted(cx, a, dtype), converted(cx, b, dtype)
+        if op in _SHIFTS:
+            b = operators.apply(cx, ops.bitwise_and, b, np.uint64(63))
+        if op in _DIVISIONS and self.raises:
+            self._check_divisor(cx, b)
+        return operators.apply(cx, op, a, b, style=NUMPY)
+
+    def _check_divisor(self, cx: Context, divisor: Operand) -> None:
+        is_zero = operators.apply(cx, ops.equal, divisor, 0)
+        _raise_if(cx, is_zero, ZeroDivisionError("division by zero"))
+
+    def _inexact(self, cx: Context, op: Elementwise, a: Operand, b: Operand) -> Value:
+        """Only a division raises, and it does so for NumPy's numbers too."""
+        if op is ops.power and not (type(b) is int and b >= 0):
+            a = converted(cx, a, FLOAT64) if dtype_of(a) == INT64 else a
+            return operators.apply(cx, op, a, b, style=NUMPY)
+        if op not in _DIVISIONS or (not isinstance(b, Var) and b != 0):
+            return operators.apply(cx, op, a, b)
+        if not self.raises:
+            return operators.apply(cx, op, a, b, style=NUMPY)
+        if all(dtype_of(each) in PYTHON_CLASSES for each in (a, b)):
+            return operators.apply(cx, op, as_python(cx, a), as_python(cx, b))
+        self._check_divisor(cx, b)
+        return operators.apply(cx, op, a, b)
+
+    def _signed(self, cx: Context, op: Elementwise, a: Operand, b: Operand) -> Operand:
+        if op in _DIVISIONS:
+            a, b = (
+                np.int64(v) if _is_wide(v) and isinstance(b if v is a else a, Var) else v
+                for v in (a, b)
+            )
+            return self._inexact(cx, op, a, b)
+        if op in _SHIFTS:  # the machine looks at six bits of the amount
+            b = operators.apply(cx, ops.bitwise_and, b, 63)
+        if op is ops.power and (isinstance(b, Var) or not 0 <= b <= _LARGEST_EXACT_EXPONENT):
+            return self._power(cx, as_python(cx, a), as_python(cx, b))
+        if op in _WRAPPING:
+            magnitudes = self._magnitudes(cx)
+            if _is_index(cx.node, cx.frame.statement) and not (_is_wide(a) or _is_wide(b)):
+                return operators.apply(cx, op, a, b)
+            is_known = not isinstance(a, Var) and not isinstance(b, Var)
+            if is_known and -LIMIT <= op.function(OPERATOR)(int(a), int(b)) < LIMIT:
+                return operators.apply(cx, op, a, b)
+            if magnitudes.after(op, [a, b]) < LIMIT:
+                self._rely(cx, magnitudes)
+                return operators.apply(cx, op, a, b)
+            operands = (as_python(cx, a), as_python(cx, b))
+            # Not computed now even from constants, since what Python passes is none to Numba.
+            return cx.emit(_WRAPPING[op], *(np.int64(v) if _is_wide(v) else v for v in operands))
+        if not (_is_wide(a) or _is_wide(b)):
+            return operators.apply(cx, op, a, b)
+        wide = (np.int64(each) if _is_wide(each) else each for each in (a, b))
+        return as_python(cx, operators.apply(cx, op, *wide))
+
+    def _power(self, cx: Context, base: Operand, exponent: Operand) -> Operand:
+        """A negative power of an integer is an integer too."""
+
+        def refuse() -> None:
+            cx.refuse(
+                "Numba computes an integer to so large a power in floating point",
+                "Multiply in a loop instead.",
+            )
+
+        def inverse() -> Operand:
+            is_zero = operators.apply(cx, ops.equal, base, 0)
+            if self.raises:
+                _raise_if(cx, is_zero, ZeroDivisionError("0 cannot be raised to a negative power"))
+            is_unit = operators.apply(cx, ops.equal, operators.apply(cx, ops.absolute, base), 1)
+            rest = 0 if self.raises else operators.select(cx, is_zero, np.int64(-LIMIT), 0)
+            return operators.select(cx, is_unit, power, rest)
+
+        size = operators.apply(cx, ops.absolute, exponent)
+        is_large = operators.apply(cx, ops.greater, size, _LARGEST_EXACT_EXPONENT)
+        if type(base) is not int or abs(base) > 1:
+            regions.branch(cx, is_large, refuse, lambda: None)
+        power = operators.apply(cx, wrapping.power, base, size)
+        return regions.branch(
+            cx, operators.apply(cx, ops.less, exponent, 0), inverse, lambda: power
+        )
