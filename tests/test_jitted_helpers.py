@@ -52,6 +52,15 @@ def congruential(x, seed, steps):
     return total
 
 
+@program(9)
+def masked_after_a_shift(x, steps):
+    state, total = 12345, 0.0
+    for _ in range(steps):
+        state = state * 6364136223846793005 + 1
+        total += x * ((state >> 33) & 0x7FFFFFFF) + x * (state % 2**32)
+    return total
+
+
 @program(7, 9)
 def splitmix(x, seed, steps):
     state, total = np.uint64(seed), 0.0
@@ -143,7 +152,20 @@ def narrow_integers(x, a):
     state = np.zeros(2, np.uint32)
     state[0] = a[0] * a[1] * 5 + 7
     state[1] += a[2]
-    return x * (a[0] + a[1] + state[0] + state[1] + np.int8(a[0] - 3) + (a * 4)[0]) / 1e9
+    return (
+        x
+        * (
+            a[0]
+            + a[1]
+            + state[0]
+            + state[1]
+            + np.int8(a[0] - 3)
+            + ~state[0]
+            + -state[0]
+            + (a * 4)[0]
+        )
+        / 1e9
+    )
 
 
 @program(SINGLE)
@@ -152,6 +174,17 @@ def single_precision(x, a):
     for value in a:
         total += value * 0.1 + value * value + value / 3 + value**2 + math.sqrt(value)
     return x * (total + (a * 0.1).sum() + (a[0] > 0.1) + (a > 0.1).sum() + max(a[0], 0) * a[1])
+
+
+@program(V)
+def overlapping_update(x, v):
+    a = v * x
+    a[1:] += a[:-1]
+    a[:] = a[::-1]
+    b = np.outer(a, v)
+    b[1:] *= b[:-1]
+    b[0, :] += b[1]
+    return (a * v).sum() + b.sum()
 
 
 @program(2.9, locals={"k": numba.int32, "y": numba.float32})
@@ -265,6 +298,37 @@ def numba_types(x, v, scale=2):
     return out.sum() * numba.int32(v[2])
 
 
+@numba.cfunc("int64(int64)")
+def c_hash(n):
+    return n * 6364136223846793005 >> 40
+
+
+@program(77)
+def calls_a_cfunc(x, n):
+    return x * c_hash(n)
+
+
+@njit
+def with_object_mode(n):
+    with numba.objmode(root="float64"):
+        root = n**40 / 3**39
+    return root
+
+
+@caller(3)
+def object_mode(x, n):
+    return x * with_object_mode(n)
+
+
+@program(3)
+def containers_of_one_type(x, n):
+    numbers, table, items = [0.5], numba.typed.Dict(), numba.typed.List()
+    numbers.append(n)
+    table[n] = x
+    items.append(x * numbers[1] ** -1)
+    return table[n] * items[0]
+
+
 @njit
 def seed_numba(n):
     np.random.seed(n)
@@ -363,8 +427,20 @@ def test_index_arithmetic_stays_as_written():
     assert gradient.source(v, 3).count("2 ** 6") == 0
 
 
+def test_whole_rows_are_still_added_at_once():
+    @njit
+    def helper(m):
+        m = m * m
+        m[0, :] += m[1, :]
+        return m.sum()
+
+    gradient = ad.gradient(lambda m: helper(m))
+    assert gradient(np.ones((2, 9))).tolist() == [[2] * 9, [4] * 9]
+    assert "for " not in gradient.source()
+
+
 def test_a_large_argument_after_a_small_one():
-    squared = njit(lambda x, n: x * (n * n % 1000))
+    squared = njit(lambda x, n: x * (n * (n - 2) % 1000))
     slope = ad.gradient(lambda x, n: squared(x, n), wrt="x")
     for n in (5, 2**40 + 1, 7):
         assert slope(1.0, n) == squared(1.0, n)
@@ -523,6 +599,17 @@ def test_other_decorators_run_but_are_not_differentiated(kind, make):
     assert ad.gradient(lambda x: x * helper(V).sum())(1.0) == helper(V).sum()
     with pytest.raises(DifferentiationError, match=f"compiled with @{kind} cannot"):
         ad.gradient(lambda v: helper(v).sum())(V)
+
+
+def test_a_value_kept_in_a_typed_dict_is_not_lost():
+    @njit
+    def helper(x):
+        table = numba.typed.Dict.empty(numba.int64, numba.float64)
+        table[1] = x
+        return table[1] * x
+
+    with pytest.raises(DifferentiationError, match="where its derivative is lost"):
+        ad.gradient(lambda x: helper(x))(1.3)
 
 
 def test_a_cfunc_is_not_differentiated():

@@ -10,19 +10,19 @@ from typing import Any
 import gast
 import numpy as np
 
-from adtransform.frontend import expressions, operators, regions
-from adtransform.frontend.context import Context, Raised
+from adtransform.frontend import arrays, calls, expressions, operators, regions
+from adtransform.frontend.context import Context, Raised, viewed
 from adtransform.frontend.jitted import helpers, inference, overflow
 from adtransform.frontend.jitted.conversions import as_python, converted, to_type
 from adtransform.frontend.jitted.inference import UINT64, NumbaType, Typing, dtype_in_numba
 from adtransform.frontend.jitted.magnitudes import COUNT, LIMIT, STEP, Magnitudes
 from adtransform.frontend.lessons import learn
 from adtransform.frontend.source import Node
-from adtransform.frontend.values import Value, is_number, is_numeric
-from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, next_serial
+from adtransform.frontend.values import Builtin, Value, is_number, is_numeric
+from adtransform.ir.nodes import Operand, Var, defined_by, dtype_of, is_array, next_serial, shape_of
 from adtransform.ir.types import FLOAT64, INT64, PYTHON_CLASSES, DType, Flavor, Scalar, Type, common
 from adtransform.primitives import arithmetic as ops
-from adtransform.primitives import wrapping
+from adtransform.primitives import indexing, wrapping
 from adtransform.primitives.elementwise import BY_OPERATOR, NUMPY, OPERATOR, Elementwise
 
 _WRAPPING = {
@@ -64,6 +64,48 @@ def _is_wide(value: Operand) -> bool:
     return type(value) is int and abs(value) >= LIMIT // 4
 
 
+def _ignores_sign(cx: Context, op: Elementwise, b: Operand) -> bool:
+    """Whether only the bits of the left operand matter, as in `a % 256` and `(a >> 8) & 255`."""
+    if op in _ON_LOW_BITS or type(b) is not int or b <= 0:
+        return op in _ON_LOW_BITS
+    for parent in gast.walk(cx.frame.statement or cx.node) if op is ops.right_shift else ():
+        is_masked = isinstance(parent, gast.BinOp) and isinstance(parent.op, gast.BitAnd)
+        if is_masked and parent.left is cx.node:
+            if not (_is_literal(parent.right) or isinstance(parent.right, gast.Name)):
+                return False
+            node, mask = cx.node, expressions.evaluate(cx, parent.right)
+            cx.locate(node)
+            return type(mask) is int and 0 <= mask < 2 ** (64 - b)
+    return op is ops.remainder and b.bit_count() == 1
+
+
+def _overlap(a: Value, b: Value) -> bool:
+    """Whether they may share an element at different positions, which whole rows never do."""
+    if not (is_array(a) and is_array(b)) or a is b or {*viewed(a)}.isdisjoint(viewed(b)):
+        return False
+    loads = [load for each in (a, b) if (load := defined_by(each, indexing.load))]
+    places = {(load.args[0], load.attrs["pattern"].rstrip("s")) for load in loads}
+    items = (
+        item for load in loads for item in indexing.items(load.attrs["pattern"], load.args[1:])
+    )
+    are_whole = all(letter == "i" or bounds == [None] * 3 for letter, bounds in items)
+    are_rows = len(loads) == 2 and len(places) == 1 and are_whole
+    return not are_rows and 0 < len(shape_of(b)) <= len(shape_of(a))
+
+
+def _update_in_order(function: Any, target: Any, operand: Any) -> None:
+    """Unlike NumPy, Numba does not first copy an operand that overlaps the target."""
+    is_aligned = operand.ndim == target.ndim
+    if is_aligned and len(operand) != 1 and len(operand) != len(target):
+        raise ValueError("operands could not be broadcast together")
+    for k in range(len(target)):
+        part = operand[k if len(operand) > 1 else 0] if is_aligned else operand
+        if target.ndim > 1:
+            _update_in_order(function, target[k], part)
+        else:
+            target[k] = function(target[k], part)
+
+
 def _raise_if(cx: Context, condition: Operand, error: Exception) -> None:
     def fail() -> None:
         raise Raised(error, deliberate=True)
@@ -80,11 +122,11 @@ class Dialect:
         typing: Typing,
         declared: dict[str, NumbaType],
         raises: bool,
-        is_outermost: bool,
+        caller: Dialect | None,
     ) -> None:
         self.code, self.typing, self.declared = function.__code__, typing, declared
         self.raises = raises  # on division by zero
-        self.given = self.code.co_varnames[: self.code.co_argcount * is_outermost]  # by Python
+        self.outermost: Dialect = caller.outermost if caller else self
         self.serial = next_serial()
         self.counters: set[str] = set()  # variables that have been taken to stay small
         self.grown: set[str] = set()  # those that have been given a value that need not be
@@ -101,20 +143,29 @@ class Dialect:
         return common(*(Scalar(dtype, t.flavor if is_usual else Flavor.NUMPY) for t in (a, b)))
 
     def read(self, cx: Context, node: Node, value: Value) -> Value:
+        """The value of a variable, or of an item of one, in the type that Numba has for it."""
         if not is_number(value):
             return value
-        path = expressions.cell_named(cx, node.id).path
+        path = isinstance(node, gast.Name) and expressions.cell_named(cx, node.id).path
         if path and value in cx.inputs.integers:  # a constant to Numba, whose size sets its type
             value = cx.inputs.integers[value]
             cx.inputs.guard(path, "{0} == {1}", value)
-        statement = cx.frame.statement or node
-        last = statement.body[0].lineno - 1 if hasattr(statement, "body") else statement.end_lineno
-        lines = range(min(statement.lineno, node.lineno), max(last, node.lineno) + 1)
-        kinds = {kind for line in lines for kind in self.typing.reads.get((node.id, line), ())}
-        dtype = inference.dtype_for(kinds.pop()) if len(kinds) == 1 else None
+        dtype = inference.dtype_for(self._type_of(node, cx.frame.statement or node))
         if dtype is None or inference.unified(dtype_in_numba(value), dtype) != dtype:
             return value
         return converted(cx, value, dtype)
+
+    def _type_of(self, node: Node, statement: Node) -> NumbaType:
+        """None unless every read of that variable in the statement has one type."""
+        if isinstance(node, gast.Subscript):
+            return inference.item_type(self._type_of(node.value, statement))
+        if not isinstance(node, gast.Name):
+            return None
+        body = getattr(statement, "body", None)
+        last = body[0].lineno - 1 if isinstance(body, list) else statement.end_lineno
+        lines = range(min(statement.lineno, node.lineno), max(last, node.lineno) + 1)
+        kinds = {kind for line in lines for kind in self.typing.reads.get((node.id, line), ())}
+        return kinds.pop() if len(kinds) == 1 else None
 
     def assigned(self, cx: Context, name: str, value: Value) -> Value:
         value = to_type(cx, value, self.declared.get(name))
@@ -127,9 +178,17 @@ class Dialect:
         self._check_counters(cx)
         return value
 
-    def is_usual(self, array: Var) -> bool:
-        """Whether NumPy adds to its elements as Numba does."""
-        return dtype_of(array) in PYTHON_CLASSES
+    def is_usual(self, target: Operand, operand: Value) -> bool:
+        """Whether NumPy updates these elements in place as Numba does."""
+        return dtype_of(target) in PYTHON_CLASSES and not _overlap(target, operand)
+
+    def update(self, cx: Context, function: Any, target: Var, operand: Value) -> None:
+        """`target op= operand`, where that is not usual."""
+        if _overlap(target, operand):
+            run = Builtin(lambda a, b: self.binary(cx, function, a, b))
+            calls.call_rule(cx, _update_in_order, run, target, operand)
+        else:
+            arrays.set_item(cx, target, ..., operators.binary(cx, function, target, operand))
 
     def stored(self, cx: Context, container: Value, value: Value) -> Value:
         is_integral = is_array(container) and dtype_of(container).kind in "iu"
@@ -153,15 +212,24 @@ class Dialect:
         for name in sorted(self.counters & self.grown):
             learn(cx.lessons.large, (self.code, name))
 
+    def is_given(self, value: Var) -> bool:
+        """Whether it comes from the caller, as it is or through a loop that updates a parameter."""
+        is_parameter = value.name in self.code.co_varnames[: self.code.co_argcount]
+        return value.serial < self.serial or (is_parameter and value.definition is None)
+
     def check_overflow(self, cx: Context, values: Sequence[Operand], are_compared: bool) -> None:
         for value in values:
-            overflow.check(cx, value, are_compared, lambda carried: carried.name in self.given)
+            overflow.check(cx, value, are_compared, self.outermost.is_given)
 
     def unary(self, cx: Context, function: Any, value: Operand) -> Value:
         is_usual = dtype_of(value).kind in "fc" or is_array(value) or _is_literal(cx.node)
         signature = None if is_usual else inference.signature(function, [value])
         if signature is None or (dtype := inference.dtype_for(signature.return_type)) is None:
             return operators.apply(cx, BY_OPERATOR[function], value)
+        if dtype_of(value).kind in "iu" and dtype_of(value).itemsize < 8:  # before it is widened
+            return converted(
+                cx, operators.apply(cx, BY_OPERATOR[function], value, style=NUMPY), dtype
+            )
         value = converted(cx, value, dtype)
         if dtype != INT64:
             return operators.apply(cx, BY_OPERATOR[function], value, style=NUMPY)
@@ -178,8 +246,7 @@ class Dialect:
         if is_array(a) or is_array(b):
             return operators.apply(cx, op, *self.promoted(cx, function, a, b))
         kinds = {dtype_in_numba(a), dtype_in_numba(b)}
-        is_masking = op is ops.remainder and type(b) is int and b > 0 and b.bit_count() == 1
-        if not (op in _ON_LOW_BITS or is_masking) or any(kind.kind in "fc" for kind in kinds):
+        if not _ignores_sign(cx, op, b) or any(kind.kind in "fc" for kind in kinds):
             self.check_overflow(cx, [a, b], op in _COMPARISONS)
         if kinds == {INT64} and op is not ops.divide:
             return self._signed(cx, op, a, b)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numba
+import numba.typed
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaError
@@ -51,6 +52,7 @@ _UNTRANSLATED = {
     "CFunc": "@cfunc",
     "StencilFunc": "@stencil",
     "JitClassType": "@jitclass",
+    "_Intrinsic": "@intrinsic",
 }
 
 
@@ -62,7 +64,9 @@ def call(cx: Context, real: Any, args: Arguments, kwargs: Keywords, varies: bool
             "Write it as an @njit function of numbers and arrays, "
             "or call it from a function that has a rule from custom_jvp.",
         )
-        return opaque.call(cx, real, args, kwargs, refusal)
+        # Called from Python, a cfunc runs as Python and an intrinsic not at all.
+        is_inside = cx.frame.home.dialect and not kwargs
+        return opaque.call(cx, _compiled_call(real) if is_inside else real, args, kwargs, refusal)
     if isinstance(real, Dispatcher) and real.targetoptions.get("forceobj"):
         return calls.call(cx, real.py_func, args, kwargs)
     if isinstance(real, Dispatcher) or (isinstance(real, DUFunc) and varies):
@@ -248,9 +252,7 @@ def _inlined(
     is_watching = any(".overloads" in condition for _, condition in cx.inputs.guards)
     if is_watching and inference.infer.cache_info().misses > misses:
         raise Restart  # inference compiles what the function calls
-    rules = dialect.Dialect(
-        function, typing, dispatcher.locals, raises, cx.frame.home.dialect is None
-    )
+    rules = dialect.Dialect(function, typing, dispatcher.locals, raises, cx.frame.home.dialect)
     value = inlining.inline(cx, Function(function, dialect=rules), args, kwargs)
     return to_type(cx, value, result or typing.result)
 
@@ -270,6 +272,13 @@ def call_from_helper(
             cx, args, lambda *chosen: call_from_helper(cx, rules, callee, chosen, kwargs)
         )
     varies = calls.may_vary((*args, *kwargs.values()))
+    if (real is numba.typed.List or real is numba.typed.Dict) and not kwargs:
+        return calls.call(cx, list if real is numba.typed.List else dict, args, {})
+    if real is numba.objmode:
+        cx.refuse(
+            "a block in object mode cannot be differentiated",
+            "Move it to an @njit function that gets no differentiated value.",
+        )
     if real is numba.literal_unroll or real is numba.literally:
         return args[0]
     if isinstance(
@@ -278,8 +287,7 @@ def call_from_helper(
         return _drawn(cx, real, args, kwargs)
     if implementations := _implementations(real, args, kwargs):
         return _translated_or_run(cx, implementations, args, kwargs, varies)
-    is_stub = isinstance(real, types.FunctionType) and not is_library(real)
-    if is_stub or isinstance(real, numba.core.extending._Intrinsic):
+    if isinstance(real, types.FunctionType) and not is_library(real):
         cx.refuse(
             f"cannot tell what Numba compiles for this call of {real.__name__}",
             "Make it an @njit function, or give the helper that calls it a rule with custom_jvp.",
@@ -360,12 +368,12 @@ def _implementations(function: Any, args: Arguments, kwargs: Keywords) -> list[A
 
 
 @functools.cache
-def _drawer(function: Any) -> Any:
-    def draw(*args: Any) -> Any:
+def _compiled_call(function: Any) -> Any:
+    def run(*args: Any) -> Any:
         return function(*args)
 
-    draw.__name__ = draw.__qualname__ = f"jitted_{function.__name__}"
-    return numba.njit(draw)
+    run.__name__ = run.__qualname__ = f"jitted_{getattr(function, '__name__', 'call')}"
+    return numba.njit(run)
 
 
 def _drawn(cx: Context, function: Any, args: Arguments, kwargs: Keywords) -> Value:
@@ -381,4 +389,4 @@ def _drawn(cx: Context, function: Any, args: Arguments, kwargs: Keywords) -> Val
         standard = _drawn(cx, function, [0.0, 1.0, *size], {})
         offset = operators.binary(cx, operator.mul, spread, standard)
         return operators.binary(cx, operator.add, centre, offset)
-    return opaque.call(cx, _drawer(function), args, {}, refusal)
+    return opaque.call(cx, _compiled_call(function), args, {}, refusal)

@@ -64,6 +64,14 @@ def dtype_for(type_: NumbaType) -> DType | None:
     return numpy_support.as_dtype(type_) if is_number else None
 
 
+def item_type(container: NumbaType) -> NumbaType:
+    """None unless it is a list, a dict or a tuple that has one type for all its items."""
+    if isinstance(container, _TYPES.DictType):
+        return container.value_type
+    is_uniform = isinstance(container, _TYPES.List | _TYPES.ListType | _TYPES.UniTuple)
+    return container.dtype if is_uniform else None
+
+
 def outline(type_: NumbaType) -> object:
     """A type, less what the front end does not know about a value."""
     if isinstance(type_, _TYPES.Array):
@@ -121,7 +129,7 @@ def infer(dispatcher: Any, function: types.FunctionType, kinds: tuple[NumbaType,
                 untyped_passes.ExtractByteCode().run_pass(state)
                 compiler.DefaultPassBuilder.define_untyped_pipeline(state).run(state)
                 typed_passes.NopythonTypeInference().run_pass(state)
-    except NumbaError:
+    except (NumbaError, compiler._EarlyPipelineCompletion):  # as `with objmode` ends it
         return found
     found.result = state.return_type
     for block in state.func_ir.blocks.values():

@@ -18,12 +18,18 @@ from adtransform.frontend.jitted.conversions import converted
 from adtransform.frontend.jitted.magnitudes import COUNT, LIMIT, Magnitudes
 from adtransform.ir import control
 from adtransform.ir.builder import DIM
-from adtransform.ir.nodes import Operand, Statement, Var, defined_by, dtype_of, is_array
+from adtransform.ir.nodes import Operand, Statement, Var, defined_by, dtype_of, identity, is_array
 from adtransform.ir.types import FLOAT64, INT64
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, verbatim, wrapping
+from adtransform.primitives.elementwise import NUMPY
 
-_EXACT = {wrapping.add: ops.add, wrapping.subtract: ops.subtract, wrapping.multiply: ops.multiply}
+_EXACT = {
+    wrapping.add: ops.add,
+    wrapping.subtract: ops.subtract,
+    wrapping.multiply: ops.multiply,
+    wrapping.power: ops.power,
+}
 _KEEP_SIGN = (
     *(wrapping.add, wrapping.multiply, ops.add, ops.multiply, ops.bitwise_or, ops.bitwise_xor),
     *(ops.right_shift, ops.floor_divide, ops.remainder, arrays.cast),
@@ -44,7 +50,7 @@ def _estimate(cx: Context, value: Operand, depth: int = 0) -> Operand:
     """What it would be without wrapping, as a float."""
     if depth <= _DEEPEST and (statement := defined_by(value, *_EXACT)):
         operands = [_estimate(cx, arg, depth + 1) for arg in statement.args]
-        return operators.apply(cx, _EXACT[statement.op], *operands)  # type: ignore[index]
+        return operators.apply(cx, _EXACT[statement.op], *operands, style=NUMPY)  # type: ignore[index]
     return converted(cx, value, FLOAT64)
 
 
@@ -53,18 +59,25 @@ def _looks_unsigned(cx: Context, value: Operand, is_given: Callable[[Var], bool]
 
     def holds(part: Operand, depth: int) -> bool:
         if not isinstance(part, Var):
-            return bool(part >= 0)
-        if dtype_of(part) != INT64 or depth > _DEEPEST:
+            return not isinstance(part, int | np.integer) or bool(part >= 0)
+        if dtype_of(part) != INT64:
             return dtype_of(part).kind in "bu" and dtype_of(part).itemsize < 8
+        if is_given(part) or depth > _DEEPEST:
+            return not is_given(part)
         if (statement := part.definition) is None:
-            origins = cx.origins.get(part, [])
-            # Of what a loop carries, it follows the index and what one operation updates.
-            is_followed = len(origins) == 3 or (bool(origins) and depth <= 1 and not is_given(part))
-            return is_followed and holds(origins[0], depth + 1)
+            origins = cx.origins.get(part, [])  # a loop may keep the sign that it starts with
+            return bool(origins) and holds(origins[0], depth + 1)
+        if statement.op in (wrapping.multiply, ops.multiply) and len({*statement.args}) == 1:
+            return True
         known = (holds(arg, depth + 1) for arg in statement.args)
+        if statement.op in control.REPEATING:
+            carried = statement.blocks[0].params[-len(statement.results) :]
+            return holds(carried[statement.results.index(part)], depth)
         if statement.op is control.IF:
             position = statement.results.index(part)
             return all(holds(block.yields[position], depth + 1) for block in statement.blocks)
+        if statement.op in (wrapping.power, ops.power):
+            return identity(statement.args[1]) == identity(2) or next(known)
         if statement.op is ops.bitwise_and:
             return any(known)
         if statement.op is arrays.cast:
@@ -75,7 +88,10 @@ def _looks_unsigned(cx: Context, value: Operand, is_given: Callable[[Var], bool]
 
 
 def _is_constant(value: Operand) -> bool:
+    """Whether LLVM either computes it with wrapping, or knows nothing of it."""
     statement = defined_by(value, *_EXACT)
+    if statement and (statement.op is wrapping.power or len({*statement.args}) == 1):
+        return False
     return all(map(_is_constant, statement.args)) if statement else not isinstance(value, Var)
 
 
@@ -83,7 +99,7 @@ def _is_nudge(cx: Context, statement: Statement) -> bool:
     """Whether it adds a small number to one that there is no reason to think large."""
     known = (cx.inputs.integers.get(a, 0) if isinstance(a, Var) else a for a in statement.args)
     return (
-        statement.op is not wrapping.multiply
+        statement.op in (wrapping.add, wrapping.subtract)
         and all(abs(int(each)) < LIMIT // 2 for each in known)
         and min(map(Magnitudes(cx).of, statement.args)) <= COUNT
     )
