@@ -170,7 +170,10 @@ def narrow_integers(x, a):
 
 @program(SINGLE)
 def single_precision(x, a):
-    total = 0.0
+    total, a = 0.0, a.copy()
+    a += 0.7
+    a[1:] *= 0.1
+    a[0] -= 0.7
     for value in a:
         total += value * 0.1 + value * value + value / 3 + value**2 + math.sqrt(value)
     return x * (total + (a * 0.1).sum() + (a[0] > 0.1) + (a > 0.1).sum() + max(a[0], 0) * a[1])
@@ -542,6 +545,29 @@ def test_contents_changed_before_the_first_call_are_refused(load, change):
         ad.gradient(module.function)(1.0)
 
 
+@pytest.mark.parametrize("length", [1, 50])
+def test_contents_that_change_places_are_noticed(length):
+    first, second = np.full(length, 1.0), np.full(length, 2.0)
+
+    @njit
+    def helper(x, k):
+        return x * 2.0 + first[k] * x + second[k] * x * x
+
+    helper(1.0, 0)
+    first[:], second[:] = 2.0, 1.0
+    with pytest.raises(DifferentiationError, match="with other values of what it reads"):
+        ad.gradient(lambda x: helper(x, 0))(1.0)
+
+
+def test_a_change_that_only_rewires_the_code_is_noticed():
+    table = np.ones(2)
+    helper = njit(lambda x: x * 2.0 + table[1] * x)
+    helper(1.0)
+    table[1] = 2.0
+    with pytest.raises(DifferentiationError, match="with other values of what it reads"):
+        ad.gradient(lambda x: helper(x))(1.0)
+
+
 def test_recompiling_takes_the_new_values(load):
     module = load()
     slope = ad.gradient(lambda x: module.inner(x))
@@ -549,6 +575,18 @@ def test_recompiling_takes_the_new_values(load):
     module.SCALE = 5.0
     module.inner.recompile()
     assert slope(1.0) == 5
+
+
+def test_a_caller_keeps_the_old_code_of_a_recompiled_helper(load):
+    module = load()
+    slope = ad.gradient(module.function)
+    assert slope(1.0) == 21
+    module.SCALE = 5.0
+    module.inner.recompile()
+    with pytest.raises(DifferentiationError, match="with other values of what it reads"):
+        slope(1.0)
+    module.helper.recompile()
+    assert slope(1.0) == module.function(1.0) == 48
 
 
 def test_a_large_array_is_not_copied(load):

@@ -7,6 +7,7 @@ what gets translated, so later changes reach the derivative no more than they re
 from __future__ import annotations
 
 import dis
+import hashlib
 import re
 import types
 import warnings
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 from numba.core import ir
+from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaError
 
 from adtransform.frontend.values import like_tuple
@@ -24,8 +26,13 @@ from adtransform.origins import is_library, package
 _LARGEST_COPIED = 10**6  # bytes. Numba keeps only the address of a larger array.
 _MODULE_DETAILS = ("__name__", "__builtins__", "__file__", "__loader__", "__spec__")
 _FROZEN: weakref.WeakKeyDictionary[Any, types.FunctionType] = weakref.WeakKeyDictionary()
-# What differs between two compilations of one function: names, and the numbers of metadata.
-_NAMES = re.compile(r'[%@](?:"[^"]*"|[-\w.$]+)|^[-\w.$"]+:.*|[!#]\d+', re.MULTILINE)
+_NAME = r'"[^"]*"|[-\w.$]+'
+_NAMES = re.compile(
+    # An array's bytes may look like names, and so are matched first.
+    rf'(?P<bytes>\bc"[^"]*")|@(?P<outer>{_NAME})|%(?P<own>{_NAME})|^(?P<label>{_NAME}):|[!#]\d+|;.*',
+    re.MULTILINE,
+)
+_DATA = re.compile(r"const\.array|dynamic")
 
 
 def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -109,13 +116,34 @@ def _has_contents(value: Any) -> bool:
     return is_inlined or isinstance(value, np.ndarray | np.void | types.ModuleType)
 
 
-def _machine_code(overload: Any) -> list[str]:
+def _machine_code(overload: Any) -> set[str]:
+    """Digests of its functions, less the names, which differ from one compilation to the next."""
     module = overload.library._get_module_for_linking()
-    functions = (f for f in module.functions if not f.is_declaration)
+    functions = {f.name: f for f in module.functions if not f.is_declaration}
+    data = {g.name: g for g in module.global_variables if _DATA.search(g.name)}
+    digests: dict[str, str] = {
+        f.name: f.name for f in module.functions if f.is_declaration and f.name[0] != "_"
+    }
+
+    def digest(name: str) -> str:
+        part = functions.get(name) or data.get(name)
+        if name not in digests and part is not None:
+            digests[name] = ""  # where it mentions itself
+            numbers: dict[str, int] = {}
+
+            def renamed(match: re.Match[str]) -> str:
+                if match["outer"]:
+                    return digest(match["outer"].strip('"'))
+                own = match["own"] or match["label"]
+                return f"%{numbers.setdefault(own, len(numbers))}" if own else match["bytes"] or ""
+
+            text = " ".join(_NAMES.sub(renamed, str(part)).split())
+            digests[name] = hashlib.sha256(text.encode()).hexdigest()
+        return digests.get(name, "")
+
     # The wrappers through which Python and C call it hold none of its constants.
-    code = (f for f in functions if not re.match(r"_ZN7cpython|cfunc\.", f.name))
-    data = (g for g in module.global_variables if re.search(r"const\.array|dynamic", g.name))
-    return sorted({_NAMES.sub("", str(part)) for part in (*code, *data)})
+    names = [name for name in functions if not re.match(r"_ZN7cpython|cfunc\.", name)]
+    return {digest(name) for name in (overload.fndesc.mangled_name, *names)}
 
 
 def _compiles_to(dispatcher: Any, function: types.FunctionType, overload: Any) -> bool:
@@ -139,6 +167,15 @@ def _compiles_to(dispatcher: Any, function: types.FunctionType, overload: Any) -
 def _is_same(a: Any, b: Any) -> bool:
     is_plain = type(a) is type(b) and isinstance(a, int | float | complex | str | np.number)
     return a is b or (is_plain and repr(a) == repr(b))
+
+
+def _calls_old_code(function: types.FunctionType, overload: Any) -> bool:
+    """Whether a helper that it calls has been compiled again since."""
+    helpers = [each for each in outer_values(function).values() if isinstance(each, Dispatcher)]
+    names = {helper.py_func.__qualname__ for helper in helpers}
+    present = [each.library for helper in helpers for each in helper.overloads.values()]
+    linked = overload.library._linking_libraries
+    return any(library.name in names and library not in present for library in linked)
 
 
 def _agrees(dispatcher: Any, function: types.FunctionType, overload: Any) -> bool:
@@ -166,6 +203,8 @@ def frozen(compiled: Sequence[tuple[Any, Any]]) -> types.FunctionType | None:
         original, overload = compiled[0][0].py_func, compiled[0][1]
         function = _holding(original, outer_values(original) | _recorded(original, overload))
     for dispatcher, overload in compiled:
+        if _calls_old_code(function, overload) and not _compiles_to(dispatcher, function, overload):
+            return None
         if _FROZEN.get(overload.library) is not function:
             if not _agrees(dispatcher, function, overload):
                 return None

@@ -232,7 +232,7 @@ def _refuse_changed(cx: Context, function: types.FunctionType, names: list[str])
     cx.refuse(
         f"Numba compiled {function.__name__} with other values of what it reads from outside "
         f"({', '.join(names)}), and goes on using those",
-        "Pass them as arguments, or call its recompile() after changing them. "
+        "Pass them as arguments, or recompile() it and its callers after changing them. "
         "With cache=True, the old values may come from the files in __pycache__.",
     )
 
@@ -263,7 +263,7 @@ def call_from_helper(
     real = callee.real if isinstance(callee, Function) else callee
     if class_of(real) is type(np.random.seed) and is_opaque(real):
         real = _held_by_input(cx, real)
-    if isinstance(real, Method) or package(real) == "numpy":
+    if package(real) == "numpy" or (isinstance(real, Method) and is_numeric(real.receiver)):
         args, kwargs = list(map(_as_dtype, args)), {k: _as_dtype(v) for k, v in kwargs.items()}
     if not is_static(real) or not callable(real) or steering.has_rule(real):
         return calls.call(cx, callee, args, kwargs)
