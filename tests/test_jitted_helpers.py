@@ -646,7 +646,7 @@ def test_a_value_kept_in_a_typed_dict_is_not_lost():
         table[1] = x
         return table[1] * x
 
-    with pytest.raises(DifferentiationError, match="where its derivative is lost"):
+    with pytest.raises(DifferentiationError, match=r"in helper\n +table\[1\] = x"):
         ad.gradient(lambda x: helper(x))(1.3)
 
 

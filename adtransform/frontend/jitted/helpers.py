@@ -263,7 +263,12 @@ def call_from_helper(
     real = callee.real if isinstance(callee, Function) else callee
     if class_of(real) is type(np.random.seed) and is_opaque(real):
         real = _held_by_input(cx, real)
-    if package(real) == "numpy" or (isinstance(real, Method) and is_numeric(real.receiver)):
+    owner = real.receiver if isinstance(real, Method) else getattr(real, "__self__", None)
+    if owner is numba.typed.Dict or owner is numba.typed.List:
+        # Dict.empty or List.empty_list. Only a real one converts what is put in it.
+        maker = owner.empty if owner is numba.typed.Dict else owner.empty_list
+        return opaque.call(cx, maker, args, kwargs)
+    if package(real) == "numpy" or is_numeric(owner):
         args, kwargs = list(map(_as_dtype, args)), {k: _as_dtype(v) for k, v in kwargs.items()}
     if not is_static(real) or not callable(real) or steering.has_rule(real):
         return calls.call(cx, callee, args, kwargs)
