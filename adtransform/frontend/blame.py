@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import sys
 import types
 from collections.abc import Sequence
-
-import numpy as np
 
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.context import Context
@@ -32,7 +31,7 @@ def describe(callee: Value) -> str:
         return f"this {class_of(real).__name__} object"
     name = getattr(real, "__qualname__", None) or getattr(real, "__name__", repr(real))
     module = getattr(real, "__module__", None) or (
-        "scipy.special" if isinstance(real, np.ufunc) else ""
+        "scipy.special" if getattr(sys.modules.get("scipy.special"), name, None) is real else ""
     )
     public = [part for part in module.split(".") if part not in ("builtins", "__main__")]
     while public and public[-1].startswith("_"):

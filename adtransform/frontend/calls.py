@@ -55,7 +55,7 @@ from adtransform.origins import Origin, is_library, names_used_by, numpy_twin, o
 from adtransform.primitives import base, effects
 from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
-from adtransform.primitives.library import builtin, standard, ufuncs
+from adtransform.primitives.library import builtin, ufuncs
 
 Arguments = Sequence[Value]
 Keywords = Mapping[str, Value]
@@ -184,17 +184,16 @@ def _through_wrapper(
     """Call what a well-known wrapper wraps. NotImplemented if `real` is none of those."""
     if isinstance(real, types.MethodType):
         return call(cx, real.__func__, [real.__self__, *args], kwargs)
+    if package(type(real)) == "numba":
+        from adtransform.frontend import jitted  # which imports Numba
+
+        return jitted.call(cx, real, args, kwargs, varies)
     if isinstance(real, type):
         is_range = package(real) == "numba" and real.__name__ == "prange"
         return call(cx, range, args, kwargs) if is_range else NotImplemented
     if managers.wraps_generator(real) and not is_library(real.__wrapped__):
         generator = call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
         return managers.GeneratorManager(generator) if isinstance(generator, Cursor) else generator
-    if package(type(real)) == "numba" and hasattr(real, "py_func"):
-        return call(cx, attributes.get(cx, real, "py_func"), args, kwargs)
-    if package(type(real)) == "numba" and type(real).__name__ == "DUFunc" and varies:
-        scalar, named = attributes.get(cx, real, "__wrapped__"), records.new_record(dict, kwargs)
-        return call_rule(cx, standard.call_on_elements, scalar, tuple(args), named, None)
     if hasattr(real, "cache_info") and (varies or _must_recompute(cx, real)):
         return call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
     if hasattr(real, "dispatch") and hasattr(real, "registry") and args:
@@ -230,7 +229,7 @@ def _python_function(
             return known[0]
     elif not varies and _runs_better_as_written(cx, real, receiver):
         return _first_that_works(cx, lambda: opaque.call(cx, callee, args, kwargs), inline)
-    return _or_as_written(cx, callee, args, kwargs, inline, varies)
+    return or_as_written(cx, callee, args, kwargs, inline, varies)
 
 
 def _runs_better_as_written(cx: Context, function: Any, receiver: Value) -> bool:
@@ -290,7 +289,7 @@ def _first_that_works(
             raise unsupported from None
 
 
-def _or_as_written(
+def or_as_written(
     cx: Context,
     callee: Value,
     args: Arguments,
@@ -405,4 +404,4 @@ def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Ke
         return _first_that_works(
             cx, lambda: opaque.call(cx, function, args, kwargs), lambda _: translate()
         )
-    return _or_as_written(cx, function, args, kwargs, translate, varies)
+    return or_as_written(cx, function, args, kwargs, translate, varies)

@@ -211,6 +211,8 @@ def set_item(cx: Context, container: Value, index: Value, value: Value) -> None:
     if isinstance(container, Choice) or isinstance(index, Choice):
         regions.dispatch_all(cx, [container, index], lambda c, i: set_item(cx, c, i, value))
     elif is_array(container):
+        if dialect := cx.frame.home.dialect:
+            value = dialect.stored(cx, container, value)
         arrays.set_item(cx, container, index, value)
     elif isinstance(container, Record) and container.is_dict:
         dicts.set_item(cx, container, index, value)

@@ -75,11 +75,11 @@ def evaluate(cx: Context, node: Node) -> Value:
         case gast.Constant():
             return node.value
         case gast.Name():
-            return _kept(_variable(cx, node))
+            return _kept(cx, node, _variable(cx, node))
         case gast.Attribute():
             owner = evaluate(cx, node.value)
             cx.locate(node)
-            return _kept(attributes.get(cx, owner, mangled(cx, node.attr)))
+            return _kept(cx, node, attributes.get(cx, owner, mangled(cx, node.attr)))
         case gast.BinOp():
             left, right = evaluate(cx, node.left), evaluate(cx, node.right)
             cx.locate(node)
@@ -87,7 +87,7 @@ def evaluate(cx: Context, node: Node) -> Value:
         case gast.Subscript():
             container, index = evaluate(cx, node.value), evaluate(cx, node.slice)
             cx.locate(node)
-            return _kept(containers.get_item(cx, container, index))
+            return _kept(cx, node, containers.get_item(cx, container, index))
         case gast.Call():
             return _call(cx, node)
         case gast.UnaryOp(op=gast.Not()):
@@ -133,11 +133,12 @@ def evaluate(cx: Context, node: Node) -> Value:
     cx.refuse(f"{type(node).__name__} expressions are not supported")
 
 
-def _kept(value: Value) -> Value:
+def _kept(cx: Context, node: Node, value: Value) -> Value:
     """A value that was read from a variable or a container, where it stays."""
     if isinstance(value, Cursor):
         value.is_shared = True
-    return value
+    dialect = cx.frame.home.dialect
+    return dialect.read(cx, node, value) if dialect else value
 
 
 def test(cx: Context, node: Node) -> Operand:
@@ -276,7 +277,8 @@ def _call(cx: Context, node: Node) -> Value:
         return Super(cx.read(cell_named(cx, "__class__")), cx.frame.first_argument)
 
     def call(*chosen: Sequence[Value]) -> Value:
-        return calls.call(cx, callee, [arg for group in chosen for arg in group], kwargs)
+        caller = cx.frame.home.dialect or calls
+        return caller.call(cx, callee, [arg for group in chosen for arg in group], kwargs)
 
     return regions.dispatch_all(cx, groups, call)
 

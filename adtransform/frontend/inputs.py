@@ -130,6 +130,7 @@ class Inputs:
         self.is_for_gpu = False  # whether any is a CuPy array
         self.remembered: list[Value] = []  # what cached properties held before the call
         self.read_only: set[Var] = set()
+        self.integers: dict[Var, int] = {}  # what the integer inputs are in this call
         self._loaded: dict[str, Value] = {}
         self._absent: dict[type, set[str]] = {}  # the names that each class must not define
 
@@ -288,7 +289,10 @@ class Inputs:
             if pinned:
                 self.guard(path, "{0} == {1}", value)
                 return value
-            return self.parameter(refreshed(type_), path)
+            var = self.parameter(refreshed(type_), path)
+            if type_.dtype == INT64:
+                self.integers[var] = int(value)
+            return var
         self.guard(path, "{0}.dtype == {1}", value.dtype)
         if pinned:
             self.guard(path, f"{{0}}.shape == {value.shape}")

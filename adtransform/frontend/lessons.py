@@ -41,6 +41,7 @@ class Lessons:
     exposures: dict[Site, DifferentiationError] = field(default_factory=dict)  # and that code
     pinned: set[str] = field(default_factory=set)  # inputs whose sizes or values are constants
     counts: set[Site] = field(default_factory=set)  # integers in wrt that must stay integers
+    large: set[Site] = field(default_factory=set)  # integers in jitted code that are no counters
     hopeless: set[Hashable] = field(default_factory=set)  # places where no constant would help
     examples: dict[Site, list[Any]] = field(default_factory=lambda: defaultdict(list))
     objects_apart: bool = False  # an existing object is never merged with a new one

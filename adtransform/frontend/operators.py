@@ -144,6 +144,8 @@ def unary(cx: Context, function: Rule, value: Value) -> Value:
     value = opaque.observed(cx, value)
     if isinstance(value, Choice):
         return regions.dispatch(cx, value, lambda option: unary(cx, function, option))
+    if is_numeric(value) and (dialect := cx.frame.home.dialect):
+        return dialect.unary(cx, function, value)
     if is_numeric(value):
         return apply(cx, BY_OPERATOR[function], value)
     if is_opaque(value):
@@ -157,6 +159,9 @@ def binary(cx: Context, function: Rule, a: Value, b: Value) -> Value:
     a, b = opaque.observed(cx, a), opaque.observed(cx, b)
     if isinstance(a, Choice) or isinstance(b, Choice):
         return regions.dispatch_all(cx, [a, b], lambda x, y: binary(cx, function, x, y))
+    dialect = cx.frame.home.dialect
+    if dialect and (result := dialect.binary(cx, function, a, b)) is not NotImplemented:
+        return result
     if is_static(a) and is_static(b):
         if cx.slope_of and function in (operator.truediv, operator.pow) and 0 in (a, b):
             a, b = np.float64(a), np.float64(b)  # a slope does not raise
@@ -349,6 +354,8 @@ def accumulate(cx: Context, function: Rule, array: Var, amount: Operand, read: S
 def _update_array(cx: Context, function: Rule, target: Var, operand: Value) -> None:
     if series.is_table(operand):
         cx.refuse("pandas would turn this array into a Series", "Add the Series' to_numpy().")
+    if (dialect := cx.frame.home.dialect) and not dialect.is_usual(target, operand):
+        return dialect.update(cx, function, target, operand)
     if (is_opaque(operand) or isinstance(operand, Record)) and overrides_numpy(class_of(operand)):
         opaque.call(
             cx, getattr(operator, f"i{function.__name__.strip('_')}"), [target, operand], {}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import gc
 import types
-from collections import defaultdict, deque
+from collections import defaultdict
+from collections.abc import MutableMapping, MutableSequence
 from dataclasses import dataclass, field
 
 from adtransform.analysis.aliases import Aliases
@@ -15,7 +16,7 @@ from adtransform.origins import Origin, origin_of
 from adtransform.primitives import effects, verbatim
 
 _MOST_OBJECTS = 50_000
-_MAY_HOLD_ANYTHING = (list, dict, set, deque, types.SimpleNamespace)
+_MAY_HOLD_ANYTHING = (MutableSequence, MutableMapping, set, types.SimpleNamespace)
 
 
 @dataclass

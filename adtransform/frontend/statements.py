@@ -203,6 +203,8 @@ def _fail(cx: Context, node: Node) -> None:
 def assign(cx: Context, target: Node, value: Value) -> None:
     match target:
         case gast.Name():
+            if dialect := cx.frame.home.dialect:
+                value = dialect.assigned(cx, target.id, value)
             _christen(cx, value, target.id)
             cx.write(expressions.cell_named(cx, target.id), value)
         case gast.Tuple() | gast.List():
@@ -260,6 +262,8 @@ def _augmented(cx: Context, node: Node) -> None:
     since = (s for new in cx.out.current.statements[mark:] for s in new.walk())
     is_view = read is not None and read.op.name == "load" and read.args[0] is owner
     is_direct = is_view and (is_array(old) or is_number(operand))
+    if is_direct and (dialect := cx.frame.home.dialect):
+        is_direct = dialect.is_usual(old, operand)
     if (
         is_direct
         and operators.can_accumulate(function, old, operand)

@@ -222,7 +222,7 @@ def _merged(cx: Context, a: Template, b: Template) -> Template:
         if isinstance(a.type, Array) and isinstance(b.type, Array):
             shape = (m if m == n else _ANY_LENGTH for m, n in zip(a.type.shape, b.type.shape))
             return Leaf(Array(a.type.dtype, tuple(shape)))
-        return Leaf(types.common(a.type, b.type))
+        return Leaf((cx.frame.home.dialect or types).common(a.type, b.type))
     assert isinstance(a, Struct) and isinstance(b, Struct)
     if a.kind == b.kind and len(a.parts) == len(b.parts):
         parts = tuple(join(cx, x, y) for x, y in zip(a.parts, b.parts))

@@ -27,6 +27,7 @@ from adtransform.ir.types import (
 if TYPE_CHECKING:
     from adtransform.frontend.heap import Address
     from adtransform.frontend.inputs import Path
+    from adtransform.frontend.jitted.dialect import Dialect
     from adtransform.frontend.templates import Template
 
 Value: TypeAlias = Any
@@ -151,6 +152,7 @@ class Function(Symbolic):
     captured: dict[str, Value] | None = None
     defaults: tuple[Value, ...] = ()
     whole: Var | None = None
+    dialect: Dialect | None = None  # if Numba compiles it
 
 
 @dataclass(eq=False, repr=False)
