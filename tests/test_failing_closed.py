@@ -306,7 +306,7 @@ def test_a_global_that_installed_code_changes_is_not_missed(package):
 def test_advice_inside_a_package_is_about_the_call(package):
     with pytest.raises(DifferentiationError) as caught:
         gradient(through_a_filter)(V)
-    assert caught.value.advice.startswith("This is in installed code. Give gaussian_filter a rule")
+    assert caught.value.advice.startswith("This line is in an installed package. Give the")
 
 
 class Settings(dict):

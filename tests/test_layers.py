@@ -14,6 +14,7 @@ LEVELS = [
     {"primitives"},
     {"analysis"},
     {"frontend", "autodiff", "optimize", "lower", "emit"},
+    {"care"},
     {"driver"},
     {"api"},
     {"batching", "checking", "choice"},

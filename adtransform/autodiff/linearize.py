@@ -15,6 +15,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from adtransform.analysis.activity import Activity, data_operands
 from adtransform.analysis.aliases import Aliases
 from adtransform.analysis.escapes import escape, verify_routes
@@ -35,10 +37,11 @@ from adtransform.ir.nodes import (
     dtype_of,
     is_array,
     next_serial,
+    numeric_type,
     shape_of,
     variables,
 )
-from adtransform.ir.types import Array, Flavor, ListOf, Opaque, Scalar, Type
+from adtransform.ir.types import Array, DType, Flavor, ListOf, Opaque, Scalar, Type
 from adtransform.primitives import arithmetic, arrays, indexing, lists, verbatim
 from adtransform.primitives.base import Linearity, Primitive, RuleReader, rule_for
 from adtransform.primitives.elementwise import Elementwise
@@ -306,7 +309,8 @@ class Linearizer(Rewriter):
         partials = None
         if isinstance(op, Elementwise) and op.partials:
             with out.acting(Role.PARTIAL):
-                partials = self.read(out, op.partials, [result, *args], {}, primal)
+                wide = [_widened(out, arg, dtype_of(result)) for arg in args]
+                partials = self.read(out, op.partials, [result, *wide], {}, primal)
         for k, tangent in tangents.items():
             if op.linearity is Linearity.EACH:
                 operands = [*args[:k], tangent, *args[k + 1 :]]
@@ -367,6 +371,18 @@ class Linearizer(Rewriter):
         if dtype_of(tangent) != dtype_of(var):
             tangent = out.emit(arrays.cast, tangent, dtype=dtype_of(var))
         return tangent
+
+
+def _widened(out: Builder, operand: Operand, result: DType) -> Operand:
+    """A slope of a small integer could wrap, and one of a narrow float would lose digits."""
+    kind = numeric_type(operand)
+    if isinstance(kind, Scalar) and kind.flavor is Flavor.PYTHON:
+        return operand
+    if kind.dtype.kind in "biu":
+        wide = types.FLOAT64 if kind.dtype == np.uint64 else types.INT64
+    else:
+        wide = np.promote_types(kind.dtype, np.finfo(result).dtype)
+    return operand if wide == kind.dtype else out.emit(arrays.cast, operand, dtype=wide)
 
 
 def _stand_in(out: Builder, type_: Type) -> Operand:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from adtransform.analysis.aliases import Aliases
+from adtransform.driver.pipeline import Haste
 from adtransform.emit.names import unused_name
 from adtransform.emit.python import Function
 from adtransform.frontend.inputs import Input
@@ -48,13 +49,17 @@ class Kernel:
     symbol: Symbol | None = None
     decorators: Sequence[Spelling] = ()
     calls_python: bool = False  # its native form takes its objects as one list, by address
-    is_hasty: bool = False  # a NaN in its result may be needless; see autodiff/zeros.py
+    haste: Haste = Haste.NONE
 
-    def with_block(self, block: Block, is_hasty: bool) -> Kernel:
+    @property
+    def is_hasty(self) -> bool:
+        return bool(self.haste)
+
+    def with_block(self, block: Block, haste: Haste) -> Kernel:
         """The same interface on transformed IR, less the parameters that this no longer reads."""
         used = set(Block([], block.statements, block.yields).free_variables())
         params = [param for param in self.sources if param in used]
-        return replace(self, block=Block(params, block.statements, block.yields), is_hasty=is_hasty)
+        return replace(self, block=Block(params, block.statements, block.yields), haste=haste)
 
     def result_from(self, values: Sequence[Operand]) -> Spelling:
         template, operands = self.result

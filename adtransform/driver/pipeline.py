@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import enum
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from adtransform.autodiff.expand import Tools, drop_steering, expand_innermost, has_requests
+from adtransform.care.kinks import choose_sides
+from adtransform.care.limits import has_limits, hold_limits
+from adtransform.care.shortcuts import follow_shortcuts, inline_trials
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Subprogram
@@ -36,28 +40,52 @@ def tidy(block: Block, fold: bool = True) -> Block:
     return run(block, remove_dead_code, *folding, drop_snapshots, *folding)
 
 
+class Haste(enum.Flag):
+    """How hasty code shows that a call needs the careful code."""
+
+    NONE = 0
+    BY_NAN = enum.auto()  # in its result
+    BY_GIVING_UP = enum.auto()  # it raises NeedsCare, or bails out if it is native
+
+
+class Care(enum.Enum):
+    HASTY = "leaves out what is seldom needed, for the careful code to do"
+    CAREFUL = "backs up hasty code"
+    ALONE = "cannot be run again, so it leaves out only what turns a NaN into a number"
+
+
 def differentiate(
     block: Block,
     read_rule: RuleReader,
     fold: bool,
     prepare: Sequence[Pass] = (),
     preallocate: bool = False,
-    hasty: bool = False,
-) -> tuple[Block, bool]:
+    care: Care = Care.ALONE,
+) -> tuple[Block, Haste]:
     """Turn what the front end made into code that computes every derivative that it asks for.
 
-    Optimistic native code has passes that `prepare` for this, and gets tapes that are arrays.
-    Also returns whether it made use of being `hasty`, so that a NaN in its result is inconclusive.
+    Native code has passes that `prepare` for this, and may get tapes that are arrays.
     """
+    hasty, haste = care is Care.HASTY, Haste.NONE
     block = run(block, settle_loose_views)
     verify(block)  # a value that has leaked out of its branch would get a wrong derivative
+    block, has_shortcuts = follow_shortcuts(run(block, remove_dead_code), hasty and bool(prepare))
     block = run(tidy(block, fold), smooth_squares)
+    if hasty and has_shortcuts and prepare:
+        haste |= Haste.BY_GIVING_UP
+    if hasty and has_limits(block):
+        haste |= Haste.BY_NAN
+    elif care is Care.CAREFUL:
+        block = run(block, hold_limits)
     if any(statement.op is control.REVERSE for statement in block.walk()) and is_on("detaching"):
         block = run(block, detach_finished_arrays)
     tools = Tools(read_rule, simplify if fold else lambda same: same, preallocate, hasty)
     for each in prepare:
         block = tidy(run(block, each))
     while has_requests(block):
+        block, has_kinks = choose_sides(block, read_rule, hasty)
+        if has_kinks:
+            block, haste = tidy(block, fold), haste | Haste.BY_GIVING_UP if hasty else haste
         block = tidy(run(block, lambda b: expand_innermost(b, tools)), fold)
     block = tidy(run(block, drop_steering), fold)
     for statement in block.walk():
@@ -67,4 +95,5 @@ def differentiate(
                 statement.args[position] = replace(
                     arg, block=differentiate(own, read_rule, fold)[0]
                 )
-    return block, tools.was_hasty
+    block = run(block, inline_trials) if prepare else block
+    return block, haste | Haste.BY_NAN if tools.was_hasty else haste

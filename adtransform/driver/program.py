@@ -16,6 +16,7 @@ from typing import Any
 from adtransform.driver import pipeline
 from adtransform.driver.gpu.arrays import for_gpu
 from adtransform.driver.kernels import Kernel, hidden_inputs, kernels, written_inputs
+from adtransform.driver.pipeline import Care
 from adtransform.emit.python import Module, emit_module
 from adtransform.errors import DifferentiationError, reporting_faults
 from adtransform.frontend.context import Lessons
@@ -101,8 +102,9 @@ class Program:
     def differentiated(
         self, prepare: Sequence[pipeline.Pass] = (), preallocate: bool = False, hasty: bool = False
     ) -> list[Kernel]:
+        care = Care.HASTY if hasty else Care.CAREFUL if self.is_repeatable else Care.ALONE
         found = [
-            pipeline.differentiate(k.block, self.read_rule, self.fold, prepare, preallocate, hasty)
+            pipeline.differentiate(k.block, self.read_rule, self.fold, prepare, preallocate, care)
             for k in self._interfaces()
         ]
         # Reading the user's rules may have found more globals, so the interfaces are made anew.

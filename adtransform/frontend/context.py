@@ -136,12 +136,11 @@ def viewed(array: Operand) -> Iterator[Var]:
 
 def _advice_on_a_package(location: Location | None) -> str | None:
     """Nobody can be asked to rewrite a line of someone else's package."""
-    entry = None
-    while location and is_library_file(location.file):
-        entry, location = location, location.caller
-    return entry and (
-        f"This is in installed code. Give {entry.function} a rule with custom_jvp, "
-        "or hold its arguments constant with stop_gradient."
+    if not location or not is_library_file(location.file):
+        return None
+    return (
+        "This line is in an installed package. Give the function that you call a rule with "
+        "custom_jvp, or hold its arguments constant with stop_gradient."
     )
 
 

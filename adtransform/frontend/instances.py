@@ -106,6 +106,8 @@ def run_generated(cx: Context, method: Any, args: Arguments, kwargs: Keywords) -
     """Do what a generated method does, as it has no source. NotImplemented for any other."""
     first, name = args[0] if args else None, method.__name__
     if name == "__new__" and isinstance(first, type) and hasattr(first, "_fields"):
+        if getattr(first, "_extra_fields", None):  # SciPy's results keep these beside the tuple
+            cx.refuse(f"a {first.__name__} cannot hold a differentiated value")
         return like_tuple(first, _bound(cx, method, args, kwargs).values())
     bases = first.cls.__mro__ if isinstance(first, Record) else ()
     owner = next((base for base in bases if vars(base).get(name) is method), None)
@@ -126,6 +128,7 @@ def _bound(cx: Context, method: Any, args: Arguments, kwargs: Keywords) -> dict[
     return {
         name: given[name] if name in given else _constant(cx, parameter.default, name)
         for name, parameter in list(signature.parameters.items())[1:]
+        if parameter.kind is not parameter.VAR_KEYWORD
     }
 
 

@@ -173,6 +173,7 @@ def branch(
     for position, leaf in enumerate(flat):
         leaf.varied = any(getattr(p.scope.block.yields[position], "varied", False) for p in paths)
     fork = cx.out.add(control.IF, [condition], flat, [path.scope.block for path in paths])
+    fork.attrs = {} if cx.frame.is_rule else {"is_users": True}
     cx.state_changes.append((fork, [path.changes for path in paths]))
     value, *rest = (packer.rebuild(t, iter(leaves)) for t, leaves in zip(merged, results))
     set_cells(cx, dict(zip(cells, rest)))

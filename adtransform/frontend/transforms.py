@@ -286,8 +286,9 @@ class PullbackFunction(Builtin):
 def _typed_seed(cx: Context, seed: Operand, like: Operand) -> Operand:
     if is_array(like) and not is_array(seed):
         seed = cx.emit(arrays.copy, seed)
-    is_other_array = is_array(seed) and dtype_of(seed) != dtype_of(like)
-    return cx.emit(arrays.cast, seed, dtype=dtype_of(like)) if is_other_array else seed
+    is_narrow = dtype_of(like).kind == "f" and dtype_of(like) != FLOAT64
+    is_other = dtype_of(seed) != dtype_of(like) and (is_array(seed) or is_narrow)
+    return cx.emit(arrays.cast, seed, dtype=dtype_of(like)) if is_other else seed
 
 
 def apply(

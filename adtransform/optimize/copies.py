@@ -69,7 +69,8 @@ class _Survey:
             self.block_of[statement] = block
             for arg in filter(is_reference, statement.args):
                 self.users[arg].append(statement)
-                if statement.op in (verbatim.publish, verbatim.compute, verbatim.extract):
+                may_keep = statement.op in (verbatim.publish, verbatim.compute, verbatim.extract)
+                if may_keep and not statement.attrs.get("is_trial"):
                     self.escaping.add(root(arg))
             if statement.op in _UNEXPANDED:
                 self.unsure.update(map(root, statement.results))

@@ -43,9 +43,25 @@ def has_nan(nest: Any) -> bool:
     return False
 
 
+class NeedsCare(Exception):
+    """Hasty code has met a point that it leaves to the careful code."""
+
+
+def shortcut_holds(trial: Any, *values: Any) -> bool:
+    """Python would not have run the general arm here, so it may neither warn nor raise."""
+    try:
+        with np.errstate(all="ignore"):
+            return bool(trial(*values))
+    except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError):
+        return False
+
+
 def unless_nan(hasty: Any, careful: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """`careful` does the extra work that can show a NaN to come from a value that is not used."""
-    result = hasty(*args, **kwargs)
+    """`careful` does the extra work that can show a NaN to be needless, or that a kink takes."""
+    try:
+        result = hasty(*args, **kwargs)
+    except NeedsCare:
+        return careful(*args, **kwargs)
     return careful(*args, **kwargs) if has_nan(result) else result
 
 

@@ -49,7 +49,7 @@ def _needs_single_steps(cx: Context, value: Value) -> bool:
     return generators.is_pushing(cx, value) or (isinstance(value, Cursor) and value.is_shared)
 
 
-@intrinsic(zip)
+@intrinsic(zip, lazy=True)
 def _zip(cx: Context, *iterables: Value, strict: bool = False) -> Value:
     given = [iteration.resolved(cx, iterable) for iterable in iterables]
     leads = [k for k, each in enumerate(given) if generators.is_pushing(cx, each)]

@@ -1,0 +1,1 @@
+"""Passes that keep a derivative right at awkward points. They run before differentiation."""
