@@ -1,4 +1,4 @@
-"""Where pandas data meets a derivative, `library/pandas_series.py` takes over from pandas."""
+"""Where pandas data meets a derivative, `library/pandas_*.py` take over from pandas."""
 
 from __future__ import annotations
 
@@ -25,5 +25,5 @@ def is_involved(cx: Context, values: Sequence[Value]) -> bool:
 
 
 def call_rule(cx: Context, name: str, /, *args: Value, **kwargs: Value) -> Value:
-    rules = importlib.import_module("adtransform.primitives.library.pandas_series")
+    rules = importlib.import_module("adtransform.primitives.library.pandas_functions")
     return calls.call_rule(cx, getattr(rules, name), *args, **kwargs)

@@ -194,7 +194,7 @@ def _interp(
     x: Num, xp: Num, fp: Num, left: Num = None, right: Num = None, period: Num = None
 ) -> Num:
     if np.iscomplexobj(x) or np.iscomplexobj(xp):
-        raise TypeError("Cannot cast complex coordinates to float64")
+        raise NotImplementedError("complex coordinates are not supported")
     x, xp = with_dtype(number(x), float), np.asarray(xp, float)
     fp = np.asarray(fp, complex if np.iscomplexobj(fp) else float)
     if period is not None:

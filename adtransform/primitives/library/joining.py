@@ -31,14 +31,15 @@ def _require_items(items: Any) -> None:
 def _join(items: Any, prepare: Any, axis: int, dtype: Any = None) -> Num:
     """Concatenate `prepare(item)` for each item."""
     _require_items(items)
-    first = prepare(items[0])
+    first = prepare(np.asarray(items[0]))
     if first.ndim == 0:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     axis = axis_number(axis, first.ndim)
     if isinstance(items, np.ndarray) or not is_constant(len(items)):
         joined = _join_by_stores(items, prepare, axis)
     else:
-        joined = arrays.concatenate(first, *[prepare(item) for item in items[1:]], axis=axis)
+        rest = [prepare(np.asarray(item)) for item in items[1:]]
+        joined = arrays.concatenate(first, *rest, axis=axis)
     if dtype is not None and not np.can_cast(joined.dtype, dtype, "same_kind"):
         raise TypeError("cannot cast the arrays according to the rule 'same_kind'")
     return with_dtype(joined, dtype)
