@@ -353,6 +353,19 @@ class Concatenate(Primitive):
         return f"np.concatenate([{holes(len(statement.args))}]{suffix})", statement.args
 
 
+def may_drift(statement: Statement) -> bool:
+    """Whether it is a sum that a derivative adds, over floats narrower than float64."""
+    dtype = dtype_of(statement.args[0])
+    is_narrow = dtype.kind in "fc" and np.finfo(dtype).bits < 64
+    return is_narrow and statement.role in (Role.TANGENT, Role.ADJOINT)
+
+
+def in_doubles(call: str, dtype: DType) -> str:
+    """The spelling of a sum, changed to accumulate in double precision."""
+    wide = _spell_dtype(np.promote_types(dtype, FLOAT64))
+    return f"{call.removesuffix(')')}, dtype={wide}).astype({_spell_dtype(dtype)})"
+
+
 class Reduction(Primitive):
     """reduction(array, axes=, keepdims=False), over sorted non-negative axes."""
 
@@ -372,7 +385,11 @@ class Reduction(Primitive):
             options = f", axis={axes[0] if len(axes) == 1 else axes}"
         if statement.attrs.get("keepdims"):
             options += ", keepdims=True"
-        return f"np.{self.name}({{0}}{options})", statement.args
+        call, (array,) = f"np.{self.name}({{0}}{options})", statement.args
+        # NumPy adds a vector in pairs, but may add the rows of a matrix one by one.
+        if self is total and len(shape_of(array)) > 1 and may_drift(statement):
+            call = in_doubles(call, dtype_of(array))
+        return call, statement.args
 
 
 def restore_axes(reduced: Num, rank: int, axes: tuple[int, ...], keepdims: bool) -> Num:

@@ -31,9 +31,9 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.sizes import Size
 from adtransform.ir.types import BOOL, Array, Type
-from adtransform.primitives.arrays import fits
+from adtransform.primitives.arrays import fits, may_drift
 from adtransform.primitives.base import Linearity, Primitive
-from adtransform.runtime import helpers
+from adtransform.runtime import helpers, sums
 
 _OPERAND_COUNTS = {"i": 1, "s": 3, "n": 0, "a": 1, "m": 1}
 
@@ -187,7 +187,11 @@ class Store(Primitive):
             return f"{{0}}[{index or '...'}] = {{1}}", operands
         if "a" in pattern:
             where = index if pattern == "a" else f"np.s_[{index}]"
-            return f"np.{'subtract' if subtract else 'add'}.at({{0}}, {where}, {{1}})", operands
+            at, arguments = f"np.{'subtract' if subtract else 'add'}.at", f"{{0}}, {where}, {{1}}"
+            if may_drift(statement):
+                operands.append(sums.scatter_in_doubles)
+                return f"{{{len(operands) - 1}}}({at}, {arguments})", operands
+            return f"{at}({arguments})", operands
         target = f"{{0}}[{index}]" if index else "{0}"
         return f"{target} {'-' if subtract else '+'}= {{1}}", operands
 

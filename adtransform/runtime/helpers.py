@@ -16,7 +16,9 @@ def unbroadcast(value: Any, shape: tuple[int, ...]) -> Any:
         return value
     extra = value.ndim - len(shape)
     stretched = [extra + axis for axis, length in enumerate(shape) if length == 1]
-    return value.sum(axis=(*range(extra), *stretched)).reshape(shape)
+    # Along a leading axis NumPy adds the terms one by one, which drifts in float32.
+    total = value.sum((*range(extra), *stretched), np.promote_types(value.dtype, np.float64))
+    return total.astype(value.dtype, copy=False).reshape(shape)
 
 
 def discard_nan(value: Any, used: Any) -> Any:

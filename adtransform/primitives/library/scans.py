@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from adtransform.ir.nodes import Spelling, Statement, dtype_of
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Function, Linearity, Num, composite
 from adtransform.primitives.library.creation import into, with_dtype
@@ -24,7 +25,15 @@ def _scan(combine: Any, a: Num, axis: int) -> Num:
     return result
 
 
-running_sum: Function = Function(
+class _RunningSum(Function):
+    def spell(self, statement: Statement) -> Spelling:
+        call, operands = super().spell(statement)
+        if arrays.may_drift(statement):
+            call = arrays.in_doubles(call, dtype_of(statement.result))
+        return call, operands
+
+
+running_sum: Function = _RunningSum(
     np.cumsum,
     shape=_same_shape,
     linearity=Linearity.JOINT,
