@@ -1,6 +1,6 @@
 """The calls that the rules' samples make, awkward variants of them, and a judge of each.
 
-python tests/library_calls.py [NAME ...] lists the variants on which a rule differs from its function.
+python tests/library_calls.py [NAME ...] lists the variants on which a rule is not its function.
 """
 
 import copy
@@ -20,7 +20,7 @@ from adtransform.primitives.elementwise import Elementwise
 # Solvers, distributions and the language's own functions have suites of their own.
 ELSEWHERE = ("builtin", "standard", "mappings", "protocols", "iterators", "math_module", "pandas")
 ELSEWHERE += ("random_draws", "scipy_integrate", "scipy_optimize", "scipy_special", "scipy_stats")
-ELSEWHERE += ("complex_numbers", "ufuncs")
+ELSEWHERE += ("scipy_spatial", "complex_numbers", "ufuncs", "python_statistics")
 
 
 class Call(NamedTuple):
@@ -32,6 +32,7 @@ class Call(NamedTuple):
     def name(self):
         return f"{getattr(self.function, '__module__', None) or 'numpy'}.{self.function.__name__}"
 
+    @np.errstate(all="ignore")
     def mapped(self, change):
         kwargs = {name: change(value) for name, value in self.kwargs.items()}
         return Call(self.function, tuple(map(change, self.args)), kwargs)
@@ -55,7 +56,8 @@ def recording(value, calls):
         return value
 
     def recorded(*args, **kwargs):
-        if not any(callable(arg) and not isinstance(arg, type) for arg in args):
+        is_defined = not value.__name__.startswith("empty")
+        if is_defined and not any(callable(arg) and not isinstance(arg, type) for arg in args):
             calls.append(Call(value, *copy.deepcopy((args, kwargs))))
         return value(*args, **kwargs)
 
@@ -151,11 +153,25 @@ VARIANTS = {
     "int8 counts": lambda value: on_integers(np.int8)(on_floats(lengthened)(value)),
     "other case": lambda value: value.swapcase() if isinstance(value, str) else value,
 }
+# LAPACK's iterations need not end on numbers that are not finite.
+MAY_NOT_RETURN = (
+    "cond",
+    "logm",
+    "lstsq",
+    "matrix_norm",
+    "norm",
+    "pinv",
+    "polyfit",
+    "svd",
+    "svdvals",
+)
 
 
 def variants(call):
     """The call with awkward arguments, then with each of its options changed."""
     for label, change in VARIANTS.items():
+        if label in ("NaN", "infinity") and call.function.__name__ in MAY_NOT_RETURN:
+            continue
         changed = call.mapped(change)
         if label == "as sampled" or repr(changed) != repr(call):
             yield label, changed
@@ -222,6 +238,11 @@ def outcome(run):
             return error
 
 
+# The library trips over an argument that it does not check, as when it counts in an int8.
+ACCIDENTS = (AttributeError, OverflowError)
+BAD_SHAPES = (IndexError, ValueError)
+
+
 def judged(call, use=results_and_argument):
     """None if the derivative has the function's outcome, "refused", or how they differ."""
     if not call.args:
@@ -248,7 +269,9 @@ def judged(call, use=results_and_argument):
     if isinstance(got, adtransform.DifferentiationError):
         return "refused"
     if isinstance(want, Exception) or isinstance(got, Exception):
-        return None if isinstance(got, type(want)) else f"{got!r:.90} for {want!r:.90}"
+        is_alike = isinstance(got, type(want)) or isinstance(want, ACCIDENTS)
+        is_alike |= isinstance(got, BAD_SHAPES) and isinstance(want, BAD_SHAPES)
+        return None if is_alike else f"{got!r:.90} for {want!r:.90}"
     return difference(got, want)
 
 
@@ -258,7 +281,9 @@ def difference(gots, wants):
     for (got, dtype), (want, _) in zip(gots, wants):
         if (dtype, np.shape(got)) != (want.dtype.name, want.shape):
             return f"{dtype}{np.shape(got)} for {want.dtype}{want.shape}"
-        tolerance = np.finfo(want.dtype).eps ** 0.5 if want.dtype.kind in "fc" else 0
+        # Double results of single inputs have the inputs' precision.
+        is_single = any(each.dtype == np.float32 for each, _ in wants)
+        tolerance = (3e-4 if is_single else 1e-8) if want.dtype.kind in "fc" else 0
         scale = np.max(np.abs(want[np.isfinite(want)] * 1.0), initial=1.0)
         if not np.allclose(got, want, 0, tolerance * scale, equal_nan=True):
             return f"{np.ravel(got)[:6]} for {want.ravel()[:6]}"

@@ -210,17 +210,3 @@ def _interp(
     if right is not None:
         values = np.where(x > xp[-1], right, values)[()]
     return values
-
-
-@composite(
-    np.unwrap, samples=[lambda v, r: np.unwrap(v, period=r) ** 2, lambda m: np.unwrap(4 * m)]
-)
-def _unwrap(p: Num, discont: Num = None, axis: int = -1, *, period: Num = 2 * np.pi) -> Num:
-    p = np.asarray(p)
-    if p.ndim == 0 or np.result_type(p, period).kind != "f":
-        raise NotImplementedError("only arrays of floats can be unwrapped")
-    steps, half = np.diff(p, axis=axis), period / 2
-    # Counting whole turns leaves the correction with no slope in p. A half turn keeps its sign.
-    turns = np.sign(steps) * np.ceil(abs(steps) / period - 0.5)
-    turns = np.where(abs(steps) < (half if discont is None else discont), 0, turns)
-    return p - period * np.cumulative_sum(turns, axis=axis, include_initial=True)

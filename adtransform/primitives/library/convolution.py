@@ -97,4 +97,6 @@ def _convolve(a: Num, v: Num, mode: str = "full") -> Num:
 )
 def _correlate(a: Num, v: Num, mode: str = "valid") -> Num:
     a, v = np.asarray(a), np.asarray(v)
+    if v.ndim == 0:
+        raise ValueError("object of too small depth for desired array")
     return _convolved(a, conjugate(v[::-1]), mode, leans_right=len(v) > len(a))

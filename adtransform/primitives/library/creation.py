@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.primitives import arrays
-from adtransform.primitives.base import Num, composite
+from adtransform.primitives import arrays, caveats
+from adtransform.primitives.base import Num, composite, constant
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
@@ -17,6 +17,11 @@ def as_shape(shape: Any) -> tuple[int, ...]:
     if not isinstance(shape, tuple | list) and np.ndim(shape) == 0:
         return (operator.index(shape),)
     return tuple([operator.index(length) for length in shape])
+
+
+def widened(count: Num) -> Num:
+    """In a rule: a NumPy integer as a Python one, so that arithmetic with lengths cannot wrap."""
+    return operator.index(count) if isinstance(count, np.integer) else count
 
 
 def number(value: Any) -> Num:
@@ -55,6 +60,14 @@ def into(out: Num, result: Num) -> Num:
     return out
 
 
+def memory_order(order: Any, default: str = "C", supported: str = "CF") -> str:
+    """In a rule: an `order` argument as one of the capital letters in `supported`."""
+    letter: str = default if order is None else constant(order).upper()
+    if letter not in tuple(supported):
+        raise NotImplementedError(f"order={order!r} is not supported")
+    return letter
+
+
 def _numeric_dtype(dtype: Any) -> Any:
     if np.dtype(dtype).kind not in "biufc":
         raise NotImplementedError(f"arrays of {np.dtype(dtype)} are not supported")
@@ -62,7 +75,7 @@ def _numeric_dtype(dtype: Any) -> Any:
 
 
 def _in_order(make: Any, shape: Any, dtype: Any, order: str) -> Num:
-    if order == "F":
+    if memory_order(order) == "F":
         return make(*as_shape(shape)[::-1], dtype=_numeric_dtype(dtype)).T
     return make(*as_shape(shape), dtype=_numeric_dtype(dtype))
 
@@ -86,7 +99,7 @@ def _empty(shape: Any, dtype: Any = None, order: str = "C") -> Num:
 def _full(shape: Any, fill_value: Num, dtype: Any = None, order: str = "C") -> Num:
     value = fill_value if np.isscalar(fill_value) else np.asarray(fill_value)
     filled = arrays.broadcast(with_dtype(value, dtype), *as_shape(shape))
-    return filled.copy("F") if order == "F" else filled
+    return filled.copy("F") if memory_order(order) == "F" else filled
 
 
 @composite(np.ones, samples=[lambda s, n: s * np.ones(n) * np.ones((2, 1), int)])
@@ -97,11 +110,14 @@ def _ones(shape: Any, dtype: Any = None, order: Any = "C") -> Num:
 def _like(make: Any, make_like: Any, a: Num, dtype: Any, order: str, shape: Any) -> Num:
     a = np.asarray(a)
     dtype = a.dtype if dtype is None else _numeric_dtype(dtype)
-    if order == "A":
-        raise NotImplementedError("order='A' is not supported")
-    if shape is None and order == "K":
+    if memory_order(order, "K", "CFK") != "K":
+        return _in_order(make, a.shape if shape is None else shape, dtype, order)
+    if shape is None:
         return make_like(a, dtype=dtype)
-    return _in_order(make, a.shape if shape is None else shape, dtype, order)
+    made = _in_order(make, shape, dtype, "C")
+    if made.ndim == a.ndim > 1:  # NumPy keeps the order of `a`
+        caveats.unknown_order(made, function="empty_like")
+    return made
 
 
 @composite(
@@ -122,6 +138,7 @@ def _full_like(
 ) -> Num:
     a = np.asarray(a)
     if shape is None and a.ndim < 2:  # there is no memory order to keep
+        memory_order(order, "K", "CFKA")
         return np.full(a.shape, fill_value, a.dtype if dtype is None else dtype)
     return _filled(np.empty_like(a, dtype, order, shape=shape), fill_value)
 
@@ -133,9 +150,13 @@ def _ones_like(a: Num, dtype: Any = None, order: Any = "K", *, shape: Any = None
 
 @composite(np.array, samples=[lambda s, u: np.array([[s, 1, s * s], u]) * np.array(u, ndmin=2)])
 def _array(
-    object: Any, dtype: Any = None, *, copy: bool | None = True, order: str = "K", ndmin: int = 0
+    object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K", ndmin: int = 0
 ) -> Num:
     must_copy = copy if copy is None or isinstance(copy, bool) else copy is np._CopyMode.ALWAYS
+    order = memory_order(order, "K", "CFKA")
+    is_ready = isinstance(object, np.ndarray) and (dtype is None or object.dtype == dtype)
+    if (copy is False or copy is np._CopyMode.NEVER) and not is_ready:
+        raise NotImplementedError("NumPy cannot make this array without a copy")
     if order == "K":
         array = np.asarray(object, dtype, copy=must_copy)
     elif must_copy:
@@ -177,12 +198,13 @@ def _asarray_chkfinite(a: Num, dtype: Any = None) -> Num:
 
 @composite(method="copy", samples=[lambda m: m.copy() * m.copy("F")])
 def _copy_method(a: Num, order: str = "C") -> Num:
+    order = memory_order(order, "C", "CFKA")
     return arrays.copy(a, order=order) if isinstance(a, np.ndarray) else a
 
 
 @composite(np.copy, samples=[lambda m, s: np.copy(m) * np.copy(s)])
 def _copy(a: Num, order: str = "K") -> Num:
-    return arrays.copy(np.asarray(a), order=order)
+    return arrays.copy(np.asarray(a), order=memory_order(order, "K", "CFKA"))
 
 
 @composite(np.astype, method="astype", samples=[lambda v: v.astype(float) * v.astype(int)])

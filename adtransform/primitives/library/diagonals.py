@@ -46,6 +46,7 @@ def _diagonal_copy(a: Num, offset: int, axis1: int = 0, axis2: int = 1) -> Num:
     if a.ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
     matrices = np.moveaxis(a, (axis1, axis2), (-2, -1))
+    offset = operator.index(offset)
     row, column = max(-offset, 0), max(offset, 0)
     steps = np.arange(min(matrices.shape[-2] - row, matrices.shape[-1] - column))
     rows = steps if is_constant(row) and row == 0 else steps + row
@@ -152,7 +153,9 @@ def _diag_indices_from(arr: Num) -> tuple[Num, ...]:
 
 @composite(np.tri, samples=[lambda m: m * np.tri(2, 3) + m * m * np.tri(3, k=-1, dtype=bool)[1:]])
 def _tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Num:
-    return with_dtype(np.arange(N)[:, None] + k >= np.arange(N if M is None else M), dtype)
+    return with_dtype(
+        np.arange(N)[:, None] + operator.index(k) >= np.arange(N if M is None else M), dtype
+    )
 
 
 def _lower_by_mask(m: Num, k: int = 0) -> Num:
@@ -201,7 +204,7 @@ def _tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Num, ...]:
 
 @composite(np.triu_indices, samples=[lambda m: m[np.triu_indices(2, 1, 3)] ** 2])
 def _triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Num, ...]:
-    return np.nonzero(~np.tri(n, m, k - 1, bool))
+    return np.nonzero(~np.tri(n, m, operator.index(k) - 1, bool))
 
 
 def _rows_and_columns(arr: Num) -> Any:

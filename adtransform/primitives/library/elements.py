@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -78,6 +79,7 @@ class FlatView:
         size = len(self)
         if not isinstance(key, int | np.integer):
             return coordinates(np.arange(size)[key], self.base.shape)
+        key = operator.index(key)
         if key < -size or key >= size:
             raise IndexError("index is out of bounds")
         return coordinates(key % size, self.base.shape)

@@ -19,7 +19,7 @@ def along(axis: int, part: Any) -> tuple[Any, ...]:
 def checked_axis(given: Any, rank: int) -> int:
     axis: int = constant(operator.index(given))
     if not -rank <= axis < rank:
-        raise IndexError("the axis is out of range")
+        raise np.exceptions.AxisError(axis, rank)
     return axis % rank
 
 
@@ -27,6 +27,7 @@ def resized(a: Num, n: Any, axis: int) -> Num:
     """In a rule: `a` cut, or padded with zeros, to `n` entries along an axis."""
     if n is None:
         return a
+    n = operator.index(n)
     if n < 1:
         raise ValueError("invalid number of data points")
     padded = np.zeros((*a.shape[:axis], n, *a.shape[axis + 1 :]), a.dtype)
@@ -37,6 +38,8 @@ def resized(a: Num, n: Any, axis: int) -> Num:
 
 def inverse_norm(norm: Any) -> Any:
     """The norm under which the inverse transform scales as the forward one does under `norm`."""
+    if constant(norm) not in (None, "backward", "ortho", "forward"):
+        raise ValueError(f"Invalid norm value {norm!r}")
     return norm if norm == "ortho" else "backward" if norm == "forward" else "forward"
 
 
@@ -164,6 +167,8 @@ def define_transforms(library: Any) -> None:
         ) -> Num:
             a = np.asarray(a)
             s, axes = lengths_and_axes(a, s, axes)
+            if not axes:
+                raise NotImplementedError("there must be an axis to transform")
             steps = [(others, s[k], axis) for k, axis in enumerate(axes[:-1])]
             final = (last, s[-1], axes[-1])
             for step, n, axis in (*steps, final) if gives_real else (final, *steps[::-1]):
@@ -215,12 +220,22 @@ def ifftshift(x: Num, axes: Any = None) -> Num:
     return _rotated(x, axes, True)
 
 
+def _window_length(n: Any) -> int:
+    if not isinstance(n, int | np.integer):
+        raise ValueError("n should be an integer")
+    if n < 1 or (isinstance(n, np.integer) and n.dtype.itemsize < 4):
+        raise NotImplementedError("n must be positive, and of a type that NumPy's sums fit in")
+    return operator.index(n)
+
+
 @composite(np.fft.fftfreq, samples=[lambda s, n: np.fft.fftfreq(n + 1, s) * np.fft.fftfreq(4)])
 def fftfreq(n: int, d: Num = 1.0) -> Num:
+    n = _window_length(n)
     counts = np.arange(n)
     return np.where(counts > (n - 1) // 2, counts - n, counts) * (1.0 / (n * d))
 
 
 @composite(np.fft.rfftfreq, samples=[lambda s, n: np.fft.rfftfreq(n, s)])
 def rfftfreq(n: int, d: Num = 1.0) -> Num:
+    n = _window_length(n)
     return np.arange(n // 2 + 1) * (1.0 / (n * d))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.primitives import arrays
+from adtransform.primitives import arrays, caveats
 from adtransform.primitives.base import Num, composite, is_constant
 from adtransform.primitives.library.creation import into, with_dtype
 from adtransform.primitives.library.ranges import values_of_slice
@@ -37,6 +37,8 @@ def _join(items: Any, prepare: Any, axis: int, dtype: Any = None) -> Num:
     axis = axis_number(axis, first.ndim)
     if isinstance(items, np.ndarray) or not is_constant(len(items)):
         joined = _join_by_stores(items, prepare, axis)
+        if joined.ndim > 1:
+            caveats.unknown_order(joined, function="concatenate")
     else:
         rest = [prepare(np.asarray(item)) for item in items[1:]]
         joined = arrays.concatenate(first, *rest, axis=axis)
@@ -265,6 +267,7 @@ def _insertion_points(obj: Any, length: int) -> Num:
     points = np.arange(length)[obj] if isinstance(obj, slice) else np.asarray(obj)[()]
     if points.dtype.kind not in "iu" or points.ndim > 1:
         raise NotImplementedError("the places to insert at must be integers or a vector of them")
+    points = with_dtype(points, np.intp)
     if np.any((points < -length) | (points > length)):
         raise IndexError("index is out of bounds")
     return np.where(points < 0, points + length, points)

@@ -125,6 +125,21 @@ eig = Function(
 )
 
 
+def complex_eigvals(a: Any) -> Any:
+    """np.linalg.eigvals, with a result that is complex whatever its values."""
+    return np.linalg.eigvals(a).astype(np.result_type(a, 1j))
+
+
+def eigvals_tangent(d: Num, values: Num, a: Num, **options: Any) -> Num:
+    # LAPACK may find the values in another order when it also finds the vectors.
+    others, vectors = eig(a)
+    matches = np.argmin(np.abs(values[..., None] - as_row(others)), axis=-1)
+    return np.take_along_axis(_eig_tangents(d, (others, vectors), a)[0], matches, -1)
+
+
+eigvals = Function(complex_eigvals, shape=lambda a: a[:-1], jvp=(eigvals_tangent,), raises=True)
+
+
 @composite(
     np.linalg.eig,
     samples=[
@@ -147,5 +162,5 @@ def _eig(a: Num) -> Any:
     ],
 )
 def _eigvals(a: Num) -> Num:
-    values = eig(as_matrices(a))[0]
+    values = eigvals(as_matrices(a))
     return np.real(values) if np.isrealobj(a) and np.all(np.imag(values) == 0) else values

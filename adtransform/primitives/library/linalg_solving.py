@@ -140,6 +140,8 @@ def _matrix_power(a: Num, n: int) -> Num:
         a, n = np.linalg.inv(a), -n
     if is_constant(n) and n > 0:
         return _power_by_squaring(a, n)
+    if n == 1:  # NumPy returns the matrix itself
+        return a
     power = np.zeros_like(a) + np.eye(a.shape[-1], dtype=a.dtype)
     while n > 0:
         if n % 2:

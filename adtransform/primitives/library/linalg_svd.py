@@ -1,4 +1,4 @@
-"""The singular value and QR decompositions.
+"""The singular value decomposition.
 
 Columns that the matrix does not determine have NaN tangents: those of a repeated singular value,
 and those that complete a basis, unless there is only one.
@@ -10,17 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.primitives.base import Function, Num, composite, constant
-from adtransform.primitives.library.linalg_solving import invert
+from adtransform.primitives.base import Function, Num, composite
 from adtransform.primitives.library.matrices import (
     Shape,
     adjoint,
     as_matrices,
     as_row,
-    diagonal,
-    lower_half,
     nan_where,
-    per_matrix,
     rounding_level,
     shorter_side,
 )
@@ -33,7 +29,6 @@ from adtransform.primitives.library.spectra import (
 )
 
 SVDResult = type(np.linalg.svd(np.eye(1)))
-QRResult = type(np.linalg.qr(np.eye(1)))
 
 
 def _order(a: Num) -> Any:
@@ -56,9 +51,7 @@ def _completed(d_basis: Num, undefined: Num, full: Num) -> Num:
     count = d_basis.shape[-1]
     basis, rest = full[..., :count], full[..., count:]
     d_rest = -(basis @ (adjoint(d_basis) @ rest))
-    arbitrary = np.any(undefined, axis=-1, keepdims=True) | (
-        rest.shape[-1] > 1 or np.iscomplexobj(full)
-    )
+    arbitrary = np.any(undefined, axis=-1, keepdims=True) | (rest.shape[-1] > 1)
     arbitrary = arbitrary & np.ones(rest.shape[-1], bool)
     factors = nan_where(np.concatenate([undefined, arbitrary], axis=-1))
     return np.concatenate([d_basis, d_rest], axis=-1) * as_row(factors)
@@ -145,46 +138,3 @@ def _svd(
 )
 def _svdvals(a: Num, /) -> Num:
     return singular_values(as_matrices(a))
-
-
-def _qr_tangents(d: Num, result: tuple[Num, Num], a: Num, mode: str) -> tuple[Num, Num]:
-    count = min(a.shape[-2], a.shape[-1]) if mode == "complete" else result[0].shape[-1]
-    q, r = (result[0][..., :count], result[1][..., :count, :]) if mode == "complete" else result
-    pivots = np.abs(diagonal(r))
-    deficient = np.any(pivots <= rounding_level(pivots, _order(a)), axis=-1)
-    image = d[..., :count] @ invert(r[..., :count] * per_matrix(nan_where(deficient)))
-    rotated = adjoint(q) @ image
-    spin = lower_half(rotated) - adjoint(lower_half(rotated))
-    d_q, d_r = image - q @ (rotated - spin), np.triu(adjoint(q) @ d - spin @ r)
-    if mode != "complete":
-        return d_q, d_r
-    zero_rows = np.zeros_like(result[1][..., count:, :])
-    return _completed(d_q, np.zeros(pivots.shape, bool), result[0]), np.concatenate(
-        [d_r, zero_rows], axis=-2
-    )
-
-
-def _qr_shapes(a: Shape, mode: str) -> list[Shape]:
-    *stack, m, n = a
-    k = m if mode == "complete" else shorter_side(a)
-    return [(*stack, m, k), (*stack, k, n)]
-
-
-qr = Function(np.linalg.qr, shape=_qr_shapes, jvp=(_qr_tangents,))
-
-
-@composite(
-    np.linalg.qr,
-    samples=[
-        lambda t: np.linalg.qr(t),
-        lambda m: np.linalg.qr(m),
-        lambda m: np.linalg.qr(m.T, "complete"),
-        lambda a: np.linalg.qr(a, mode="r"),
-        lambda m: np.linalg.qr(m.T + 1j * m.T**2).Q.imag,
-    ],
-)
-def _qr(a: Num, mode: str = "reduced") -> Any:
-    if constant(mode) not in ("reduced", "complete", "r"):
-        raise NotImplementedError(f"mode={mode!r} is not supported")
-    q, r = qr(as_matrices(a), mode="reduced" if mode == "r" else mode)
-    return r if mode == "r" else QRResult(q, r)

@@ -46,13 +46,22 @@ def _present(a: Any, where: Num) -> Num:
     return is_number if where is True else is_number & where
 
 
+def _require_plain(
+    axis: Any = None, dtype: Any = None, out: Num = None, *_: Any, **__: Any
+) -> None:
+    if out is not None or (dtype is not None and np.dtype(dtype).kind not in "fc"):
+        raise NotImplementedError("out is not supported, and dtype must be floating-point")
+
+
 @composite(np.nanmean, samples=[lambda m: np.nanmean(_with_gaps(m), axis=1) ** 2])
 def _nanmean(a: Num, *args: Any, where: Num = True, **options: Any) -> Num:
+    _require_plain(*args, **options)
     return np.mean(a, *args, **options, where=_present(a, where))
 
 
 @composite(np.nanvar, samples=[lambda m: np.nanvar(_with_gaps(m), 1, ddof=1)])
 def _nanvar(a: Num, *args: Any, where: Num = True, **options: Any) -> Num:
+    _require_plain(*args, **options)
     variance = np.var(a, *args, **options, where=_present(a, where))
     # Too few values give NaN here, where np.var divides by zero.
     ddof = args[3] if len(args) > 3 else options.get("ddof", options.get("correction", 0))

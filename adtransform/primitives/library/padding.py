@@ -101,7 +101,12 @@ def _pad(
         or (stat_length is not None and mode not in _STATISTICS)
     ):
         raise ValueError(f"unsupported keyword arguments for mode {mode!r}")
-    widths = [(operator.index(m), operator.index(n)) for m, n in _as_pairs(pad_width, a.ndim)]
+    if mode in ("mean", "median", "linear_ramp") and a.dtype == bool:
+        raise NotImplementedError(f"mode={mode!r} is not supported on booleans")
+    pairs = _as_pairs(pad_width, a.ndim)
+    if np.result_type(*[np.result_type(n) for pair in pairs for n in pair]).kind != "i":
+        raise TypeError("`pad_width` must be of integral type.")
+    widths = [(operator.index(m), operator.index(n)) for m, n in pairs]
     for before, after in widths:
         if before < 0 or after < 0:
             raise ValueError("index can't contain negative values")

@@ -14,7 +14,7 @@ import pandas as pd
 from adtransform.primitives.library.pandas_series import lifted, mapped, operate
 
 # pandas answers these ufuncs with its operators.
-_OPERATORS = (
+_OPERATORS: tuple[tuple[Any, Any], ...] = (
     *((np.add, operator.add), (np.subtract, operator.sub), (np.multiply, operator.mul)),
     *((np.divide, operator.truediv), (np.floor_divide, operator.floordiv)),
     *((np.remainder, operator.mod), (np.power, operator.pow), (np.matmul, operator.matmul)),

@@ -85,7 +85,7 @@ def _operand(value: Any, first: Series) -> Num:
         raise NotImplementedError("a Series can only be combined with numbers, arrays and Series")
     if np.ndim(value) == 0:
         return value[()] if isinstance(value, np.ndarray) else value
-    if value.ndim > 1 or len(value) != len(first):
+    if np.ndim(value) > 1 or np.size(value) != len(first):
         raise NotImplementedError("this array does not have the shape of the Series")
     return value
 

@@ -10,6 +10,7 @@ import numpy as np
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, composite, constant, is_constant
 from adtransform.primitives.elementwise import Elementwise, elementwise, flat
+from adtransform.primitives.library.shapes import axis_number
 from adtransform.primitives.library.ufunc_options import composite_ufunc, operand, store
 
 rint = flat(np.rint)
@@ -173,14 +174,20 @@ def _clip(
     return store(out, clipped)
 
 
+def _equals_infinity(x: Num, infinity: float) -> Num:
+    if np.iscomplexobj(x):
+        raise TypeError("This operation is not supported for complex values")
+    return np.equal(x, infinity)
+
+
 @composite(np.isposinf, samples=[lambda v: v * np.isposinf(v)])
 def _isposinf(x: Num) -> Num:
-    return np.equal(x, np.inf)
+    return _equals_infinity(x, np.inf)
 
 
 @composite(np.isneginf, samples=[lambda v: v * np.isneginf(v)])
 def _isneginf(x: Num) -> Num:
-    return np.equal(x, -np.inf)
+    return _equals_infinity(x, -np.inf)
 
 
 @composite(
@@ -231,7 +238,7 @@ def _unwrap(p: Num, discont: Num = None, axis: int = -1, *, period: Num = 2 * ma
     p = np.asarray(p)
     if np.result_type(p, period).kind != "f":
         raise NotImplementedError("integer phases are not supported")
-    before = (slice(None),) * (constant(axis) % p.ndim)
+    before = (slice(None),) * axis_number(axis, p.ndim)
     rest = (*before, slice(1, None))
     steps = p[rest] - p[(*before, slice(None, -1))]
     half = period / 2

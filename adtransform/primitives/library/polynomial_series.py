@@ -9,7 +9,7 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, 
 
 from adtransform.primitives.base import Num, composite, constant
 from adtransform.primitives.library.matrices import inexact
-from adtransform.primitives.library.polynomials import fitted
+from adtransform.primitives.library.polynomials import fit_cutoff, fitted
 from adtransform.primitives.library.ufuncs import operand
 
 
@@ -91,4 +91,6 @@ def _polyfit(x: Num, y: Num, deg: int, rcond: Num = None, full: bool = False, w:
         raise NotImplementedError("polyfit is only supported on a real vector, up to one degree")
     if deg < 0:
         raise ValueError("expected deg >= 0")
-    return fitted(np.vander(inexact(x), deg + 1, increasing=True), inexact(y), w, rcond)
+    x = inexact(x)
+    basis = np.asarray(np.vander(x, int(deg) + 1, increasing=True), x.dtype)
+    return fitted(basis, inexact(y), w, fit_cutoff(x, rcond), True)

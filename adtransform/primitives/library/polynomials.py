@@ -10,9 +10,11 @@ from adtransform.primitives.base import Num, composite, constant
 from adtransform.primitives.library.matrices import inexact
 
 
-def _coefficients(p: Any) -> Num:
+def _coefficients(p: Any, least_rank: int = 1) -> Num:
     if isinstance(p, np.poly1d):
         raise NotImplementedError("np.poly1d is not supported; pass its coefficients")
+    if not least_rank <= np.ndim(p) <= 1:
+        raise NotImplementedError("the coefficients must be a vector")
     return np.array(p, copy=None, ndmin=1)
 
 
@@ -56,8 +58,8 @@ def _polyint(p: Any, m: int = 1, k: Num = None) -> Num:
 
 
 def _padded(p: Any, other: Any) -> Num:
-    p = _coefficients(p)
-    return np.concatenate([np.zeros(max(len(_coefficients(other)) - len(p), 0), p.dtype), p])
+    p = _coefficients(p, 0)
+    return np.concatenate([np.zeros(max(len(_coefficients(other, 0)) - len(p), 0), p.dtype), p])
 
 
 @composite(np.polyadd, samples=[lambda u, v: np.polyadd(u, v)])
@@ -70,7 +72,11 @@ def _polysub(a1: Any, a2: Any) -> Num:
     return _padded(a1, a2) - _padded(a2, a1)
 
 
-def fitted(basis: Num, y: Num, w: Num, rcond: Num) -> Num:
+def fit_cutoff(x: Num, rcond: Num) -> Num:
+    return len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
+
+
+def fitted(basis: Num, y: Num, w: Num, rcond: Num, skips_zeros: bool) -> Num:
     """In a rule: least-squares coefficients, with columns scaled as NumPy scales them."""
     if len(basis) == 0 or y.ndim not in (1, 2) or len(y) != len(basis):
         raise TypeError("expected x and y to be non-empty and to have the same length")
@@ -80,9 +86,10 @@ def fitted(basis: Num, y: Num, w: Num, rcond: Num) -> Num:
             raise TypeError("expected w and y to have the same length")
         basis, y = basis * w[:, None], y * (w if y.ndim == 1 else w[:, None])
     scale = np.linalg.norm(basis, axis=0)
+    if not skips_zeros and np.any(scale == 0):
+        raise np.linalg.LinAlgError("SVD did not converge in Linear Least Squares")
     scale = scale + (scale == 0)
-    cutoff = len(y) * np.finfo(basis.dtype).eps if rcond is None else rcond
-    coefficients = np.linalg.lstsq(basis / scale, y, cutoff)[0]
+    coefficients = np.linalg.lstsq(basis / scale, y, rcond)[0]
     return coefficients / (scale if y.ndim == 1 else scale[:, None])
 
 
@@ -97,4 +104,5 @@ def _polyfit(
         raise NotImplementedError("polyfit is only supported on a real vector, without full or cov")
     if deg < 0:
         raise ValueError("expected deg >= 0")
-    return fitted(np.vander(inexact(x), int(deg) + 1), inexact(y), w, rcond)
+    x = inexact(x)
+    return fitted(np.vander(x, int(deg) + 1), inexact(y), w, fit_cutoff(x, rcond), False)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from adtransform.primitives.base import Num, composite, constant, is_constant
+from adtransform.primitives.library.creation import into
 from adtransform.primitives.library.shapes import axis_number
 
 
@@ -39,8 +40,8 @@ def _other_axes(a: Num, axes: tuple[int, ...]) -> tuple[int, ...]:
 
 
 @composite(np.matmul, np.linalg.matmul, samples=[lambda t, m: np.matmul(t, m)])
-def _matmul(a: Num, b: Num) -> Num:
-    return np.asarray(a) @ np.asarray(b)
+def _matmul(a: Num, b: Num, /, out: Num = None) -> Num:
+    return into(out, np.asarray(a) @ np.asarray(b))
 
 
 @composite(
@@ -48,12 +49,16 @@ def _matmul(a: Num, b: Num) -> Num:
     method="dot",
     samples=[lambda s, u: np.dot(s, u), lambda m, u: m.dot(u), lambda m, t: np.dot(m, t)],
 )
-def _dot(a: Num, b: Num) -> Num:
+def _dot(a: Num, b: Num, out: Num = None) -> Num:
     if np.ndim(a) == 0 or np.ndim(b) == 0:
-        return np.asarray(a) * np.asarray(b)
-    if np.ndim(b) <= 2:
-        return np.matmul(a, b)
-    return np.tensordot(a, b, (-1, -2))
+        product = np.asarray(a) * np.asarray(b)
+    elif np.ndim(b) <= 2:
+        product = np.matmul(a, b)
+    else:
+        product = np.tensordot(a, b, (-1, -2))
+    if out is not None and (out.dtype != product.dtype or min(np.ndim(a), np.ndim(b)) == 0):
+        raise NotImplementedError("out must have the dtype of the product of two arrays")
+    return into(out, product)
 
 
 @composite(
@@ -76,9 +81,9 @@ def _vecdot(a: Num, b: Num, /, *, axis: int = -1) -> Num:
     a, b = np.asarray(a), np.asarray(b)
     if np.result_type(a, b).kind not in "fc":
         raise NotImplementedError("vecdot is only supported on floating-point arrays")
-    if a.ndim == 1 == b.ndim:
+    if a.ndim == 1 == b.ndim and axis in (0, -1):
         return conjugate(a) @ b
-    if a.shape[axis] != b.shape[axis]:
+    if a.shape[axis_number(axis, a.ndim)] != b.shape[axis_number(axis, b.ndim)]:
         raise ValueError("vecdot: the vectors have different lengths")
     return np.sum(conjugate(_axis_last(a, axis)) * _axis_last(b, axis), axis=-1)
 
@@ -113,8 +118,8 @@ def _inner(a: Num, b: Num, /) -> Num:
 
 
 @composite(np.outer, samples=[lambda u, m: np.outer(u, m)])
-def _outer(a: Num, b: Num) -> Num:
-    return _flattened(a)[:, None] * _flattened(b)
+def _outer(a: Num, b: Num, out: Num = None) -> Num:
+    return into(out, _flattened(a)[:, None] * _flattened(b))
 
 
 @composite(np.linalg.outer, samples=[lambda u, v: np.linalg.outer(u, v)])
@@ -142,7 +147,7 @@ def _tensordot(a: Num, b: Num, axes: Any = 2) -> Num:
     left, right = _summed_axes(a, axes[0]), _summed_axes(b, axes[1])
     if len(left) != len(right):
         raise ValueError("shape-mismatch for sum")
-    return contracted(a, b, (), (), left, right)
+    return np.asarray(contracted(a, b, (), (), left, right))
 
 
 def _summed_axes(a: Num, axes: Any) -> tuple[int, ...]:
@@ -182,7 +187,7 @@ def contracted(
 def _kron(a: Num, b: Num) -> Num:
     rank = max(np.ndim(a), np.ndim(b))
     if np.ndim(a) == 0 or np.ndim(b) == 0:
-        return np.multiply(a, b)
+        return np.asarray(a) * np.asarray(b)
     a, b = np.array(a, copy=None, ndmin=rank), np.array(b, copy=None, ndmin=rank)
     blocks = a[(slice(None), None) * rank] * b[(None, slice(None)) * rank]
     return np.reshape(blocks, tuple([m * n for m, n in zip(a.shape, b.shape)]))

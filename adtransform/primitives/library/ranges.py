@@ -13,7 +13,7 @@ from adtransform.ir.sizes import Size
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Function, Linearity, Num, composite
 from adtransform.primitives.library.creation import as_shape, number, with_dtype
-from adtransform.primitives.library.shapes import along_axis
+from adtransform.primitives.library.shapes import along_axis, axis_number
 
 
 def _start_stop_step(bounds: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -133,6 +133,7 @@ def _linspace(
         values = linspace(start, stop, num)
     else:
         values = linspace(start, stop, num, endpoint=False)
+    axis_number(axis, values.ndim)
     if dtype is not None:
         values = with_dtype(np.floor(values) if np.dtype(dtype).kind in "iu" else values, dtype)
     if not retstep:

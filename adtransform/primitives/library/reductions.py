@@ -8,7 +8,7 @@ import numpy as np
 
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Num, composite
-from adtransform.primitives.library.creation import as_inexact, into, with_dtype
+from adtransform.primitives.library.creation import as_inexact, into, widened, with_dtype
 from adtransform.primitives.library.shapes import axis_sequence
 
 
@@ -234,13 +234,16 @@ def _var(
 ) -> Num:
     if correction is not None and ddof != 0:
         raise ValueError("ddof and correction can't be provided simultaneously.")
+    if dtype is not None and np.dtype(dtype).kind not in "fc":
+        raise NotImplementedError("a variance needs a floating-point dtype")
     a = as_inexact(a)
     if mean is None:
         mean = np.mean(a, axis, dtype, keepdims=axis is not None, where=where)
     deviation = _masked(np.asarray(a - mean), where, 0)
     squares = deviation.real**2 + deviation.imag**2 if np.iscomplexobj(a) else deviation**2
     total = np.sum(squares, axis, dtype, keepdims=keepdims)
-    freedom = _count_where(a, axis, keepdims, where) - (ddof if correction is None else correction)
+    lost = ddof if correction is None else correction
+    freedom = _count_where(a, axis, keepdims, where) - widened(lost)
     freedom = max(freedom, 0) if where is True else np.maximum(freedom, 0)
     return into(out, with_dtype(total / freedom, total.dtype))
 

@@ -71,6 +71,8 @@ def _define(op: Function, name: str) -> None:
     ) -> Num:
         x = np.asarray(x)
         s, axes = fourier.lengths_and_axes(x, s, axes)
+        if not axes:
+            raise NotImplementedError("there must be an axis to transform")
         for k, axis in enumerate(axes):
             x = step(x, type, s[k], axis, norm)
         return returned(x, (), options, False)

@@ -22,6 +22,7 @@ from adtransform.primitives.library.matrices import (
     diagonal,
     hermitian_from,
     identity_like,
+    inexact,
     nan_where,
 )
 from adtransform.primitives.library.products import real_part
@@ -120,9 +121,21 @@ def _eigvalsh(
     return linalg.eigh(a, b, lower=lower, eigvals_only=True, check_finite=check_finite, **options)
 
 
+def general_eigenvalues(a: Any) -> Any:
+    """scipy.linalg.eigvals, with a result that is complex whatever its values."""
+    from scipy import linalg
+
+    return linalg.eigvals(a, check_finite=False).astype(np.result_type(a, 1j))
+
+
+_general_eigenvalues = Function(
+    general_eigenvalues, shape=lambda a: a[:-1], jvp=(linalg_eigen.eigvals_tangent,), raises=True
+)
+
+
 @composite(linalg.eigvals, samples=[lambda a: abs(linalg.eigvals(a - 2 * np.eye(3, k=1)))])
 def _eigvals(a: Num, *, overwrite_a: bool = False, check_finite: bool = True) -> Num:
-    return linalg_eigen.eig(one_matrix(a, check_finite))[0]
+    return _general_eigenvalues(one_matrix(a, check_finite))
 
 
 _svd = Function(
@@ -142,6 +155,8 @@ def _svd_of(
     check_finite: bool = True,
     lapack_driver: str = "gesdd",
 ) -> Any:
+    if constant(lapack_driver) not in ("gesdd", "gesvd"):
+        raise ValueError('lapack_driver must be "gesdd" or "gesvd"')
     if not compute_uv:
         return linalg.svdvals(a, check_finite=check_finite)
     a = linalg_svd.real_matrices(one_matrix(a, check_finite))
@@ -205,7 +220,7 @@ def _lstsq(
 def _norm(
     a: Num, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Num:
-    a = checked(a, check_finite)
+    a = checked(inexact(a), check_finite)
     norm = np.linalg.norm(a, ord, axis, keepdims)
     if a.ndim == 1 and axis is None and not keepdims and ord in (None, 2):
         # SciPy hands this case to BLAS, which rescales where the squares would not fit.

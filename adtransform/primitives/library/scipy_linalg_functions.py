@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from adtransform.primitives.base import Function, Num, composite
+from adtransform.primitives.base import Function, Num, composite, constant
 from adtransform.primitives.library.matrices import (
     adjoint,
     identity_like,
@@ -18,6 +18,7 @@ from adtransform.primitives.library.matrices import (
     nan_where,
     same_shape,
 )
+from adtransform.primitives.library.products import conjugate
 from adtransform.primitives.library.scipy_linalg_solving import one_matrix
 
 
@@ -117,11 +118,20 @@ def _solve_continuous_lyapunov(a: Num, q: Num) -> Num:
 
 @composite(
     linalg.solve_discrete_lyapunov,
-    samples=[lambda a, m: linalg.solve_discrete_lyapunov(a / 5, m.T @ m**2)],
+    samples=[
+        lambda a, m: linalg.solve_discrete_lyapunov(a / 5, m.T @ m**2),
+        lambda a, m: linalg.solve_discrete_lyapunov(a / 5, m.T @ m**2, "bilinear"),
+    ],
 )
 def _solve_discrete_lyapunov(a: Num, q: Num, method: str | None = None) -> Num:
-    # The Cayley transform turns it into the continuous equation.
     a, q = one_matrix(a, True), one_matrix(q, True)
+    a = np.asarray(a, np.result_type(a, np.float64))
+    if constant(method) not in (None, "direct", "bilinear"):
+        raise NotImplementedError(f"method={method!r} is not supported")
+    if method == "direct" or (method is None and len(a) < 10):
+        system = np.eye(a.size) - np.kron(a, conjugate(a))
+        return np.linalg.solve(system, q.flatten()).reshape(q.shape)
+    # The Cayley transform turns it into the continuous equation.
     inverse = np.linalg.inv(a + identity_like(a))
     cayley = identity_like(a) - 2.0 * inverse
     return _sylvester(cayley, adjoint(cayley), -2.0 * inverse @ q @ adjoint(inverse))

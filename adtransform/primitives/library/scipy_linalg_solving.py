@@ -14,15 +14,15 @@ from adtransform.primitives.library.matrices import (
     adjoint,
     hermitian_from,
     identity_like,
-    inexact,
     lower_half,
     same_shape,
 )
 
 
 def checked(a: Num, check_finite: bool) -> Num:
-    """In a rule: an argument as SciPy validates it. Permission to overwrite it goes unused."""
-    a = inexact(a)
+    """In a rule: an argument as SciPy validates it, in the narrowest of LAPACK's dtypes."""
+    a = np.asarray(a)
+    a = np.asarray(a, np.result_type(a, np.float32))
     if check_finite:
         loops.require_finite(a)
     return a
@@ -151,6 +151,9 @@ def _cholesky(
     return cholesky(one_matrix(a, check_finite), lower=bool(constant(lower)), check_finite=False)
 
 
+_KEEPS_OTHER_TRIANGLE = bool(linalg.cho_factor(np.ones((2, 2)) + np.eye(2))[0][1, 0])
+
+
 @composite(
     linalg.cho_factor,
     samples=[
@@ -161,8 +164,11 @@ def _cholesky(
 def _cho_factor(
     a: Num, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Any:
-    # SciPy says that the other triangle holds "random data", so zeros will do.
-    return linalg.cholesky(one_matrix(a, check_finite), lower, check_finite=False), lower
+    a = one_matrix(a, check_finite)
+    factor = linalg.cholesky(a, lower, check_finite=False)
+    if _KEEPS_OTHER_TRIANGLE:
+        factor = factor + (np.triu(a, 1) if lower else np.tril(a, -1))
+    return factor, lower
 
 
 @composite(
@@ -246,6 +252,8 @@ def _lu_solve(
     order = _row_order(np.asarray(lu_and_piv[1]))
     if constant(trans) == 0:
         return substitute(lu, substitute(lu, b[order], True, unit_diagonal=True), False)
+    if trans not in (1, 2):
+        raise NotImplementedError(f"trans={trans!r} is not supported")
     flipped = lu.T if trans == 1 else adjoint(lu)
     x = substitute(flipped, substitute(flipped, b, True), False, unit_diagonal=True)
     return x[np.argsort(order)]
@@ -255,6 +263,8 @@ def _as_assumed(a: Num, structure: str | None, lower: bool) -> Num:
     """The matrix that SciPy sees, given that it reads only the entries that it needs."""
     if constant(structure) in (None, "gen", "general"):
         return a
+    if structure in ("pos", "positive definite"):
+        np.linalg.cholesky(a, upper=not lower)  # raises, as SciPy does, if the matrix is not
     if structure in ("pos", "positive definite", "her", "hermitian"):
         return hermitian_from(a, lower)
     if structure in ("sym", "symmetric"):
@@ -275,8 +285,8 @@ def _square(a: Num, check_finite: bool, structure: str | None = None, lower: boo
 
 
 def _solve_positive(a: Num, b: Num, lower: bool) -> Num:
-    factor = linalg.cho_factor(a, lower, check_finite=False)
-    return linalg.cho_solve(factor, b, check_finite=False)
+    factor = linalg.cholesky(a, lower, check_finite=False)
+    return linalg.cho_solve((factor, lower), b, check_finite=False)
 
 
 @composite(
@@ -300,6 +310,7 @@ def _solve(
     if np.ndim(b) == 0 or (transposed and np.iscomplexobj(a)):
         raise NotImplementedError("this form of solve is not supported")
     b = checked(b, check_finite)
+    a = np.asarray(a, np.result_type(np.asarray(a), b))
     if constant(assume_a) in ("pos", "positive definite") and np.ndim(a) == 2 and b.ndim <= 2:
         return _solve_positive(_square(a, check_finite), b, lower)
     a = _square(a, check_finite, assume_a, lower)

@@ -9,7 +9,6 @@ from scipy import signal
 
 from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 from adtransform.primitives.library import convolution
-from adtransform.primitives.library.matrices import inexact
 from adtransform.primitives.library.products import conjugate
 from adtransform.primitives.library.shapes import axis_number
 
@@ -67,6 +66,8 @@ def _convolved(a: Num, v: Num, mode: str, method: str, leans_right: bool = False
     a, v = np.asarray(a), np.asarray(v)
     if a.ndim != v.ndim or a.ndim == 0 or np.result_type(a, v).kind not in "fc":
         raise NotImplementedError("the inputs must be floating-point arrays of the same rank")
+    if a.size == 0 or v.size == 0:
+        raise NotImplementedError("the inputs must not be empty")
     pairs = tuple(zip(a.shape, v.shape))
     if constant(mode) == "full":
         starts, lengths = [0] * a.ndim, [m + n - 1 for m, n in pairs]
@@ -113,10 +114,12 @@ def _correlate(in1: Num, in2: Num, mode: str = "full", method: str = "auto") -> 
 def _in_the_plane(a: Num, v: Num, mode: str, boundary: str, leans_right: bool) -> Num:
     if np.ndim(a) != 2 or np.ndim(v) != 2:
         raise ValueError("the inputs must both be 2-D arrays")
-    if constant(boundary) == "fill" or constant(mode) == "valid":
+    if constant(boundary) not in ("fill", "wrap", "symm"):
+        raise NotImplementedError(f"boundary={boundary!r} is not supported")
+    if boundary == "fill" or constant(mode) == "valid":
         return _convolved(a, v, mode, "direct", leans_right)
-    if boundary not in ("wrap", "symm") or mode not in ("full", "same"):
-        raise NotImplementedError(f"boundary={boundary!r} with mode={mode!r} is not supported")
+    if mode not in ("full", "same"):
+        raise NotImplementedError(f"mode={mode!r} is not supported")
     before = [n - 1 if mode == "full" else (n - leans_right) // 2 for n in np.shape(v)]
     after = [n - 1 if mode == "full" else (n - 1 + leans_right) // 2 for n in np.shape(v)]
     padded = np.pad(a, tuple(zip(before, after)), "wrap" if boundary == "wrap" else "symmetric")
@@ -145,6 +148,9 @@ def _convolve2d(in1: Num, in2: Num, mode: str = "full", boundary: str = "fill") 
     ],
 )
 def _correlate2d(in1: Num, in2: Num, mode: str = "full", boundary: str = "fill") -> Num:
+    is_complex = np.iscomplexobj(in1) or np.iscomplexobj(in2)
+    if is_complex and mode == "valid" and np.size(in1) < np.size(in2):
+        raise NotImplementedError("SciPy would swap these inputs; give the larger one first")
     return _in_the_plane(
         in1, conjugate(_flipped(np.asarray(in2))), mode, boundary, leans_right=True
     )
@@ -192,7 +198,11 @@ _filter: Function = Function(
     ],
 )
 def _lfilter(b: Num, a: Num, x: Num, axis: int = -1) -> Num:
-    b, a = inexact(np.array(b, copy=None, ndmin=1)), inexact(np.array(a, copy=None, ndmin=1))
+    b, a, x = np.array(b, copy=None, ndmin=1), np.array(a, copy=None, ndmin=1), np.asarray(x)
+    dtype = np.result_type(b, a, x)
+    if dtype.kind not in "fc":
+        raise NotImplementedError("one of the inputs must be floating-point")
+    b, a, x = np.asarray(b, dtype), np.asarray(a, dtype), np.asarray(x, dtype)
     if axis_number(axis, np.ndim(x)) == np.ndim(x) - 1:
-        return _filter(b, a, inexact(x))
-    return np.swapaxes(_filter(b, a, np.swapaxes(inexact(x), axis, -1)), axis, -1)
+        return _filter(b, a, x)
+    return np.swapaxes(_filter(b, a, np.swapaxes(x, axis, -1)), axis, -1)

@@ -13,6 +13,7 @@ from adtransform.ir import sizes
 from adtransform.ir.nodes import Attrs, Operand, Spelling, Statement, dtype_of, shape_of
 from adtransform.ir.types import Array, DType, Type
 from adtransform.primitives.base import Num, Primitive, composite, constant
+from adtransform.primitives.solvers import outside
 
 
 def sparse_solution(matrix: Any, b: Any) -> Any:
@@ -58,9 +59,22 @@ def _linear_map(name: str, solves: bool) -> _LinearMap:
 _product, _solution = _linear_map("sparse_product", False), _linear_map("sparse_solution", True)
 
 
+def keeps_ranks(matrix: Any, rank: int) -> tuple[bool]:
+    """Whether products with it and its transpose have the rank of the dense operand.
+
+    A COO array of one row gives a number for a vector.
+    """
+    is_thin = type(matrix).__name__ == "coo_array" and 1 in matrix.shape
+    return (matrix.ndim == 2 and not (is_thin and rank == 1),)
+
+
 def _applied(op: Primitive, matrix: Any, x: Num, transposed: bool = False) -> Num:
     if not isinstance(x, np.ndarray) or x.ndim not in (1, 2):
         raise NotImplementedError("a sparse matrix can only be applied to a dense vector or matrix")
+    if not outside(keeps_ranks, matrix, x.ndim, like=(True,))[0]:
+        raise NotImplementedError(
+            "a product with this sparse array has another rank; use a CSR array with two axes"
+        )
     return op(matrix, x, dtype=constant(matrix.dtype), transposed=transposed)
 
 

@@ -11,7 +11,7 @@ from adtransform.ir import sizes
 from adtransform.ir.sizes import Size
 from adtransform.primitives.base import Function, Linearity, Num, composite
 from adtransform.primitives.library.builtin import add_at
-from adtransform.primitives.library.creation import as_shape, into, number
+from adtransform.primitives.library.creation import as_shape, into, memory_order, number, with_dtype
 from adtransform.primitives.library.reductions import with_kept_axes
 from adtransform.primitives.library.shapes import array_and_axis
 from adtransform.primitives.library.sorting import sorts_before
@@ -159,7 +159,7 @@ def _unravel_index(indices: Num, shape: Any, order: str = "C") -> tuple[Num, ...
     if np.any((positions < 0) | (positions >= size)):
         raise ValueError("index is out of bounds for the array")
     positions = positions.astype(np.intp, copy=False)
-    if order == "F":
+    if memory_order(order) == "F":
         return coordinates(positions, lengths[::-1])[::-1]
     return coordinates(positions, lengths) if lengths else ()
 
@@ -175,13 +175,13 @@ def _ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: 
     if mode != "raise":
         raise NotImplementedError("only mode='raise' is supported")
     positions: Num = np.intp(0)
-    for axis, length in tuple(enumerate(lengths))[:: -1 if order == "F" else 1]:
+    for axis, length in tuple(enumerate(lengths))[:: -1 if memory_order(order) == "F" else 1]:
         index = number(multi_index[axis])
         if np.result_type(index).kind not in "biu":
             raise TypeError("only int indices permitted")
         if np.any((index < 0) | (index >= length)):
             raise ValueError("invalid entry in coordinates array")
-        positions = positions * length + index
+        positions = positions * length + with_dtype(index, np.intp)
     return positions
 
 

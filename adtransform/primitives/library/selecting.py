@@ -13,10 +13,9 @@ from adtransform.primitives.library.shapes import along_axis, array_and_axis, ax
 
 def _as_positions(indices: Any, length: int, mode: str) -> Num:
     positions = number(indices)
-    if np.result_type(positions).kind not in "iu":
-        if isinstance(indices, np.ndarray) and indices.dtype != bool:
-            raise TypeError("Cannot cast array data to integers according to the rule 'safe'")
-        positions = with_dtype(positions, np.intp)
+    if isinstance(indices, np.ndarray) and indices.dtype.kind not in "biu":
+        raise TypeError("Cannot cast array data to integers according to the rule 'safe'")
+    positions = with_dtype(positions, np.intp)  # a narrow dtype could not hold the length
     if mode == "wrap":
         return positions % max(length, 1)
     if mode == "clip":

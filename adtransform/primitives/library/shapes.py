@@ -9,7 +9,7 @@ import numpy as np
 
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Num, composite, constant
-from adtransform.primitives.library.creation import as_shape
+from adtransform.primitives.library.creation import as_shape, memory_order
 
 
 def axis_number(axis: int, rank: int) -> int:
@@ -66,7 +66,7 @@ def _shape(a: Num) -> Any:
 @composite(np.size, attribute="size", samples=[lambda m: m * m.size + np.size(m, 1)])
 def _size(a: Num, axis: int | None = None) -> Any:
     if axis is not None:
-        return np.shape(a)[axis]
+        return np.shape(a)[axis_number(axis, np.ndim(a))]
     size = 1
     for length in np.shape(a):
         size *= length
@@ -95,6 +95,8 @@ def _view(a: Num, dtype: Any = None) -> Num:
 )
 def _transpose(a: Num, axes: Any = None) -> Num:
     if np.ndim(a) < 2:
+        if axes is not None and len(axis_sequence(axes, np.ndim(a))) != np.ndim(a):
+            raise ValueError("axes don't match array")
         return a if np.isscalar(a) else np.asarray(a)
     a = np.asarray(a)
     order = range(a.ndim - 1, -1, -1) if axes is None else axes
@@ -152,10 +154,8 @@ def _rollaxis(a: Num, axis: int, start: int = 0) -> Num:
     np.reshape, samples=[lambda t: np.reshape(t, (4, -1)) * np.reshape(t, [4, 3], order="F")]
 )
 def _reshape(a: Num, shape: Any, order: str = "C") -> Num:
-    if order == "F":
+    if memory_order(order) == "F":
         return np.reshape(np.transpose(a), as_shape(shape)[::-1]).T
-    if order != "C":
-        raise NotImplementedError(f"order={order!r} is not supported")
     return arrays.reshape(np.asarray(a), *as_shape(shape))
 
 
@@ -166,9 +166,8 @@ def _reshape_method(a: Num, *shape: Any, order: Any = "C") -> Num:
 
 @composite(np.ravel, method="ravel", samples=[lambda m: m.ravel() * np.ravel(m, "F")])
 def _ravel(a: Num, order: str = "C") -> Num:
-    if order not in ("C", "F"):
-        raise NotImplementedError(f"order={order!r} is not supported")
-    return arrays.reshape(np.asarray(a) if order == "C" else np.asarray(a).T, -1, ravel=True)
+    a = np.asarray(a)
+    return arrays.reshape(a if memory_order(order) == "C" else a.T, -1, ravel=True)
 
 
 @composite(method="flatten", samples=[lambda m: m.flatten() * m.T.flatten()])

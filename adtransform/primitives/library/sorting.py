@@ -77,6 +77,20 @@ sort = Function(
 )
 
 
+def _lanes(a: Num, axis: int | None) -> tuple[Num, int]:
+    if np.ndim(a) == 0 and axis is not None:
+        raise np.exceptions.AxisError(axis, 0)
+    return array_and_axis(a, axis)
+
+
+def _is_stable(kind: str | None, stable: bool | None) -> Any:
+    if kind not in (None, "quicksort", "heapsort", "mergesort", "stable"):
+        raise NotImplementedError(f"kind={kind!r} is not supported")
+    if kind is not None and stable is not None:
+        raise ValueError("`kind` and `stable` parameters can't be provided at the same time")
+    return stable or kind in ("stable", "mergesort")
+
+
 @composite(
     np.argsort,
     method="argsort",
@@ -89,7 +103,7 @@ def _argsort(
     a: Num, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
 ) -> Num:
     a, axis = array_and_axis(a, axis)
-    if stable or kind in ("stable", "mergesort"):
+    if _is_stable(kind, stable):
         return argsort(a, axis=axis, kind="stable")
     return argsort(a, axis=axis) if kind is None else argsort(a, axis=axis, kind=kind)
 
@@ -98,9 +112,8 @@ def _argsort(
 def _sort(
     a: Num, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
 ) -> Num:
-    if np.ndim(a) == 0 and axis is not None:
-        raise np.exceptions.AxisError(axis, 0)
-    a, axis = array_and_axis(a, axis)
+    _is_stable(kind, stable)
+    a, axis = _lanes(a, axis)
     return sort(a, axis=axis)
 
 
@@ -110,10 +123,8 @@ def _sorted_in_place(a: Num) -> Num:
 
 
 @composite(method="sort", samples=[lambda m: _sorted_in_place(m * m) * m])
-def _sort_method(
-    a: Num, axis: int = -1, kind: str | None = None, *, stable: bool | None = None
-) -> None:
-    a[...] = np.sort(a, axis)
+def _sort_method(a: Num, axis: int = -1, kind: Any = None, *, stable: bool | None = None) -> None:
+    a[...] = np.sort(a, axis, kind, stable=stable)
 
 
 def _partition_jvp(d: Num, result: Num, a: Num, kth: Num, axis: int) -> Num:
@@ -142,7 +153,7 @@ argpartition = Function(
     np.partition, samples=[lambda v, n: np.partition(v, n) * v, lambda m: np.partition(m, [0, 1])]
 )
 def _partition(a: Num, kth: Any, axis: int | None = -1) -> Num:
-    a, axis = array_and_axis(a, axis)
+    a, axis = _lanes(a, axis)
     return partition(a, number(kth), axis=axis)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adtransform.primitives.base import Num, composite
-from adtransform.primitives.library.creation import as_inexact, into, number, with_dtype
+from adtransform.primitives.library.creation import as_inexact, into, number, widened, with_dtype
 from adtransform.primitives.library.reductions import merged_axes, reduced_count, with_kept_axes
 from adtransform.primitives.library.shapes import axis_sequence
 
@@ -116,6 +116,8 @@ def quantile(a: Num, q: Num, axis: Any, method: str, keepdims: bool, skips_nan: 
         raise NotImplementedError("quantiles of booleans or complex numbers are not supported")
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("Quantiles must be in the range [0, 1]")
+    if (a.ndim > 1 or np.ndim(q) > 0) and a.size == 0:
+        raise NotImplementedError("quantiles of an empty array are not supported")
     if a.size == 0 and not skips_nan:
         raise IndexError("cannot take a quantile of no values")
     ordered, count, is_missing = _sorted_columns(a, axis, skips_nan)
@@ -176,6 +178,8 @@ def _covariances(
 ) -> Num:
     if dtype is None:
         dtype = np.result_type(np.float64, *[np.asarray(x) for x in (m, y) if x is not None])
+    elif np.dtype(dtype).kind not in "fc":
+        raise NotImplementedError("covariances need a floating-point dtype")
     data = _variables_in_rows(m, dtype, not rowvar)
     if y is not None:
         more = _variables_in_rows(y, dtype, False)
@@ -222,7 +226,7 @@ def _cov(
     *,
     dtype: Any = None,
 ) -> Num:
-    ddof = (0 if bias else 1) if ddof is None else ddof
+    ddof = (0 if bias else 1) if ddof is None else widened(ddof)
     matrix = _covariances(m, y, rowvar, ddof, fweights, aweights, dtype)
     return matrix.reshape(()) if _has_one_variable(m, y, matrix) else matrix
 

@@ -22,6 +22,12 @@ def _agrees(function: Any, args: tuple[Num, ...], dtypes: tuple[Any, ...]) -> bo
     return bool(operator.call(returns_dtypes, function, args, dtypes))
 
 
+def _may_be_narrower(value: Num) -> Any:
+    if isinstance(value, complex):
+        return value.imag == 0
+    return isinstance(value, float) and value % 1.0 == 0
+
+
 def _mapped(function: Any, otypes: Any, args: tuple[Num, ...], kwargs: dict[str, Num]) -> Num:
     given = [np.asarray(arg) for arg in (*args, *kwargs.values())]
     shape = np.shape(sum([np.zeros(array.shape, np.int8) for array in given]))
@@ -47,13 +53,12 @@ def _mapped(function: Any, otypes: Any, args: tuple[Num, ...], kwargs: dict[str,
     first = call([column[0] for column in columns])
     parts = first if type(first) is tuple else (first,)
     # Compiled code holds `0 if x < 0 else x` as a float, where NumPy would see the integer.
-    if any([isinstance(part, float) and part % 1.0 == 0 for part in parts]):
+    if any([_may_be_narrower(part) for part in parts]):
         held = tuple([arrays.hold(column[0]) for column in columns])
         dtypes = tuple([np.result_type(part) for part in parts])
         if not is_constant(function) or kwargs or not _agrees(function, held, dtypes):
             raise NotImplementedError(
-                "np.vectorize may truncate every result, since the first is a whole number: "
-                "give it otypes"
+                "np.vectorize converts every result to the type of the first: give it otypes"
             )
     return filled([np.result_type(part) for part in parts])
 
