@@ -68,6 +68,12 @@ def memory_order(order: Any, default: str = "C", supported: str = "CF") -> str:
     return letter
 
 
+def require_inexact(dtype: Any) -> None:
+    """In a rule: refuse a `dtype` argument that asks for integers."""
+    if dtype is not None and np.dtype(dtype).kind not in "fc":
+        raise NotImplementedError("dtype must be floating-point here")
+
+
 def _numeric_dtype(dtype: Any) -> Any:
     if np.dtype(dtype).kind not in "biufc":
         raise NotImplementedError(f"arrays of {np.dtype(dtype)} are not supported")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adtransform.primitives.base import Num, composite
-from adtransform.primitives.library.creation import number
+from adtransform.primitives.library.creation import number, require_inexact
 from adtransform.primitives.library.statistics import median, quantile
 
 
@@ -49,8 +49,9 @@ def _present(a: Any, where: Num) -> Num:
 def _require_plain(
     axis: Any = None, dtype: Any = None, out: Num = None, *_: Any, **__: Any
 ) -> None:
-    if out is not None or (dtype is not None and np.dtype(dtype).kind not in "fc"):
-        raise NotImplementedError("out is not supported, and dtype must be floating-point")
+    require_inexact(dtype)
+    if out is not None:
+        raise NotImplementedError("out is not supported")
 
 
 @composite(np.nanmean, samples=[lambda m: np.nanmean(_with_gaps(m), axis=1) ** 2])
@@ -72,6 +73,7 @@ def _nanvar(a: Num, *args: Any, where: Num = True, **options: Any) -> Num:
 
 @composite(np.nanstd, samples=[lambda m: np.nanstd(_with_gaps(m))])
 def _nanstd(a: Num, *args: Any, **options: Any) -> Num:
+    _require_plain(*args, **options)
     return np.sqrt(np.nanvar(a, *args, **options))
 
 

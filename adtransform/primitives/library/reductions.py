@@ -8,7 +8,13 @@ import numpy as np
 
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Num, composite
-from adtransform.primitives.library.creation import as_inexact, into, widened, with_dtype
+from adtransform.primitives.library.creation import (
+    as_inexact,
+    into,
+    require_inexact,
+    widened,
+    with_dtype,
+)
 from adtransform.primitives.library.shapes import axis_sequence
 
 
@@ -234,8 +240,7 @@ def _var(
 ) -> Num:
     if correction is not None and ddof != 0:
         raise ValueError("ddof and correction can't be provided simultaneously.")
-    if dtype is not None and np.dtype(dtype).kind not in "fc":
-        raise NotImplementedError("a variance needs a floating-point dtype")
+    require_inexact(dtype)
     a = as_inexact(a)
     if mean is None:
         mean = np.mean(a, axis, dtype, keepdims=axis is not None, where=where)
@@ -258,6 +263,7 @@ def _std(
     keepdims: bool = False,
     **options: Any,
 ) -> Num:
+    require_inexact(dtype)
     return into(out, np.sqrt(np.var(a, axis, dtype, None, ddof, keepdims, **options)))
 
 

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from adtransform.primitives.base import Num, composite
-from adtransform.primitives.library.creation import as_inexact, into, number, widened, with_dtype
+from adtransform.primitives.library.creation import (
+    as_inexact,
+    into,
+    number,
+    require_inexact,
+    widened,
+    with_dtype,
+)
 from adtransform.primitives.library.reductions import merged_axes, reduced_count, with_kept_axes
 from adtransform.primitives.library.shapes import axis_sequence
 
@@ -178,8 +185,7 @@ def _covariances(
 ) -> Num:
     if dtype is None:
         dtype = np.result_type(np.float64, *[np.asarray(x) for x in (m, y) if x is not None])
-    elif np.dtype(dtype).kind not in "fc":
-        raise NotImplementedError("covariances need a floating-point dtype")
+    require_inexact(dtype)
     data = _variables_in_rows(m, dtype, not rowvar)
     if y is not None:
         more = _variables_in_rows(y, dtype, False)
