@@ -5,9 +5,9 @@ from __future__ import annotations
 import importlib
 from collections.abc import Sequence
 
-from adtransform.frontend import calls
+from adtransform.frontend import calls, containers
 from adtransform.frontend.context import Context
-from adtransform.frontend.values import Record, Value, class_of, is_opaque
+from adtransform.frontend.values import FixedList, Record, Value, class_of, is_opaque
 from adtransform.origins import package
 
 
@@ -21,7 +21,13 @@ def is_table(value: Value) -> bool:
 
 def is_involved(cx: Context, values: Sequence[Value]) -> bool:
     tables = list(filter(is_table, values))
-    return bool(tables) and (not all(map(is_opaque, tables)) or any(map(cx.may_move, values)))
+    return bool(tables) and (not all(map(is_opaque, tables)) or _may_move(cx, tuple(values)))
+
+
+def _may_move(cx: Context, value: Value) -> bool:
+    if isinstance(value, tuple | FixedList):
+        return any(_may_move(cx, item) for item in containers.items(cx, value))
+    return cx.may_move(value)
 
 
 def call_rule(cx: Context, name: str, /, *args: Value, **kwargs: Value) -> Value:
