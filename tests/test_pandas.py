@@ -35,6 +35,13 @@ def row_by_row(p, table):
     return total
 
 
+def changed_between_reads(p, table):
+    weights = table["t"].copy()
+    before = p[0] * weights
+    weights.iloc[0] = 5.0
+    return (before * (p[1] * weights)).sum()
+
+
 MODELS = {
     "skips missing values": lambda p, d: np.sum((p[0] * np.exp(-p[1] * d["t"]) - d["y"]) ** 2),
     "mean of those present": lambda p, d: ((p[0] * d.t ** p[1] - d.y) ** 2).mean(),
@@ -53,6 +60,7 @@ MODELS = {
     "where": lambda p, d: np.sum(np.where(d.t > 0.5, p[0] * d.t, p[1] ** 2)),
     "in place": updated_in_place,
     "row by row": row_by_row,
+    "changed between reads": changed_between_reads,
 }
 
 

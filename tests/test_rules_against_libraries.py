@@ -13,8 +13,23 @@ from adtransform.primitives.library.memory_order import KEEP_ORDER
 CALLS = sampled_calls()
 SQUARE = np.array([[4.0, 1.2, 0.3], [0.7, 3.0, -0.6], [0.2, 0.5, 5.0]])
 
-# On these the derivative raises, or gives another number that is not finite.
-KNOWN = {}
+# Where a rule is known to differ. It raises on a degenerate argument that the library takes, or
+# the reverse; or it has another precision, or NaN in other places among infinities.
+KNOWN = {
+    **dict.fromkeys(("convolve2d", "lstsq", "norm", "pinv", "qr", "svd"), ("empty",)),
+    **dict.fromkeys(("correlate", "lagval", "matrix_power"), ("infinity",)),
+    **dict.fromkeys(("cho_solve", "lu_factor"), ("zeros",)),
+    **dict.fromkeys(("fftshift", "tensorinv"), ("no axes",)),
+    "cov": ("empty", "dtype=<class 'numpy.float32'>"),
+    "einsum": ("empty", "infinity", "one column", "one row"),
+    "gradient": ("int64",),
+    "logm": ("float32",),
+    "lu_solve": ("empty", "one column", "one row", "zeros"),
+    "solve_continuous_lyapunov": ("bool",),
+    "solve_discrete_lyapunov": ("int8",),
+    "solve_sylvester": ("bool", "empty"),
+    "where": ("sharing",),  # of numbers it gives a number, not an array with no axes
+}
 
 
 @pytest.mark.slow

@@ -27,10 +27,6 @@ def holds_numbers(table: Any) -> tuple[bool]:
     return (all(isinstance(dtype, np.dtype) and dtype.kind in "biufc" for dtype in dtypes),)
 
 
-def contents(table: Any) -> tuple[Any, Any]:
-    return table.to_numpy(copy=True), table.index
-
-
 def same_labels(a: Any, b: Any) -> tuple[bool]:
     return (a.equals(b),)
 
@@ -59,8 +55,8 @@ def _read(table: Any) -> tuple[Num, Any]:
         raise NotImplementedError(
             "this pandas dtype is not one of NumPy's numbers; convert it with astype(float) first"
         )
-    numbers, labels = outside(contents, table, like=(None, None))
-    return np.asarray(numbers), labels
+    # As ordinary calls, these keep their place among the program's changes to the table.
+    return np.asarray(table.to_numpy(copy=True)), table.index
 
 
 def lifted(value: Any) -> Any:

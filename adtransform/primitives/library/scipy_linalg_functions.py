@@ -60,6 +60,10 @@ _exponential = Function(
 )
 
 
+def _matrix(a: Num, check_finite: bool = True) -> Num:
+    return one_matrix(inexact(a), check_finite)
+
+
 def _square(a: Num) -> Num:
     if np.ndim(a) < 2:
         raise NotImplementedError("the argument must be a matrix")
@@ -104,7 +108,7 @@ _sylvester: Function = Function(
 
 @composite(linalg.solve_sylvester, samples=[lambda a, m: linalg.solve_sylvester(m @ m.T, a, m)])
 def _solve_sylvester(a: Num, b: Num, q: Num) -> Num:
-    return _sylvester(one_matrix(a, True), one_matrix(b, True), one_matrix(q, True))
+    return _sylvester(_matrix(a), _matrix(b), _matrix(q))
 
 
 @composite(
@@ -112,8 +116,8 @@ def _solve_sylvester(a: Num, b: Num, q: Num) -> Num:
     samples=[lambda a, m: linalg.solve_continuous_lyapunov(a, m.T @ m**2)],
 )
 def _solve_continuous_lyapunov(a: Num, q: Num) -> Num:
-    a = one_matrix(a, True)
-    return _sylvester(a, adjoint(a), one_matrix(q, True))
+    a = _matrix(a)
+    return _sylvester(a, adjoint(a), _matrix(q))
 
 
 @composite(
@@ -124,7 +128,7 @@ def _solve_continuous_lyapunov(a: Num, q: Num) -> Num:
     ],
 )
 def _solve_discrete_lyapunov(a: Num, q: Num, method: str | None = None) -> Num:
-    a, q = one_matrix(a, True), one_matrix(q, True)
+    a, q = _matrix(a), _matrix(q)
     a = np.asarray(a, np.result_type(a, np.float64))
     if constant(method) not in (None, "direct", "bilinear"):
         raise NotImplementedError(f"method={method!r} is not supported")
@@ -159,7 +163,7 @@ _principal = Function(
 
 
 def _real_if_possible(a: Num, of: str) -> Num:
-    value, is_real = _principal(one_matrix(a, False), of=of)
+    value, is_real = _principal(_matrix(a, check_finite=False), of=of)
     return np.real(value) if is_real else value
 
 

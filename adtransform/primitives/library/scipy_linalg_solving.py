@@ -309,8 +309,8 @@ def _solve(
 ) -> Num:
     if np.ndim(b) == 0 or (transposed and np.iscomplexobj(a)):
         raise NotImplementedError("this form of solve is not supported")
-    b = checked(b, check_finite)
-    a = np.asarray(a, np.result_type(np.asarray(a), b))
+    dtype = np.result_type(np.asarray(a), np.asarray(b), 1.0)
+    a, b = np.asarray(a, dtype), checked(np.asarray(b, dtype), check_finite)
     if constant(assume_a) in ("pos", "positive definite") and np.ndim(a) == 2 and b.ndim <= 2:
         return _solve_positive(_square(a, check_finite), b, lower)
     a = _square(a, check_finite, assume_a, lower)
