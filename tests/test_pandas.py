@@ -37,9 +37,11 @@ def row_by_row(p, table):
 
 def changed_between_reads(p, table):
     weights = table["t"].copy()
+    mask = weights > 0.5
     before = p[0] * weights
-    weights.iloc[0] = 5.0
-    return (before * (p[1] * weights)).sum()
+    chosen = before[mask]
+    weights.iloc[0], mask.iloc[0] = 5.0, True
+    return (before * (p[1] * weights)).sum() * chosen.sum()
 
 
 MODELS = {

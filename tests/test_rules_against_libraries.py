@@ -16,7 +16,9 @@ SQUARE = np.array([[4.0, 1.2, 0.3], [0.7, 3.0, -0.6], [0.2, 0.5, 5.0]])
 # Where a rule is known to differ. It raises on a degenerate argument that the library takes, or
 # the reverse; or it has another precision, or NaN in other places among infinities.
 KNOWN = {
-    **dict.fromkeys(("convolve2d", "lstsq", "norm", "pinv", "qr", "svd"), ("empty",)),
+    **dict.fromkeys(
+        ("convolve2d", "correlate2d", "lstsq", "norm", "pinv", "qr", "svd"), ("empty",)
+    ),
     **dict.fromkeys(("correlate", "lagval", "matrix_power"), ("infinity",)),
     **dict.fromkeys(("cho_solve", "lu_factor"), ("zeros",)),
     **dict.fromkeys(("fftshift", "tensorinv"), ("no axes",)),

@@ -159,6 +159,8 @@ class _Indexer:
             return numbers[key]
         if callable(key) or (isinstance(key, tuple) and any([callable(part) for part in key])):
             raise NotImplementedError("a function cannot index this Series; use the mask itself")
+        if isinstance(key, pd.Series | list):  # the program may change it later
+            key = key.copy()
         positions, chosen = outside(selection, labels, self._name, key, like=(np.arange(1), None))
         is_several = isinstance(key, slice | list | range | pd.Series | pd.Index)
         is_several = is_several or (isinstance(key, np.ndarray) and key.ndim > 0)
