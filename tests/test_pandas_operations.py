@@ -125,7 +125,7 @@ AWKWARD = [
     *(lambda v, s, x: np.cumsum(v, 0, None), lambda v, s, x: np.sum(s.to_numpy(), where=v > 1)),
     *(lambda v, s, x: polynomial.polyval(v, [1, 2]), lambda v, s, x: chebyshev.chebval(s, [1, x])),
     *(lambda v, s, x: linalg.toeplitz(v), lambda v, s, x: special.softmax(v)),
-    *(lambda v, s, x: np.average(v, weights=s), lambda v, s, x: np.interp(x, s, v)),
+    *(lambda v, s, x: np.average(v, weights=s), lambda v, s, x: np.interp(x, abs(s), v)),
     *(lambda v, s, x: round(v), lambda v, s, x: np.float64(v), lambda v, s, x: np.r_[v, 1]),
     after(lambda v: v.__setitem__(0, 1.0)),
     after(lambda v: setattr(v, "index", [3, 2, 1, 0])),
