@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.primitives import arrays
+from adtransform.primitives import arrays, caveats
 from adtransform.primitives.base import Num, composite, is_constant
 from adtransform.primitives.library.creation import into, with_dtype
 from adtransform.primitives.library.ranges import values_of_slice
@@ -31,14 +31,17 @@ def _require_items(items: Any) -> None:
 def _join(items: Any, prepare: Any, axis: int, dtype: Any = None) -> Num:
     """Concatenate `prepare(item)` for each item."""
     _require_items(items)
-    first = prepare(items[0])
+    first = prepare(np.asarray(items[0]))
     if first.ndim == 0:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     axis = axis_number(axis, first.ndim)
     if isinstance(items, np.ndarray) or not is_constant(len(items)):
         joined = _join_by_stores(items, prepare, axis)
+        if joined.ndim > 1:
+            caveats.unknown_order(joined, function="concatenate")
     else:
-        joined = arrays.concatenate(first, *[prepare(item) for item in items[1:]], axis=axis)
+        rest = [prepare(np.asarray(item)) for item in items[1:]]
+        joined = arrays.concatenate(first, *rest, axis=axis)
     if dtype is not None and not np.can_cast(joined.dtype, dtype, "same_kind"):
         raise TypeError("cannot cast the arrays according to the rule 'same_kind'")
     return with_dtype(joined, dtype)
@@ -264,6 +267,7 @@ def _insertion_points(obj: Any, length: int) -> Num:
     points = np.arange(length)[obj] if isinstance(obj, slice) else np.asarray(obj)[()]
     if points.dtype.kind not in "iu" or points.ndim > 1:
         raise NotImplementedError("the places to insert at must be integers or a vector of them")
+    points = with_dtype(points, np.intp)
     if np.any((points < -length) | (points > length)):
         raise IndexError("index is out of bounds")
     return np.where(points < 0, points + length, points)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from adtransform.primitives.base import Function, Num, composite
+from adtransform.primitives.base import Function, Num, composite, constant
 from adtransform.primitives.library.matrices import (
     adjoint,
     identity_like,
@@ -18,6 +18,7 @@ from adtransform.primitives.library.matrices import (
     nan_where,
     same_shape,
 )
+from adtransform.primitives.library.products import conjugate
 from adtransform.primitives.library.scipy_linalg_solving import one_matrix
 
 
@@ -57,6 +58,10 @@ _slope: Function = Function(
 _exponential = Function(
     linalg.expm, shape=same_shape, jvp=(lambda d, result, a: _slope(a, d, of="expm"),), raises=True
 )
+
+
+def _matrix(a: Num, check_finite: bool = True) -> Num:
+    return one_matrix(inexact(a), check_finite)
 
 
 def _square(a: Num) -> Num:
@@ -103,7 +108,7 @@ _sylvester: Function = Function(
 
 @composite(linalg.solve_sylvester, samples=[lambda a, m: linalg.solve_sylvester(m @ m.T, a, m)])
 def _solve_sylvester(a: Num, b: Num, q: Num) -> Num:
-    return _sylvester(one_matrix(a, True), one_matrix(b, True), one_matrix(q, True))
+    return _sylvester(_matrix(a), _matrix(b), _matrix(q))
 
 
 @composite(
@@ -111,17 +116,26 @@ def _solve_sylvester(a: Num, b: Num, q: Num) -> Num:
     samples=[lambda a, m: linalg.solve_continuous_lyapunov(a, m.T @ m**2)],
 )
 def _solve_continuous_lyapunov(a: Num, q: Num) -> Num:
-    a = one_matrix(a, True)
-    return _sylvester(a, adjoint(a), one_matrix(q, True))
+    a = _matrix(a)
+    return _sylvester(a, adjoint(a), _matrix(q))
 
 
 @composite(
     linalg.solve_discrete_lyapunov,
-    samples=[lambda a, m: linalg.solve_discrete_lyapunov(a / 5, m.T @ m**2)],
+    samples=[
+        lambda a, m: linalg.solve_discrete_lyapunov(a / 5, m.T @ m**2),
+        lambda a, m: linalg.solve_discrete_lyapunov(a / 5, m.T @ m**2, "bilinear"),
+    ],
 )
 def _solve_discrete_lyapunov(a: Num, q: Num, method: str | None = None) -> Num:
+    a, q = _matrix(a), _matrix(q)
+    a = np.asarray(a, np.result_type(a, np.float64))
+    if constant(method) not in (None, "direct", "bilinear"):
+        raise NotImplementedError(f"method={method!r} is not supported")
+    if method == "direct" or (method is None and len(a) < 10):
+        system = np.eye(a.size) - np.kron(a, conjugate(a))
+        return np.linalg.solve(system, q.flatten()).reshape(q.shape)
     # The Cayley transform turns it into the continuous equation.
-    a, q = one_matrix(a, True), one_matrix(q, True)
     inverse = np.linalg.inv(a + identity_like(a))
     cayley = identity_like(a) - 2.0 * inverse
     return _sylvester(cayley, adjoint(cayley), -2.0 * inverse @ q @ adjoint(inverse))
@@ -149,7 +163,7 @@ _principal = Function(
 
 
 def _real_if_possible(a: Num, of: str) -> Num:
-    value, is_real = _principal(one_matrix(a, False), of=of)
+    value, is_real = _principal(_matrix(a, check_finite=False), of=of)
     return np.real(value) if is_real else value
 
 
