@@ -16,6 +16,7 @@ from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Subprogram
 from adtransform.ir.switches import is_on
 from adtransform.ir.verify import verify
+from adtransform.optimize.caveats import settle_caveats
 from adtransform.optimize.copies import drop_snapshots
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.detaching import detach_finished_arrays
@@ -67,7 +68,7 @@ def differentiate(
     Native code has passes that `prepare` for this, and may get tapes that are arrays.
     """
     hasty, haste = care is Care.HASTY, Haste.NONE
-    block = run(block, settle_loose_views)
+    block = run(block, settle_caveats, settle_loose_views)
     verify(block)  # a value that has leaked out of its branch would get a wrong derivative
     block, has_shortcuts = follow_shortcuts(run(block, remove_dead_code), hasty and bool(prepare))
     block = run(tidy(block, fold), smooth_squares)

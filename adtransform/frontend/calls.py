@@ -13,6 +13,7 @@ from adtransform.frontend import (
     arrays,
     attributes,
     blame,
+    caveats,
     containers,
     heap,
     inlining,
@@ -157,7 +158,7 @@ def call_without_custom_rule(
         if result is not NotImplemented:
             return result
     if rule := base.lookup(real):
-        return _by_rule(cx, real, rule, args, kwargs)
+        return caveats.noted(cx, real, args, kwargs, _by_rule(cx, real, rule, args, kwargs))
     varies = may_vary((callee, *args, *kwargs.values()))
     if (result := _through_wrapper(cx, real, args, kwargs, varies)) is not NotImplemented:
         return result

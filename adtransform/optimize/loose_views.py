@@ -5,7 +5,7 @@ from __future__ import annotations
 from adtransform.analysis.aliases import Aliases, views_of
 from adtransform.errors import DifferentiationError
 from adtransform.ir import control
-from adtransform.ir.builder import Builder, Rewriter
+from adtransform.ir.builder import DIM, Builder, Rewriter
 from adtransform.ir.nodes import Block, Effect, Statement, is_array, variables
 from adtransform.primitives import arrays, verbatim
 
@@ -24,7 +24,7 @@ class _Settler(Rewriter):
             self.keep(statement)
             return
         if self.could_tell(statement):
-            error = DifferentiationError(
+            error = statement.attrs.get("refusal") or DifferentiationError(
                 "this result shares memory with its argument, and one of them is then written",
                 statement.location,
                 "Take a copy of the result with .copy().",
@@ -39,7 +39,8 @@ class _Settler(Rewriter):
         if not self.aliases.overwritten_after(view, view.result):
             return False
         views = views_of(self.function, view.results)
-        users = [s for s in self.function.walk() if views.intersection(variables(s.args))]
+        readers = (s for s in self.function.walk() if s.op is not DIM)
+        users = [s for s in readers if views.intersection(variables(s.args))]
         travels = any(v.definition is None or control.is_control(v.definition) for v in views)
         is_kept = any(
             s.op.effect is Effect.WRITE and (s.args[0] in views or s.op.name in ("append", "put"))

@@ -34,7 +34,7 @@ from adtransform.ir.types import Opaque, Scalar
 from adtransform.origins import is_on_gpu
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import lists, verbatim
-from adtransform.runtime import helpers
+from adtransform.runtime import helpers, sums
 
 _HOMES = {"numpy": "cupy", "scipy": "cupyx.scipy"}
 _FOR_NUMPY = ("numpy.", "scipy.", "adtransform.primitives.")
@@ -77,7 +77,12 @@ def subtract_at(array: Any, index: Any, values: Any) -> None:
 
 
 _SCATTERS = {"add.at": add_at, "subtract.at": subtract_at}
-_FOR_ANY_ARRAY = (helpers.unbroadcast, helpers.discard_nan, add_at, subtract_at)
+_FOR_ANY_ARRAY = (
+    helpers.unbroadcast,
+    helpers.discard_nan,
+    sums.scatter_in_doubles,
+    *_SCATTERS.values(),
+)
 
 
 def already_on_device(array: Any, location: Location | None) -> Any:
