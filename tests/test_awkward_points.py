@@ -229,6 +229,7 @@ POLES = [
     lambda x: 1 / (1 / (2 * x[0])),
     lambda x: np.exp(np.log(x[0] * x[1])),
     lambda x: np.arctan(1 / np.sin(x[0])),
+    lambda x: np.where(x[1] > 0.5, np.arctan(np.where(x[1] > 0, 1 / np.sin(x[0]), 0.0)), 0.0),
     lambda x: np.cbrt(x[0] ** 3),
     lambda x: np.cbrt((x[1] - 1.0) ** 3),
     lambda x: np.cbrt(np.sum(np.array([x[1], -1.0])) ** 3),

@@ -122,6 +122,7 @@ class _Guard(Rewriter):
         self.activity = Activity(block, aliases, block.params[count:])
         self.is_linear, self.reverse, self.hasty = self.activity.is_varied, reverse, hasty
         self.has_doubts = False
+        self.doubted: set[Var] = set()  # the links of chains from a doubtful guard onwards
         self.zeros: dict[Var, Zeros] = defaultdict(lambda: Zeros.NONE)
         # For each link of a chain: its value before cleaning, its gate, and whether it needs it.
         self.chains: dict[Var, tuple[Operand, Operand, bool]] = {}
@@ -190,7 +191,10 @@ class _Guard(Rewriter):
         raw = {arg: value for arg, (value, _, _) in zip(linear, links)}
         args = [raw[arg] if self.is_linear(arg) else self.value(arg) for arg in statement.args]
         spoils = op in _PRODUCTS and self.may_spoil(statement)
-        is_doubtful = spoils and self.is_doubtful(statement, gate)
+        # A later guard would discard the NaN of a doubtful one as well.
+        is_in_doubt = not self.doubted.isdisjoint(linear)
+        is_doubtful = spoils and (is_in_doubt or self.is_doubtful(statement, gate))
+        self.doubted.update([result] * (is_in_doubt or is_doubtful))
         self.has_doubts |= is_doubtful
         spoils = spoils and not (is_doubtful and self.hasty)
         dirty = spoils or any(flag for _, _, flag in links)

@@ -56,7 +56,8 @@ __all__ = [
 
 STATE_CHANGE = Op("state_change")  # in a dry run: marks where a cell from outside is written
 MOST_STEPS = 400_000
-MOST_LIBRARY_STEPS = 60_000
+MOST_LIBRARY_STEPS = 40_000
+_TOO_LARGE: set[Hashable] = set()
 REWRITE_ADVICE = "Rewrite this line, or move it to a helper and give that a rule with custom_jvp."
 
 
@@ -268,15 +269,21 @@ class Context:
         """Count a step of translation, so that runaway unrolling or inlining ends quickly."""
         self.effort += 1
         if not self.frame.is_rule and is_library_file(self.frame.home.real.__code__.co_filename):
-            self.lessons.library_effort += 1
-            if self.lessons.library_effort > MOST_LIBRARY_STEPS:
-                raise self.error(
-                    f"reading this package's code takes more than {MOST_LIBRARY_STEPS:,} steps"
-                )
+            self._spend_on_a_package()
         if self.effort > MOST_STEPS:
             raise self.error(
                 f"inlining and unrolling this function takes more than {MOST_STEPS:,} steps",
                 "Keep long sequences in NumPy arrays, so that loops over them stay loops.",
+            )
+
+    def _spend_on_a_package(self) -> None:
+        """A call that has used up the limit once is not tried again."""
+        call = next((each.key for each in self.activations if each.is_installed), None)
+        self.lessons.library_effort += 1
+        if self.lessons.library_effort > MOST_LIBRARY_STEPS or call in _TOO_LARGE:
+            _TOO_LARGE.update([call] * (call is not None))
+            raise self.error(
+                f"reading this package's code takes more than {MOST_LIBRARY_STEPS:,} steps"
             )
 
     def emit(self, op: Op, *args: Operand, **attrs: Any) -> Any:

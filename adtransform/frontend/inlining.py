@@ -37,7 +37,7 @@ from adtransform.frontend.values import (
 )
 from adtransform.ir import control
 from adtransform.ir.nodes import Var, identity, next_serial
-from adtransform.origins import is_platform
+from adtransform.origins import is_library, is_platform
 from adtransform.primitives import verbatim
 
 DEEPEST_INLINING = 100
@@ -124,7 +124,8 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
     inherited = [] if rule else exceptions.inherit(cx)
     code = callee if isinstance(callee, Closure) else real
     key = None if rule else (node, _shape(code), _shape(tuple(bound.values())))
-    this = _Activation(key, name, cx.depth, handlers=inherited)
+    is_installed = not rule and is_library(real)
+    this = _Activation(key, name, cx.depth, inherited, is_installed)
     return _activate(cx, this, bound, run)
 
 
@@ -215,6 +216,7 @@ class _Activation:
     name: str
     depth: int
     handlers: list[exceptions.Handler] = field(default_factory=list)  # from the caller's `try`
+    is_installed: bool = False
     self_calls: int = 0
     # Once it is known to be a routine: what passes in and out, as the arguments or the result
     # followed by the outer cells that it changes.
@@ -292,7 +294,7 @@ def _results(cx: Context, routine: _Activation) -> tuple[list[Var], Callable[[],
     def rebuild() -> Value:
         if routine.outward[0] is None:
             # No path is known to return yet. If one does, this is translated again.
-            verbatim.raise_error(cx.out, AssertionError)
+            verbatim.raise_error(cx.out, RecursionError)
             raise Unreachable
         value, *held = (
             Packer(cx).rebuild(t, iter(each)) for t, each in zip(routine.outward, leaves)

@@ -219,6 +219,8 @@ def identity(operand: Operand) -> object:
     """A key under which 1, 1.0 and True differ, as do 0.0 and -0.0."""
     if isinstance(operand, Var):
         return operand
+    if type(operand) is int:
+        return int, operand
     if isinstance(operand, (int, float, complex, str, np.generic)):
         return type(operand), repr(operand)
     return id(operand)
