@@ -6,6 +6,7 @@ It is generated, since it is all the overhead that a call has.
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -17,13 +18,14 @@ from adtransform.driver.tapes import out_of_memory
 from adtransform.frontend.defaults import Default
 from adtransform.frontend.inputs import Input, Inputs
 from adtransform.ir.nodes import Spelling, Symbol, Var
-from adtransform.ir.types import Array, Opaque, Scalar
+from adtransform.ir.types import Array, Flavor, Opaque, Scalar
+from adtransform.runtime.callers import Leniency, is_interruption
 from adtransform.runtime.helpers import has_nan
 
 # Native code assumes that integer arguments are no larger, to spare most overflow checks.
 LARGEST_NATIVE_ARGUMENT = 2**40
-# Anything else comes from a signal handler, and is meant for the caller.
-_NATIVE_FAILURES = ArithmeticError, LookupError, TypeError, ValueError
+_LENIENCY = Leniency()
+_FOR_PYTHON_ALONE = RecursionError, FloatingPointError
 
 
 class Entries:
@@ -41,7 +43,7 @@ class Entries:
         self.namespace.update(
             _ad_float=float, _ad_complex=complex, _ad_tuple=tuple, _ad_zip=zip, _ad_map=map
         )
-        self.namespace.update(_ad_Exception=Exception)
+        self.namespace.update(_ad_Exception=Exception, _ad_is_interruption=is_interruption)
         conditions = (
             self._unshadowed(test).replace("{}", path.text) for path, test in inputs.guards
         )
@@ -68,7 +70,7 @@ class Entries:
         source = (
             f"def guard({', '.join(self.names)}):\n"
             f"    try:\n        return {{{values}}} if {self.test} else None\n"
-            f"    except _ad_Exception:\n        return None\n"
+            + "".join(f"    {line}\n" for line in _on_error("return None"))
         )
         guard: Callable[..., Any] = self._load(source)["guard"]
         return guard
@@ -93,7 +95,7 @@ class Entries:
             ),
             f"    try:\n        _ad_fits = {self.test}",
             *(f"        {name} = {each.path.text}" for name, each in self.hidden.items()),
-            "    except _ad_Exception:\n        _ad_fits = False",
+            *(f"    {line}" for line in _on_error("_ad_fits = False")),
             "    if _ad_fits:",
             *(f"        {line}" for line in body),
             f"    return {self.constant(miss)}(({values}))",
@@ -137,8 +139,11 @@ class Entries:
         symbols: Mapping[Symbol, Any],
         same_layout: bool,
     ) -> list[str]:
-        """Lines that return the result of native code, and fall through if that bails out."""
-        lines, names, checks = [], [], []
+        """Lines that return the result of native code, or fall through.
+
+        `_ad_declined` then says whether another native variant would do no better.
+        """
+        lines, names, checks = [], [], self._leniency_checks(kernel)
         for position, param in enumerate(kernel.block.params):
             root, (template, constants) = kernel.sources[param]
             names.append(name := root if template == "{0}" else f"_ad_in{position}")
@@ -150,7 +155,7 @@ class Entries:
                 else:
                     names[-1] = f"{self.constant(np.ascontiguousarray)}({name})"
             elif isinstance(param.type, Scalar) and param.type.dtype.kind in "iu":
-                checks.append(f"-{LARGEST_NATIVE_ARGUMENT} < {name} < {LARGEST_NATIVE_ARGUMENT}")
+                checks += size_checks(name, param.type)
         is_object = [isinstance(param.type, Opaque) for param in kernel.block.params]
         objects = [name for name, held in zip(names, is_object) if held]
         names = [name for name, held in zip(names, is_object) if not held]
@@ -158,15 +163,31 @@ class Entries:
             lines.append(f"_ad_objects = [{', '.join(objects)}]")
             names.append(f"{self.constant(id)}(_ad_objects)")
         call = f"{self.constant(machine_code)}({', '.join(names)})"
-        call += f" if {' and '.join(checks)} else None" * bool(checks)
+        is_final = f"_ad_type(_ad_error) in {self.constant(_FOR_PYTHON_ALONE)}"
+        attempt = [
+            *self._watching_memory(f"_ad_out = {call}"),
+            *_on_error(f"_ad_declined = {is_final}"),
+            "else:",
+            "    if _ad_out is not None:",
+            f"        return {self.result(kernel, '_ad_out', symbols)}",
+            "    _ad_declined = False",
+        ]
         return [
             *lines,
-            *self._watching_memory(f"_ad_out = {call}"),
-            f"except {self.constant(Exception if kernel.calls_python else _NATIVE_FAILURES)}:",
-            "    _ad_out = None",
-            "if _ad_out is not None:",
-            f"    return {self.result(kernel, '_ad_out', symbols)}",
+            f"if {' and '.join(checks) or True}:",
+            *(f"    {line}" for line in attempt),
+            "else:",
+            "    _ad_declined = True",
         ]
+
+    def _leniency_checks(self, kernel: Kernel) -> list[str]:
+        """Only the NumPy code obeys np.errstate and warning filters, if it uses NumPy at all."""
+        values = [*kernel.block.params, *(v for s in kernel.block.walk() for v in s.results)]
+        kinds = (var.type for var in values if isinstance(var.type, Scalar | Array))
+        if all(isinstance(kind, Scalar) and kind.flavor is Flavor.PYTHON for kind in kinds):
+            return []
+        rules, errstate, module = map(self.constant, (_LENIENCY, _LENIENCY.errstate, warnings))
+        return [f"({rules}.known == ({errstate}(), {module}.filters) or {rules}.is_lenient())"]
 
     def result(self, kernel: Kernel, out: str, symbols: Mapping[Symbol, Any]) -> str:
         """Source for the user's result, given source for what native code returned."""
@@ -180,6 +201,20 @@ class Entries:
         lines = [f"def run({declaration(parameters, [p.name for p in parameters], [])}):", *body]
         run: Callable[..., Any] = self._load("\n    ".join(lines) + "\n")["run"]
         return run
+
+
+def size_checks(text: str, kind: Scalar) -> list[str]:
+    """Source that tests whether native code can take an integer."""
+    is_wide = kind.dtype.itemsize == 8
+    return [f"-{LARGEST_NATIVE_ARGUMENT} < {text} < {LARGEST_NATIVE_ARGUMENT}"] * is_wide
+
+
+def _on_error(line: str) -> list[str]:
+    return [
+        "except _ad_Exception as _ad_error:",
+        "    if _ad_is_interruption(_ad_error): raise",
+        f"    {line}",
+    ]
 
 
 class Source(str):

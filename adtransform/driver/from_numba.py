@@ -6,17 +6,19 @@ Globals are read when the caller is compiled, as Numba reads its own.
 
 from __future__ import annotations
 
+import hashlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, overload, register_jitable
 
 from adtransform.driver import native
 from adtransform.driver.dispatch import Dispatcher
-from adtransform.driver.entry import LARGEST_NATIVE_ARGUMENT, Entries
+from adtransform.driver.entry import Entries, size_checks
 from adtransform.driver.kernels import Parameter
 from adtransform.driver.loading import load_source
 from adtransform.driver.program import Program
@@ -31,8 +33,34 @@ _FAILED = (
 )
 
 
+Freshness = list[Callable[[], bool]]  # tests of whether the globals that were read are unchanged
+
+
+class _Renewing(CPUDispatcher):  # type: ignore[misc]
+    """Numba would give every caller the code that it made for the first, with its globals."""
+
+    def __init__(self, derivative: Dispatcher) -> None:
+        self.derivative, self.freshness = derivative, Freshness()
+        self.versions = [_version(derivative, self.freshness)]  # callers need theirs kept alive
+        options = self.versions[0].targetoptions
+        super().__init__(self.versions[0].py_func, targetoptions=dict(options))
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        if not all(is_fresh() for is_fresh in self.freshness):
+            self.freshness = Freshness()
+            self.versions.append(_version(self.derivative, self.freshness))
+        return self.versions[-1].get_call_template(args, kws)
+
+    def get_overload(self, signature: Any) -> Any:
+        return self.versions[-1].get_overload(signature)
+
+
 def jitted(derivative: Dispatcher) -> Any:
     """A Numba dispatcher with the derivative's parameters."""
+    return _Renewing(derivative)
+
+
+def _version(derivative: Dispatcher, freshness: Freshness) -> Any:
     parameters = derivative.signature.parameters.values()
     names = [p.name for p in parameters if p.kind is not Parameter.VAR_KEYWORD]
     defaults = {f"_ad_{p.name}": p.default for p in parameters if p.default is not p.empty}
@@ -51,7 +79,7 @@ def jitted(derivative: Dispatcher) -> Any:
     )
     namespace = {
         **defaults,
-        "_ad_implement": lambda kinds: _implementation(derivative, names, kinds),
+        "_ad_implement": lambda kinds: _implementation(derivative, names, kinds, freshness),
     }
     scope = load_source(source, f"{derivative.name} for Numba", namespace)
     overload(scope["_ad_stub"], jit_options={"nogil": True})(scope["_ad_choose"])
@@ -76,7 +104,9 @@ def _example(kind: Any) -> Any:
     )
 
 
-def _implementation(derivative: Dispatcher, names: Sequence[str], kinds: Sequence[Any]) -> Any:
+def _implementation(
+    derivative: Dispatcher, names: Sequence[str], kinds: Sequence[Any], freshness: Freshness
+) -> Any:
     flags = [name for name, kind in zip(names, kinds) if isinstance(kind, numba.types.Boolean)]
     examples = {name: _example(kind) for name, kind in zip(names, kinds) if name not in flags}
     lines = [f"def call({', '.join(names)}):"]
@@ -86,7 +116,7 @@ def _implementation(derivative: Dispatcher, names: Sequence[str], kinds: Sequenc
         given = examples | dict(zip(flags, values))
         arguments = [given.get(name, {}) for name in derivative.signature.parameters]
         test = " and ".join(f"{name} == {value}" for name, value in zip(flags, values)) or "True"
-        body, constants = _attempts(derivative.program(arguments), arguments)
+        body, constants = _attempts(derivative.program(arguments), arguments, freshness)
         lines += [f"    if {test}:", *(f"        {line}" for line in body)]
         namespace |= constants
     lines.append(f"    raise ValueError({derivative.name + ': ' + _FAILED!r})")
@@ -109,13 +139,28 @@ def _require_independence(program: Program) -> None:
     raise NotNativeError(f"native code cannot call this derivative: {reason}", where)
 
 
-def _attempts(program: Program, arguments: Sequence[Any]) -> tuple[list[str], dict[str, Any]]:
+def _fingerprint(hidden: dict[str, Any] | None) -> list[object] | None:
+    def of(value: Any) -> object:
+        is_numeric = isinstance(value, np.ndarray)
+        return (
+            (value.shape, hashlib.sha256(value.tobytes()).digest()) if is_numeric else repr(value)
+        )
+
+    return None if hidden is None else [*map(of, hidden.values())]
+
+
+def _attempts(
+    program: Program, arguments: Sequence[Any], freshness: Freshness
+) -> tuple[list[str], dict[str, Any]]:
     """Lines that return the result of the first variant that has one, and what they refer to."""
     _require_independence(program)
     variants = [native.lowered(program, optimistic) for optimistic in (True, False)]
     names = list(program.request.signature.parameters)
     entries = Entries(program.kernels[-1], program.translation.cx.inputs, program.hidden, names)
-    hidden = entries.guard()(*arguments) or {}
+    guard = entries.guard()
+    hidden = guard(*arguments) or {}
+    seen = _fingerprint(hidden)
+    freshness.append(lambda: _fingerprint(guard(*arguments)) == seen)
     lines = [f"{name} = {entries.constant(value)}" for name, value in hidden.items()]
     for a, b in program.pairs_that_must_not_overlap():
         first, second = (
@@ -135,7 +180,7 @@ def _attempts(program: Program, arguments: Sequence[Any]) -> tuple[list[str], di
                 checks += [f"{text}.flags.c_contiguous"] * code.same_layout
                 text = f"_ad_np.ascontiguousarray({text})" if param.type.shape else text  # type: ignore[union-attr]
             elif isinstance(param.type, Scalar) and param.type.dtype.kind in "iu":
-                checks.append(f"-{LARGEST_NATIVE_ARGUMENT} < {text} < {LARGEST_NATIVE_ARGUMENT}")
+                checks += size_checks(text, param.type)
             passed.append(text)
         passed += [str(id(_NO_OBJECTS))] * kernel.calls_python
         out = f"_ad_out{position}"
@@ -180,7 +225,8 @@ def _reject_overlap(a: Any, b: Any) -> None:
 
 def c_function(derivative: Dispatcher, examples: Sequence[Any]) -> Any:
     """See `Derivative.cfunc`."""
-    call, kinds = jitted(derivative), [numba.typeof(example) for example in examples]
+    native.require_numba()
+    call, kinds = _version(derivative, []), [numba.typeof(example) for example in examples]
     declared: dict[str, Any] = {}
     passed = []
     for position, kind in enumerate(kinds):

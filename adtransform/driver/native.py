@@ -19,7 +19,7 @@ from adtransform.driver.kernels import Kernel
 from adtransform.driver.loading import load_source
 from adtransform.driver.program import Program, compiling
 from adtransform.emit.python import Function, Module, emit_module
-from adtransform.errors import NotNativeError
+from adtransform.errors import Location, NotNativeError
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Statement, Symbol, Var, is_array
 from adtransform.ir.switches import is_on
@@ -29,16 +29,17 @@ from adtransform.lower.blocking import block_sums
 from adtransform.lower.counters import solve_counters
 from adtransform.lower.division import spell_out_divisions
 from adtransform.lower.forms import bail_out_on_nan, expand_forms
-from adtransform.lower.interrupts import poll_signals
 from adtransform.lower.lowering import Lowering, numba_type
 from adtransform.lower.selecting import select_in_loops
-from adtransform.lower.splitting import split_long_blocks
 from adtransform.lower.threads import share_loops
 from adtransform.lower.unreachable import drop_unreachable
 from adtransform.lower.unrolling import unroll_short_loops
+from adtransform.lower.watches import watched
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.simplify import simplify
 from adtransform.primitives.base import RuleReader
+from adtransform.primitives.journals import has_effects
+from adtransform.runtime.callers import is_interruption
 from adtransform.runtime.native_callbacks import callback
 
 # Numba's own checks would raise its own exceptions; the generated code makes the checks itself.
@@ -130,7 +131,7 @@ def _finished(
         return machine.spell_checks(block, f"return {int(heaps.Status.BAILED_OUT)}")
     if plain:
         return machine.spell_checks(spell_out_divisions(block), "raise ArithmeticError()")
-    return pipeline.run(block, machine.spell_checks, poll_signals, split_long_blocks)
+    return pipeline.run(block, machine.spell_checks, watched)
 
 
 def _forbid_callbacks(lowering: Lowering) -> None:
@@ -154,7 +155,8 @@ def _callback(owner: str, symbol: Symbol, block: Block) -> Function:
         return var.type.dtype.name, len(var.type.shape) if is_array(var) else None
 
     takes_object = tuple(kind(param) is None for param in block.params)
-    decorator = "{0}({1}, {2})", [callback, takes_object, tuple(map(kind, block.yields))]
+    results = tuple(map(kind, block.yields))
+    decorator = "{0}({1}, {2}, {3})", [callback, takes_object, results, has_effects(block)]
     return Function(f"{owner}_{symbol.name}", block, decorators=[decorator], symbol=symbol)
 
 
@@ -170,16 +172,15 @@ def _declare_routines(function: Block) -> None:
                 statement.location,
             )
         options = ", ".join(f"{key}={value!r}" for key, value in OPTIONS.items())
-        is_inferred = "launcher" in statement.attrs or "is_part" in statement.attrs
-        declared = "" if is_inferred else f"{_signature(statement, function)}, "
+        declared = f"{_signature(statement, function)}, " if "returns" in statement.attrs else ""
         decorator = f"numba.njit({declared}no_cpython_wrapper=True, {options})"
         statement.attrs = {**statement.attrs, "decorators": ((decorator, ()),)}
 
 
 def _signature(routine: Statement, function: Block) -> str:
     (body,) = routine.blocks
-    results = [numba_type(result.type) for result in routine.results]
-    returned = results[0] if len(results) == 1 else f"numba.types.Tuple([{', '.join(results)}])"
+    results = ", ".join(map(numba_type, routine.attrs["returns"]))
+    returned = f"numba.types.Optional(numba.types.Tuple([{results}]))"
     taken = ", ".join(
         numba_type(var.type, var in function.params) for var in body.params + body.free_variables()
     )
@@ -192,6 +193,15 @@ def _calls(inner: Any, outer: Any) -> bool:
     )
 
 
+def require_numba(where: Location | None = None) -> None:
+    if numba.config.DISABLE_JIT:
+        raise NotNativeError(
+            "this cannot run as native code: NUMBA_DISABLE_JIT is set",
+            where,
+            'Unset it, or use the default backend="auto", which then runs the NumPy code.',
+        )
+
+
 def compile_lowered(code: Lowered) -> list[Any]:
     """Numba's dispatcher for each kernel, compiled for its one signature."""
     source = code.module.source
@@ -199,9 +209,11 @@ def compile_lowered(code: Lowered) -> list[Any]:
     file = None if code.module.objects else cache.store(name, source)
     try:
         return _compile(code, name, file)
-    except numba.NumbaError as error:
-        raise NotNativeError(f"Numba could not compile this function: {error}") from error
-    except Exception:
+    except Exception as error:
+        if is_interruption(error):
+            raise
+        if isinstance(error, numba.NumbaError):
+            raise NotNativeError(f"Numba could not compile this function: {error}") from error
         if file is None:
             raise
         cache.discard(file.parent)  # a damaged entry, or a full disk

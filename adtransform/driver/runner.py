@@ -24,7 +24,7 @@ from adtransform.runtime.helpers import Journal, has_nan
 SECONDS_BEFORE_COMPILING = 0.25  # of steady use
 SECONDS_WORTH_COMPILING_FIRST = 0.5  # estimated, for one call in Python
 _SECONDS_TO_DISPATCH = 2e-5
-_BAILED = object()
+_BAILED, _DECLINED = object(), object()  # no variant would do better after the second
 Call = Callable[..., Any]
 
 
@@ -73,6 +73,7 @@ class Runner:
         """Raises NotNativeError if a line prevents that."""
         from adtransform.driver import native  # Numba takes a while to import
 
+        native.require_numba(self.program.translation.cx.outermost)
         with compiling(), announcing(f"compiling {self.program.name}"):
             code = native.lowered(self.program, self.is_optimistic)
             self.is_native_hasty = code.kernels[-1].is_hasty
@@ -88,7 +89,9 @@ class Runner:
                     fallback = entries.constant(self.python.__globals__[kernel.name])
                     ending = f"return {fallback}({passing(kernel.parameters)})"
                     symbols[kernel.symbol] = entries.function(kernel, [*body, ending])
-            self.native = entries.function(kernel, [*body, f"return {entries.constant(_BAILED)}"])
+            declined, bailed = map(entries.constant, (_DECLINED, _BAILED))
+            ending = f"return {declined} if _ad_declined else {bailed}"
+            self.native = entries.function(kernel, [*body, ending])
             self.is_settled = True
             self._enter_with(body)
 
@@ -138,11 +141,14 @@ class Runner:
         if self.program.written:
             self._check_overlap(*args, **kwargs)
         while self.native:
-            if (result := self.native(*args, **kwargs)) is not _BAILED:
+            result = self.native(*args, **kwargs)
+            if result is not _BAILED and result is not _DECLINED:
                 return result
+            journal.rewind()
+            if result is _DECLINED:
+                break
             if self.is_native_hasty:
                 raise Inconclusive
-            journal.rewind()
             if not self.is_optimistic:
                 break
             self.is_optimistic = False

@@ -7,6 +7,7 @@ from adtransform.errors import TapeMemoryError
 from adtransform.ir import control
 from adtransform.ir.nodes import Role, Statement
 from adtransform.primitives import lists
+from adtransform.runtime.callers import is_interruption
 
 
 def _records(statement: Statement) -> bool:
@@ -21,7 +22,7 @@ def out_of_memory(kernel: Kernel, error: MemoryError) -> MemoryError:
     """Blames the first loop that has a tape, if there is one."""
     loops = (s for s in kernel.block.walk() if s.op in control.REPEATING)
     loop = next((s for s in loops if any(map(_records, s.walk()))), None)
-    if loop is None or isinstance(error, TapeMemoryError):
+    if loop is None or isinstance(error, TapeMemoryError) or is_interruption(error):
         return error
     error.__traceback__ = None  # its frames hold the tapes
     return TapeMemoryError(

@@ -16,8 +16,6 @@ from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import (
     Block,
     Operand,
-    Role,
-    Spelling,
     Statement,
     Var,
     defined_by,
@@ -25,33 +23,13 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import PY_BOOL, PY_INT
-from adtransform.lower import machine
+from adtransform.lower import exits, machine
 from adtransform.lower.hoisting import linear_form
 from adtransform.primitives import arithmetic as ops
-from adtransform.primitives import verbatim
-from adtransform.runtime.native_signals import is_interrupted, raise_interrupt, start_watch
+from adtransform.runtime.native_signals import is_interrupted
 
 _STRETCH = 1 << 16  # steps between looks at the clock
 _SHORT_LOOP = 64
-_LEAVE = "return {0}()", [raise_interrupt]
-_LEAVE_ROUTINE = "{0}()", [raise_interrupt]  # whose declared result cannot be None
-_LEAVE_TASK: Spelling = "return False", []
-
-
-def poll_signals(function: Block) -> Block:
-    _watch(function, 0, _LEAVE)
-    return function
-
-
-def _watch(block: Block, first: Operand, leave: Spelling) -> None:
-    out = Builder()
-    out.role = Role.PARTIAL
-    watch = out.emit(machine.perform, start_watch, first, template="{0}({1})", type=PY_INT)
-    watch.name = "watch"
-    poller = _Poller(watch, leave)
-    poller.visit(block, repeats=False)
-    if poller.is_used:
-        block.statements[:0] = out.current.statements
 
 
 def _inner_loops(block: Block) -> list[Statement]:
@@ -90,12 +68,13 @@ def _calls_out(statement: Statement) -> bool:
     return statement.op is machine.fill or "launcher" in statement.attrs
 
 
-class _Poller:
-    def __init__(self, watch: Var, leave: Spelling) -> None:
-        self.watch, self.leave, self.is_used = watch, leave, False
+class Poller:
+    """Adds the polls to a function or a thread's task, which stops early by `way_out`."""
+
+    def __init__(self, watch: Var, way_out: str) -> None:
+        self.watch, self.way_out = watch, way_out
 
     def count(self, out: Builder, steps: Operand) -> None:
-        self.is_used = True
         test = out.emit(
             machine.formula,
             is_interrupted,
@@ -105,13 +84,12 @@ class _Poller:
             type=PY_BOOL,
         )
         with out.block() as leaving:
-            verbatim.throw.emit(out, self.leave)
+            exits.leave(out, self.way_out)
         out.add(control.IF, [test], [], [leaving, Block()])
 
     def visit(self, block: Block, repeats: bool, is_body: bool = False) -> None:
         """A block that repeats ends by counting all the work that has not counted itself."""
-        out = Builder()
-        out.role = Role.PARTIAL
+        out = exits.generated()
         steps: list[Operand] = [1] * is_body
         for statement in block.statements:
             if statement.op in control.LOOPS and _is_sweep(statement):
@@ -122,14 +100,11 @@ class _Poller:
             elif statement.op in control.LOOPS:
                 self.visit(statement.blocks[0], repeats=True, is_body=True)
             elif "launcher" in statement.attrs:
-                _watch(statement.blocks[0], self.watch, _LEAVE_TASK)
                 out.append(statement)
-                self.count(out, _STRETCH)  # a task that was interrupted only reports a failure
+                self.count(out, _STRETCH)  # a task does not say why it failed
                 continue
             elif statement.op is control.ROUTINE:
-                leave, self.leave = self.leave, _LEAVE_ROUTINE
                 self.visit(statement.blocks[0], repeats=True, is_body=True)
-                self.leave = leave
             elif statement.op is control.IF:
                 for arm in statement.blocks:
                     self.visit(arm, repeats)

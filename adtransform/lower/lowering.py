@@ -309,7 +309,7 @@ class Lowering(ArrayLowering):
         out.add(
             machine.formula if is_pure else machine.perform,
             [symbol, self.objects, *args],
-            [*(leaf for each in leaves for leaf in each), Var(PY_BOOL, hint="_")],
+            [*(leaf for each in leaves for leaf in each), Var(PY_BOOL, hint="returned")],
             attrs={"template": template},
             checked=statement.checked,
         )
@@ -332,7 +332,7 @@ class Lowering(ArrayLowering):
         if op is not control.RECURSE:
             self.region(statement)
             return
-        # The machine's stack has no guard, so deep recursion is left to Python.
+        # Python has a limit of its own, so it is left to say whether this is too deep.
         out.stop_if_failed()
         out.require(out.do(ops.less, self.depth.value, DEEPEST_RECURSION))
         self.depth.value = out.sum(self.depth.value, 1)

@@ -173,11 +173,6 @@ _NEUTRAL: dict[Elementwise, Any] = {
 }
 
 
-def _bail_out_of(routine: Statement) -> str:
-    """A task reports failure. A recursive routine has no way to, so it raises."""
-    return "return False" if "launcher" in routine.attrs else "raise ArithmeticError"
-
-
 def _is_within(out: Builder, index: Operand, length: Operand) -> Operand:
     return out.emit(
         formula, index, length, native.within, template="{2}({0}, {1})", type=PY_BOOL, safe=True
@@ -213,7 +208,7 @@ def spell_checks(block: Block, bail_out: str = "return None") -> Block:
             if not is_arithmetic(statement):
                 flush()
             for inner in statement.blocks:
-                spell_checks(inner, _bail_out_of(statement) if op is control.ROUTINE else bail_out)
+                spell_checks(inner, "return False" if "launcher" in statement.attrs else bail_out)
             out.append(statement)
     flush()
     block.statements = out.current.statements

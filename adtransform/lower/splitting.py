@@ -1,6 +1,6 @@
 """Cut a very long function into several, since Numba and LLVM take quadratic time over one.
 
-Requires: checks and polls are spelled, so that each way out is `return None` or an exception.
+Requires: checks and polls are spelled, so that each way out is `return None`.
 """
 
 from __future__ import annotations
@@ -8,13 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from adtransform.ir import control
-from adtransform.ir.builder import Builder, Rewriter
-from adtransform.ir.nodes import Block, Role, Statement, Var, variables
-from adtransform.ir.types import PY_BOOL, PY_INT, Opaque
-from adtransform.lower import machine
+from adtransform.ir.builder import Rewriter
+from adtransform.ir.nodes import Block, Statement, Var, variables
+from adtransform.ir.types import Opaque
+from adtransform.lower import exits
 from adtransform.primitives import verbatim
-from adtransform.primitives.base import holes
-from adtransform.runtime.native_signals import start_watch
 
 LONGEST_WHOLE = 2500  # statements; shorter functions gain little, and calls hinder optimisation
 LONGEST_PART = 250
@@ -23,9 +21,7 @@ LONGEST_PART = 250
 def split_long_blocks(block: Block) -> Block:
     if _length(block.statements) <= LONGEST_WHOLE:
         return block
-    # What polling adds at the start lives on the stack, so it stays in this frame.
-    own = int(any(arg is start_watch for arg in block.statements[0].args))
-    kept, runs = block.statements[:own], list(_runs(block.statements[own:]))
+    runs = list(_runs(block.statements))
     later = set(variables(block.yields))
     block.statements = []
     for run in reversed(runs):
@@ -37,7 +33,6 @@ def split_long_blocks(block: Block) -> Block:
         elif _length(run) > LONGEST_PART // 4 and not _always_leaves(run):
             run = _called(run, needed)
         block.statements[:0] = run
-    block.statements[:0] = kept
     return block
 
 
@@ -74,20 +69,12 @@ def _runs(statements: Sequence[Statement]) -> Iterator[list[Statement]]:
 
 def _called(run: list[Statement], needed: list[Var]) -> list[Statement]:
     """Statements that call `run` as a function, and then define `needed` in its place."""
-    out = Builder()
-    out.role = Role.PARTIAL
+    out = exits.generated()
     with out.block() as body:
         values = Rewriter(out).inline(Block(statements=run, yields=list(needed)))
-        # With two fillers it is unpacked like any tuple, however little it carries.
-        template = f"({holes(len(values) + 2)})"
-        body.yields = [out.emit(machine.formula, *values, 0, 0, template=template, type=Opaque())]
+        body.yields = [exits.packed(out, values)]
     outcome = Var(Opaque(), hint="outcome")
-    attrs = {"label": control.Label("part"), "is_part": True}
+    attrs = {"label": control.Label("part")}
     out.add(control.ROUTINE, [], [outcome], [body], attrs, checked=True)
-    has_failed = out.emit(machine.formula, outcome, template="{0} is None", type=PY_BOOL)
-    with out.block() as failure:
-        verbatim.throw.emit(out, ("return None", []))
-    out.add(control.IF, [has_failed], [], [failure, Block()])
-    fillers = [Var(PY_INT, hint="filler") for _ in range(2)]
-    out.add(machine.formula, [outcome], needed + fillers, attrs={"template": "{0}"})
+    exits.unpack(out, outcome, needed)
     return out.current.statements

@@ -27,7 +27,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import INT64, PY_INT, ListOf, Scalar
-from adtransform.lower import fusion
+from adtransform.lower import fusion, scalars
 from adtransform.lower.extents import guessed, guessed_count, is_costly
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, lists, verbatim
@@ -123,6 +123,7 @@ class _Sharer(Rewriter):
         calls_out = any(
             (isinstance(s.op, Function | verbatim.Verbatim) and s.op is not verbatim.throw)
             or s.op in (control.ROUTINE, control.RECURSE)
+            or (isinstance(s.op, Elementwise) and not scalars.is_native(s))
             for s in inner
         )
         if not is_heavy or calls_out or body.yields[0] is not True:

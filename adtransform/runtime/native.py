@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython import listobj
 from numba.extending import intrinsic
 
 
@@ -66,7 +67,7 @@ def shaped(typing: Any, buffer: Any, offset: Any, shape: Any) -> Any:
 
 @intrinsic
 def allocate(typing: Any, count: Any, dtype: Any) -> Any:
-    """An uninitialised buffer. Like NumPy, it asks for huge pages when it is large."""
+    """An uninitialised buffer, if it `exists`. Like NumPy's, a large one asks for huge pages."""
     kind = types.Array(dtype.instance_type, 1, "C")
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -78,10 +79,15 @@ def allocate(typing: Any, count: Any, dtype: Any) -> Any:
             builder.icmp_signed("<", length, intp(1 << 56)), length, intp(1 << 56)
         )
         size = builder.mul(length, intp(itemsize))
-        meminfo = context.nrt.meminfo_alloc_aligned(builder, size, 64)
-        data = context.nrt.meminfo_data(builder, meminfo)
+        meminfo = context.nrt.meminfo_alloc_aligned_unchecked(builder, size, 64)
+        found = cgutils.alloca_once_value(builder, cgutils.voidptr_t(None))
+        with cgutils.if_likely(builder, cgutils.is_not_null(builder, meminfo)):
+            builder.store(context.nrt.meminfo_data(builder, meminfo), found)
+        data = builder.load(found)
         if sys.platform == "linux":
-            with cgutils.if_unlikely(builder, builder.icmp_signed(">=", size, intp(4 << 20))):
+            is_large = builder.icmp_signed(">=", size, intp(4 << 20))
+            exists = cgutils.is_not_null(builder, data)
+            with cgutils.if_unlikely(builder, builder.and_(is_large, exists)):
                 page = builder.and_(
                     builder.add(builder.ptrtoint(data, intp), intp(4095)), intp(-4096)
                 )
@@ -95,13 +101,55 @@ def allocate(typing: Any, count: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def exists(typing: Any, buffer: Any) -> Any:
+    """Whether there was memory for it."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(buffer)(context, builder, args[0])
+        return cgutils.is_not_null(builder, array.meminfo)
+
+    return types.boolean(buffer), lower
+
+
+@intrinsic
+def push(typing: Any, items: Any, item: Any) -> Any:
+    """items.append(item), which says whether there was memory for that rather than raising."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        held = listobj.ListInstance(context, builder, items, args[0])
+        size, word = held.size, held.size.type
+        with cgutils.if_unlikely(builder, builder.icmp_signed(">=", size, held._payload.allocated)):
+            room = builder.add(builder.add(size, builder.ashr(size, word(2))), word(8))
+            header = context.get_abi_sizeof(context.get_data_type(types.ListPayload(items)))
+            length = builder.mul(room, word(listobj.get_itemsize(context, items)))
+            before = context.nrt.meminfo_data(builder, held.meminfo)
+            after = context.nrt.meminfo_varsize_realloc_unchecked(
+                builder, held.meminfo, builder.add(length, word(header))
+            )
+            with builder.if_else(cgutils.is_null(builder, after)) as (failed, grew):
+                with failed:  # Numba forgets the old memory, whose address is a MemInfo's 4th word
+                    words = builder.bitcast(held.meminfo, before.type.as_pointer())
+                    builder.store(before, builder.gep(words, [word(3)]))
+                with grew:
+                    held._payload.allocated = room
+        fits = builder.icmp_signed("<", size, held._payload.allocated)
+        with cgutils.if_likely(builder, fits):
+            held.inititem(size, args[1])
+            held.size = builder.add(size, word(1))
+        return fits
+
+    return types.boolean(items, items.dtype), lower
+
+
+@intrinsic
 def clear(typing: Any, buffer: Any, start: Any, stop: Any) -> Any:
-    """buffer[start:stop] = 0, for 0 <= start <= stop <= len(buffer)."""
+    """buffer[start:stop] = 0, for 0 <= start <= stop <= len(buffer), if the buffer exists."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         array = context.make_array(buffer)(context, builder, args[0])
         size = builder.mul(builder.sub(args[2], args[1]), array.itemsize)
-        cgutils.memset(builder, builder.gep(array.data, [args[1]]), size, 0)
+        with cgutils.if_likely(builder, cgutils.is_not_null(builder, array.data)):
+            cgutils.memset(builder, builder.gep(array.data, [args[1]]), size, 0)
         return context.get_dummy_value()
 
     return types.none(buffer, types.intp, types.intp), lower

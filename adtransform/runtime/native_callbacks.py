@@ -14,12 +14,17 @@ from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from adtransform.runtime.callers import Leniency
 
-def callback(takes_object: Sequence[bool], results: Sequence[Any]) -> Callable[[Any], Any]:
+
+def callback(
+    takes_object: Sequence[bool], results: Sequence[Any], has_effects: bool
+) -> Callable[[Any], Any]:
     """Make a Python function callable from native code, as `function(objects, (arguments))`.
 
     Each of `results` is None for an object, or (dtype, rank), with rank None for a number. An
-    array comes back as its flat buffer followed by its lengths.
+    array comes back as its flat buffer followed by its lengths. Last comes True, or False if the
+    function raised; its exception is then pending.
     """
     kinds = []
     for result in results:
@@ -28,11 +33,13 @@ def callback(takes_object: Sequence[bool], results: Sequence[Any]) -> Callable[[
         kinds += (
             [types.Array(element, 1, "C"), *[types.intp] * result[1]] if is_array else [element]
         )
-    returned = types.Tuple([*kinds, types.boolean])
+    returned, leniency = types.Tuple([*kinds, types.boolean]), Leniency()
 
     def decorate(function: Callable[..., Any]) -> Any:
         def run(objects: list[Any], args: tuple[Any, ...]) -> tuple[Any, ...]:
             found = function(*[objects[a] if held else a for a, held in zip(args, takes_object)])
+            if has_effects and not leniency.is_lenient():
+                raise FloatingPointError("from here on, only NumPy can tell what raises")
             flat: list[Any] = []
             for value, result in zip((found,) if len(results) == 1 else found or (), results):
                 if result is None:
@@ -68,13 +75,12 @@ def callback(takes_object: Sequence[bool], results: Sequence[Any]) -> Callable[[
                 python.decref(target)
                 python.decref(module)
             python.decref(boxed)
-            with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(outcome))):
-                python.gil_release(lock)
-                context.call_conv.return_exc(builder)
-            native = python.to_native_value(returned, builder.load(outcome))
-            python.decref(builder.load(outcome))
+            values = cgutils.alloca_once_value(builder, context.get_constant_null(returned))
+            with cgutils.if_likely(builder, cgutils.is_not_null(builder, builder.load(outcome))):
+                builder.store(python.to_native_value(returned, builder.load(outcome)).value, values)
+                python.decref(builder.load(outcome))
             python.gil_release(lock)
-            return native.value
+            return builder.load(values)
 
         return intrinsic(lambda typing, objects, args: (returned(types.intp, args), lower))
 

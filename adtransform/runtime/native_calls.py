@@ -8,14 +8,19 @@ from typing import Any
 import numba
 import numpy as np
 
+from adtransform.runtime.callers import Leniency, is_interruption
+
 
 def compile_on_demand(
     function: Any, signature: Any, same_layout: bool, largest_integer: int, **options: Any
 ) -> Any:
     """`function` as native code, which returns None wherever Python has to run instead."""
     compiled: list[Any] = []
+    leniency = Leniency()
 
     def call(*args: Any, objects: list[Any] | None = None) -> Any:
+        if numba.config.DISABLE_JIT or not leniency.is_lenient():
+            return None
         ready = list(args)
         if objects is not None:
             # Code that calls back into Python finds this module by its name.
@@ -34,10 +39,8 @@ def compile_on_demand(
             compiled.append(numba.njit(signature, **options)(function))
         try:
             return compiled[0](*ready)
-        except (ArithmeticError, LookupError, TypeError, ValueError):
-            return None
-        except Exception:  # unless Python was called back, it is a signal handler's
-            if objects is None:
+        except Exception as error:
+            if isinstance(error, MemoryError) or is_interruption(error):
                 raise
             return None
 

@@ -48,7 +48,14 @@ def in_parallel(typing: Any, task: Any, count: Any, captured: Any) -> Any:
         inside.store(inside.and_(outcome.is_ok, result), field(inside, job, 2))
         inside.ret(pointer(None))
 
-        jobs = cgutils.alloca_once(builder, job_type, size=256)
+        # A function of its own, so that the jobs take room on the stack only while they run.
+        kind = ir.FunctionType(cgutils.bool_t, [word, args[2].type])
+        launch = ir.Function(module, kind, module.get_unique_name("launch"))
+        launch.linkage = "internal"
+        launch.attributes.add("noinline")
+        outcome = builder.call(launch, args[1:])
+        builder, args = ir.IRBuilder(launch.append_basic_block()), [None, *launch.args]
+        jobs = builder.alloca(job_type, size=args[1])
         with cgutils.for_range(builder, args[1]) as loop:
             number = builder.sub(builder.sub(args[1], word(1)), loop.index)  # the caller's own last
             job = builder.gep(jobs, [number])
@@ -86,6 +93,7 @@ def in_parallel(typing: Any, task: Any, count: Any, captured: Any) -> Any:
                 builder.and_(builder.load(succeeded), builder.load(field(builder, job, 2))),
                 succeeded,
             )
-        return builder.load(succeeded)
+        builder.ret(builder.load(succeeded))
+        return outcome
 
     return types.boolean(task, types.intp, captured), lower
