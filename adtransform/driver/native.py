@@ -27,14 +27,17 @@ from adtransform.ir.types import Array, Scalar
 from adtransform.lower import heaps, loops, machine, rounding, short_arrays
 from adtransform.lower.blocking import block_sums
 from adtransform.lower.counters import solve_counters
+from adtransform.lower.decisions import Decisions
 from adtransform.lower.division import spell_out_divisions
 from adtransform.lower.forms import bail_out_on_nan, expand_forms
 from adtransform.lower.lowering import Lowering, numba_type
+from adtransform.lower.orders import needs_arguments_by_rows
 from adtransform.lower.selecting import select_in_loops
 from adtransform.lower.threads import share_loops
 from adtransform.lower.unreachable import drop_unreachable
 from adtransform.lower.unrolling import unroll_short_loops
 from adtransform.lower.watches import watched
+from adtransform.lower.widening import widen_sums
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.simplify import simplify
 from adtransform.primitives.base import RuleReader
@@ -75,15 +78,17 @@ def lowered(
     aliases = Aliases(program.translation.block)
     written = {each.var for each in program.written if aliases.is_written(each.var)}
     with compiling():
+        same_layout = needs_arguments_by_rows(program.translation.block)
+        decisions = Decisions()
         prepare = _switched_on(
             unrolling=unroll_short_loops,
             counters=solve_counters,
             selecting=select_in_loops,
-            short_arrays=short_arrays.scalarize,
-            blocking=block_sums,
+            short_arrays=functools.partial(short_arrays.scalarize, decisions=decisions),
+            blocking=functools.partial(block_sums, decisions=decisions),
         )
         kernels = program.differentiated(
-            prepare if optimistic else [],
+            (optimistic and prepare) or [decisions.note],
             preallocate=optimistic and is_on("preallocation"),
             hasty=optimistic and program.may_be_hasty,
         )
@@ -94,15 +99,19 @@ def lowered(
                     [p for p in kernel.block.params if p in written],
                     set(),
                 )
-            forms = functools.partial(expand_forms, read_rule=read_rule, blas=not plain)
+            forms = functools.partial(
+                expand_forms, read_rule=read_rule, blas=not plain, decisive=decisions
+            )
             checks = [functools.partial(bail_out_on_nan, read_rule=read_rule)] * kernel.is_hasty
-            block = pipeline.tidy(pipeline.run(kernel.block, *checks, forms))
+            block = pipeline.tidy(pipeline.run(decisions.note(kernel.block), *checks, forms))
             block = pipeline.run(block, drop_unreachable)
             if optimistic and not plain and is_on("threads"):
                 block = pipeline.run(block, functools.partial(share_loops, threads=_THREADS))
-            lowerings.append(Lowering(block, read_rule, optimistic, written))
+            block = block if layout else pipeline.run(block, widen_sums)
+            lowerings.append(Lowering(block, read_rule, optimistic, written, decisions, plain))
             block = pipeline.run(lowerings[-1].lowered, simplify, remove_dead_code)
             out = machine.Machine(block.params, optimistic, read_rule)
+            out.decisive = decisions
             block = pipeline.run(block, functools.partial(loops.optimize_loops, out=out), simplify)
             if is_on("regrouping"):
                 block = pipeline.run(block, rounding.shorten_recurrences, rounding.contract)
@@ -118,7 +127,6 @@ def lowered(
     signatures = [f"({''.join(numba_type(p.type, True) + ', ' for p in b.params)})" for b in blocks]
     for kernel, lowering in zip(kernels, lowerings):
         kernel.calls_python = bool(lowering.callbacks)
-    same_layout = any(lowering.reshapes for lowering in lowerings)
     callbacks = [b.statements[-1] for each in lowerings for b in each.callbacks.values()]
     return Lowered(kernels, module, signatures, OPTIONS, same_layout, callbacks)
 

@@ -21,10 +21,11 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.sizes import Size
 from adtransform.ir.types import INT64
-from adtransform.lower import fusion, nests, scalars, tensors
+from adtransform.lower import fusion, nests, orders, scalars, tensors
 from adtransform.lower.machine import Machine
 from adtransform.lower.nests import Work
 from adtransform.lower.tensors import Index, Source, Tensor, Virtual
+from adtransform.lower.widening import for_sums
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing
 from adtransform.primitives.elementwise import Elementwise
@@ -75,6 +76,8 @@ class ArrayLowering(Flattener):
         def compute(index: Index) -> Operand:
             with out.acting(statement.role, statement.location):
                 args = [source.element(out, index) for source in sources]
+                if op is arrays.cast:
+                    return scalars.cast(out, statement, args[0])
                 if not isinstance(op, Elementwise):
                     return scalars.converted(out, args[0], dtype_of(result))
                 value = scalars.elementwise(out, statement, args)
@@ -154,8 +157,16 @@ class ArrayLowering(Flattener):
             steps = [strides.get(axis, 0) for axis in range(len(dims))]
             view: Tensor = replace(source, dims=dims, strides=steps)
             return view
+        if not source.is_dense and len(long) == 1 and not statement.attrs.get("ravel"):
+            step = source.strides[long[0]]  # NumPy can give a vector any shape as a view
+            steps = [out.product(n, step) for n in tensors.dense(out, source.buffer, dims).strides]
+            view = replace(source, dims=dims, strides=steps)
+            return view
         if not source.is_dense and statement.result.mutable and self.could_see_sharing(statement):
-            raise out.not_native("whether this reshape copies depends on the layout in memory")
+            if len(long) != 1:
+                raise orders.depends_on_order(statement)
+            out.require(out.do(ops.not_equal, source.strides[long[0]], 1))
+            out.require(out.do(ops.not_equal, count, 1))
         source = self.dense(source)
         return tensors.dense(out, source.buffer, dims, source.offset)
 
@@ -170,19 +181,18 @@ class ArrayLowering(Flattener):
         result = statement.result
         if isinstance(op, arrays.Reduction):
             source, axes = self.value(statement.args[0]), statement.attrs["axes"]
-            work, total = nests.reducing(out, op, source, axes, dtype_of(result), name_of(result))
+            dtype = for_sums(dtype_of(result)) if op is arrays.total else dtype_of(result)
+            work, total = nests.reducing(out, op, source, axes, dtype, name_of(result))
             return work, lambda: self.bind_reduced(statement, total)
         if op is arrays.unbroadcast and not out.optimistic:
             source, dims = self.value(statement.args[0]), self.lengths(statement.args[1:])
-            made = self.env[result] = tensors.zeroed(
-                out, tensors.new_tensor(out, dims, dtype_of(result))
-            )
+            made = tensors.zeroed(out, tensors.new_tensor(out, dims, for_sums(dtype_of(result))))
             own, _ = tensors.stretching(
                 out, made, shape_of(result), source.dims, shape_of(statement.args[0])
             )
             return Work(
                 source.dims, lambda i: made.add(out, own(i), source.element(out, i)), False
-            ), lambda: None
+            ), lambda: self.env.update({result: nests.as_dtype(out, made, dtype_of(result))})
         if op is indexing.gather:
             dims, place = self.indexed(statement, 1)
             source = Virtual(dims, dtype_of(result), lambda index: place(index).element(out, ()))
@@ -212,7 +222,7 @@ class ArrayLowering(Flattener):
     def bind_reduced(self, statement: Statement, total: Slot | Tensor) -> None:
         out, result, axes = self.out, statement.result, statement.attrs["axes"]
         if isinstance(total, Slot) and not is_array(result):
-            self.bind([result], [total.value])
+            self.bind([result], [scalars.converted(out, total.value, dtype_of(result))])
         elif isinstance(total, Slot):
             made = self.env[result] = tensors.new_tensor(out, [1] * len(axes), dtype_of(result))
             made.write(out, (), total.value)
@@ -222,7 +232,9 @@ class ArrayLowering(Flattener):
                 for k, n in enumerate(total.dims)
                 if k not in axes or statement.attrs.get("keepdims")
             ]
-            self.env[result] = tensors.dense(out, total.buffer, dims)
+            self.env[result] = nests.as_dtype(
+                out, tensors.dense(out, total.buffer, dims), dtype_of(result)
+            )
 
     def indexed(
         self, statement: Statement, first: int

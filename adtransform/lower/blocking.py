@@ -29,6 +29,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import FLOAT64, INT64, Scalar
+from adtransform.lower.decisions import Decisions
 from adtransform.lower.extents import guessed_count, is_costly
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
@@ -42,8 +43,8 @@ _WHOLE = [None] * 3
 Rows = tuple[Var, int]  # an array, and the axis along which it is cut
 
 
-def block_sums(function: Block) -> Block:
-    return _Blocker(function).run(function)
+def block_sums(function: Block, decisions: Decisions) -> Block:
+    return _Blocker(decisions.note(function), decisions).run(function)
 
 
 def _operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
@@ -94,8 +95,9 @@ def _operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
 
 
 class _Blocker(Rewriter):
-    def __init__(self, function: Block) -> None:
+    def __init__(self, function: Block, decisions: Decisions) -> None:
         super().__init__(Builder(function.params))
+        self.decisions = decisions
         Aliases(function)  # marks the arrays that are written
         self.users: dict[Var, list[Statement | None]] = defaultdict(list)
         self.home: dict[Statement, Block] = {}
@@ -114,6 +116,7 @@ class _Blocker(Rewriter):
         is_sum = statement.op is arrays.total and not is_array(statement.result)
         if (
             is_sum
+            and statement not in self.decisions
             and self.home[statement] in self.eligible
             and dtype_of(statement.result) == FLOAT64
             and shape_of(statement.args[0])

@@ -6,7 +6,7 @@ counts up from zero in steps of one.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import FLOAT64, INT64, Scalar, is_inexact
+from adtransform.lower import faithful
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import indexing, verbatim
 from adtransform.primitives.base import Num, Primitive, RuleReader, is_constant
@@ -35,8 +36,10 @@ from adtransform.primitives.matmul import matmul
 _SHORT_AXIS = 4  # a product over an axis this short is quicker as a loop than as a call
 
 
-def expand_forms(function: Block, read_rule: RuleReader, blas: bool) -> Block:
-    return _Expander(Builder(function.params), read_rule, blas).run(function)
+def expand_forms(
+    function: Block, read_rule: RuleReader, blas: bool, decisive: Container[Statement]
+) -> Block:
+    return _Expander(Builder(function.params), read_rule, blas, decisive).run(function)
 
 
 def bail_out_on_nan(function: Block, read_rule: RuleReader) -> Block:
@@ -92,9 +95,11 @@ def _suits_blas(statement: Statement) -> bool:
 
 
 class _Expander(Rewriter):
-    def __init__(self, out: Builder, read_rule: RuleReader, blas: bool) -> None:
+    def __init__(
+        self, out: Builder, read_rule: RuleReader, blas: bool, decisive: Container[Statement]
+    ) -> None:
         super().__init__(out)
-        self.read, self.blas = read_rule, blas
+        self.read, self.blas, self.decisive = read_rule, blas, decisive
         self.open: list[object] = []  # the primitives whose forms are being expanded
 
     def visit(self, statement: Statement) -> None:
@@ -112,7 +117,15 @@ class _Expander(Rewriter):
             self.bind(statement.results, [0, None][: len(statement.results)])
         elif "m" in statement.attrs.get("pattern", ""):
             self.unmask(statement, args)
-        elif op is matmul and not (self.blas and _suits_blas(statement)):
+        elif op is matmul and self.blas and _suits_blas(statement):
+            self.keep(statement)
+        elif (
+            self.blas
+            and statement in self.decisive
+            and (ordered := faithful.replacement(statement))
+        ):
+            self.keep(statement).op = ordered
+        elif op is matmul:
             self.expand(statement, _multiply_and_sum, args)
         elif isinstance(op, Primitive) and op.native and op not in self.open:
             self.expand(statement, op.native, args)

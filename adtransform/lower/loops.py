@@ -123,7 +123,8 @@ class _Innermost(Flattener):
         for _, param, following, _ in control.carried(self.loop):
             chain, var = [], param
             while var is not following and self.uses[var] == 1 and (user := users.get(var)):
-                is_generated = user.role is not Role.PRIMAL or dtype_of(var).kind == "i"
+                is_users = user.role is Role.PRIMAL or user in self.out.decisive
+                is_generated = not is_users or dtype_of(var).kind == "i"
                 is_sum = user.op is ops.add or (user.op is ops.subtract and user.args[0] is var)
                 if not (
                     (is_sum and is_generated) or user.op in (machine.add_unordered, ops.bitwise_or)
@@ -141,7 +142,8 @@ class _Innermost(Flattener):
         fixed: dict[object, Slot] = {}
         for addition in additions:
             buffer, _, address = addition.args
-            if addition.role is Role.PRIMAL or dtype_of(buffer).kind != "f":
+            is_users = addition.role is Role.PRIMAL or addition in self.out.decisive
+            if is_users or dtype_of(buffer).kind != "f":
                 continue
             form = linear_form(address)
             if self.inside.isdisjoint(form):
@@ -204,7 +206,7 @@ class _Innermost(Flattener):
 
     def has_vector_form(self, statement: Statement) -> bool:
         name = statement.op.name
-        if name not in _VECTOR_FORMS:
+        if name not in _VECTOR_FORMS or statement in self.out.decisive:
             return False
         is_double = all(dtype_of(value) == FLOAT64 for value in statement.args + statement.results)
         return is_double and (self.out.optimistic or name not in ("sin", "cos"))

@@ -6,7 +6,7 @@ Ensures: only numbers, flat buffers and lists remain, and every access is checke
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.ir import control
@@ -29,7 +29,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import PY_BOOL, PY_INT, Array, ListOf, Opaque, Scalar, Type
-from adtransform.lower import fusion, machine, nests, products, scalars, tensors
+from adtransform.lower import faithful, fusion, machine, nests, orders, products, scalars, tensors
 from adtransform.lower.array_ops import ArrayLowering, name_of
 from adtransform.lower.machine import Machine, buffer_type, number
 from adtransform.lower.tensors import Tensor
@@ -63,12 +63,15 @@ class Lowering(ArrayLowering):
         read_rule: RuleReader,
         optimistic: bool,
         written_globals: Collection[Var],
+        decisive: Container[Statement],
+        is_plain: bool,
     ) -> None:
         self.written_globals = written_globals
         self.objects = Var(PY_INT, "objects")  # see runtime/native_callbacks.py
         self.callbacks: dict[Symbol, Block] = {}
         params = [param for param in function.params if not isinstance(param.type, Opaque)]
         super().__init__(Machine(params, optimistic, read_rule))
+        self.out.decisive, self.out.is_plain = decisive, is_plain
         self.aliases = aliases = Aliases(function)
         self.assumed_lengths = fusion.Lengths(function, optimistic)
         statements = list(function.walk())
@@ -76,23 +79,13 @@ class Lowering(ArrayLowering):
         self.strided = {
             aliases.root(s.result) for s in statements if _may_leave_gaps(s) and s.result.mutable
         }
-        self.reshapes = [
-            s for s in statements if s.op is arrays.reshape and self.could_see_sharing(s)
-        ]
-        if self.reshapes and any(
-            s.op is arrays.transpose and s.role is Role.PRIMAL for s in statements
-        ):
-            self.out.location = self.reshapes[0].location
-            raise self.out.not_native("whether this reshape copies depends on the layout in memory")
         self.depth = Slot(PY_INT, 0, "depth")
         self.out.by_reciprocal = scalars.shared_divisions(function) if optimistic else set()
         self.unbounded: set[Block] = set()
         self.lowered = self.function(function)
 
     def could_see_sharing(self, reshape: Statement) -> bool:
-        is_users = reshape.role is Role.PRIMAL and len(shape_of(reshape.args[0])) > 1
-        is_users &= not _is_c_ordered(reshape.args[0])
-        return is_users and self.aliases.overwritten_after(reshape, reshape.result)
+        return orders.shows_sharing(reshape, self.aliases)
 
     def function(self, function: Block) -> Block:
         out = self.out
@@ -266,15 +259,24 @@ class Lowering(ArrayLowering):
         elif isinstance(op, Elementwise):
             self.bind(statement.results, [scalars.elementwise(out, statement, args)])
         elif op is arrays.cast:
-            self.bind(
-                statement.results, [scalars.converted(out, args[0], dtype_of(statement.result))]
-            )
+            self.bind(statement.results, [scalars.cast(out, statement, args[0])])
         elif op is matmul:
             self.env[statement.result] = products.matmul(out, statement, *args)
+        elif op is faithful.ordered_product:
+            self.bind_whole(statement.result, products.in_numpys_order(out, statement, *args))
+        elif op is faithful.ordered_sum:
+            total = nests.sum_in_numpys_order(out, self.dense(args[0]), statement.attrs["axes"])
+            if is_array(statement.result):
+                self.bind_reduced(statement, total)
+            else:
+                self.bind_whole(statement.result, total)
         elif op in _PLAIN or isinstance(op, arrays.Allocate | arrays.AllocateLike):
             self.bind(statement.results, [self.plain(statement)])
         else:
             self.in_python(statement)
+
+    def bind_whole(self, result: Var, made: Tensor) -> None:
+        self.env[result] = made if is_array(result) else made.element(self.out, ())
 
     def in_python(self, statement: Statement) -> None:
         """Have Python run one statement that has no native form."""
@@ -320,6 +322,8 @@ class Lowering(ArrayLowering):
         out, op = self.out, statement.op
         if op in (control.WHILE, control.ROUTINE):
             self.unbounded.add(statement.blocks[0])  # garbage could keep it from ending
+        if op is control.FOR and statement.role is Role.PRIMAL:
+            scalars.check_counter(out, statement.args[0], self.value(statement.args[0]))
         if "parallel" in statement.attrs:
             self.in_parallel(statement)
             return
@@ -390,12 +394,3 @@ def _may_leave_gaps(statement: Statement) -> bool:
     if statement.op is indexing.load and is_array(statement.result):
         return not tensors.keeps_density(statement.attrs["pattern"], statement.args[1:])
     return statement.op is arrays.transpose
-
-
-def _is_c_ordered(array: Var) -> bool:
-    """Whether NumPy would lay it out as native code does, whatever the arguments' layouts."""
-    made = array.definition
-    if made and made.op is indexing.load and not _may_leave_gaps(made):
-        return _is_c_ordered(made.args[0])
-    in_order = (arrays.zeros, arrays.empty, arrays.pack, arrays.broadcast)
-    return bool(made and (made.op in in_order or made.attrs.get("order") == "C"))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
-from adtransform.errors import NotNativeError
+from adtransform.errors import Location, NotNativeError
 from adtransform.ir import control, sizes
 from adtransform.ir.builder import Builder
 from adtransform.ir.flatten import Slot
@@ -35,6 +35,11 @@ def number(dtype: DType) -> Scalar:
 
 def buffer_type(dtype: DType) -> Array:
     return Array(dtype, (sizes.unknown_length(),))
+
+
+def not_native(reason: str, location: Location | None) -> NotNativeError:
+    advice = 'The default backend="auto" runs such a function as Python instead.'
+    return NotNativeError(f"this cannot run as native code: {reason}", location, advice)
 
 
 class Instruction(Primitive):
@@ -77,12 +82,13 @@ class Machine(Builder):
         super().__init__(params)
         self.optimistic, self.read_rule = optimistic, read_rule
         self.by_reciprocal: set[Statement] = set()
+        self.decisive: Container[Statement] = ()  # see decisions.py
+        self.is_plain = True  # for another compiler than Numba, so with no calls to NumPy
         # A failure that cannot lead to a bad address is only noted, so that loops have one exit.
         self.failed = Slot(PY_BOOL, False, "failed")
 
     def not_native(self, reason: str) -> NotNativeError:
-        advice = 'The default backend="auto" runs such a function as Python instead.'
-        return NotNativeError(f"this cannot run as native code: {reason}", self.location, advice)
+        return not_native(reason, self.location)
 
     def do(self, op: Elementwise, *args: Operand) -> Operand:
         """An operator on integers or booleans."""

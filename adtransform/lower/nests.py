@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from adtransform.ir.flatten import Slot, counted_loop
-from adtransform.ir.nodes import Operand, Statement
-from adtransform.ir.types import DType
+from adtransform.ir.nodes import Operand, Statement, Var, identity
+from adtransform.ir.types import INT64, DType
 from adtransform.lower import machine, scalars, tensors
 from adtransform.lower.machine import Machine, number
 from adtransform.lower.tensors import Index, Source, Tensor
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.arrays import Reduction
+from adtransform.runtime import native_numpy
 
 _INDEX_NAMES = "ijklmnpq"
 
@@ -82,18 +83,42 @@ def stored(out: Machine, source: Source, name: str | None = None) -> Tensor:
     return target
 
 
-def _identity(reduction: Reduction, dtype: DType) -> Operand:
+def as_dtype(out: Machine, source: Tensor, dtype: DType) -> Tensor:
+    if source.dtype == dtype:
+        return source
+    target = tensors.new_tensor(out, source.dims, dtype, source.buffer.hint)
+    run(out, [copying(out, source, target)])
+    return target
+
+
+def sum_in_numpys_order(out: Machine, source: Tensor, axes: Sequence[int]) -> Tensor:
+    """Pairwise over the last axes, and term by term over others. Summed axes keep a length of 1."""
+    dims = [1 if axis in axes else n for axis, n in enumerate(source.dims)]
+    result = tensors.zeroed(out, tensors.new_tensor(out, dims, source.dtype, "total"))
+    depth = max((k + 1 for k, n in enumerate(dims) if identity(n) != identity(1)), default=0)
+    count = out.product(*source.dims[depth:])
+
+    def each(index: Index) -> None:
+        assert not isinstance(index, Var)
+        place = [0 if axis in axes else at for axis, at in enumerate(index)]
+        if identity(count) == identity(1):
+            result.add(out, place, source.element(out, index))
+            return
+        operands = [result.buffer, result.address(out, place), source.buffer]
+        operands += source.address(out, index), count, native_numpy.add_sum
+        out.emit(machine.fill, *operands, template="{5}({0}, {1}, {2}, {3}, {4})")
+
+    run(out, [Work(source.dims[:depth], each, is_dense=False)])
+    return result
+
+
+def _identity(reduction: Reduction, dtype: DType, is_plain: bool) -> Operand:
     if reduction.identity is not None:
         return reduction.identity
     is_max = reduction.combine is ops.maximum
     if dtype.kind in "iu":
-        return dtype.type(
-            np.iinfo(dtype).min + 1
-            if is_max and dtype.kind == "i"
-            else 0
-            if is_max
-            else np.iinfo(dtype).max
-        )
+        limits = np.iinfo(dtype)  # C, for one, has no literal for the least int64
+        return dtype.type(limits.min + (is_plain and dtype == INT64) if is_max else limits.max)
     return not is_max if dtype.kind == "b" else -math.inf if is_max else math.inf
 
 
@@ -110,7 +135,7 @@ def reducing(
     kept = [axis for axis in range(rank) if axis not in axes]
     depth, start = (
         kept[-1] + 1 if kept else 0,
-        scalars.converted(out, _identity(reduction, dtype), dtype),
+        scalars.converted(out, _identity(reduction, dtype, out.is_plain), dtype),
     )
     slot = Slot(number(dtype), start, name or reduction.name.replace("sum", "total"))
     if reduction.identity is None:

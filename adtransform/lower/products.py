@@ -1,4 +1,4 @@
-"""Matrix products of float64, on BLAS."""
+"""Matrix products that a library does: those of float64 on BLAS, and decisive ones in NumPy."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from adtransform.ir.nodes import Operand, Statement, dtype_of, identity, shape_o
 from adtransform.lower import machine, nests, tensors
 from adtransform.lower.machine import Machine
 from adtransform.lower.tensors import Index, Tensor
+from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.base import holes
+from adtransform.runtime import native_numpy
 
 
 def _for_blas(out: Machine, matrix: Tensor) -> Tensor:
@@ -22,9 +24,18 @@ def _for_blas(out: Machine, matrix: Tensor) -> Tensor:
 def _layout(out: Machine, matrix: Tensor) -> tuple[bool, Operand]:
     """Whether it is stored by columns, and the distance between its rows or columns."""
     by_columns = identity(matrix.strides[-1]) != identity(1)
-    return by_columns, out.larger(
-        matrix.strides[-1 if by_columns else -2], matrix.dims[-2 if by_columns else -1]
-    )
+    across = -1 if by_columns else -2
+    step = _step(out, matrix.dims[across], matrix.strides[across])
+    return by_columns, out.larger(step, matrix.dims[-2 if by_columns else -1])
+
+
+def _step(out: Machine, length: Operand, stride: Operand) -> Operand:
+    """A stride in 32 bits. That of an axis of length 1 can be anything."""
+    if identity(stride) == identity(1):
+        return 1
+    step = out.choose(out.do(ops.greater, length, 1), stride, 1)
+    out.emit(machine.require_within, step, 2**31)
+    return step
 
 
 def matmul(out: Machine, statement: Statement, a: Tensor, b: Tensor) -> Tensor:
@@ -50,7 +61,7 @@ def matmul(out: Machine, statement: Statement, a: Tensor, b: Tensor) -> Tensor:
             *_layout(out, matrix),
             vector.buffer,
             vector.offset,
-            vector.strides[0],
+            _step(out, vector.dims[0], vector.strides[0]),
         ]
         _call(out, native_blas.gemv, made, 0, matrix.dims, operands)
         return made
@@ -79,6 +90,20 @@ def matmul(out: Machine, statement: Statement, a: Tensor, b: Tensor) -> Tensor:
         )
 
     nests.run(out, [nests.Work(batch, each, is_dense=False)])
+    return made
+
+
+def in_numpys_order(out: Machine, statement: Statement, a: Tensor, b: Tensor) -> Tensor:
+    """Of vectors and matrices. A vector lacks an axis, which NumPy gives a stride of 0."""
+    out.require_equal(a.dims[-1], b.dims[0])
+    rows, columns = a.dims[:-1], b.dims[1:]
+    made = tensors.new_tensor(out, [*rows, *columns], dtype_of(statement.result))
+    numbers = [a.offset, b.offset, *(rows or [1]), b.dims[0], *(columns or [1])]
+    numbers += [0, *a.strides][-2:] + [*b.strides, 0][:2]
+    numbers += [made.strides[0] if rows else 0, 1 if columns else 0]
+    operands = [made.buffer, a.buffer, b.buffer, native_numpy.numpy_matmul, *numbers]
+    template = f"{{3}}({{0}}, {{1}}, {{2}}, ({holes(len(numbers), 4)}))"
+    out.emit(machine.fill, *operands, template=template)
     return made
 
 

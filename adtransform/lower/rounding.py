@@ -24,11 +24,9 @@ from adtransform.runtime import native_math
 
 
 def _is_generated_sum(statement: Statement | None) -> bool:
-    if (
-        not statement
-        or statement.op not in (ops.add, ops.subtract)
-        or statement.role is Role.PRIMAL
-    ):
+    # A partial may be the user's value over again, and must then decide as it did the first time.
+    is_linear = statement and statement.role in (Role.TANGENT, Role.ADJOINT)
+    if not statement or not is_linear or statement.op not in (ops.add, ops.subtract):
         return False
     return all(dtype_of(value) == FLOAT64 for value in statement.args + statement.results)
 

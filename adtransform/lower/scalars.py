@@ -24,12 +24,13 @@ from adtransform.ir.nodes import (
     size_of,
 )
 from adtransform.ir.types import BOOL, FLOAT64, INT64, PY_BOOL, DType, Flavor, Scalar
-from adtransform.lower import machine
+from adtransform.lower import decisions, faithful, integers, machine
 from adtransform.lower.machine import Machine, number
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.elementwise import MATH, NATIVE, OPERATOR, Elementwise
 
 ARGUMENT_BITS = 40  # the entry function checks integer arguments against this
+_COUNTER_BITS = 46
 _LARGEST_INTEGER = 4.6e18
 _LARGEST_EXPANDED_POWER = 24
 _SUPPORTED = {np.dtype(code) for code in "?bhiqBHIQfdFD"}
@@ -37,7 +38,9 @@ _SUPPORTED = {np.dtype(code) for code in "?bhiqBHIQfdFD"}
 
 def check_dtype(out: Machine, dtype: DType) -> None:
     if dtype not in _SUPPORTED:
-        raise out.not_native(f"Numba has no {dtype}")
+        raise out.not_native(
+            f"Numba has no {'' if dtype.isnative else 'byte-swapped '}{dtype.name}"
+        )
 
 
 def is_native(statement: Statement) -> bool:
@@ -75,6 +78,28 @@ def converted(out: Machine, value: Operand, dtype: DType) -> Operand:
     if not isinstance(value, Var):
         return types.PYTHON_CLASSES.get(dtype, dtype.type)(value)
     return out.emit(machine.convert, value, dtype.type, type=number(dtype))
+
+
+def cast(out: Machine, statement: Statement, value: Operand) -> Operand:
+    """One element of a cast. NumPy's integers wrap, and Python's must be small enough to check."""
+    source, result = numeric_type(statement.args[0]), numeric_type(statement.result)
+    if source.dtype.kind not in "iu" or result.dtype.kind not in "iu":
+        return converted(out, value, result.dtype)
+    if isinstance(source, Scalar) and source.flavor is Flavor.PYTHON:
+        return converted(out, value, result.dtype)
+    if not statement.attrs.get("python"):
+        is_numpys = not isinstance(source, Scalar) or source.flavor is Flavor.NUMPY
+        return (integers.wrapped if is_numpys else converted)(out, value, result.dtype)
+    whole = integers.as_index(out, value)
+    if source.dtype.itemsize == 8 and statement.role is Role.PRIMAL:
+        out.fail_if(out.do(ops.logical_not, out.is_within(out.sum(whole, 2**61), 2**62)))
+    return whole
+
+
+def check_counter(out: Machine, start: Operand, value: Operand) -> None:
+    """`_bits` takes a loop's counter to be small, which it is if it starts so."""
+    if _bits(start) > _COUNTER_BITS + 4:  # more than another counter, plus one
+        out.emit(machine.require_within, out.sum(value, 2**_COUNTER_BITS), 2 << _COUNTER_BITS)
 
 
 def _raw(out: Machine, op: Elementwise, args: Sequence[Operand], dtype: DType) -> Operand:
@@ -142,8 +167,9 @@ def _power(out: Machine, base: Operand, exponent: Operand, dtype: DType) -> Oper
         return root if n > 0 else _raw(out, ops.divide, [converted(out, 1, dtype), root], dtype)
     if dtype.kind in "iu":
         out.require(out.do(ops.greater_equal, exponent, 0))
+        return integers.wrapped(out, _raw(out, ops.power, [base, exponent], INT64), dtype)
     return converted(
-        out, _raw(out, ops.power, [base, exponent], INT64 if dtype.kind in "iub" else dtype), dtype
+        out, _raw(out, ops.power, [base, exponent], INT64 if dtype == BOOL else dtype), dtype
     )
 
 
@@ -168,18 +194,36 @@ def elementwise(out: Machine, statement: Statement, args: Sequence[Operand]) -> 
         Scalar(kind.dtype, kind.flavor if isinstance(kind, Scalar) else Flavor.NUMPY)
         for kind in map(numeric_type, statement.args)
     ]
+    style = statement.attrs.get("style", OPERATOR)
+    is_python = style == MATH or (style == OPERATOR and op.on_python_numbers(statement.args))
+    is_whole = [kind.dtype.kind in "iu" for kind in kinds]
+    if op in integers.COMPARISONS and all(is_whole) and kinds[0].dtype != kinds[1].dtype:
+        return integers.compared(out, op, args, apply)
     working = _working_dtype(op, result.dtype, *kinds)
     operands = [arg if working is None else converted(out, arg, working) for arg in args]
     if statement in out.by_reciprocal and isinstance(operands[1], Var):
         op, operands[1] = ops.multiply, _reciprocal(out, operands[1])
-    value = apply(out, op, operands, result.dtype)
-    style = statement.attrs.get("style", OPERATOR)
-    is_python = style == MATH or (style == OPERATOR and op.on_python_numbers(statement.args))
+    value = _faithfully(out, statement, operands) if statement in out.decisive else None
+    is_plain_python = is_python and all(kind.flavor is Flavor.PYTHON for kind in kinds)
+    if result.dtype.kind in "iu" and working and not is_plain_python:
+        value = integers.corrected(out, op, operands, apply)
+    if value is None:
+        value = apply(out, op, operands, result.dtype)
     if is_python and statement.role is Role.PRIMAL:
         if result.dtype == INT64:
             _check_overflow(out, statement, operands)
+        elif op in integers.COMPARISONS and working == FLOAT64:
+            _check_exactness(out, statement, operands)
         _check_domain(out, statement, operands, value)
     return value
+
+
+def _faithfully(out: Machine, statement: Statement, args: Sequence[Operand]) -> Operand | None:
+    if not out.is_plain:
+        return faithful.elementwise(out, statement, args)
+    dtype = dtype_of(statement.result)
+    is_power = statement.op is ops.power and dtype.kind == "f" and args[1] != 2
+    return _raw(out, ops.power, args, dtype) if is_power else None
 
 
 def shared_divisions(function: Block) -> set[Statement]:
@@ -192,11 +236,15 @@ def shared_divisions(function: Block) -> set[Statement]:
         for s in block.statements:
             if s.op is ops.divide and isinstance(s.args[1], Var) and dtype_of(s.result) == FLOAT64:
                 divisions[s.args[1]].append((s, block))
+    # What the reverse sweep recomputes in order to compare it must round as it did the first time.
+    tested = (decisions.decided_by(s) for s in function.walk() if s.role is Role.PARTIAL)
+    compared = set(decisions.leading_to([var for each in tested for var in each], function))
     return {
         s
         for divisor, users in divisions.items()
         for s, block in users
         if s.role is not Role.PRIMAL
+        and not (s.role is Role.PARTIAL and s in compared)
         and (block is not function or is_array(s.result))
         and (
             sum(
@@ -245,7 +293,7 @@ def _bits(operand: Operand, depth: int = 12) -> int:
         return 1
     if statement is None:
         is_index = getattr(sizes.sole_atom(size_of(operand)), "high", None) is not None
-        return ARGUMENT_BITS + 8 if is_index or operand.serial == 0 else 62
+        return _COUNTER_BITS + 3 if is_index or operand.serial == 0 else 62
     if statement.op is DIM or statement.op.name == "length":
         return ARGUMENT_BITS
     if depth == 0 or control.is_control(statement) or not isinstance(statement.op, Elementwise):
@@ -254,6 +302,13 @@ def _bits(operand: Operand, depth: int = 12) -> int:
     if statement.op in (ops.power, ops.left_shift):
         return 64
     return sum(bits) if statement.op is ops.multiply else max(bits) + 1
+
+
+def _check_exactness(out: Machine, comparison: Statement, args: Sequence[Operand]) -> None:
+    """Python compares an integer with a float without rounding it."""
+    for was, rounded in zip(comparison.args, args):
+        if dtype_of(was) == INT64 and _bits(was) > 53:
+            out.fail_if(out.do(ops.greater_equal, out.do(ops.absolute, rounded), 2.0**53))
 
 
 def _check_overflow(out: Machine, statement: Statement, args: Sequence[Operand]) -> None:

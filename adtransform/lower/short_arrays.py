@@ -35,9 +35,11 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import DType, Flavor, Scalar
+from adtransform.lower import faithful
+from adtransform.lower.decisions import Decisions
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
-from adtransform.primitives.elementwise import Elementwise
+from adtransform.primitives.elementwise import NUMPY, Elementwise
 from adtransform.primitives.matmul import matmul
 
 _MOST_ELEMENTS = 16
@@ -48,11 +50,12 @@ _ALLOCATIONS = (arrays.zeros, arrays.empty, arrays.zeros_like, arrays.empty_like
 Slots = Any  # an ndarray of Slot
 
 
-def scalarize(function: Block) -> Block:
+def scalarize(function: Block, decisions: Decisions) -> Block:
+    decisions.note(function)
     has_loops = any(statement.op in control.REPEATING for statement in function.walk())
     size = sum(1 for _ in function.walk())
     for limit in (_MOST_ELEMENTS, 4) if has_loops else (4,):
-        result = _Scalarizer(function, limit).run(function)
+        result = _Scalarizer(function, limit, decisions).run(function)
         if sum(s.op is not arrays.cast for s in result.walk()) <= size + _MOST_ADDED_STATEMENTS:
             return result
     return function
@@ -79,9 +82,9 @@ def _static_index(statement: Statement, first: int) -> tuple[Any, ...] | None:
 
 
 class _Scalarizer(Flattener):
-    def __init__(self, function: Block, limit: int) -> None:
+    def __init__(self, function: Block, limit: int, decisions: Decisions) -> None:
         super().__init__(Builder(function.params))
-        self.limit, self.aliases = limit, Aliases(function)
+        self.limit, self.aliases, self.decisions = limit, Aliases(function), decisions
         self.slots: dict[Var, Slots] = {}
         # Written memory goes into scalars as a whole, or not at all.
         root = self.aliases.root
@@ -142,6 +145,8 @@ class _Scalarizer(Flattener):
         ):
             return False
         if not self.is_short(statement.result):
+            return False
+        if statement in self.decisions and faithful.needs_arrays(statement):
             return False
         if op is matmul:
             inner = [
@@ -238,7 +243,10 @@ class _Scalarizer(Flattener):
         elif op is arrays.transpose and args[0] in self.slots:
             self.slots[statement.result] = self.slots[args[0]].transpose(statement.attrs["axes"])
         elif op is arrays.reshape and args[0] in self.slots and self.is_handled(statement):
-            self.slots[statement.result] = self.slots[args[0]].reshape(shape_of(statement.result))
+            held = (
+                self.slots[args[0]].ravel() if statement.attrs.get("ravel") else self.slots[args[0]]
+            )
+            self.slots[statement.result] = held.reshape(shape_of(statement.result))
         elif (
             op.aliasing is Aliasing.FRESH
             and self.is_handled(statement)
@@ -290,6 +298,8 @@ class _Scalarizer(Flattener):
             return pairs.reshape(shape)
         operands = [self.elements(arg, shape) for arg in args]
         attrs = {} if op is ops.where else attrs
+        if op is ops.power and statement in self.decisions:  # ** rounds otherwise on numbers
+            attrs = {**attrs, "style": NUMPY}
         return _filled(
             shape,
             lambda index: self.element(out.emit(op, *(x[index] for x in operands), **attrs), dtype),

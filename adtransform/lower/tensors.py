@@ -9,7 +9,7 @@ from adtransform.ir import sizes
 from adtransform.ir.nodes import Operand, Var, dtype_of, identity, size_of
 from adtransform.ir.sizes import Size
 from adtransform.ir.types import FLOAT64, INT64, DType
-from adtransform.lower import machine, scalars
+from adtransform.lower import integers, machine, scalars
 from adtransform.lower.machine import Machine, number
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import indexing
@@ -116,13 +116,18 @@ def _may_go_negative(size: Size) -> bool:
     )
 
 
+def _whole(out: Machine, index: Operand) -> Operand:
+    is_unsigned = dtype_of(index) == integers.UINT64
+    return integers.as_index(out, index) if is_unsigned else scalars.converted(out, index, INT64)
+
+
 def position(
     out: Machine, index: Operand, length: Operand, was: Operand = None, axis: Size | None = None
 ) -> Operand:
     """A checked, non-negative position. `was` and `axis`: the index and length in the source."""
+    index = _whole(out, index)
     if was is not None and axis is not None and indexing.is_within(was, axis):
         return index
-    index = scalars.converted(out, index, INT64)
     if was is None or not sizes.is_nonnegative(size_of(was)):
         is_data = was is None or (
             isinstance(was, Var) and was.definition and not _is_arithmetic(was)
@@ -144,7 +149,7 @@ def _slice(
     out: Machine, length: Operand, bounds: Sequence[Operand], were: Sequence[Operand]
 ) -> tuple[Operand, Operand, Operand]:
     """The first position, the count and the step, by Python's rules."""
-    start, stop, step = bounds
+    start, stop, step = (None if bound is None else _whole(out, bound) for bound in bounds)
     step = 1 if step is None else step
     out.require(out.do(ops.not_equal, step, 0))
     backward = out.do(ops.less, step, 0)

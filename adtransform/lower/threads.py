@@ -27,13 +27,13 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import INT64, PY_INT, ListOf, Scalar
-from adtransform.lower import fusion, scalars
+from adtransform.lower import faithful, fusion, scalars
 from adtransform.lower.extents import guessed, guessed_count, is_costly
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, lists, verbatim
 from adtransform.primitives.base import Function
 from adtransform.primitives.elementwise import Elementwise
-from adtransform.primitives.matmul import matmul
+from adtransform.primitives.matmul import Matmul
 
 _WORK_FOR_A_THREAD = 1.5e6  # in cheap operations: several times what it costs to start one
 _WORK_PER_PRIVATE_ELEMENT = 20
@@ -119,7 +119,9 @@ class _Sharer(Rewriter):
         """What each thread needs its own of; None if the loop must run in order."""
         (body,) = loop.blocks
         inner = list(body.walk())
-        is_heavy = any(s.op in control.LOOPS or _cost(s) > 1 or s.op is matmul for s in inner)
+        is_heavy = any(
+            s.op in control.LOOPS or _cost(s) > 1 or isinstance(s.op, Matmul) for s in inner
+        )
         calls_out = any(
             (isinstance(s.op, Function | verbatim.Verbatim) and s.op is not verbatim.throw)
             or s.op in (control.ROUTINE, control.RECURSE)
@@ -211,7 +213,7 @@ class _Sharer(Rewriter):
                 fusion.loop_shape(statement)
                 if is_fused
                 else shape_of(statement.args[0])
-                if statement.op is matmul
+                if isinstance(statement.op, Matmul) or statement.op is faithful.ordered_sum
                 else ()
             )
             by_shape[shape] = by_shape.get(shape, 0) + _cost(statement)

@@ -49,6 +49,10 @@ def callback(
                 array = np.asarray(value).astype(result[0], "C", "same_kind", copy=False)
                 if array.ndim != (result[1] or 0):
                     raise TypeError("the result is not of the rank that was compiled for")
+                if type(value) is int and abs(value) >= 2**61:
+                    raise OverflowError(
+                        "native code checks the arithmetic of smaller integers only"
+                    )
                 if result[1] is None:
                     flat.append(array.item())
                 else:

@@ -1,0 +1,91 @@
+"""Find the arithmetic on which a branch, an index or any other discrete choice depends.
+
+A last bit there can change which code runs, so it must round as Python and NumPy do. It is known by
+its place in the source, which the copies that the reverse sweep recomputes share.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from adtransform.analysis.aliases import Aliases, is_reference
+from adtransform.errors import Location
+from adtransform.ir import control
+from adtransform.ir.builder import DIM
+from adtransform.ir.nodes import Block, Operand, Role, Statement, Var, type_of, variables
+from adtransform.ir.types import Opaque, is_inexact
+from adtransform.primitives import arithmetic as ops
+from adtransform.primitives import arrays, lists
+from adtransform.primitives.base import Linearity
+from adtransform.primitives.elementwise import Elementwise
+
+_READ_NO_VALUES = (DIM, arrays.shares_memory, arrays.zeros_like, arrays.empty_like, lists.length)
+_IGNORE_LAST_BITS = (np.isnan, np.isinf, np.isfinite)
+_JUMPING = (np.remainder, np.fmod)
+_VALUES = (Role.PRIMAL, Role.PARTIAL)
+
+
+class Decisions:
+    def __init__(self) -> None:
+        self._places: set[Location | None] = set()
+        self._choices: set[tuple[object, Location | None]] = set()
+
+    def __contains__(self, statement: Statement) -> bool:
+        return statement.role in _VALUES and statement.location in self._places
+
+    def note(self, block: Block) -> Block:
+        """A pass that changes nothing. Passes merge equal values, so it is run between them."""
+        operands: list[Operand] = []
+        for statement in block.walk():
+            key = statement.op, statement.location
+            is_users = statement.role is Role.PRIMAL or key in self._choices
+            if is_users and (found := decided_by(statement)):
+                self._choices.add(key)
+                operands += found
+        self._places.update(s.location for s in leading_to(operands, block) if s.location)
+        return block
+
+
+def decided_by(statement: Statement) -> list[Var]:
+    """The floating-point operands in which the statement is discontinuous."""
+    op, args = statement.op, statement.args
+    if op in (control.IF, control.WHILE, ops.where):
+        args = args[:1]
+    elif isinstance(op, Elementwise):
+        jumps = op.linearity is Linearity.FLAT or op.ufunc in _JUMPING
+        seeks_nan = op.ufunc in _IGNORE_LAST_BITS or (op is ops.not_equal and args[0] is args[1])
+        args = args if jumps and not seeks_nan else []
+    elif control.is_control(statement) or op in _READ_NO_VALUES:
+        args = []
+    elif op.name in ("store", "accumulate"):
+        args = [] if is_inexact(type_of(args[0])) else args[1:2]
+    elif all(is_inexact(r.type) or isinstance(r.type, Opaque) for r in statement.results):
+        args = []
+    return [var for var in variables(args) if is_inexact(var.type)]
+
+
+def leading_to(operands: Sequence[Operand], block: Block) -> Iterator[Statement]:
+    """The statements that compute the floating-point `operands`, through memory and loops too."""
+    if not operands:
+        return
+    aliases, sources = Aliases(block), defaultdict[Var, list[Operand]](list)
+    for source, target in control.flows(block):
+        sources[target].append(source)
+    pending, seen = variables(operands), set[Var | Statement]()
+    while pending:
+        var = pending.pop()
+        if var in seen or not is_inexact(var.type):
+            continue
+        seen.add(var)
+        pending += variables(sources[var])
+        writes = aliases.writes.get(aliases.root(var), []) if is_reference(var) else []
+        for statement in filter(None, [var.definition, *writes]):
+            if statement.op is control.CUSTOM:
+                pending += variables(statement.blocks[0].yields)
+            elif not (statement in seen or control.is_control(statement)):
+                seen.add(statement)
+                pending += variables(statement.args) if statement.op not in _READ_NO_VALUES else []
+                yield statement
