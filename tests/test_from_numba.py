@@ -101,3 +101,13 @@ def test_a_c_function_of_arrays():
     assert function(x.ctypes.data, 3, 2.0, out.ctypes.data, 5) == 4
     assert out.tolist() == [2, -2, 4, -2, 7]
     assert function(x.ctypes.data, 4, 2.0, out.ctypes.data, 5) == -1
+
+
+def test_each_caller_reads_the_globals_when_it_is_compiled(monkeypatch):
+    monkeypatch.setitem(globals(), "REST", np.array([1.0, 2.0]))
+    slope, x = gradient(energy), np.zeros(2)
+    early = numba.njit(lambda x: slope(x))
+    assert early(x).tolist() == [2, -2]
+    REST[0] = 3.0
+    assert numba.njit(lambda x: slope(x))(x).tolist() == [6, -6]
+    assert early(x).tolist() == [2, -2]

@@ -7,7 +7,7 @@ import pytest
 from differences import assert_close
 from random_programs import load
 
-from adtransform import DifferentiationError, derivative, gradient
+from adtransform import DifferentiationError, derivative, gradient, value_and_gradient
 
 rng = np.random.default_rng(0)
 
@@ -140,11 +140,9 @@ def test_a_result_that_keeps_its_operands_order():
     assert slope(np.asfortranarray(m)).tolist() == [[2, 4, 6], [8, 10, 12]]
 
 
-@pytest.mark.parametrize(
-    "make", [lambda m: m.T * 2, lambda m: m[:, [0, 1]], lambda m: m.copy("F"), np.asfortranarray]
-)
+@pytest.mark.parametrize("make", [lambda m: m.T * 2, lambda m: m[:, [0, 1]], lambda m: m.copy("F")])
 def test_an_order_that_native_code_does_not_follow_is_refused(make):
-    with pytest.raises(DifferentiationError, match="layout in memory|asfortranarray"):
+    with pytest.raises(DifferentiationError, match="layout in memory"):
         gradient(lambda m: zeroes_its_square(make(m)), backend="numba")(np.ones((3, 3)))
 
 
@@ -198,6 +196,11 @@ def test_a_byte_swapped_array_is_left_to_numpy():
     with pytest.raises(DifferentiationError, match="byte-swapped float64"):
         gradient(weighted, backend="numba")(np.zeros(2), m)
     assert gradient(weighted)(np.zeros(2), m).tolist() == [4, 4]
+
+
+def test_numbers_keep_their_numpy_types():
+    both = value_and_gradient(lambda x, n: x * (n * n) + np.i0(x), backend="numba")
+    assert [*map(type, both(np.float32(1.5), np.int16(30)))] == [np.float32] * 2
 
 
 COUNT = 2_000_000

@@ -18,7 +18,7 @@ from adtransform.driver.tapes import out_of_memory
 from adtransform.frontend.defaults import Default
 from adtransform.frontend.inputs import Input, Inputs
 from adtransform.ir.nodes import Spelling, Symbol, Var
-from adtransform.ir.types import Array, Flavor, Opaque, Scalar
+from adtransform.ir.types import Array, Opaque, Scalar
 from adtransform.runtime.callers import Leniency, is_interruption
 from adtransform.runtime.helpers import has_nan
 
@@ -138,12 +138,14 @@ class Entries:
         machine_code: Callable[..., Any],
         symbols: Mapping[Symbol, Any],
         same_layout: bool,
+        uses_numpy: bool,
     ) -> list[str]:
         """Lines that return the result of native code, or fall through.
 
-        `_ad_declined` then says whether another native variant would do no better.
+        `_ad_declined` then says whether another native variant would do no better. A function that
+        `uses_numpy` obeys np.errstate and warning filters, which only the NumPy code can do.
         """
-        lines, names, checks = [], [], self._leniency_checks(kernel)
+        lines, names, checks = [], [], [self._leniency_test()] * uses_numpy
         for position, param in enumerate(kernel.block.params):
             root, (template, constants) = kernel.sources[param]
             names.append(name := root if template == "{0}" else f"_ad_in{position}")
@@ -180,14 +182,9 @@ class Entries:
             "    _ad_declined = True",
         ]
 
-    def _leniency_checks(self, kernel: Kernel) -> list[str]:
-        """Only the NumPy code obeys np.errstate and warning filters, if it uses NumPy at all."""
-        values = [*kernel.block.params, *(v for s in kernel.block.walk() for v in s.results)]
-        kinds = (var.type for var in values if isinstance(var.type, Scalar | Array))
-        if all(isinstance(kind, Scalar) and kind.flavor is Flavor.PYTHON for kind in kinds):
-            return []
+    def _leniency_test(self) -> str:
         rules, errstate, module = map(self.constant, (_LENIENCY, _LENIENCY.errstate, warnings))
-        return [f"({rules}.known == ({errstate}(), {module}.filters) or {rules}.is_lenient())"]
+        return f"({rules}.known == ({errstate}(), {module}.filters) or {rules}.is_lenient())"
 
     def result(self, kernel: Kernel, out: str, symbols: Mapping[Symbol, Any]) -> str:
         """Source for the user's result, given source for what native code returned."""

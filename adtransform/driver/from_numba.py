@@ -196,7 +196,7 @@ def _attempts(
 
 @intrinsic
 def _present(typing: Any, value: Any) -> Any:
-    """An optional value that is known not to be None."""
+    """An optional value that is known not to be None, with arrays of the usual type."""
     kind = value.type if isinstance(value, numba.types.Optional) else value
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -204,7 +204,14 @@ def _present(typing: Any, value: Any) -> Any:
         context.nrt.incref(builder, kind, found)
         return found
 
-    return kind(value), lower
+    return _usual(kind)(value), lower
+
+
+def _usual(kind: Any) -> Any:
+    if isinstance(kind, numba.types.BaseTuple):
+        return numba.types.Tuple([*map(_usual, kind)])
+    is_array = isinstance(kind, numba.types.Array)
+    return numba.types.Array(kind.dtype, kind.ndim, "C") if is_array else kind
 
 
 @register_jitable

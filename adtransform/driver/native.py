@@ -21,9 +21,18 @@ from adtransform.driver.program import Program, compiling
 from adtransform.emit.python import Function, Module, emit_module
 from adtransform.errors import Location, NotNativeError
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Statement, Symbol, Var, is_array
+from adtransform.ir.nodes import (
+    Block,
+    Operand,
+    Spelling,
+    Statement,
+    Symbol,
+    Var,
+    dtype_of,
+    is_array,
+)
 from adtransform.ir.switches import is_on
-from adtransform.ir.types import Array, Scalar
+from adtransform.ir.types import Array, Flavor, Scalar
 from adtransform.lower import heaps, loops, machine, rounding, short_arrays
 from adtransform.lower.blocking import block_sums
 from adtransform.lower.counters import solve_counters
@@ -127,8 +136,25 @@ def lowered(
     signatures = [f"({''.join(numba_type(p.type, True) + ', ' for p in b.params)})" for b in blocks]
     for kernel, lowering in zip(kernels, lowerings):
         kernel.calls_python = bool(lowering.callbacks)
+        kernel.result = kernel.result if layout else _with_numpy_scalars(kernel.result)
     callbacks = [b.statements[-1] for each in lowerings for b in each.callbacks.values()]
     return Lowered(kernels, module, signatures, OPTIONS, same_layout, callbacks)
+
+
+def _numpy_class(operand: Operand) -> str:
+    """The name of the class to convert it to, since numbers leave native code as Python's."""
+    kind = operand.type if isinstance(operand, Var) else None
+    is_numpys = isinstance(kind, Scalar) and kind.flavor is Flavor.NUMPY
+    return dtype_of(operand).name.replace("bool", "bool_") if is_numpys else ""
+
+
+def _with_numpy_scalars(result: Spelling) -> Spelling:
+    template, operands = result
+    for position, name in enumerate(map(_numpy_class, operands)):
+        hole = f"{{{position}}}"
+        if name and f"float({hole})" not in template:
+            template = template.replace(hole, f"np.{name}({hole})")
+    return template, operands
 
 
 def _finished(
@@ -162,9 +188,9 @@ def _callback(owner: str, symbol: Symbol, block: Block) -> Function:
             return None
         return var.type.dtype.name, len(var.type.shape) if is_array(var) else None
 
-    takes_object = tuple(kind(param) is None for param in block.params)
+    takes = tuple(kind(param) and _numpy_class(param) for param in block.params)
     results = tuple(map(kind, block.yields))
-    decorator = "{0}({1}, {2}, {3})", [callback, takes_object, results, has_effects(block)]
+    decorator = "{0}({1}, {2}, {3})", [callback, takes, results, has_effects(block)]
     return Function(f"{owner}_{symbol.name}", block, decorators=[decorator], symbol=symbol)
 
 

@@ -19,6 +19,9 @@ from adtransform.driver.program import Program, compiling
 from adtransform.driver.status import announcing
 from adtransform.driver.tapes import out_of_memory
 from adtransform.errors import DifferentiationError, NotNativeError
+from adtransform.ir.nodes import Block
+from adtransform.ir.types import Array, Flavor, Scalar
+from adtransform.primitives import arrays
 from adtransform.runtime.helpers import Journal, has_nan
 
 SECONDS_BEFORE_COMPILING = 0.25  # of steady use
@@ -78,13 +81,16 @@ class Runner:
             code = native.lowered(self.program, self.is_optimistic)
             self.is_native_hasty = code.kernels[-1].is_hasty
             entries = self.entries
+            uses_numpy = _uses_numpy(self.program.translation.block)
             symbols: dict[Any, Any] = {}
             for kernel, dispatcher in zip(code.kernels, native.compile_lowered(code)):
                 # Past the dispatcher, which would check the types that the guards just have.
                 (entry_point,) = (
                     compiled.entry_point for compiled in dispatcher.overloads.values()
                 )
-                body = entries.calling_native(kernel, entry_point, symbols, code.same_layout)
+                body = entries.calling_native(
+                    kernel, entry_point, symbols, code.same_layout, uses_numpy
+                )
                 if kernel.symbol:
                     fallback = entries.constant(self.python.__globals__[kernel.name])
                     ending = f"return {fallback}({passing(kernel.parameters)})"
@@ -165,6 +171,13 @@ class Runner:
         if self.kernel.is_hasty and has_nan(result):
             raise Inconclusive
         return result
+
+
+def _uses_numpy(function: Block) -> bool:
+    steps = (s for s in function.walk() if not s.blocks and s.op is not arrays.snapshot)
+    values = [*function.params, *(result for step in steps for result in step.results)]
+    kinds = (var.type for var in values if isinstance(var.type, Scalar | Array))
+    return any(isinstance(kind, Array) or kind.flavor is not Flavor.PYTHON for kind in kinds)
 
 
 def _reject_overlap(a: Any, b: Any, a_name: str, b_name: str) -> None:

@@ -160,8 +160,7 @@ class ArrayLowering(Flattener):
         if not source.is_dense and len(long) == 1 and not statement.attrs.get("ravel"):
             step = source.strides[long[0]]  # NumPy can give a vector any shape as a view
             steps = [out.product(n, step) for n in tensors.dense(out, source.buffer, dims).strides]
-            view = replace(source, dims=dims, strides=steps)
-            return view
+            return Tensor(source.buffer, source.offset, dims, steps, False, source.is_forward)
         if not source.is_dense and statement.result.mutable and self.could_see_sharing(statement):
             if len(long) != 1:
                 raise orders.depends_on_order(statement)

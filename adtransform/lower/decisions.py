@@ -6,7 +6,7 @@ its place in the source, which the copies that the reverse sweep recomputes shar
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -15,7 +15,16 @@ from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.errors import Location
 from adtransform.ir import control
 from adtransform.ir.builder import DIM
-from adtransform.ir.nodes import Block, Operand, Role, Statement, Var, type_of, variables
+from adtransform.ir.nodes import (
+    Block,
+    Operand,
+    Role,
+    Statement,
+    Var,
+    defined_by,
+    type_of,
+    variables,
+)
 from adtransform.ir.types import Opaque, is_inexact
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, lists
@@ -25,6 +34,7 @@ from adtransform.primitives.elementwise import Elementwise
 _READ_NO_VALUES = (DIM, arrays.shares_memory, arrays.zeros_like, arrays.empty_like, lists.length)
 _IGNORE_LAST_BITS = (np.isnan, np.isinf, np.isfinite)
 _JUMPING = (np.remainder, np.fmod)
+_ORDERINGS = (ops.less, ops.less_equal, ops.greater, ops.greater_equal)
 _VALUES = (Role.PRIMAL, Role.PARTIAL)
 
 
@@ -32,21 +42,41 @@ class Decisions:
     def __init__(self) -> None:
         self._places: set[Location | None] = set()
         self._choices: set[tuple[object, Location | None]] = set()
+        self._kinks: set[tuple[object, Location | None]] = set()
 
-    def __contains__(self, statement: Statement) -> bool:
+    def __contains__(self, statement: object) -> bool:
+        assert isinstance(statement, Statement)
         return statement.role in _VALUES and statement.location in self._places
 
     def note(self, block: Block) -> Block:
         """A pass that changes nothing. Passes merge equal values, so it is run between them."""
         operands: list[Operand] = []
+        self._kinks.update((s.op, s.location) for s in _kinks(block))
         for statement in block.walk():
             key = statement.op, statement.location
-            is_users = statement.role is Role.PRIMAL or key in self._choices
+            is_users = (
+                statement.role is Role.PRIMAL and key not in self._kinks
+            ) or key in self._choices
             if is_users and (found := decided_by(statement)):
                 self._choices.add(key)
                 operands += found
         self._places.update(s.location for s in leading_to(operands, block) if s.location)
         return block
+
+
+def _kinks(block: Block) -> Iterator[Statement]:
+    """Comparisons that only pick one of their operands, as `max` does: at a tie both are right."""
+    statements = list(block.walk())
+    uses = Counter(variables([x for s in statements for x in s.args] + block.yields))
+    uses.update(variables([x for s in statements for inner in s.blocks for x in inner.yields]))
+    for statement in statements:
+        if statement.op is control.IF and not any(arm.statements for arm in statement.blocks):
+            picked = [value for arm in statement.blocks for value in arm.yields]
+        else:
+            picked = statement.args[1:] if statement.op is ops.where else []
+        test = defined_by(statement.args[0], *_ORDERINGS) if picked else None
+        if test and uses[test.result] == 1 and picked in (test.args, test.args[::-1]):
+            yield test
 
 
 def decided_by(statement: Statement) -> list[Var]:

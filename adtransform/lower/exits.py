@@ -27,9 +27,15 @@ def generated() -> Builder:
     return out
 
 
-def leave(out: Builder, way: str = "return None") -> None:
-    """A way out whose reason has been noted on the watch."""
-    verbatim.throw.emit(out, (way, []), has_reason=True)
+def leave(out: Builder, way: str, watch: Var | None = None, reason: int = 0) -> None:
+    """A way out that has a reason: this one, or one that is already noted on the watch."""
+    noting = [native_exits.note_reason, watch, reason]
+    if reason and way == "return None":
+        verbatim.throw.emit(out, ("return {0}({1}, {2})", noting), reason=reason)
+        return
+    if reason:
+        out.emit(machine.perform, *noting, template="{0}({1}, {2})")
+    verbatim.throw.emit(out, (way, []), reason=0)
 
 
 def packed(out: Builder, values: Sequence[Operand]) -> Operand:
@@ -42,7 +48,7 @@ def unpack(out: Builder, outcome: Var, results: Sequence[Var]) -> None:
     """Define `results` from what a function `packed`, or leave if it did."""
     has_failed = out.emit(machine.formula, outcome, template="{0} is None", type=PY_BOOL)
     with out.block() as failure:
-        leave(out)
+        leave(out, "return None")
     out.add(control.IF, [has_failed], [], [failure, Block()])
     fillers = [Var(PY_INT, hint="filler") for _ in range(2)]
     out.add(machine.formula, [outcome], [*results, *fillers], attrs={"template": "{0}"})
@@ -50,9 +56,9 @@ def unpack(out: Builder, outcome: Var, results: Sequence[Var]) -> None:
 
 def raise_at_the_top(function: Block, watch: Var) -> None:
     for statement in function.statements:
-        if statement.attrs.get("has_reason"):
-            statement.args = [native_exits.give_up, watch]
-            statement.attrs = {"template": "return {0}({1})"}
+        if "reason" in statement.attrs:
+            statement.args = [native_exits.give_up, watch, statement.attrs["reason"]]
+            statement.attrs = {"template": "return {0}({1}, {2})"}
         for inner in statement.blocks if statement.op is not control.ROUTINE else ():
             raise_at_the_top(inner, watch)
 
@@ -80,9 +86,7 @@ class Tester:
         template = " & ".join(f"{{{k}}}" for k in range(len(conditions)))
         holds = out.emit(machine.formula, *conditions, template=template, type=PY_BOOL)
         with out.block() as failure:
-            note = native_exits.note_reason
-            out.emit(machine.perform, note, self.watch, reason, template="{0}({1}, {2})")
-            leave(out, self.way_out)
+            leave(out, self.way_out, self.watch, reason)
         out.add(control.IF, [holds], [], [Block(), failure])
 
     def visit(self, block: Block) -> None:

@@ -103,6 +103,9 @@ def check_counter(out: Machine, start: Operand, value: Operand) -> None:
 
 
 def _raw(out: Machine, op: Elementwise, args: Sequence[Operand], dtype: DType) -> Operand:
+    if op is ops.divide and dtype.kind == "c" and not out.is_plain:  # Numba's / raises on zero
+        template = "np.divide({0}, {1})"
+        return out.emit(machine.formula, *args, template=template, type=number(dtype), safe=True)
     result = Var(number(dtype))
     out.add(op, args, [result], attrs={"style": NATIVE})
     return result

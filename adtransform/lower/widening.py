@@ -35,6 +35,7 @@ from adtransform.primitives.elementwise import Elementwise
 _SINGLE = np.dtype("float32"), np.dtype("complex64")
 _WRITES = (indexing.store, indexing.accumulate)
 _BLANK = (arrays.zeros, arrays.empty, arrays.zeros_like, arrays.empty_like)
+_STARTS = (*_BLANK, arrays.broadcast, arrays.cast)  # a sum's first value may be the user's
 _STEPS = (ops.add, ops.subtract, ops.where, indexing.load, arrays.copy, arrays.snapshot)
 _OF_ANY_TYPE = (
     *(*_WRITES, *_BLANK, *_STEPS, DIM, indexing.gather, arrays.pack, arrays.cast, arrays.total),
@@ -110,7 +111,7 @@ def _with_their_kin(sums: list[Var], function: Block) -> set[Var]:
     fixed = {*function.params, *(aliases.root(var) for var in held if var)}
     fixed.update(s.args[0] for s in statements if s.op in _WRITES and s.role is Role.PRIMAL)
     for s in statements:
-        is_users = s.role is Role.PRIMAL and not control.is_control(s) and s.op not in _BLANK
+        is_users = s.role is Role.PRIMAL and not control.is_control(s) and s.op not in _STARTS
         if is_users or not _takes_any_type(s):
             fixed.update(s.results)
     # An array that cannot change its type holds back all that share its memory. A number is
@@ -142,8 +143,8 @@ def _narrow_again(block: Block, narrow: dict[Var, Numeric], is_function: bool = 
     for statement in block.statements:
         for inner in statement.blocks:
             _narrow_again(inner, narrow)
-        is_users = statement.role is Role.PRIMAL and isinstance(statement.op, Elementwise)
-        if is_users or not _takes_any_type(statement):
+        computes = isinstance(statement.op, Elementwise) or statement.op is arrays.cast
+        if (computes and statement.role is Role.PRIMAL) or not _takes_any_type(statement):
             statement.args = [*map(converted, statement.args)]
         out.append(statement)
     if is_function:

@@ -8,11 +8,14 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.cpython import listobj
-from numba.extending import intrinsic
+from numba.extending import box, intrinsic, models, register_model
+
+from adtransform.runtime.native_exits import call_c
 
 
 def array_over(context: Any, builder: Any, kind: Any, data: Any, shape: Any, meminfo: Any) -> Any:
@@ -47,10 +50,39 @@ def flat(typing: Any, array: Any) -> Any:
     return kind(array), lower
 
 
+class Outgoing(types.Array):  # type: ignore[misc]
+    """An array on its way to Python.
+
+    Numba's own conversion runs Python code, and crashes if a signal handler raises in that.
+    """
+
+    def __init__(self, dtype: Any, ndim: int) -> None:
+        super().__init__(
+            dtype, ndim, "C", name=f"{type(self).__module__}.Outgoing({dtype}, {ndim})"
+        )
+
+
+def box_outgoing(kind: Any, value: Any, boxer: Any) -> Any:
+    builder, constants, whole = boxer.builder, boxer.env_manager, ir.IntType(32)
+    cls, dtype = (
+        constants.read_const(constants.add_const(each))
+        for each in (np.ndarray, np.dtype(str(kind.dtype)))
+    )
+    array = builder.bitcast(cgutils.alloca_once_value(builder, value), cgutils.voidptr_t)
+    args = [array, cls, whole(kind.ndim), whole(1), dtype]
+    made = call_c(builder, boxer.pyapi.pyobj, "NRT_adapt_ndarray_to_python_acqref", *args)
+    boxer.context.nrt.decref(builder, kind, value)
+    return made
+
+
+register_model(Outgoing)(models.ArrayModel)
+box(Outgoing)(box_outgoing)
+
+
 @intrinsic
 def shaped(typing: Any, buffer: Any, offset: Any, shape: Any) -> Any:
     """The part of a buffer from `offset` on, as a C-ordered array."""
-    kind = types.Array(buffer.dtype, len(shape), "C")
+    kind = Outgoing(buffer.dtype, len(shape))
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source = context.make_array(buffer)(context, builder, args[0])
@@ -91,10 +123,8 @@ def allocate(typing: Any, count: Any, dtype: Any) -> Any:
                 page = builder.and_(
                     builder.add(builder.ptrtoint(data, intp), intp(4095)), intp(-4096)
                 )
-                advise = ir.FunctionType(ir.IntType(32), [intp, intp, ir.IntType(32)])
-                huge_pages = ir.IntType(32)(14)
-                madvise = cgutils.get_or_insert_function(builder.module, advise, "madvise")
-                builder.call(madvise, [page, builder.sub(size, intp(4096)), huge_pages])
+                huge_pages, rest = ir.IntType(32)(14), builder.sub(size, intp(4096))
+                call_c(builder, ir.IntType(32), "madvise", page, rest, huge_pages)
         return array_over(context, builder, kind, data, [length], meminfo)
 
     return kind(types.intp, dtype), lower

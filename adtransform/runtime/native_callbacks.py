@@ -18,10 +18,11 @@ from adtransform.runtime.callers import Leniency
 
 
 def callback(
-    takes_object: Sequence[bool], results: Sequence[Any], has_effects: bool
+    takes: Sequence[str | None], results: Sequence[Any], has_effects: bool
 ) -> Callable[[Any], Any]:
     """Make a Python function callable from native code, as `function(objects, (arguments))`.
 
+    Each of `takes` is None for an object, the name of a NumPy scalar's class, or empty.
     Each of `results` is None for an object, or (dtype, rank), with rank None for a number. An
     array comes back as its flat buffer followed by its lengths. Last comes True, or False if the
     function raised; its exception is then pending.
@@ -37,7 +38,12 @@ def callback(
 
     def decorate(function: Callable[..., Any]) -> Any:
         def run(objects: list[Any], args: tuple[Any, ...]) -> tuple[Any, ...]:
-            found = function(*[objects[a] if held else a for a, held in zip(args, takes_object)])
+            found = function(
+                *[
+                    objects[arg] if cls is None else getattr(np, cls)(arg) if cls else arg
+                    for arg, cls in zip(args, takes)
+                ]
+            )
             if has_effects and not leniency.is_lenient():
                 raise FloatingPointError("from here on, only NumPy can tell what raises")
             flat: list[Any] = []

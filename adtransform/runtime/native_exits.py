@@ -4,6 +4,8 @@ Numba frees nothing when an exception passes through a frame. So whatever fails 
 the call's watch and returns None, and only the outermost frame raises, once it holds nothing.
 """
 
+# mypy: allow-untyped-decorators
+
 from __future__ import annotations
 
 import sys
@@ -72,26 +74,42 @@ def note_reason(typing: Any, watch: Any, reason: Any) -> Any:
     return types.none(types.intp, types.intp), lower
 
 
+def raiser(context: Any, module: Any, word: Any) -> Any:
+    """A function of a watch and a reason, which fails as one of Numba's own would."""
+    kind = context.call_conv.get_function_type(types.none, (types.intp, types.intp))
+    function, builder = rare_path(module, "adtransform_give_up", kind)
+    if builder is None:
+        return function
+    watch, given = context.call_conv.get_arguments(function)
+    noted = builder.load(reason_field(builder, watch))
+    reason = builder.select(builder.icmp_signed(">", noted, given), noted, given)
+    for code, error in ((TOO_DEEP, RecursionError), (OUT_OF_MEMORY, MemoryError)):
+        with builder.if_then(builder.icmp_signed("==", reason, word(code))):
+            context.call_conv.return_user_exc(builder, error, ("in native code",))
+    with builder.if_then(builder.icmp_signed("==", reason, word(PYTHON_RAISED))):
+        python = context.get_python_api(builder)
+        lock = python.gil_ensure()
+        # A thread that Python did not start loses its exception with the GIL.
+        is_pending = cgutils.is_not_null(builder, python.err_occurred())
+        python.gil_release(lock)
+        with builder.if_then(is_pending):
+            context.call_conv.return_exc(builder)
+    context.call_conv.return_native_none(builder)
+    return function
+
+
 @intrinsic
-def give_up(typing: Any, watch: Any) -> Any:
-    """Raise for the reason that was noted. In a `return`, Numba has by then freed everything."""
+def give_up(typing: Any, watch: Any, reason: Any) -> Any:
+    """Raise for `reason`, or the one noted. In a `return`, Numba has by then freed everything."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        reason = builder.load(reason_field(builder, args[0]))
-        for code, error in ((TOO_DEEP, RecursionError), (OUT_OF_MEMORY, MemoryError)):
-            with builder.if_then(builder.icmp_signed("==", reason, reason.type(code))):
-                context.call_conv.return_user_exc(builder, error, ("in native code",))
-        with builder.if_then(builder.icmp_signed("==", reason, reason.type(PYTHON_RAISED))):
-            python = context.get_python_api(builder)
-            lock = python.gil_ensure()
-            # A thread that Python did not start loses its exception with the GIL.
-            is_pending = cgutils.is_not_null(builder, python.err_occurred())
-            python.gil_release(lock)
-            with builder.if_then(is_pending):
-                context.call_conv.return_exc(builder)
+        function, rules = raiser(context, builder.module, args[0].type), context.call_conv
+        status, _ = rules.call_function(builder, function, types.none, signature.args, args)
+        with builder.if_then(status.is_error):
+            rules.return_status_propagate(builder, status)
         return context.get_dummy_value()
 
-    return types.none(types.intp), lower
+    return types.none(types.intp, types.intp), lower
 
 
 def stack_bounds(builder: Any, word: Any) -> tuple[Any, Any]:

@@ -1,5 +1,7 @@
 """NumPy's own loops and C's pow, for results that must be Python's to the last bit."""
 
+# mypy: allow-untyped-decorators
+
 from __future__ import annotations
 
 import ctypes
