@@ -261,6 +261,30 @@ def test_a_filter_that_the_function_sets_itself_applies():
         slope(np.full(2, 800.0))
 
 
+@SLOW
+def test_a_built_module_keeps_the_same_promises(tmp_path):
+    model = """
+        import numpy as np
+        def f(x: "float64[:]"):
+            return np.sum(np.log(x)) * (2.0 if np.sum(np.exp(x)) ** 2 > x @ x else 3.0)
+    """
+    (tmp_path / "model.py").write_text(textwrap.dedent(model))
+    command = ["-m", "adtransform", "build", "model.py:f", "--backend", "numba", "-o", "built.py"]
+    subprocess.run([sys.executable, *command], cwd=tmp_path, check=True)
+    script = """
+        import sys, numpy as np
+        sys.modules["adtransform"] = None
+        from built import f_dx
+        print(f_dx(np.ones(30))[0])
+        with np.errstate(all="raise"):
+            try:
+                f_dx(np.zeros(30))
+            except FloatingPointError:
+                print("raised")
+    """
+    assert in_a_process(tmp_path, script).split() == ["2.0", "raised"]
+
+
 def test_without_numbas_compiler(monkeypatch):
     monkeypatch.setattr(numba.config, "DISABLE_JIT", True)
     with pytest.raises(NotNativeError, match="NUMBA_DISABLE_JIT"):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from differences import assert_close
+from differences import assert_close, differences
 from random_programs import load
 
 from adtransform import DifferentiationError, derivative, gradient, value_and_gradient
@@ -157,6 +157,19 @@ def writes_through_every_other(x):
 def test_a_strided_vector_is_reshaped_in_place_and_ravelled_into_a_copy(length):
     want = np.where(np.arange(length) == length // 2, 0.0, 2.0)
     assert_close(natively(writes_through_every_other, np.ones(length)), want)
+
+
+def onto_itself(x, order):
+    y, places = x * x, order.copy()
+    y[::-1] = y
+    y[order] = y
+    places[places] = np.arange(len(x))
+    return np.sum(y * places)
+
+
+def test_a_store_reads_its_value_and_its_index_first():
+    args = rng.normal(size=20), rng.permutation(20)
+    assert_close(natively(onto_itself, *args, mode="forward"), differences(onto_itself, args))
 
 
 def unaligned(array):

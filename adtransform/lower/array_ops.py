@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from adtransform.analysis.aliases import Aliases
 from adtransform.ir import sizes
 from adtransform.ir.builder import DIM
 from adtransform.ir.flatten import Flattener, Slot
@@ -39,6 +40,7 @@ class ArrayLowering(Flattener):
     """`env` maps each array to a Tensor or a Virtual."""
 
     out: Machine
+    aliases: Aliases
 
     def dense(self, source: Source) -> Tensor:
         return (
@@ -250,7 +252,11 @@ class ArrayLowering(Flattener):
         dims = tensors.broadcast_dims(
             out, [(self.value(a), shape_of(a)) for a in chosen.values()], len(shape)
         )
-        sources = {axis: self.spread(array, dims, shape) for axis, array in chosen.items()}
+        # In p[p] = q, NumPy reads the whole index before it writes.
+        root, is_store = self.aliases.root, isinstance(statement.op, indexing.Store)
+        clashing = [a for a in chosen.values() if is_store and root(a) is root(statement.args[0])]
+        with self.replacing({array: nests.stored(out, self.env[array]) for array in clashing}):
+            sources = {axis: self.spread(array, dims, shape) for axis, array in chosen.items()}
         others = [axis for axis in range(len(base.dims)) if axis not in chosen]
         start = sum(letter in "sn" for letter in pattern[: indexing.advanced_position(pattern)])
 
@@ -269,17 +275,14 @@ class ArrayLowering(Flattener):
 
     def storing(self, statement: Statement, copy_first: bool) -> Work:
         out, value = self.out, statement.args[1]
-        if copy_first:
-            original, self.env[value] = self.env[value], nests.stored(out, self.env[value])
         is_basic = indexing.is_basic(statement.attrs["pattern"])
         if is_basic:
             target = self.view(statement, 2)
             dims = target.dims
         else:
             dims, place = self.indexed(statement, 2)
-        source = self.spread(value, dims, fusion.loop_shape(statement))
-        if copy_first:
-            self.env[value] = original
+        with self.replacing({value: nests.stored(out, self.env[value])} if copy_first else {}):
+            source = self.spread(value, dims, fusion.loop_shape(statement))
 
         def each(index: Index) -> None:
             item = source.element(out, index)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, datamodel
 from numba.cpython import listobj
-from numba.extending import box, intrinsic, models, register_model
+from numba.extending import box, intrinsic
 
 from adtransform.runtime.native_exits import call_c
 
@@ -75,7 +75,7 @@ def box_outgoing(kind: Any, value: Any, boxer: Any) -> Any:
     return made
 
 
-register_model(Outgoing)(models.ArrayModel)
+datamodel.register_default(Outgoing)(datamodel.models.ArrayModel)
 box(Outgoing)(box_outgoing)
 
 
