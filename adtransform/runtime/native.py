@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils, datamodel
 from numba.cpython import listobj
-from numba.extending import box, intrinsic
+from numba.extending import intrinsic
 
 from adtransform.runtime.native_exits import call_c
 
@@ -76,7 +76,7 @@ def box_outgoing(kind: Any, value: Any, boxer: Any) -> Any:
 
 
 datamodel.register_default(Outgoing)(datamodel.models.ArrayModel)
-box(Outgoing)(box_outgoing)
+extending.box(Outgoing)(box_outgoing)
 
 
 @intrinsic
