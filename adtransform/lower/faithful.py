@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from adtransform.ir.nodes import Operand, Statement, Var, dtype_of, is_array, shape_of
 from adtransform.ir.types import FLOAT64
 from adtransform.lower import machine
@@ -46,6 +48,13 @@ def needs_arrays(statement: Statement) -> bool:
     return statement.op is matmul and replacement(statement) is not None
 
 
+def _has_loop(ufunc: object, code: str) -> bool:
+    """Whether it is NumPy's, with a loop whose operands and result all have this type code."""
+    if not isinstance(ufunc, np.ufunc) or vars(np).get(ufunc.__name__) is not ufunc:
+        return False
+    return f"{code * ufunc.nin}->{code}" in ufunc.types
+
+
 def elementwise(out: Machine, statement: Statement, args: Sequence[Operand]) -> Operand | None:
     """One element, or None if the usual form is right. `args` have the type of the result."""
     op, dtype = statement.op, dtype_of(statement.result)
@@ -72,6 +81,6 @@ def elementwise(out: Machine, statement: Statement, args: Sequence[Operand]) -> 
         return call("{0}(...)", native_numpy.python_power)
     if is_pythons or (op is ops.power and exponent in _SHORTCUT_POWERS):
         return None
-    if not native_numpy.has_loop(op.ufunc, dtype.char):
+    if not _has_loop(op.ufunc, dtype.char):
         return None
     return call(f"{{0}}({op.ufunc.__name__!r}, (...))", native_numpy.numpy_function)

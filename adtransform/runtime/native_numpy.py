@@ -14,21 +14,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 
-def has_loop(ufunc: Any, code: str) -> bool:
-    """Whether it is NumPy's, with a loop whose operands and result all have this type code."""
-    is_numpys = isinstance(ufunc, np.ufunc) and vars(np).get(ufunc.__name__) is ufunc
-    return is_numpys and code in "fd" and f"{code * ufunc.nin}->{code}" in ufunc.types
-
-
 def name_loops(ufunc: Any) -> None:
     """By name rather than by address, so that compiled code can be cached between processes."""
     # In the C API's PyUFuncObject, four ints follow the header, and then these two tables.
     start = id(ufunc) + object.__basicsize__ + 4 * ctypes.sizeof(ctypes.c_int)
     for code in "fd":
-        if has_loop(ufunc, code):
-            row = ufunc.types.index(f"{code * ufunc.nin}->{code}")
+        if (signature := f"{code * ufunc.nin}->{code}") in ufunc.types:
+            row = ufunc.types.index(signature) * ctypes.sizeof(ctypes.c_void_p)
             for part, table in zip(("loop", "data"), (ctypes.c_void_p * 2).from_address(start)):
-                slot = (table or start) + row * ctypes.sizeof(ctypes.c_void_p) * bool(table)
+                slot = table + row if table else start  # a loop without data ignores what it gets
                 binding.add_symbol(f"adtransform_{ufunc.__name__}_{code}_{part}", slot)
 
 
