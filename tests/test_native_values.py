@@ -103,6 +103,7 @@ SLOW = pytest.mark.slow
                 (lambda v: math.exp(v) + math.log(v) * math.sin(v) + math.tanh(v), NUMBERS),
                 (lambda v: np.log(v) + np.cos(v) + np.arctan2(v, 0.3) + np.log1p(v), NUMBERS),
                 (lambda v: np.sum(v**3) + np.mean(v**2) + v @ v, ROWS[:, :3].copy()),
+                (lambda v: np.sum(np.abs(v) ** 1.5 + 2.0**v + np.arctan2(v, v * v)), ROWS),
                 (lambda v: np.sum(v), ROWS[:, :12].copy()),
                 (lambda v: np.sum(np.sin(v)) + v @ v, ROWS.astype(np.float32)),
                 (lambda m: np.sum(m, axis=1)[1] + np.sum(m, axis=0)[2], ROWS.reshape(25, 20, 30)),

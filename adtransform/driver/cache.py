@@ -20,6 +20,8 @@ from typing import NamedTuple
 
 import platformdirs
 
+from adtransform.runtime.callers import is_interruption
+
 LARGEST_SIZE = 512 << 20  # in bytes; beyond it, the entries used longest ago go
 _PREFIX = "adtransform_native_"
 
@@ -102,7 +104,9 @@ def store(name: str, source: str) -> Path | None:
             os.replace(draft.name, file)
         entry.touch()
         return file if _is_private(entry) else None
-    except OSError:
+    except OSError as error:
+        if is_interruption(error):
+            raise
         return None
 
 

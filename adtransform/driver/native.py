@@ -51,7 +51,7 @@ from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.simplify import simplify
 from adtransform.primitives.base import RuleReader
 from adtransform.primitives.journals import has_effects
-from adtransform.runtime.callers import is_interruption
+from adtransform.runtime.callers import is_interruption, keeping_interruptions
 from adtransform.runtime.native_callbacks import callback
 
 # Numba's own checks would raise its own exceptions; the generated code makes the checks itself.
@@ -264,6 +264,7 @@ def _caching_beside_the_source() -> Iterator[None]:
         numba.config.CACHE_DIR = chosen
 
 
+@keeping_interruptions()
 def _compile(code: Lowered, name: str, file: Any) -> list[Any]:
     module = sys.modules[name] = types.ModuleType(name)
     if file:

@@ -22,14 +22,16 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.sizes import Size
 from adtransform.ir.types import INT64
-from adtransform.lower import fusion, nests, orders, scalars, tensors
+from adtransform.lower import fusion, machine, nests, orders, scalars, tensors
 from adtransform.lower.machine import Machine
 from adtransform.lower.nests import Work
 from adtransform.lower.tensors import Index, Source, Tensor, Virtual
 from adtransform.lower.widening import for_sums
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing
+from adtransform.primitives.base import holes
 from adtransform.primitives.elementwise import Elementwise
+from adtransform.runtime import native_numpy
 
 
 def name_of(var: Var) -> str | None:
@@ -88,6 +90,24 @@ class ArrayLowering(Flattener):
             return value
 
         return Virtual(dims, dtype_of(result), compute, all(source.is_dense for source in sources))
+
+    def in_numpys_loop(self, statement: Statement, name: str) -> Tensor:
+        """A ufunc on numbers, and on arrays of its result's type."""
+        out, dtype = self.out, dtype_of(statement.result)
+        dims = next(self.value(arg).dims for arg in statement.args if is_array(arg))
+        operands: list[Operand] = []
+        for arg in statement.args:
+            if is_array(arg):
+                source = self.dense(self.value(arg))
+            else:
+                source = tensors.new_tensor(out, [], dtype)
+                source.write(out, (), self.value(arg))
+            operands += source.buffer, source.offset, int(is_array(arg))
+        made = tensors.new_tensor(out, dims, dtype, name_of(statement.result))
+        template = f"{{1}}({{0}}, {name!r}, {{2}}, ({holes(len(operands), 3)}))"
+        given = made.buffer, native_numpy.numpy_loop, out.product(*dims), *operands
+        out.emit(machine.fill, *given, template=template)
+        return made
 
     def plain(self, statement: Statement) -> Any:
         """The result of an array operation that is not part of a fused loop."""

@@ -264,6 +264,8 @@ class Lowering(ArrayLowering):
             self.env[statement.result] = products.matmul(out, statement, *args)
         elif op is faithful.ordered_product:
             self.bind_whole(statement.result, products.in_numpys_order(out, statement, *args))
+        elif isinstance(op, faithful.WholeArray):
+            self.env[statement.result] = self.in_numpys_loop(statement, op.ufunc.__name__)
         elif op is faithful.ordered_sum:
             total = nests.sum_in_numpys_order(out, self.dense(args[0]), statement.attrs["axes"])
             if is_array(statement.result):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import signal
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,6 +26,30 @@ def is_interruption(error: BaseException | None) -> bool:
                 return True
         error = error.__cause__
     return False
+
+
+@contextlib.contextmanager
+def keeping_interruptions() -> Iterator[None]:
+    """Raise at the end what a handler raised in a finaliser or a call from C, where it is lost."""
+    lost: list[BaseException] = []
+    hook, thread = sys.unraisablehook, threading.current_thread()
+
+    def keep(event: Any) -> None:
+        is_signal = isinstance(event.exc_value, KeyboardInterrupt) or is_interruption(
+            event.exc_value
+        )
+        if is_signal and threading.current_thread() is thread:
+            lost.append(event.exc_value)
+        else:
+            hook(event)
+
+    sys.unraisablehook = keep
+    try:
+        yield
+    finally:
+        sys.unraisablehook = hook
+        if lost:
+            raise lost[0] from None
 
 
 def is_handler(frame: Any) -> bool:

@@ -73,6 +73,23 @@ def numpy_function(typing: Any, name: Any, operands: Any) -> Any:
     return (operands[0](name, operands), lower) if isinstance(name, types.Literal) else None
 
 
+@intrinsic(prefer_literal=True)
+def numpy_loop(typing: Any, result: Any, name: Any, count: Any, operands: Any) -> Any:
+    """The ufunc `name` on `count` elements. Each operand is a buffer, an offset and a stride."""
+    if not isinstance(name, types.Literal):
+        return None
+    kinds = [types.unliteral(kind) for kind in operands]
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word, given = cgutils.intp_t, cgutils.unpack_tuple(builder, args[3])
+        places = [*zip(kinds[::3], given[::3], given[1::3]), (result, args[0], word(0))]
+        arrays = [place_in(context, builder, *place) for place in places]
+        run_loop(builder, name.literal_value, arrays, [args[2]], [*given[2::3], word(1)])
+        return context.get_dummy_value()
+
+    return types.none(result, name, types.intp, types.Tuple(kinds)), lower
+
+
 @intrinsic
 def add_sum(typing: Any, totals: Any, at: Any, buffer: Any, offset: Any, count: Any) -> Any:
     """totals[at] += np.sum(buffer[offset : offset + count])."""
