@@ -19,26 +19,39 @@ from adtransform.driver.kernels import Kernel
 from adtransform.driver.loading import load_source
 from adtransform.driver.program import Program, compiling
 from adtransform.emit.python import Function, Module, emit_module
-from adtransform.errors import NotNativeError
+from adtransform.errors import Location, NotNativeError
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Statement, Symbol, Var, is_array
+from adtransform.ir.nodes import (
+    Block,
+    Operand,
+    Spelling,
+    Statement,
+    Symbol,
+    Var,
+    dtype_of,
+    is_array,
+)
 from adtransform.ir.switches import is_on
-from adtransform.ir.types import Array, Scalar
+from adtransform.ir.types import Array, Flavor, Scalar
 from adtransform.lower import heaps, loops, machine, rounding, short_arrays
 from adtransform.lower.blocking import block_sums
 from adtransform.lower.counters import solve_counters
+from adtransform.lower.decisions import Decisions
 from adtransform.lower.division import spell_out_divisions
 from adtransform.lower.forms import bail_out_on_nan, expand_forms
-from adtransform.lower.interrupts import poll_signals
 from adtransform.lower.lowering import Lowering, numba_type
+from adtransform.lower.orders import needs_arguments_by_rows
 from adtransform.lower.selecting import select_in_loops
-from adtransform.lower.splitting import split_long_blocks
 from adtransform.lower.threads import share_loops
 from adtransform.lower.unreachable import drop_unreachable
 from adtransform.lower.unrolling import unroll_short_loops
+from adtransform.lower.watches import watched
+from adtransform.lower.widening import widen_sums
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.simplify import simplify
 from adtransform.primitives.base import RuleReader
+from adtransform.primitives.journals import has_effects
+from adtransform.runtime.callers import is_interruption, keeping_interruptions
 from adtransform.runtime.native_callbacks import callback
 
 # Numba's own checks would raise its own exceptions; the generated code makes the checks itself.
@@ -74,15 +87,17 @@ def lowered(
     aliases = Aliases(program.translation.block)
     written = {each.var for each in program.written if aliases.is_written(each.var)}
     with compiling():
+        same_layout = needs_arguments_by_rows(program.translation.block)
+        decisions = Decisions()
         prepare = _switched_on(
             unrolling=unroll_short_loops,
             counters=solve_counters,
             selecting=select_in_loops,
-            short_arrays=short_arrays.scalarize,
-            blocking=block_sums,
+            short_arrays=functools.partial(short_arrays.scalarize, decisions=decisions),
+            blocking=functools.partial(block_sums, decisions=decisions),
         )
         kernels = program.differentiated(
-            prepare if optimistic else [],
+            (optimistic and prepare) or [decisions.note],
             preallocate=optimistic and is_on("preallocation"),
             hasty=optimistic and program.may_be_hasty,
         )
@@ -93,15 +108,19 @@ def lowered(
                     [p for p in kernel.block.params if p in written],
                     set(),
                 )
-            forms = functools.partial(expand_forms, read_rule=read_rule, blas=not plain)
+            forms = functools.partial(
+                expand_forms, read_rule=read_rule, blas=not plain, decisive=decisions
+            )
             checks = [functools.partial(bail_out_on_nan, read_rule=read_rule)] * kernel.is_hasty
-            block = pipeline.tidy(pipeline.run(kernel.block, *checks, forms))
+            block = pipeline.tidy(pipeline.run(decisions.note(kernel.block), *checks, forms))
             block = pipeline.run(block, drop_unreachable)
             if optimistic and not plain and is_on("threads"):
                 block = pipeline.run(block, functools.partial(share_loops, threads=_THREADS))
-            lowerings.append(Lowering(block, read_rule, optimistic, written))
+            block = block if layout else pipeline.run(block, widen_sums)
+            lowerings.append(Lowering(block, read_rule, optimistic, written, decisions, plain))
             block = pipeline.run(lowerings[-1].lowered, simplify, remove_dead_code)
             out = machine.Machine(block.params, optimistic, read_rule)
+            out.decisive = decisions
             block = pipeline.run(block, functools.partial(loops.optimize_loops, out=out), simplify)
             if is_on("regrouping"):
                 block = pipeline.run(block, rounding.shorten_recurrences, rounding.contract)
@@ -117,9 +136,25 @@ def lowered(
     signatures = [f"({''.join(numba_type(p.type, True) + ', ' for p in b.params)})" for b in blocks]
     for kernel, lowering in zip(kernels, lowerings):
         kernel.calls_python = bool(lowering.callbacks)
-    same_layout = any(lowering.reshapes for lowering in lowerings)
+        kernel.result = kernel.result if layout else _with_numpy_scalars(kernel.result)
     callbacks = [b.statements[-1] for each in lowerings for b in each.callbacks.values()]
     return Lowered(kernels, module, signatures, OPTIONS, same_layout, callbacks)
+
+
+def _numpy_class(operand: Operand) -> str:
+    """The name of the class to convert it to, since numbers leave native code as Python's."""
+    kind = operand.type if isinstance(operand, Var) else None
+    is_numpys = isinstance(kind, Scalar) and kind.flavor is Flavor.NUMPY
+    return dtype_of(operand).name.replace("bool", "bool_") if is_numpys else ""
+
+
+def _with_numpy_scalars(result: Spelling) -> Spelling:
+    template, operands = result
+    for position, name in enumerate(map(_numpy_class, operands)):
+        hole = f"{{{position}}}"
+        if name and f"float({hole})" not in template:
+            template = template.replace(hole, f"np.{name}({hole})")
+    return template, operands
 
 
 def _finished(
@@ -130,7 +165,7 @@ def _finished(
         return machine.spell_checks(block, f"return {int(heaps.Status.BAILED_OUT)}")
     if plain:
         return machine.spell_checks(spell_out_divisions(block), "raise ArithmeticError()")
-    return pipeline.run(block, machine.spell_checks, poll_signals, split_long_blocks)
+    return pipeline.run(block, machine.spell_checks, watched)
 
 
 def _forbid_callbacks(lowering: Lowering) -> None:
@@ -153,8 +188,9 @@ def _callback(owner: str, symbol: Symbol, block: Block) -> Function:
             return None
         return var.type.dtype.name, len(var.type.shape) if is_array(var) else None
 
-    takes_object = tuple(kind(param) is None for param in block.params)
-    decorator = "{0}({1}, {2})", [callback, takes_object, tuple(map(kind, block.yields))]
+    takes = tuple(kind(param) and _numpy_class(param) for param in block.params)
+    results = tuple(map(kind, block.yields))
+    decorator = "{0}({1}, {2}, {3})", [callback, takes, results, has_effects(block)]
     return Function(f"{owner}_{symbol.name}", block, decorators=[decorator], symbol=symbol)
 
 
@@ -170,16 +206,15 @@ def _declare_routines(function: Block) -> None:
                 statement.location,
             )
         options = ", ".join(f"{key}={value!r}" for key, value in OPTIONS.items())
-        is_inferred = "launcher" in statement.attrs or "is_part" in statement.attrs
-        declared = "" if is_inferred else f"{_signature(statement, function)}, "
+        declared = f"{_signature(statement, function)}, " if "returns" in statement.attrs else ""
         decorator = f"numba.njit({declared}no_cpython_wrapper=True, {options})"
         statement.attrs = {**statement.attrs, "decorators": ((decorator, ()),)}
 
 
 def _signature(routine: Statement, function: Block) -> str:
     (body,) = routine.blocks
-    results = [numba_type(result.type) for result in routine.results]
-    returned = results[0] if len(results) == 1 else f"numba.types.Tuple([{', '.join(results)}])"
+    results = ", ".join(map(numba_type, routine.attrs["returns"]))
+    returned = f"numba.types.Optional(numba.types.Tuple([{results}]))"
     taken = ", ".join(
         numba_type(var.type, var in function.params) for var in body.params + body.free_variables()
     )
@@ -192,6 +227,15 @@ def _calls(inner: Any, outer: Any) -> bool:
     )
 
 
+def require_numba(where: Location | None = None) -> None:
+    if numba.config.DISABLE_JIT:
+        raise NotNativeError(
+            "this cannot run as native code: NUMBA_DISABLE_JIT is set",
+            where,
+            'Unset it, or use the default backend="auto", which then runs the NumPy code.',
+        )
+
+
 def compile_lowered(code: Lowered) -> list[Any]:
     """Numba's dispatcher for each kernel, compiled for its one signature."""
     source = code.module.source
@@ -199,9 +243,11 @@ def compile_lowered(code: Lowered) -> list[Any]:
     file = None if code.module.objects else cache.store(name, source)
     try:
         return _compile(code, name, file)
-    except numba.NumbaError as error:
-        raise NotNativeError(f"Numba could not compile this function: {error}") from error
-    except Exception:
+    except Exception as error:
+        if is_interruption(error):
+            raise
+        if isinstance(error, numba.NumbaError):
+            raise NotNativeError(f"Numba could not compile this function: {error}") from error
         if file is None:
             raise
         cache.discard(file.parent)  # a damaged entry, or a full disk
@@ -218,6 +264,7 @@ def _caching_beside_the_source() -> Iterator[None]:
         numba.config.CACHE_DIR = chosen
 
 
+@keeping_interruptions()
 def _compile(code: Lowered, name: str, file: Any) -> list[Any]:
     module = sys.modules[name] = types.ModuleType(name)
     if file:

@@ -19,12 +19,15 @@ from adtransform.driver.program import Program, compiling
 from adtransform.driver.status import announcing
 from adtransform.driver.tapes import out_of_memory
 from adtransform.errors import DifferentiationError, NotNativeError
+from adtransform.ir.nodes import Block
+from adtransform.ir.types import Array, Flavor, Scalar
+from adtransform.primitives import arrays
 from adtransform.runtime.helpers import Journal, has_nan
 
 SECONDS_BEFORE_COMPILING = 0.25  # of steady use
 SECONDS_WORTH_COMPILING_FIRST = 0.5  # estimated, for one call in Python
 _SECONDS_TO_DISPATCH = 2e-5
-_BAILED = object()
+_BAILED, _DECLINED = object(), object()  # no variant would do better after the second
 Call = Callable[..., Any]
 
 
@@ -73,22 +76,28 @@ class Runner:
         """Raises NotNativeError if a line prevents that."""
         from adtransform.driver import native  # Numba takes a while to import
 
+        native.require_numba(self.program.translation.cx.outermost)
         with compiling(), announcing(f"compiling {self.program.name}"):
             code = native.lowered(self.program, self.is_optimistic)
             self.is_native_hasty = code.kernels[-1].is_hasty
             entries = self.entries
+            uses_numpy = _uses_numpy(self.program.translation.block)
             symbols: dict[Any, Any] = {}
             for kernel, dispatcher in zip(code.kernels, native.compile_lowered(code)):
                 # Past the dispatcher, which would check the types that the guards just have.
                 (entry_point,) = (
                     compiled.entry_point for compiled in dispatcher.overloads.values()
                 )
-                body = entries.calling_native(kernel, entry_point, symbols, code.same_layout)
+                body = entries.calling_native(
+                    kernel, entry_point, symbols, code.same_layout, uses_numpy
+                )
                 if kernel.symbol:
                     fallback = entries.constant(self.python.__globals__[kernel.name])
                     ending = f"return {fallback}({passing(kernel.parameters)})"
                     symbols[kernel.symbol] = entries.function(kernel, [*body, ending])
-            self.native = entries.function(kernel, [*body, f"return {entries.constant(_BAILED)}"])
+            declined, bailed = map(entries.constant, (_DECLINED, _BAILED))
+            ending = f"return {declined} if _ad_declined else {bailed}"
+            self.native = entries.function(kernel, [*body, ending])
             self.is_settled = True
             self._enter_with(body)
 
@@ -138,11 +147,14 @@ class Runner:
         if self.program.written:
             self._check_overlap(*args, **kwargs)
         while self.native:
-            if (result := self.native(*args, **kwargs)) is not _BAILED:
+            result = self.native(*args, **kwargs)
+            if result is not _BAILED and result is not _DECLINED:
                 return result
+            journal.rewind()
+            if result is _DECLINED:
+                break
             if self.is_native_hasty:
                 raise Inconclusive
-            journal.rewind()
             if not self.is_optimistic:
                 break
             self.is_optimistic = False
@@ -159,6 +171,13 @@ class Runner:
         if self.kernel.is_hasty and has_nan(result):
             raise Inconclusive
         return result
+
+
+def _uses_numpy(function: Block) -> bool:
+    steps = (s for s in function.walk() if not s.blocks and s.op is not arrays.snapshot)
+    values = [*function.params, *(result for step in steps for result in step.results)]
+    kinds = (var.type for var in values if isinstance(var.type, Scalar | Array))
+    return any(isinstance(kind, Array) or kind.flavor is not Flavor.PYTHON for kind in kinds)
 
 
 def _reject_overlap(a: Any, b: Any, a_name: str, b_name: str) -> None:

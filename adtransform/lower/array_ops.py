@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from adtransform.analysis.aliases import Aliases
 from adtransform.ir import sizes
 from adtransform.ir.builder import DIM
 from adtransform.ir.flatten import Flattener, Slot
@@ -21,13 +22,16 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.sizes import Size
 from adtransform.ir.types import INT64
-from adtransform.lower import fusion, nests, scalars, tensors
+from adtransform.lower import fusion, machine, nests, orders, scalars, tensors
 from adtransform.lower.machine import Machine
 from adtransform.lower.nests import Work
 from adtransform.lower.tensors import Index, Source, Tensor, Virtual
+from adtransform.lower.widening import for_sums
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing
+from adtransform.primitives.base import holes
 from adtransform.primitives.elementwise import Elementwise
+from adtransform.runtime import native_numpy
 
 
 def name_of(var: Var) -> str | None:
@@ -38,6 +42,7 @@ class ArrayLowering(Flattener):
     """`env` maps each array to a Tensor or a Virtual."""
 
     out: Machine
+    aliases: Aliases
 
     def dense(self, source: Source) -> Tensor:
         return (
@@ -75,6 +80,8 @@ class ArrayLowering(Flattener):
         def compute(index: Index) -> Operand:
             with out.acting(statement.role, statement.location):
                 args = [source.element(out, index) for source in sources]
+                if op is arrays.cast:
+                    return scalars.cast(out, statement, args[0])
                 if not isinstance(op, Elementwise):
                     return scalars.converted(out, args[0], dtype_of(result))
                 value = scalars.elementwise(out, statement, args)
@@ -83,6 +90,24 @@ class ArrayLowering(Flattener):
             return value
 
         return Virtual(dims, dtype_of(result), compute, all(source.is_dense for source in sources))
+
+    def in_numpys_loop(self, statement: Statement, name: str) -> Tensor:
+        """A ufunc on numbers, and on arrays of its result's type."""
+        out, dtype = self.out, dtype_of(statement.result)
+        dims = next(self.value(arg).dims for arg in statement.args if is_array(arg))
+        operands: list[Operand] = []
+        for arg in statement.args:
+            if is_array(arg):
+                source = self.dense(self.value(arg))
+            else:
+                source = tensors.new_tensor(out, [], dtype)
+                source.write(out, (), self.value(arg))
+            operands += source.buffer, source.offset, int(is_array(arg))
+        made = tensors.new_tensor(out, dims, dtype, name_of(statement.result))
+        template = f"{{1}}({{0}}, {name!r}, {{2}}, ({holes(len(operands), 3)}))"
+        given = made.buffer, native_numpy.numpy_loop, out.product(*dims), *operands
+        out.emit(machine.fill, *given, template=template)
+        return made
 
     def plain(self, statement: Statement) -> Any:
         """The result of an array operation that is not part of a fused loop."""
@@ -154,8 +179,15 @@ class ArrayLowering(Flattener):
             steps = [strides.get(axis, 0) for axis in range(len(dims))]
             view: Tensor = replace(source, dims=dims, strides=steps)
             return view
+        if not source.is_dense and len(long) == 1 and not statement.attrs.get("ravel"):
+            step = source.strides[long[0]]  # NumPy can give a vector any shape as a view
+            steps = [out.product(n, step) for n in tensors.dense(out, source.buffer, dims).strides]
+            return Tensor(source.buffer, source.offset, dims, steps, False, source.is_forward)
         if not source.is_dense and statement.result.mutable and self.could_see_sharing(statement):
-            raise out.not_native("whether this reshape copies depends on the layout in memory")
+            if len(long) != 1:
+                raise orders.depends_on_order(statement)
+            out.require(out.do(ops.not_equal, source.strides[long[0]], 1))
+            out.require(out.do(ops.not_equal, count, 1))
         source = self.dense(source)
         return tensors.dense(out, source.buffer, dims, source.offset)
 
@@ -170,19 +202,18 @@ class ArrayLowering(Flattener):
         result = statement.result
         if isinstance(op, arrays.Reduction):
             source, axes = self.value(statement.args[0]), statement.attrs["axes"]
-            work, total = nests.reducing(out, op, source, axes, dtype_of(result), name_of(result))
+            dtype = for_sums(dtype_of(result)) if op is arrays.total else dtype_of(result)
+            work, total = nests.reducing(out, op, source, axes, dtype, name_of(result))
             return work, lambda: self.bind_reduced(statement, total)
         if op is arrays.unbroadcast and not out.optimistic:
             source, dims = self.value(statement.args[0]), self.lengths(statement.args[1:])
-            made = self.env[result] = tensors.zeroed(
-                out, tensors.new_tensor(out, dims, dtype_of(result))
-            )
+            made = tensors.zeroed(out, tensors.new_tensor(out, dims, for_sums(dtype_of(result))))
             own, _ = tensors.stretching(
                 out, made, shape_of(result), source.dims, shape_of(statement.args[0])
             )
             return Work(
                 source.dims, lambda i: made.add(out, own(i), source.element(out, i)), False
-            ), lambda: None
+            ), lambda: self.env.update({result: nests.as_dtype(out, made, dtype_of(result))})
         if op is indexing.gather:
             dims, place = self.indexed(statement, 1)
             source = Virtual(dims, dtype_of(result), lambda index: place(index).element(out, ()))
@@ -212,7 +243,7 @@ class ArrayLowering(Flattener):
     def bind_reduced(self, statement: Statement, total: Slot | Tensor) -> None:
         out, result, axes = self.out, statement.result, statement.attrs["axes"]
         if isinstance(total, Slot) and not is_array(result):
-            self.bind([result], [total.value])
+            self.bind([result], [scalars.converted(out, total.value, dtype_of(result))])
         elif isinstance(total, Slot):
             made = self.env[result] = tensors.new_tensor(out, [1] * len(axes), dtype_of(result))
             made.write(out, (), total.value)
@@ -222,7 +253,9 @@ class ArrayLowering(Flattener):
                 for k, n in enumerate(total.dims)
                 if k not in axes or statement.attrs.get("keepdims")
             ]
-            self.env[result] = tensors.dense(out, total.buffer, dims)
+            self.env[result] = nests.as_dtype(
+                out, tensors.dense(out, total.buffer, dims), dtype_of(result)
+            )
 
     def indexed(
         self, statement: Statement, first: int
@@ -239,7 +272,11 @@ class ArrayLowering(Flattener):
         dims = tensors.broadcast_dims(
             out, [(self.value(a), shape_of(a)) for a in chosen.values()], len(shape)
         )
-        sources = {axis: self.spread(array, dims, shape) for axis, array in chosen.items()}
+        # In p[p] = q, NumPy reads the whole index before it writes.
+        root, is_store = self.aliases.root, isinstance(statement.op, indexing.Store)
+        clashing = [a for a in chosen.values() if is_store and root(a) is root(statement.args[0])]
+        with self.replacing({array: nests.stored(out, self.env[array]) for array in clashing}):
+            sources = {axis: self.spread(array, dims, shape) for axis, array in chosen.items()}
         others = [axis for axis in range(len(base.dims)) if axis not in chosen]
         start = sum(letter in "sn" for letter in pattern[: indexing.advanced_position(pattern)])
 
@@ -258,17 +295,14 @@ class ArrayLowering(Flattener):
 
     def storing(self, statement: Statement, copy_first: bool) -> Work:
         out, value = self.out, statement.args[1]
-        if copy_first:
-            original, self.env[value] = self.env[value], nests.stored(out, self.env[value])
         is_basic = indexing.is_basic(statement.attrs["pattern"])
         if is_basic:
             target = self.view(statement, 2)
             dims = target.dims
         else:
             dims, place = self.indexed(statement, 2)
-        source = self.spread(value, dims, fusion.loop_shape(statement))
-        if copy_first:
-            self.env[value] = original
+        with self.replacing({value: nests.stored(out, self.env[value])} if copy_first else {}):
+            source = self.spread(value, dims, fusion.loop_shape(statement))
 
         def each(index: Index) -> None:
             item = source.element(out, index)
