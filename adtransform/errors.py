@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 import linecache
-import signal
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 
@@ -78,28 +74,3 @@ class ConvergenceError(ArithmeticError):
     """An iteration did not settle within its allowed number of steps."""
 
     __module__ = "adtransform"
-
-
-@contextmanager
-def reporting_faults(location: Location | None) -> Iterator[None]:
-    """Around the compiler: whatever goes wrong inside it is a refusal, at the nearest line."""
-    try:
-        yield
-    except (DifferentiationError, MemoryError):
-        raise
-    except Exception as fault:
-        if not _is_raised_by_the_compiler(fault):
-            raise
-        raise DifferentiationError(
-            f"a fault in adtransform keeps it from translating this ({type(fault).__name__})",
-            getattr(fault, "location", None) or location,
-            "Please report it. A rule from custom_jvp for this function gets round it.",
-        ) from fault
-
-
-def _is_raised_by_the_compiler(fault: Exception) -> bool:
-    """Not by a signal handler, which runs in the middle of it and is given its frame."""
-    frames = [frame for frame, _ in traceback.walk_tb(fault.__traceback__)]
-    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
-    codes = [getattr(getattr(each, "__func__", each), "__code__", None) for each in handlers]
-    return not any(frame.f_code in codes for frame in frames)

@@ -12,9 +12,9 @@ import pytest
 from adtransform import DifferentiationError, derivative
 
 FOLDER = Path(__file__).parent / "conformance"
-sys.path += [str(FOLDER), str(FOLDER / "cases")]
+sys.path += [str(FOLDER), *(str(FOLDER / name) for name in ("cases", "faults", "numerics"))]
 kit = importlib.import_module("kit")
-for path in sorted(FOLDER.glob("cases/*.py")):
+for path in sorted(FOLDER.glob("*/*.py")):
     importlib.import_module(path.stem)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import traceback
 import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -17,6 +19,7 @@ from adtransform.frontend.transforms import Request
 from adtransform.ir import control
 from adtransform.ir.nodes import is_array, shape_of
 from adtransform.ir.switches import turned_off
+from adtransform.origins import names_used_by
 from adtransform.primitives.journals import has_effects
 from adtransform.runtime.helpers import Journal
 from adtransform.runtime.sites import NewKind
@@ -52,6 +55,8 @@ class Dispatcher(Request):
         return tuple(bound.arguments.values())
 
     def _enter_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._calls_itself and _is_running(self.primal):
+            return self.primal(*args, **kwargs)  # as `.primal` does, when it recurses
         if not self._runners and (key := self._shared_under()):
             first = _first_made(key).setdefault(None, self)
             if first is not self:
@@ -108,7 +113,7 @@ class Dispatcher(Request):
                 examples=program.lessons.examples,
                 short_axes=short_axes,
                 journaled=journaled,
-                unwinds=True,
+                is_live=True,
             )
             fitted = self._add(self.program(arguments, lessons), program)
         else:
@@ -126,14 +131,37 @@ class Dispatcher(Request):
         return fitted
 
     def _made_careful(self, hasty: Runner) -> Runner:
-        is_fitted = hasty.general is not hasty.program
-        general = hasty.general.careful()
-        self._runners[:] = [each for each in self._runners if each.general is not hasty.general]
-        runner = self._add(hasty.program.careful() if is_fitted else general, general)
-        runner.seconds_in_python = hasty.seconds_in_python
-        if hasty.native:
-            runner.settle_on_native()
+        runner = hasty.careful
+        if not runner.is_settled and (self.backend == "numpy" or hasty.program.is_for_gpu):
+            runner.settle_on_python()
+        assert runner.lease
+        runner.lease.begin()
+        self._runners[:] = [runner, *(each for each in self._runners if each is not runner)]
         return runner
+
+    def _entry_after(self, runner: Runner) -> Callable[..., Any]:
+        """Where the next call goes, now that `runner` has had one."""
+        lease, enter = runner.lease, runner.enter or self._enter_slowly
+
+        def enter_if_it_may(*args: Any, **kwargs: Any) -> Any:
+            if (lease and lease.calls <= 0) or (self._calls_itself and _is_running(self.primal)):
+                return self._enter_slowly(*args, **kwargs)
+            if lease:
+                lease.calls -= 1
+            return enter(*args, **kwargs)
+
+        return enter_if_it_may if runner.enter and (lease or self._calls_itself) else enter
+
+    @functools.cached_property
+    def _calls_itself(self) -> bool:
+        """Whether a decorator gave it its function's name, which that function goes on to use."""
+        function = self.primal
+        if not isinstance(function, types.FunctionType):
+            return False
+        name = function.__name__
+        cell = dict(zip(function.__code__.co_freevars, function.__closure__ or ())).get(name)
+        named = cell.cell_contents if cell else function.__globals__.get(name)
+        return named is self and name in names_used_by(function)
 
     def _dispatch(self, arguments: Sequence[Any]) -> Any:
         with unwinding():
@@ -141,7 +169,11 @@ class Dispatcher(Request):
 
     def _run_to_the_end(self, arguments: Sequence[Any]) -> Any:
         known, journal = self.known_runner(arguments), Journal()
-        runner = known[0] if known else self._add(self.program(arguments, Lessons(unwinds=True)))
+        if known and known[0].lease and known[0].lease.is_over():
+            self._forget(known[0])
+            known = self.known_runner(arguments)
+        runner = known[0] if known else self._add(self.program(arguments, Lessons(is_live=True)))
+        runner.general.lessons.library_effort = 0  # the limit is on the work for one call
         while True:
             hidden = known[1] if known else _hidden_for(runner, arguments)
             if not runner.is_settled and (
@@ -172,7 +204,7 @@ class Dispatcher(Request):
             except NewKind as new:
                 runner.program.lessons.examples[new.site.key].append(new.value)
             finally:
-                self._enter = runner.enter or self._enter_slowly
+                self._enter = self._entry_after(runner)
             # A dynamic site met a new kind of value. The journal keeps effects from repeating.
             for array, content in before:
                 array[...] = content
@@ -181,6 +213,11 @@ class Dispatcher(Request):
                 each for each in self._runners if each.general is not runner.general
             ]
             known, runner = None, self._add(self.program(arguments, runner.general.lessons))
+
+
+def _is_running(function: types.FunctionType) -> bool:
+    frames = traceback.walk_stack(inspect.currentframe())
+    return any(frame.f_code is function.__code__ for frame, _ in frames)
 
 
 def _hidden_for(runner: Runner, arguments: Sequence[Any]) -> dict[str, Any]:

@@ -14,13 +14,14 @@ import numpy as np
 
 from adtransform.driver.kernels import Kernel, Parameter, declaration, passing
 from adtransform.driver.loading import load_source
+from adtransform.driver.pipeline import Haste
 from adtransform.driver.tapes import out_of_memory
 from adtransform.frontend.defaults import Default
 from adtransform.frontend.inputs import Input, Inputs
 from adtransform.ir.nodes import Spelling, Symbol, Var
 from adtransform.ir.types import Array, Opaque, Scalar
 from adtransform.runtime.callers import Leniency, is_interruption
-from adtransform.runtime.helpers import has_nan
+from adtransform.runtime.helpers import NeedsCare, has_nan
 
 # Native code assumes that integer arguments are no larger, to spare most overflow checks.
 LARGEST_NATIVE_ARGUMENT = 2**40
@@ -107,8 +108,10 @@ class Entries:
     def calling(self, function: Callable[..., Any]) -> list[str]:
         """Lines that return the result of Python code, and fall through if that is inconclusive."""
         call = f"_ad_out = {self.constant(function)}({passing(self.kernel.parameters)})"
-        test = f"if not {self.constant(has_nan)}(_ad_out): " * self.kernel.is_hasty
-        return [*self._watching_memory(call), f"{test}return _ad_out"]
+        haste = self.kernel.haste
+        test = f"if not {self.constant(has_nan)}(_ad_out): " * (Haste.BY_NAN in haste)
+        giving_up = [f"except {self.constant(NeedsCare)}:", "    pass"]
+        return [*self._watching_memory(call), *giving_up, "else:", f"    {test}return _ad_out"]
 
     def _watching_memory(self, line: str) -> list[str]:
         handler = (
@@ -142,8 +145,9 @@ class Entries:
     ) -> list[str]:
         """Lines that return the result of native code, or fall through.
 
-        `_ad_declined` then says whether another native variant would do no better. A function that
-        `uses_numpy` obeys np.errstate and warning filters, which only the NumPy code can do.
+        `_ad_declined` then says whether another native variant would do no better, or is None after
+        a NaN. A function that `uses_numpy` obeys np.errstate and warning filters, which only the
+        NumPy code can do.
         """
         lines, names, checks = [], [], [self._leniency_test()] * uses_numpy
         for position, param in enumerate(kernel.block.params):
@@ -170,9 +174,9 @@ class Entries:
             *self._watching_memory(f"_ad_out = {call}"),
             *_on_error(f"_ad_declined = {is_final}"),
             "else:",
-            "    if _ad_out is not None:",
+            f"    if _ad_out is not None{' and not _ad_out[-1]' * kernel.flags_nan}:",
             f"        return {self.result(kernel, '_ad_out', symbols)}",
-            "    _ad_declined = False",
+            "    _ad_declined = _ad_out is not None and None",
         ]
         return [
             *lines,
@@ -189,7 +193,8 @@ class Entries:
     def result(self, kernel: Kernel, out: str, symbols: Mapping[Symbol, Any]) -> str:
         """Source for the user's result, given source for what native code returned."""
         count = sum(isinstance(operand, Var) for operand in kernel.result[1])
-        values = [Source(out if count == 1 else f"{out}[{k}]") for k in range(count)]
+        is_bare = count == 1 and not kernel.flags_nan
+        values = [Source(out if is_bare else f"{out}[{k}]") for k in range(count)]
         return self.spelled(kernel.result_from(values), symbols)
 
     def function(self, kernel: Kernel, body: Sequence[str]) -> Callable[..., Any]:

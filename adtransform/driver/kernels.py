@@ -50,6 +50,7 @@ class Kernel:
     decorators: Sequence[Spelling] = ()
     calls_python: bool = False  # its native form takes its objects as one list, by address
     haste: Haste = Haste.NONE
+    flags_nan: bool = False  # its native form returns one more value: whether the rest hold a NaN
 
     @property
     def is_hasty(self) -> bool:

@@ -17,6 +17,7 @@ from adtransform.analysis.aliases import Aliases
 from adtransform.driver import cache, pipeline
 from adtransform.driver.kernels import Kernel
 from adtransform.driver.loading import load_source
+from adtransform.driver.pipeline import Haste
 from adtransform.driver.program import Program, compiling
 from adtransform.emit.python import Function, Module, emit_module
 from adtransform.errors import Location, NotNativeError
@@ -30,15 +31,16 @@ from adtransform.ir.nodes import (
     Var,
     dtype_of,
     is_array,
+    variables,
 )
 from adtransform.ir.switches import is_on
-from adtransform.ir.types import Array, Flavor, Scalar
+from adtransform.ir.types import Array, Flavor, ListOf, Scalar
 from adtransform.lower import heaps, loops, machine, rounding, short_arrays
 from adtransform.lower.blocking import block_sums
 from adtransform.lower.counters import solve_counters
 from adtransform.lower.decisions import Decisions
 from adtransform.lower.division import spell_out_divisions
-from adtransform.lower.forms import bail_out_on_nan, expand_forms
+from adtransform.lower.forms import bail_out_on_nan, expand_forms, flag_nan
 from adtransform.lower.lowering import Lowering, numba_type
 from adtransform.lower.orders import needs_arguments_by_rows
 from adtransform.lower.selecting import select_in_loops
@@ -75,14 +77,26 @@ class Lowered:
 
 
 def lowered(
-    program: Program, optimistic: bool, plain: bool = False, layout: heaps.Layout | None = None
+    program: Program,
+    optimistic: bool,
+    plain: bool = False,
+    layout: heaps.Layout | None = None,
+    is_live: bool = False,
 ) -> Lowered:
     """`plain` code is for other compilers than Numba: it has no threads, BLAS or Python in it.
 
     With a `layout`, which this fills in, it is for a GPU thread and may write to its arguments.
+    Code that `is_live` has careful code behind it, so it is hasty even if it is not optimistic.
     """
+    outermost = program.translation.cx.outermost
     if program.is_for_gpu and not layout:
-        raise NotNativeError("native code runs on the CPU, and these are CuPy arrays")
+        raise NotNativeError("native code runs on the CPU, and these are CuPy arrays", outermost)
+    if program.lessons.trapping:
+        raise NotNativeError(
+            "this cannot run as native code: NumPy's warnings may be exceptions here",
+            outermost,
+            'Use the default backend="auto", which then runs the NumPy code.',
+        )
     read_rule = program.read_rule
     aliases = Aliases(program.translation.block)
     written = {each.var for each in program.written if aliases.is_written(each.var)}
@@ -99,7 +113,7 @@ def lowered(
         kernels = program.differentiated(
             (optimistic and prepare) or [decisions.note],
             preallocate=optimistic and is_on("preallocation"),
-            hasty=optimistic and program.may_be_hasty,
+            hasty=(optimistic or is_live) and program.may_be_hasty,
         )
         functions, lowerings, blocks = [], [], []
         for kernel in kernels:
@@ -111,7 +125,12 @@ def lowered(
             forms = functools.partial(
                 expand_forms, read_rule=read_rule, blas=not plain, decisive=decisions
             )
-            checks = [functools.partial(bail_out_on_nan, read_rule=read_rule)] * kernel.is_hasty
+            has_lists = any(isinstance(v.type, ListOf) for v in variables(kernel.block.yields))
+            kernel.flags_nan = is_live and kernel.haste is Haste.BY_NAN and not has_lists
+            check = flag_nan if kernel.flags_nan else bail_out_on_nan
+            checks = [functools.partial(check, read_rule=read_rule)] * (
+                Haste.BY_NAN in kernel.haste
+            )
             block = pipeline.tidy(pipeline.run(decisions.note(kernel.block), *checks, forms))
             block = pipeline.run(block, drop_unreachable)
             if optimistic and not plain and is_on("threads"):

@@ -18,7 +18,7 @@ from adtransform.driver.gpu.arrays import for_gpu
 from adtransform.driver.kernels import Kernel, hidden_inputs, kernels, written_inputs
 from adtransform.driver.pipeline import Care
 from adtransform.emit.python import Module, emit_module
-from adtransform.errors import DifferentiationError, reporting_faults
+from adtransform.errors import DifferentiationError, Location
 from adtransform.frontend.context import Lessons
 from adtransform.frontend.inputs import Input
 from adtransform.frontend.transforms import Request
@@ -30,6 +30,7 @@ from adtransform.ir.types import Array
 from adtransform.primitives import verbatim
 from adtransform.primitives.base import Rule
 from adtransform.primitives.journals import has_effects
+from adtransform.runtime.callers import is_interruption
 
 _COMPILER_LOCK = threading.RLock()
 _RECURSION_ROOM = 20_000
@@ -55,6 +56,23 @@ def compiling() -> Iterator[None]:
                 gc.enable()
 
 
+@contextmanager
+def reporting_faults(location: Location | None) -> Iterator[None]:
+    """Whatever goes wrong inside the compiler is a refusal, at the nearest line that is known."""
+    try:
+        yield
+    except (DifferentiationError, MemoryError):
+        raise
+    except Exception as fault:
+        if is_interruption(fault):
+            raise
+        raise DifferentiationError(
+            f"a fault in adtransform keeps it from translating this ({type(fault).__name__})",
+            getattr(fault, "location", None) or location,
+            "Please report it. A rule from custom_jvp for this function gets round it.",
+        ) from fault
+
+
 class Program:
     """The IR and the source. `Runner` runs them."""
 
@@ -74,9 +92,7 @@ class Program:
             self.written = [
                 each for each in written_inputs(translation) if isinstance(each.var.type, Array)
             ]
-            self.may_be_hasty = (
-                self.is_repeatable and request.kind != "estimate_error" and is_on("haste")
-            )
+            self.may_be_hasty = self.can_fall_back and is_on("haste")
             self.kernels = self.differentiated(hasty=self.may_be_hasty)
         self.hidden = hidden_inputs(request, translation)
 
@@ -84,8 +100,13 @@ class Program:
     def is_repeatable(self) -> bool:
         """Whether a call can be given up at any point, and started again."""
         writes_globals = any(each.path.argument is None for each in self.written)
-        translation = self.translation
-        return not (has_effects(translation.block) or writes_globals or translation.pullback)
+        return not (has_effects(self.translation.block) or writes_globals)
+
+    @property
+    def can_fall_back(self) -> bool:
+        """Whether careful code can take over a call, or a call of its pullback."""
+        is_reachable = self.lessons.is_live or not self.translation.pullback
+        return self.is_repeatable and is_reachable and self.request.kind != "estimate_error"
 
     @property
     def is_for_gpu(self) -> bool:
@@ -102,7 +123,7 @@ class Program:
     def differentiated(
         self, prepare: Sequence[pipeline.Pass] = (), preallocate: bool = False, hasty: bool = False
     ) -> list[Kernel]:
-        care = Care.HASTY if hasty else Care.CAREFUL if self.is_repeatable else Care.ALONE
+        care = Care.HASTY if hasty else Care.CAREFUL if self.can_fall_back else Care.ALONE
         found = [
             pipeline.differentiate(k.block, self.read_rule, self.fold, prepare, preallocate, care)
             for k in self._interfaces()

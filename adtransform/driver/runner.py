@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import time
@@ -15,24 +16,48 @@ from adtransform.driver.entry import Entries
 from adtransform.driver.gpu.arrays import may_share_memory
 from adtransform.driver.kernels import Parameter, passing
 from adtransform.driver.loading import load_source
-from adtransform.driver.program import Program, compiling
+from adtransform.driver.pipeline import Haste
+from adtransform.driver.program import Program, compiling, reporting_faults
 from adtransform.driver.status import announcing
 from adtransform.driver.tapes import out_of_memory
-from adtransform.errors import DifferentiationError, NotNativeError
+from adtransform.errors import DifferentiationError, Location, NotNativeError
 from adtransform.ir.nodes import Block
 from adtransform.ir.types import Array, Flavor, Scalar
 from adtransform.primitives import arrays
-from adtransform.runtime.helpers import Journal, has_nan
+from adtransform.runtime.helpers import Journal, NeedsCare, has_nan, unless_nan
 
 SECONDS_BEFORE_COMPILING = 0.25  # of steady use
 SECONDS_WORTH_COMPILING_FIRST = 0.5  # estimated, for one call in Python
 _SECONDS_TO_DISPATCH = 2e-5
-_BAILED, _DECLINED = object(), object()  # no variant would do better after the second
+_BAILED, _DECLINED, _NAN = object(), object(), object()  # no variant does better after declining
+_OUTCOMES = {False: _BAILED, True: _DECLINED, None: _NAN}
 Call = Callable[..., Any]
 
 
 class Inconclusive(BaseException):
-    """Hasty code gave NaN, or bailed out, so the careful program has to take the call."""
+    """Hasty code gave NaN, or gave up, so the careful program has to take the call."""
+
+
+class Lease:
+    """How many calls careful code takes before hasty code is tried again.
+
+    That is none at first, and more each time that hasty code fails again at once.
+    """
+
+    def __init__(self) -> None:
+        self.calls = self.term = 0
+        self.began = self.ended = 0.0
+
+    def begin(self) -> None:
+        now = time.perf_counter()
+        is_relapse = now - self.ended < 4 * (self.ended - self.began) / (self.term + 1)
+        self.calls = self.term = 4 * self.term + 1 if is_relapse else 0
+        self.began = now
+
+    def is_over(self) -> bool:
+        self.calls -= 1
+        self.ended = time.perf_counter() if self.calls < 0 else self.ended
+        return self.calls < 0
 
 
 class Runner:
@@ -53,14 +78,38 @@ class Runner:
         self.not_native: NotNativeError | None = None
         self.is_settled = False  # whether it is decided how the program runs
         self.is_optimistic = True
-        self.is_native_hasty = False
+        self.bails_for_care = False  # whether a bail-out may be hasty code giving up
         self.seconds_in_python = 0.0
+        self.native_pullback: Call | None = None
+        self.lease: Lease | None = None  # if it stands in for a hasty runner
 
     @functools.cached_property
+    def careful(self) -> Runner:
+        twin = Runner(self.program.careful(), self.miss, self.general)
+        twin.lease = Lease()
+        return twin
+
+    @functools.cached_property
+    def _functions(self) -> dict[str, Call]:
+        module = self.program.module
+        scope = load_source(module.source, self.kernel.name, module.objects)
+        for kernel in (k for k in self.program.kernels if k.symbol and k.is_hasty):
+            scope[kernel.name] = functools.partial(unless_nan, scope[kernel.name], self._pull_back)
+        return scope
+
+    @property
     def python(self) -> Call:
-        module, name = self.program.module, self.kernel.name
-        function: Call = load_source(module.source, name, module.objects)[name]
-        return function
+        return self._functions[self.kernel.name]
+
+    def _pull_back(self, *args: Any) -> Any:
+        """With care. Both programs come from one translation, so they capture the same values."""
+        careful = self.careful
+        if self.native and not careful.is_settled:
+            with contextlib.suppress(NotNativeError):
+                careful.settle_on_native()
+            careful.is_settled = True
+        in_python = careful._functions[self.program.kernels[0].name]
+        return (careful.native_pullback or in_python)(*args)
 
     def settle_on_python(self) -> None:
         self.is_settled = True
@@ -77,9 +126,10 @@ class Runner:
         from adtransform.driver import native  # Numba takes a while to import
 
         native.require_numba(self.program.translation.cx.outermost)
-        with compiling(), announcing(f"compiling {self.program.name}"):
-            code = native.lowered(self.program, self.is_optimistic)
-            self.is_native_hasty = code.kernels[-1].is_hasty
+        where = self.program.translation.cx.outermost
+        with compiling(), announcing(f"compiling {self.program.name}"), reporting_faults(where):
+            code = native.lowered(self.program, self.is_optimistic, is_live=True)
+            self.bails_for_care = code.kernels[-1].is_hasty and not code.kernels[-1].flags_nan
             entries = self.entries
             uses_numpy = _uses_numpy(self.program.translation.block)
             symbols: dict[Any, Any] = {}
@@ -92,11 +142,12 @@ class Runner:
                     kernel, entry_point, symbols, code.same_layout, uses_numpy
                 )
                 if kernel.symbol:
-                    fallback = entries.constant(self.python.__globals__[kernel.name])
+                    in_python = self._functions[kernel.name]
+                    fallback = entries.constant(self._pull_back if kernel.is_hasty else in_python)
                     ending = f"return {fallback}({passing(kernel.parameters)})"
-                    symbols[kernel.symbol] = entries.function(kernel, [*body, ending])
-            declined, bailed = map(entries.constant, (_DECLINED, _BAILED))
-            ending = f"return {declined} if _ad_declined else {bailed}"
+                    self.native_pullback = entries.function(kernel, [*body, ending])
+                    symbols[kernel.symbol] = self.native_pullback
+            ending = f"return {entries.constant(_OUTCOMES)}[_ad_declined]"
             self.native = entries.function(kernel, [*body, ending])
             self.is_settled = True
             self._enter_with(body)
@@ -104,8 +155,9 @@ class Runner:
     def _overlap_test(self) -> list[str]:
         may_overlap = may_share_memory if self.program.is_for_gpu else np.may_share_memory
         test, reject = map(self.entries.constant, (may_overlap, _reject_overlap))
+        where = self.entries.constant(self.program.translation.cx.outermost)
         return [
-            f"if {test}({arrays}): {reject}({arrays}, {a.path.name!r}, {b.path.name!r})"
+            f"if {test}({arrays}): {reject}({arrays}, {a.path.name!r}, {b.path.name!r}, {where})"
             for a, b in self.program.pairs_that_must_not_overlap()
             for arrays in [f"{a.path.text}, {b.path.text}"]
         ]
@@ -121,7 +173,8 @@ class Runner:
     @functools.cached_property
     def _watched(self) -> Call:
         """The Python code, made to raise TooSlow where it is safe to start a call again."""
-        if not self.program.is_repeatable or not self._estimator.has_loops:
+        can_restart = self.program.is_repeatable and not self.program.translation.pullback
+        if not can_restart or not self._estimator.has_loops:
             return self.python
         return workload.Watchdog(self.program.module, self.kernel.name, SECONDS_BEFORE_COMPILING)
 
@@ -148,12 +201,12 @@ class Runner:
             self._check_overlap(*args, **kwargs)
         while self.native:
             result = self.native(*args, **kwargs)
-            if result is not _BAILED and result is not _DECLINED:
+            if not any(result is outcome for outcome in _OUTCOMES.values()):
                 return result
             journal.rewind()
             if result is _DECLINED:
                 break
-            if self.is_native_hasty:
+            if result is _NAN or self.bails_for_care:
                 raise Inconclusive
             if not self.is_optimistic:
                 break
@@ -166,9 +219,11 @@ class Runner:
             result = python(*args, **kwargs)
         except MemoryError as error:
             raise out_of_memory(self.kernel, error) from None
+        except NeedsCare:
+            raise Inconclusive from None
         finally:
             self.seconds_in_python += time.perf_counter() - start + _SECONDS_TO_DISPATCH
-        if self.kernel.is_hasty and has_nan(result):
+        if Haste.BY_NAN in self.kernel.haste and has_nan(result):
             raise Inconclusive
         return result
 
@@ -180,9 +235,10 @@ def _uses_numpy(function: Block) -> bool:
     return any(isinstance(kind, Array) or kind.flavor is not Flavor.PYTHON for kind in kinds)
 
 
-def _reject_overlap(a: Any, b: Any, a_name: str, b_name: str) -> None:
+def _reject_overlap(a: Any, b: Any, a_name: str, b_name: str, where: Location | None) -> None:
     if np.shares_memory(a, b):
         raise DifferentiationError(
             f"{a_name} and {b_name} share memory, and the function writes to one of them",
-            advice="Pass a copy of one.",
+            where,
+            "Pass a copy of one.",
         )

@@ -29,7 +29,7 @@ class Cleanup:
     reads: frozenset[str]  # the variables of its frame
 
     def is_deferred(self, cx: Context) -> bool:
-        return cx.lessons.unwinds and self.node in cx.lessons.cleanups
+        return cx.lessons.is_live and self.node in cx.lessons.cleanups
 
 
 def _translated(cx: Context, cleanup: Cleanup) -> Block:
@@ -67,7 +67,7 @@ def _tell(cx: Context, how: Callable[..., None], cleanup: Cleanup, block: Block 
 def deferred(cx: Context, cleanup: Cleanup) -> Iterator[None]:
     """Around the code that it follows. Call `begin` on each path where it then runs."""
     frame = cx.frame
-    if cx.lessons.unwinds:
+    if cx.lessons.is_live:
         block = _translated(cx, cleanup)
         if cleanup.is_deferred(cx):
             cx.lessons.journaled = True
@@ -82,7 +82,7 @@ def deferred(cx: Context, cleanup: Cleanup) -> Iterator[None]:
 def renew(cx: Context, assigned: set[str]) -> None:
     """A statement has assigned variables, which pending clean-up may read."""
     for cleanup in cx.frame.cleanups:
-        if cleanup.reads & assigned and cx.lessons.unwinds:
+        if cleanup.reads & assigned and cx.lessons.is_live:
             block = _translated(cx, cleanup)
             if cleanup.is_deferred(cx):
                 _tell(cx, unwinding.renew_cleanup, cleanup, block)

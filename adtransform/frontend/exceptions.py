@@ -13,7 +13,7 @@ from __future__ import annotations
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import gast
 
@@ -45,13 +45,15 @@ from adtransform.frontend.values import (
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Operand, Var
 from adtransform.ir.types import PY_INT, Opaque
+from adtransform.origins import Origin
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import verbatim
 from adtransform.primitives.journals import has_effects, route_through
+from adtransform.runtime.callers import Leniency
 from adtransform.runtime.helpers import Journal
-from adtransform.runtime.sites import warnings_raise
 
 Action = Callable[[], Value]
+_LENIENCY = Leniency()
 _FIRST_HANDLER = 2  # a dry run's outcome is 0 if it ends, and 1 if it meets a refusal
 
 
@@ -90,8 +92,11 @@ def watching(cx: Context, handlers: Sequence[Handler]) -> Iterator[None]:
     """Around a block whose exceptions the program catches, so that none may be left out."""
     traps = FloatingPointError, RuntimeWarning
     if any(issubclass(trap, handler.classes) for handler in handlers for trap in traps):
-        cx.inputs.guard(cx.inputs.root(warnings_raise), "{0}() is {1}", warnings_raise())
-        if warnings_raise():
+        settings, is_lenient = cx.inputs.root(_LENIENCY), _LENIENCY.is_lenient()
+        cx.inputs.guard(
+            replace(settings, home=Origin.PLATFORM), "{0}.is_lenient() is {1}", is_lenient
+        )
+        if not is_lenient:
             cx.lessons.need_traps()
     cx.catchers += bool(handlers)
     try:

@@ -55,7 +55,7 @@ class Lessons:
     short_axes: bool = False  # the lengths of the inputs' short axes are constants
     journaled: bool = False  # effects go through a journal even without dynamic sites
 
-    unwinds: bool = False  # clean-up with effects is handed to `runtime/unwinding.py`
+    is_live: bool = False  # it is called through the driver, which can unwind and fall back
     library_effort: int = 0  # the steps spent on installed code, in all attempts
 
     def fix_lengths(self, sites: set[Site]) -> bool:

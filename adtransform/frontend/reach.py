@@ -31,7 +31,7 @@ class Reach:
 
     def covers(self, inputs: Inputs, path: Path) -> bool:
         """Whether it can get at the value, or at something that holds the value."""
-        if self.code is Origin.USER or Origin.PLATFORM < path.origin <= self.code:
+        if Origin.PLATFORM < path.origin <= self.code:
             return True
         holders = path.lineage() if self.objects else ()
         return any(id(inputs.value_at(holder)) in self.objects for holder in holders)

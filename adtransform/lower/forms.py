@@ -52,6 +52,22 @@ def bail_out_on_nan(function: Block, read_rule: RuleReader) -> Block:
     return copier.out.finish(yields)
 
 
+def flag_nan(function: Block, read_rule: RuleReader) -> Block:
+    """Yield one more value, which says whether the others hold a NaN."""
+    copier = Rewriter(Builder(function.params))
+    yields = copier.inline(function)
+    with copier.out.acting(Role.PARTIAL):
+        values = tuple(v for v in dict.fromkeys(variables(yields)) if is_inexact(v.type))
+        return copier.out.finish([*yields, read_rule(copier.out, _has_nan, [values], {})])
+
+
+def _has_nan(values: Any) -> Any:
+    found = False
+    for value in values:
+        found |= np.any(value != value)
+    return found
+
+
 def _reject_nan(value: Num) -> None:
     if isinstance(value, list):
         for item in value:

@@ -279,7 +279,9 @@ def _check_domain(
         with out.acting(Role.PARTIAL):
             out.fail_if(out.read_rule(out, op.invalid, args, {}))
     elif dtype_of(value).kind in "fc" and (
-        op is ops.power or op.may_raise(statement.args, statement.attrs)
+        op is ops.power
+        or op.may_raise(statement.args, statement.attrs)
+        or (statement.checked and op.may_overflow(statement.args, statement.attrs))
     ):
         finite = out.emit(
             machine.formula, value, template="abs({0}) < math.inf", type=PY_BOOL, safe=True

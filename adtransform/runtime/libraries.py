@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from adtransform.runtime.callers import Leniency, is_interruption
+
 
 def load_library(name: str, beside: str) -> Any:
     """By its path, so that the module may be in a package or on its own."""
@@ -23,8 +25,11 @@ def load_library(name: str, beside: str) -> Any:
 
 def compiled_ahead(function: Any, kinds: Any, same_layout: bool, largest_integer: int) -> Any:
     """`function`, made to return None wherever Python has to run instead."""
+    leniency = Leniency()
 
     def call(*args: Any) -> Any:
+        if not leniency.is_lenient():
+            return None
         ready = []
         for arg, kind in zip(args, kinds):
             if kind is not None:
@@ -37,7 +42,9 @@ def compiled_ahead(function: Any, kinds: Any, same_layout: bool, largest_integer
                 ready.append(np.ascontiguousarray(arg))
         try:
             return function(*ready)
-        except ArithmeticError:
+        except ArithmeticError as error:
+            if is_interruption(error):
+                raise
             return None
 
     return call

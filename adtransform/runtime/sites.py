@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import itertools
 import types
-import warnings
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -116,10 +115,3 @@ class Unchanged:
             for now, then in zip(found, values)
         ):
             raise self.error.with_traceback(None)
-
-
-def warnings_raise() -> bool:
-    """Whether NumPy's floating-point warnings may be exceptions, as the caller has set things."""
-    errors = (category for action, _, category, *_ in warnings.filters if action == "error")
-    is_filtered = any(issubclass(RuntimeWarning, category) for category in errors)
-    return is_filtered or not {"ignore", "warn", "print"}.issuperset(np.geterr().values())
