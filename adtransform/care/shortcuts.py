@@ -65,7 +65,7 @@ def _generic_outcome(test: Statement, activity: Activity | None) -> bool | None:
         return None
     comparison = defined_by(test.args[0], *_EQUALITIES) if test.op in _REDUCTIONS else test
     operands = (comparison or test).args
-    # Clipping holds a value at its bound for a whole region, where the shortcut is the general case.
+    # Clipping holds a value at its bound over a region, where the shortcut is the general case.
     is_clipped = any(defined_by(each, ops.maximum, ops.minimum, ops.where) for each in operands)
     is_plain = all(np.isfinite(each) for each in operands if not isinstance(each, Var))
     moving = [v for v in variables(operands) if dtype_of(v).kind in "fc"]
