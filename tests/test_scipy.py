@@ -155,6 +155,12 @@ def test_a_callback_that_uses_a_library_object():
     assert_close(area(1.5), 12)
 
 
+def test_a_library_object_in_one_arm_of_a_callback():
+    spline = interpolate.CubicSpline([0, 1, 2, 3], [0, 1, 8, 27])
+    area = derivative(lambda k: integrate.quad(lambda t: k * spline(t) if t < 2 else 0.0, 0, 4)[0])
+    assert_close(area(1.5), 4)
+
+
 def test_a_root_that_is_not_found_has_no_slope():
     def root(c):
         return optimize.root(lambda x: x**2 + c, [1.0]).x[0]

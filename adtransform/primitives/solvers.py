@@ -12,9 +12,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from adtransform.primitives.base import F, Num
-from adtransform.primitives.steering import CUSTOM_RULES, CustomRule
+from adtransform.primitives.steering import CUSTOM_RULES, CustomRule, stop_gradient
 
 Callback: TypeAlias = Callable[..., Any]
+UNKNOWN_JUMP = (
+    "the function that this solver calls has a jump whose motion is not known here",
+    "Two switches may coincide, the solution may slide along one, or it may lie in an inner "
+    "solver. Split the interval at the jump, or make it smooth.",
+)
 
 
 def may_move(value: Any) -> bool:
@@ -25,13 +30,17 @@ def may_move(value: Any) -> bool:
 def closed(*calls: tuple[Any, ...]) -> tuple[tuple[Callback, ...], Num]:
     """Given (function, *examples), each function with one more argument, and the vector for that.
 
-    The vector holds whatever the functions capture that may move.
+    The vector holds whatever the functions capture that may move. Given None in its place, a
+    function reads what it captures.
     """
     raise TypeError("closed is compiled, not called")
 
 
 def lent(function: Callback, *examples: Any) -> Callback:
-    """For `outside`: `function`, compiled for arguments like these."""
+    """For `outside`: `function`, compiled for arguments like these. None is any object.
+
+    What it captures is held constant.
+    """
     raise TypeError("lent is compiled, not called")
 
 
@@ -44,6 +53,23 @@ def jacobian_of(function: Callback, wrt: int | tuple[int, ...] = 0) -> Callback:
     raise TypeError("jacobian_of is compiled, not called")
 
 
+def switches_of(
+    function: Callback, *examples: Num, along: Any, moving: Any, kinks: bool = False
+) -> Any:
+    """None unless `function` may have a jump that moves; with `kinks`, a kink counts too.
+
+    The solver changes the arguments at the positions `along`, and those at `moving` have
+    derivatives. Gives two functions, for `runtime/crossings.py`: record(decisions, *arguments)
+    notes what the switches decide, and level(key, *arguments) is the level of one decision.
+    """
+    raise TypeError("switches_of is compiled, not called")
+
+
+def refuse_if(condition: bool, message: tuple[str, str]) -> None:
+    """An error at the user's line, with this reason and advice."""
+    raise TypeError("refuse_if is compiled, not called")
+
+
 def tangent_rule(function: Callback) -> Callable[[F], F]:
     """custom_jvp, for a function that no program can have been compiled without."""
 
@@ -52,6 +78,41 @@ def tangent_rule(function: Callback) -> Callable[[F], F]:
         return rule
 
     return register
+
+
+def root_of(f: Callback, p: Num, x: Num) -> Num:
+    """`x`, which is a root of f(x, p)."""
+    return x
+
+
+def root_slopes(f: Callback, p: Num, x: Num) -> Num:
+    """By the implicit function theorem: at f(x, p) = 0, f_x dx + f_p dp = 0."""
+    in_x, in_p = jacobian_of(f, (0, 1))(root_of(f, p, x), p)
+    return -solved(in_x, in_p) if np.ndim(x) else -in_p / in_x
+
+
+def solved(matrix: Num, right: Num) -> Num:
+    """np.linalg.solve, with NaN for a singular matrix."""
+    is_singular = np.linalg.slogdet(stop_gradient(matrix))[0] == 0
+    return np.linalg.solve(np.where(is_singular, np.nan, 1.0) * matrix, right)
+
+
+@tangent_rule(root_of)
+def _implicit(f: Callback, p: Num, d_p: Num, x: Num) -> tuple[Num, Num]:
+    return root_of(f, p, x), root_slopes(f, p, x) @ d_p
+
+
+def crossing_slopes(level: Callback, key: Num, p: Num, place: Num) -> Num:
+    """How the place moves at which one decision of a function of (place, p) changes."""
+    return root_slopes(lambda x, q: level(key, x, q), p, place)
+
+
+def guide(function: Any, extra: Any, *examples: Num) -> Any:
+    """For `outside`: a derivative that the user gave the solver. It only guides the steps."""
+    if not callable(function):
+        return stop_gradient(function)
+    (slope,), _ = closed((lambda *point: tied(function(*point, *extra)), *examples))
+    return lent(lambda *point: slope(*point, None), *examples)
 
 
 def packed(values: tuple[Num, ...]) -> Num:

@@ -14,15 +14,16 @@ from dataclasses import dataclass, replace
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend import calls, regions, transforms
 from adtransform.frontend.context import Context, Unreachable
+from adtransform.frontend.intrinsics.switches import Callback
 from adtransform.frontend.intrinsics.table import intrinsic
 from adtransform.frontend.spelling import Speller
 from adtransform.frontend.trees import tree_of
 from adtransform.frontend.values import Builtin, Symbolic, Value
+from adtransform.ir import control
 from adtransform.ir.builder import DIM, Builder, Rewriter
 from adtransform.ir.nodes import (
     Block,
     Operand,
-    Subprogram,
     Var,
     dtype_of,
     is_array,
@@ -48,15 +49,18 @@ def _undifferentiated(cx: Context) -> Iterator[None]:
 
 def _traced(cx: Context, function: Value, examples: Sequence[Operand]) -> Block:
     """The function's own code. The lengths of arrays from outside are read outside."""
-    kinds = [numeric_type(example) for example in examples]
+    kinds = [Opaque() if example is None else numeric_type(example) for example in examples]
     params = [
         Var(Scalar(kind.dtype, Flavor.EITHER) if isinstance(kind, Scalar) else kind)
         for kind in kinds
     ]
+
+    def run() -> list[Operand]:
+        result = calls.call(cx, function, params, {})
+        return [result] if isinstance(result, Var) else tree_of(cx, result).values()
+
     with _undifferentiated(cx):
-        path = regions.explore(
-            cx, lambda: tree_of(cx, calls.call(cx, function, params, {})).values(), params
-        )
+        path = regions.explore(cx, run, params)
     block = path.scope.block
     if path.refusal:
         raise path.refusal
@@ -94,6 +98,8 @@ def _closed(cx: Context, *given: tuple[Value, ...]) -> Value:
     shapes = tuple(cx.out.shape(var) if is_array(var) else None for var in moving)
 
     def call(function: Value, *args: Value) -> Value:
+        if args[-1] is None:
+            return calls.call(cx, function, args[:-1], {})
         parts = calls.call_rule(cx, solvers.unpacked, args[-1], shapes)
         replacements = {var: _retyped(cx, part, var) for var, part in zip(moving, parts)}
         copier, block, mark = Rewriter(cx.out), cx.out.current, len(cx.out.current.statements)
@@ -113,12 +119,13 @@ def _closed(cx: Context, *given: tuple[Value, ...]) -> Value:
 
 def _at_one_site(cx: Context, function: Value, position: int) -> Builtin:
     """`function`, such that what one translation of it learns holds for the others."""
-    home = (*cx.path, cx.node, position), cx.out.location, cx.frame
+    home = (*cx.path, cx.node, position), cx.out.location, cx.frame, cx.node
 
     def call(*args: Value) -> Value:
-        saved, (cx.path, location, frame) = cx.path, home
+        saved, (cx.path, location, frame, node) = cx.path, home
         try:
             with cx.running(frame), cx.out.acting(cx.out.role, location):
+                cx.node = node
                 return calls.call(cx, function, args, {})
         finally:
             cx.path = saved
@@ -146,11 +153,13 @@ class _Speller(Speller):
     def text(self, value: Value) -> str:
         if not isinstance(value, _Lent):
             return super().text(value)
-        block = _traced(self.cx, value.function, value.examples)
+        cx = self.cx
+        block = _traced(cx, value.function, value.examples)
         captured = block.free_variables()
         copier = Rewriter(Builder())
         copier.out = Builder(copier.cloned([*captured, *block.params]))
-        given = [Subprogram("callback", copier.run(block)), *captured]
+        given: list[Operand] = [Callback("callback", copier.run(block), len(captured))]
+        given += [cx.emit(arrays.hold, var) if cx.may_move(var) else var for var in captured]
         return f"{self.hole(functools.partial)}({', '.join(map(self.hole, given))})"
 
 
@@ -176,6 +185,13 @@ def _outside(cx: Context, solver: Value, /, *args: Value, like: Value, **kwargs:
             v.varied for v in variables(speller.operands)
         )
     return tuple(results)
+
+
+@intrinsic(solvers.refuse_if, lazy=True)
+def _refuse_if(cx: Context, condition: Operand, message: tuple[str, str]) -> None:
+    with cx.out.block() as refusing:
+        verbatim.refuse(cx.out, cx.error(*message))
+    cx.out.add(control.IF, [condition], [], [refusing, Block()])
 
 
 @intrinsic(solvers.jacobian_of, lazy=True)
