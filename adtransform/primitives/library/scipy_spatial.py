@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy import linalg
 from scipy.spatial import distance
 
 from adtransform.primitives.base import Num, composite, constant
@@ -60,8 +61,8 @@ def _pdist(X: Num, metric: str = "euclidean", *, p: Num = None) -> Num:
 
 
 @composite(distance.squareform, samples=[lambda m: distance.squareform(m.ravel())])
-def _squareform(X: Num) -> Num:
-    if np.ndim(X) != 1:
+def _squareform(X: Num, force: str = "no", checks: bool = True) -> Num:
+    if np.ndim(X) != 1 or constant(force).lower() == "tovector":
         raise NotImplementedError("squareform is only supported from a condensed vector")
     condensed = np.asarray(X)
     n = int(math.sqrt(2 * len(condensed))) + 1
@@ -72,8 +73,18 @@ def _squareform(X: Num) -> Num:
     return upper + upper.T
 
 
-@composite(distance.euclidean, samples=[lambda v, p: distance.euclidean(v, p)])
-def _euclidean(u: Num, v: Num) -> Num:
+@composite(
+    distance.euclidean,
+    samples=[lambda v, p: distance.euclidean(v, p), lambda v, p: distance.euclidean(v, p, w=p)],
+)
+def _euclidean(u: Num, v: Num, w: Num = None) -> Num:
     if np.ndim(u) != 1 or np.ndim(v) != 1:
         raise NotImplementedError("only single points are supported")
-    return np.linalg.norm(np.asarray(u) - np.asarray(v))
+    offset = np.asarray(u) - np.asarray(v)
+    if w is not None:
+        w = np.asarray(w, np.float64)
+        if w.ndim != 1 or np.any(w < 0):
+            raise ValueError("the weights must be a vector with no negative entry")
+        offset = np.sqrt(w) * offset
+    # Unlike NumPy's norm, SciPy's neither overflows nor underflows.
+    return linalg.norm(offset)

@@ -7,30 +7,21 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, Rule, composite
 from adtransform.primitives.elementwise import Elementwise
+from adtransform.primitives.library import scipy_special_kernels as kernels
+from adtransform.primitives.library.scipy_special_precision import in_double, of_any_order
 from adtransform.primitives.library.ufunc_options import operand
 from adtransform.primitives.library.ufuncs import ANY, POSITIVE
 
 ORDERS = [(0, 0.7), (2, 3.1)]
 
+ive_derivative = of_any_order(kernels.ive_derivative, [(1, 2, -3.1), (2, 0, 40.0)], singular=True)
+kve_derivative = of_any_order(kernels.kve_derivative, [(1, 2, 3.1), (2, 0, 40.0)], singular=True)
+
 
 def _of_fixed_order(function: Any, slope: Rule, samples: Any = POSITIVE) -> Elementwise:
-    return Elementwise(
-        function,
-        partials=lambda result, x: (slope(result, x),),
-        singular=True,
-        scalar="",
-        samples=samples,
-    )
-
-
-def _i1e_slope(result: Num, x: Num) -> Num:
-    # The quotient is 0 / 0 at zero, and ive gives up on huge arguments.
-    near = abs(x) < 1.0
-    series = 0.5 * (special.i0e(x) + special.ive(2, where(near, x, 0.0)))
-    return where(near, series, special.i0e(x) - result / where(near, 1.0, x)) - np.sign(x) * result
+    return in_double(function, singular=True, samples=samples)(lambda y, x: (slope(y, x),))
 
 
 j0 = _of_fixed_order(special.j0, lambda _, x: -special.j1(x), ANY)
@@ -41,64 +32,57 @@ i0 = _of_fixed_order(special.i0, lambda _, x: special.i1(x), ANY)
 i1 = _of_fixed_order(special.i1, lambda _, x: 0.5 * (special.i0(x) + special.iv(2, x)), ANY)
 k0 = _of_fixed_order(special.k0, lambda _, x: -special.k1(x))
 k1 = _of_fixed_order(special.k1, lambda result, x: -special.k0(x) - result / x)
-i0e = _of_fixed_order(special.i0e, lambda result, x: special.i1e(x) - np.sign(x) * result, ANY)
-i1e = _of_fixed_order(special.i1e, _i1e_slope, ANY)
-k0e = _of_fixed_order(special.k0e, lambda result, x: result - special.k1e(x))
-k1e = _of_fixed_order(special.k1e, lambda result, x: result - special.k0e(x) - result / x)
+i0e = _of_fixed_order(special.i0e, lambda _, x: ive_derivative(1, 0, x), ANY)
+i1e = _of_fixed_order(special.i1e, lambda _, x: ive_derivative(1, 1, x), ANY)
+k0e = _of_fixed_order(special.k0e, lambda _, x: kve_derivative(1, 0, x))
+k1e = _of_fixed_order(special.k1e, lambda _, x: kve_derivative(1, 1, x))
 
 
-def _of_any_order(function: Any, slope: Rule, samples: Any = ORDERS) -> Elementwise:
-    """slope: (result, x, the function of the order below, that of the order above)."""
-
-    def partials(result: Num, order: Num, x: Num) -> Num:
-        # Subtracting a float cannot wrap an unsigned order around.
-        return None, slope(result, x, function(order - 1.0, x), function(order + 1.0, x))
-
-    return Elementwise(function, partials=partials, singular=True, scalar="", samples=samples)
+def _of_given_order(function: Any, slope: Rule) -> Elementwise:
+    define = in_double(function, singular=True, samples=ORDERS)
+    return define(lambda _, order, x: (None, slope(order, x)))
 
 
-def _oscillating(result: Num, x: Num, below: Num, above: Num) -> Num:
-    return 0.5 * (below - above)
+def _oscillating(function: Any) -> Rule:
+    return lambda v, x: 0.5 * (function(v - 1.0, x) - function(v + 1.0, x))
 
 
-def _scaled_oscillating(result: Num, x: Num, below: Num, above: Num) -> Num:
-    # Off the real axis the scale, exp(-abs(x.imag)), has no complex derivative.
-    return None if np.iscomplexobj(x) else 0.5 * (below - above)
+def _if_real(slope: Rule) -> Rule:
+    """Off the real axis the scale of jve, yve and ive has no complex derivative."""
+    return lambda v, x: None if np.iscomplexobj(x) else slope(v, x)
 
 
-def _scaled_growing(result: Num, x: Num, below: Num, above: Num) -> Num:
-    return None if np.iscomplexobj(x) else 0.5 * (below + above) - np.sign(x) * result
+def _iv_slope(v: Num, x: Num) -> Num:
+    return 0.5 * (special.iv(v - 1.0, x) + special.iv(v + 1.0, x))
 
 
-jv, yv = _of_any_order(special.jv, _oscillating), _of_any_order(special.yv, _oscillating)
-jve = _of_any_order(special.jve, _scaled_oscillating)
-yve = _of_any_order(special.yve, _scaled_oscillating)
-hankel1 = _of_any_order(special.hankel1, _oscillating)
-hankel2 = _of_any_order(special.hankel2, _oscillating)
-iv = _of_any_order(special.iv, lambda _, x, below, above: 0.5 * (below + above))
-ive = _of_any_order(special.ive, _scaled_growing)
-kv = _of_any_order(special.kv, lambda _, x, below, above: -0.5 * (below + above))
-kve = _of_any_order(special.kve, lambda result, x, below, above: result - 0.5 * (below + above))
+def _kv_slope(v: Num, x: Num) -> Num:
+    return -0.5 * (special.kv(v - 1.0, x) + special.kv(v + 1.0, x))
+
+
+for _function in (special.jv, special.yv, special.hankel1, special.hankel2):
+    _of_given_order(_function, _oscillating(_function))
+for _function in (special.jve, special.yve):
+    _of_given_order(_function, _if_real(_oscillating(_function)))
+iv, kv = _of_given_order(special.iv, _iv_slope), _of_given_order(special.kv, _kv_slope)
+ive = _of_given_order(special.ive, _if_real(lambda v, x: ive_derivative(1, v, x)))
+kve = _of_given_order(special.kve, lambda v, x: kve_derivative(1, v, x))
 
 
 def _of_whole_order(function: Any, slope: Rule) -> Elementwise:
     """A function that truncates its order."""
-    return Elementwise(
-        function,
-        partials=lambda result, n, x: (None, slope(np.trunc(n), x)),
-        scalar="",
-        samples=ORDERS,
-    )
+    return _of_given_order(function, lambda n, x: slope(np.trunc(n), x))
 
 
-yn = _of_whole_order(special.yn, lambda n, x: 0.5 * (yv(n - 1.0, x) - yv(n + 1.0, x)))
-kn = _of_whole_order(special.kn, lambda n, x: -0.5 * (kv(n - 1.0, x) + kv(n + 1.0, x)))
+yn = _of_whole_order(special.yn, _oscillating(special.yv))
+kn = _of_whole_order(special.kn, _kv_slope)
 
 
 def _spherical(function: Any, combine: Rule) -> None:
     """combine: how the terms of the orders below and above make up the slope."""
 
     def slope(n: Num, z: Num) -> Num:
+        n = n if type(n) is int else np.asarray(n, np.int64)[()]  # a narrow one would wrap around
         below, above = op(np.maximum(n - 1, 0), z), op(n + 1, z)
         return combine(n * below, (n + 1) * above) / (2 * n + 1)
 

@@ -9,12 +9,13 @@ from scipy import special
 
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num
-from adtransform.primitives.elementwise import elementwise
+from adtransform.primitives.elementwise import Elementwise, elementwise
+from adtransform.primitives.library import scipy_special_kernels as kernels
 from adtransform.primitives.library.math_module import ERF_SCALE, erf_slope
-from adtransform.primitives.library.ufuncs import ANY, UNIT, polynomial
+from adtransform.primitives.library.scipy_special_precision import in_double, of_any_order
+from adtransform.primitives.library.ufuncs import ANY, UNIT
 
 ROOT_2, ROOT_2_PI = math.sqrt(2.0), math.sqrt(2.0 * math.pi)
-FAR = 50.0  # beyond this, a slope that is a small difference comes from its asymptotic series
 
 
 def normal_density(x: Num) -> Num:
@@ -31,59 +32,59 @@ def erfc(result: Num, x: Num) -> Num:
     return (-erf_slope(result, x),)
 
 
-@elementwise(special.erfi, scalar="", samples=ANY)
+@in_double(special.erfi, samples=ANY)
 def erfi(result: Num, x: Num) -> Num:
     return (ERF_SCALE * np.exp(x * x),)
 
 
-@elementwise(special.erfinv, scalar="", samples=UNIT)
+@in_double(special.erfinv, samples=UNIT)
 def erfinv(result: Num, x: Num) -> Num:
     return (np.exp(result * result) / ERF_SCALE,)
 
 
-@elementwise(special.erfcinv, scalar="", samples=[(0.3,), (1.6,)])
+@in_double(special.erfcinv, samples=[(0.3,), (1.6,)])
 def erfcinv(result: Num, x: Num) -> Num:
     return (-np.exp(result * result) / ERF_SCALE,)
 
 
-def _tail(far: Num, x: Num, sign: float) -> Num:
-    """t + 3 t**2 + 15 t**3 + ..., for t = sign / (2 x**2)."""
-    inverse = 1.0 / where(far, x, FAR)
-    t = 0.5 * sign * inverse * inverse
-    return t * polynomial(t, (1.0, 3.0, 15.0, 105.0, 945.0))
+_NEAR_AND_FAR = [(1, 0.4), (2, -1.7), (1, 70.0)]
+erfcx_derivative = of_any_order(kernels.erfcx_derivative, _NEAR_AND_FAR)
+dawsn_derivative = of_any_order(kernels.dawsn_derivative, _NEAR_AND_FAR, total=True)
+wofz_derivative = of_any_order(kernels.wofz_derivative, _NEAR_AND_FAR)
+# The profile spreads with sigma**2 / 2 as heat does with time.
+voigt_derivative: Elementwise = Elementwise(
+    kernels.voigt_derivative,
+    partials=lambda _, order, z, sigma: (
+        None,
+        voigt_derivative(order + 1, z, sigma),
+        sigma * voigt_derivative(order + 2, z, sigma),
+    ),
+    singular=True,
+    scalar="",
+    samples=[(1, 0.4, 0.9)],
+)
 
 
-@elementwise(special.erfcx, scalar="", samples=[*ANY, (70.0,)])
+@in_double(special.erfcx, samples=[*ANY, (70.0,)])
 def erfcx(result: Num, x: Num) -> Num:
-    far = np.real(x) > FAR
-    return (where(far, ERF_SCALE * _tail(far, x, -1.0), 2.0 * x * result - ERF_SCALE),)
+    return (erfcx_derivative(1, x),)
 
 
-@elementwise(special.dawsn, total=True, scalar="", samples=[*ANY, (-70.0,)])
+@in_double(special.dawsn, total=True, samples=[*ANY, (-70.0,)])
 def dawsn(result: Num, x: Num) -> Num:
-    far = abs(np.real(x)) > FAR + abs(np.imag(x))
-    return (where(far, -_tail(far, x, 1.0), 1.0 - 2.0 * x * result),)
+    return (dawsn_derivative(1, x),)
 
 
-def _faddeeva_slope(w: Num, z: Num) -> Num:
-    far = (abs(z) > FAR) & (np.imag(z) >= 0)
-    return where(far, -1j * ERF_SCALE * _tail(far, z, 1.0), 1j * ERF_SCALE - 2.0 * z * w)
-
-
-@elementwise(special.wofz, scalar="", samples=[*ANY, (70.0,)])
+@in_double(special.wofz, samples=[*ANY, (70.0,)])
 def wofz(result: Num, z: Num) -> Num:
-    return (_faddeeva_slope(result, z),)
+    return (wofz_derivative(1, z),)
 
 
-@elementwise(special.voigt_profile, singular=True, scalar="", samples=[(0.4, 0.9, 0.3)])
+@in_double(special.voigt_profile, singular=True, samples=[(0.4, 0.9, 0.3)])
 def voigt_profile(result: Num, x: Num, sigma: Num, gamma: Num) -> Num:
-    z = (x + 1j * gamma) / (ROOT_2 * sigma)
-    slope = _faddeeva_slope(special.wofz(z), z) / (ROOT_2_PI * sigma)
-    return (
-        slope.real / (ROOT_2 * sigma),
-        -((slope * z).real + result) / sigma,
-        -slope.imag / (ROOT_2 * sigma),
-    )
+    z = x + 1j * gamma
+    slope = voigt_derivative(1, z, sigma)
+    return slope.real, sigma * voigt_derivative(2, z, sigma).real, -slope.imag
 
 
 @elementwise(
@@ -100,22 +101,22 @@ def _log_ndtr_slope(log_probability: Num, x: Num) -> Num:
     return where(left, scaled, normal_density(x) * np.exp(-where(left, 0.0, log_probability)))
 
 
-@elementwise(special.log_ndtr, total=True, scalar="", samples=[*ANY, (-60.0,)])
+@in_double(special.log_ndtr, total=True, samples=[*ANY, (-60.0,)])
 def log_ndtr(result: Num, x: Num) -> Num:
     return (_log_ndtr_slope(result, x),)
 
 
-@elementwise(special.ndtri, scalar="", samples=[(0.2,), (0.9,)])
+@in_double(special.ndtri, samples=[(0.2,), (0.9,)])
 def ndtri(result: Num, p: Num) -> Num:
     return (ROOT_2_PI * np.exp(0.5 * result * result),)
 
 
-@elementwise(special.ndtri_exp, scalar="", samples=[(-0.2,), (-900.0,)])
+@in_double(special.ndtri_exp, samples=[(-0.2,), (-900.0,)])
 def ndtri_exp(result: Num, log_p: Num) -> Num:
     return (1.0 / _log_ndtr_slope(log_p, result),)
 
 
-@elementwise(special.owens_t, total=True, scalar="", samples=[(0.7, -1.4)])
+@in_double(special.owens_t, total=True, samples=[(0.7, -1.4)])
 def owens_t(result: Num, h: Num, a: Num) -> Num:
     spread = 1.0 + a * a
     return (

@@ -1,4 +1,4 @@
-"""The gamma and beta functions, and the distributions that are built from them."""
+"""The gamma and beta functions."""
 
 from __future__ import annotations
 
@@ -9,43 +9,69 @@ from scipy import special
 
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, composite, is_constant
-from adtransform.primitives.elementwise import elementwise, flat
+from adtransform.primitives.elementwise import Elementwise, elementwise, flat
+from adtransform.primitives.library import scipy_special_kernels as kernels
 from adtransform.primitives.library.gamma_series import scalar_digamma, scalar_zeta
-from adtransform.primitives.library.ufunc_options import entry_by_entry, operand
-from adtransform.primitives.library.ufuncs import ANY, POSITIVE
+from adtransform.primitives.library.scipy_special_precision import in_double, of_any_order
+from adtransform.primitives.library.ufunc_options import entry_by_entry, operand, store
+from adtransform.primitives.library.ufuncs import ANY, POSITIVE, of_half_turns
 
 gammasgn = flat(special.gammasgn, scalar="")
+digamma_derivative = of_any_order(kernels.digamma_derivative, [(1, 0.4), (2, -17.3)])
+rise: Elementwise = Elementwise(
+    kernels.digamma_rise,
+    partials=lambda _, order, x, step: (
+        None,
+        rise(order + 1, x, step),
+        digamma_derivative(order + 1, x + step),
+    ),
+    scalar="",
+    samples=[(0, 0.4, 1.3), (0, 31.0, -0.5), (1, -7.3, 2.5)],
+)
+
+
+def _psi(x: Num) -> Num:
+    return special.digamma(x) if np.iscomplexobj(x) else digamma_derivative(0, x)
+
+
+def _off_whole(x: Num) -> Num:
+    return abs(x - np.rint(x))
+
+
+def _is_near_pole(x: Num) -> Num:
+    """Of gamma, where a ratio that it divides is 0 and the slope of its logarithm infinite."""
+    return (x < 0.5) & (_off_whole(x) < 0.1)
 
 
 @elementwise(special.gamma, scalar="math.gamma({0})", samples=ANY)
 def gamma(result: Num, x: Num) -> Num:
-    return (result * special.digamma(x),)
+    return (result * _psi(x),)
 
 
 @elementwise(special.gammaln, scalar="math.lgamma({0})", samples=ANY)
 def gammaln(result: Num, x: Num) -> Num:
-    return (special.digamma(x),)
+    return (_psi(x),)
 
 
 @elementwise(special.loggamma, scalar="", samples=POSITIVE)
 def loggamma(result: Num, x: Num) -> Num:
-    return (special.digamma(x),)
+    return (_psi(x),)
 
 
-@elementwise(special.rgamma, scalar="", samples=[*ANY, (-2.0,)])
+@in_double(special.rgamma, samples=[*ANY, (-2.0,)])
 def rgamma(result: Num, x: Num) -> Num:
     # The reflection formula has no poles where digamma has them.
     left = np.real(x) < 0.5
-    reflected = special.gamma(where(left, 1.0 - x, 1.0)) * np.cos(math.pi * x)
-    return (where(left, reflected, 0.0) - result * special.digamma(where(left, 1.0 - x, x)),)
+    reflected = special.gamma(where(left, 1.0 - x, 1.0)) * of_half_turns(np.cos, x)
+    return (where(left, reflected, 0.0) - result * _psi(where(left, 1.0 - x, x)),)
 
 
 @elementwise(special.digamma, scalar="", samples=ANY)
 def digamma(result: Num, x: Num) -> Num:
-    return (None if np.iscomplexobj(x) else special.zeta(2.0, x),)
+    return (None if np.iscomplexobj(x) else digamma_derivative(1, x),)
 
 
-@elementwise(special.zeta, scalar="", samples=[(2, 0.4), (3, -1.7)])
+@in_double(special.zeta, samples=[(2, 0.4), (3, -1.7)])
 def hurwitz_zeta(result: Num, s: Num, q: Num) -> Num:
     return None, -s * special.zeta(s + 1.0, q)
 
@@ -59,14 +85,21 @@ def _native_zeta(s: Num, q: Num, **style: str) -> Num:
     return entry_by_entry(scalar_zeta, hurwitz_zeta(s, q).dtype, s, q)
 
 
+def _native_digamma_derivative(order: int, x: Num) -> Num:
+    if order == 0:
+        return digamma(x)
+    return (-1.0) ** (order + 1) * math.factorial(order) * hurwitz_zeta(order + 1.0, x)
+
+
 digamma.native, hurwitz_zeta.native = _native_digamma, _native_zeta
+digamma_derivative.native = _native_digamma_derivative
 
 
 @composite(special.zeta, samples=[lambda p: special.zeta(2.5, q=p)])
-def _zeta(x: Num, q: Num = None) -> Num:
+def _zeta(x: Num, q: Num = None, out: Num = None) -> Num:
     if q is None:
         raise NotImplementedError("no derivative is known for the Riemann zeta function")
-    return hurwitz_zeta(operand(x), operand(q))
+    return store(out, hurwitz_zeta(operand(x), operand(q)))
 
 
 @composite(
@@ -82,28 +115,63 @@ def _polygamma(n: Num, x: Num) -> Num:
     return np.where(n == 0, special.digamma(x), higher)
 
 
-@elementwise(special.beta, scalar="", samples=[(0.7, 2.3)])
+def log_beta_slopes(a: Num, b: Num) -> tuple[Num, Num]:
+    return -rise(0, a, b), -rise(0, b, a)
+
+
+# Each ratio below has a factor 1 / gamma(q), which is gamma(1 - q) * sin(pi * q) / pi. Next to its
+# zeros the slope comes from that form, in which `swing` is the part due to the sine.
+@in_double(special.beta, samples=[(0.7, 2.3), (0.7, -1.7)])
 def beta(result: Num, a: Num, b: Num) -> Num:
-    both = special.digamma(a + b)
-    return result * (special.digamma(a) - both), result * (special.digamma(b) - both)
+    is_closest = 2.0 * _off_whole(a + b) < np.minimum(_off_whole(a), _off_whole(b))
+    near = _is_near_pole(a + b) & is_closest
+    in_a, in_b = log_beta_slopes(where(near, 1.0, a), b)
+    if not np.any(near):
+        return result * in_a, result * in_b
+    q, a, b = where(near, a + b, 0.0), where(near, a, 0.5), where(near, b, 0.5)
+    size = special.beta(a, 1.0 - q) * math.pi / of_half_turns(np.sin, b)
+    swing = where(near, size * of_half_turns(np.cos, q), 0.0)
+    reflected = _psi(1.0 - q)
+    in_a = where(near, _psi(a) - reflected, in_a)
+    return result * in_a + swing, result * where(near, _psi(b) - reflected, in_b) + swing
 
 
-@elementwise(special.betaln, scalar="", samples=[(0.7, 2.3)])
+@in_double(special.betaln, samples=[(0.7, 2.3)])
 def betaln(result: Num, a: Num, b: Num) -> Num:
-    both = special.digamma(a + b)
-    return special.digamma(a) - both, special.digamma(b) - both
+    return log_beta_slopes(a, b)
 
 
-@elementwise(special.binom, scalar="", samples=[(4.7, 2.3)])
+def _binom_swing(near: Num, n: Num, k: Num) -> Num:
+    """That of the factor 1 / gamma(k + 1)."""
+    n, k = where(near, n, 0.0), where(near, k, -1.0)
+    return where(near, -special.beta(n + 1.0, -k) * of_half_turns(np.cos, k), 0.0)
+
+
+@in_double(special.binom, samples=[(4.7, 2.3), (3.0, 5.0), (2.5, -1.0)])
 def binom(result: Num, n: Num, k: Num) -> Num:
-    rest = special.digamma(n - k + 1.0)
-    return result * (special.digamma(n + 1.0) - rest), result * (rest - special.digamma(k + 1.0))
+    rest = n - k
+    below = _is_near_pole(k + 1.0)
+    beyond = _is_near_pole(rest + 1.0) & ((n > -1) | (_off_whole(k) > 0))
+    in_n = -rise(0, n + 1.0, -where(beyond, 0.0, k))
+    step = where(below == beyond, rest - k, n + 1.0) * where(beyond, -1.0, 1.0)
+    in_k = rise(0, where(below, -k, k + 1.0), step)
+    if not np.any(below | beyond):
+        return result * in_n, result * in_k
+    swing = _binom_swing(beyond, n, rest)
+    in_n = where(beyond, _psi(n + 1.0) - _psi(-where(beyond, rest, -1.0)), in_n)
+    return result * in_n + swing, result * in_k - swing + _binom_swing(below, n, k)
 
 
-@elementwise(special.poch, scalar="", samples=[(1.7, 2.3)])
+@in_double(special.poch, samples=[(1.7, 2.3), (-2.0, 3.5)])
 def poch(result: Num, z: Num, m: Num) -> Num:
-    last = special.digamma(z + m)
-    return result * (last - special.digamma(z)), result * last
+    near = _is_near_pole(z) & ((z + m > 0) | (_off_whole(m) > 0))
+    last, slope = _psi(z + m), rise(0, where(near, 1.0, z), m)
+    if not np.any(near):
+        return result * slope, result * last
+    z, m = where(near, z, 0.0), where(near, m, 1.0)
+    size = special.beta(z + m, 1.0 - z) * special.gamma(m + 1.0)
+    swing = where(near, size * of_half_turns(np.cos, z), 0.0)
+    return result * where(near, last - _psi(1.0 - z), slope) + swing, result * last
 
 
 @composite(special.comb, samples=[lambda p, s: special.comb(p + 0.05, s)])
@@ -116,9 +184,9 @@ def _comb(N: Num, k: Num, *, exact: bool = False, repetition: bool = False) -> N
 
 
 @composite(special.factorial, samples=[lambda v: special.factorial(v)])
-def _factorial(n: Num, exact: bool = False) -> Num:
+def _factorial(n: Num, exact: bool = False, extend: str = "zero") -> Num:
     n = operand(n)
-    if exact or np.iscomplexobj(n):
+    if exact or extend != "zero" or np.iscomplexobj(n):
         raise NotImplementedError("exact and complex factorials are not supported")
     return np.where(n < 0, 0.0, special.gamma(np.asarray(where(n < 0, 0, n), float) + 1.0))[()]
 
@@ -130,92 +198,3 @@ def _multigammaln(a: Num, d: int) -> Num:
         raise ValueError("condition a > 0.5 * (d - 1) not met")
     terms = special.gammaln(a[..., None] - 0.5 * np.arange(d))
     return d * (d - 1) * 0.25 * math.log(math.pi) + np.sum(terms, axis=-1)
-
-
-def gamma_density(a: Num, x: Num) -> Num:
-    return np.exp(special.xlogy(a - 1.0, x) - x - special.gammaln(a))
-
-
-def beta_density(a: Num, b: Num, x: Num) -> Num:
-    return np.exp(special.xlogy(a - 1.0, x) + special.xlog1py(b - 1.0, -x) - special.betaln(a, b))
-
-
-def student_log_density(df: Num, t: Num) -> Num:
-    scale = np.log(special.poch(0.5 * df, 0.5)) - 0.5 * np.log(math.pi * df)
-    return scale - 0.5 * (df + 1.0) * np.log1p(np.square(t) / df)
-
-
-# The incomplete functions have no closed-form slope in their shape parameters.
-@elementwise(special.gammainc, singular=True, scalar="", samples=[(3, 1.4)])
-def gammainc(result: Num, a: Num, x: Num) -> Num:
-    return None, gamma_density(a, x)
-
-
-@elementwise(special.gammaincc, singular=True, scalar="", samples=[(3, 1.4)])
-def gammaincc(result: Num, a: Num, x: Num) -> Num:
-    return None, -gamma_density(a, x)
-
-
-@elementwise(special.gammaincinv, singular=True, scalar="", samples=[(3, 0.4)])
-def gammaincinv(result: Num, a: Num, p: Num) -> Num:
-    return None, 1.0 / gamma_density(a, result)
-
-
-@elementwise(special.gammainccinv, singular=True, scalar="", samples=[(3, 0.4)])
-def gammainccinv(result: Num, a: Num, p: Num) -> Num:
-    return None, -1.0 / gamma_density(a, result)
-
-
-@elementwise(special.betainc, singular=True, scalar="", samples=[(3, 2, 0.4)])
-def betainc(result: Num, a: Num, b: Num, x: Num) -> Num:
-    return None, None, beta_density(a, b, x)
-
-
-@elementwise(special.betaincc, singular=True, scalar="", samples=[(3, 2, 0.4)])
-def betaincc(result: Num, a: Num, b: Num, x: Num) -> Num:
-    return None, None, -beta_density(a, b, x)
-
-
-@elementwise(special.betaincinv, singular=True, scalar="", samples=[(3, 2, 0.4)])
-def betaincinv(result: Num, a: Num, b: Num, p: Num) -> Num:
-    return None, None, 1.0 / beta_density(a, b, result)
-
-
-@elementwise(special.betainccinv, singular=True, scalar="", samples=[(3, 2, 0.4)])
-def betainccinv(result: Num, a: Num, b: Num, p: Num) -> Num:
-    return None, None, -1.0 / beta_density(a, b, result)
-
-
-@elementwise(special.chdtr, singular=True, scalar="", samples=[(3, 1.4)])
-def chdtr(result: Num, df: Num, x: Num) -> Num:
-    return None, 0.5 * gamma_density(0.5 * df, 0.5 * x)
-
-
-@elementwise(special.chdtrc, singular=True, scalar="", samples=[(3, 1.4)])
-def chdtrc(result: Num, df: Num, x: Num) -> Num:
-    return None, -0.5 * gamma_density(0.5 * df, 0.5 * x)
-
-
-@elementwise(special.chdtri, singular=True, scalar="", samples=[(3, 0.4)])
-def chdtri(result: Num, df: Num, p: Num) -> Num:
-    return None, -2.0 / gamma_density(0.5 * df, 0.5 * result)
-
-
-@elementwise(special.stdtr, singular=True, scalar="", samples=[(3, -1.4)])
-def stdtr(result: Num, df: Num, t: Num) -> Num:
-    return None, np.exp(student_log_density(df, t))
-
-
-@elementwise(special.stdtrit, singular=True, scalar="", samples=[(3, 0.3)])
-def stdtrit(result: Num, df: Num, p: Num) -> Num:
-    return None, np.exp(-student_log_density(df, result))
-
-
-@elementwise(special.pdtr, scalar="", samples=[(3, 1.4), (2.5, 0.4)])
-def pdtr(result: Num, count: Num, rate: Num) -> Num:
-    return 0.0, -gamma_density(np.floor(count) + 1.0, rate)
-
-
-@elementwise(special.pdtrc, scalar="", samples=[(3, 1.4)])
-def pdtrc(result: Num, count: Num, rate: Num) -> Num:
-    return 0.0, gamma_density(np.floor(count) + 1.0, rate)

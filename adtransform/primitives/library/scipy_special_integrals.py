@@ -11,71 +11,77 @@ from scipy import special
 from adtransform.ir import sizes
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Function, Num, Rule, composite, is_constant
-from adtransform.primitives.elementwise import elementwise
+from adtransform.primitives.elementwise import Elementwise, elementwise
+from adtransform.primitives.library import scipy_special_kernels as kernels
+from adtransform.primitives.library.scipy_special_precision import in_double, of_any_order
 from adtransform.primitives.library.ufunc_options import composite_ufunc, operand
-from adtransform.primitives.library.ufuncs import ANY, POSITIVE
+from adtransform.primitives.library.ufuncs import ANY, POSITIVE, of_half_turns
 
 PARAMETERS = [(0.0,), (0.6,), (-2.5,)]
 AMPLITUDES = [(0.9, 0.6), (4.0, -1.5), (0.9, 0.0)]
 
+ellipkm1_derivative = of_any_order(kernels.ellipkm1_derivative, [(1, 0.2)], singular=True)
 
-def _first_kind_slope(integral: Num, m: Num, complement: Num) -> Num:
+
+@in_double(special.ellipk, singular=True, samples=PARAMETERS)
+def ellipk(result: Num, m: Num) -> Num:
     # The closed form cancels near m = 0.
     near = abs(m) < 0.1
     series = math.pi / 8.0 * special.hyp2f1(1.5, 1.5, 2.0, where(near, m, 0.0))
-    closed = (special.ellipe(m) / complement - integral) / (2.0 * where(near, 1.0, m))
-    return where(near, series, closed)
+    closed = (special.ellipe(m) / (1.0 - m) - result) / (2.0 * where(near, 1.0, m))
+    return (where(near, series, closed),)
 
 
-@elementwise(special.ellipk, singular=True, scalar="", samples=PARAMETERS)
-def ellipk(result: Num, m: Num) -> Num:
-    return (_first_kind_slope(result, m, 1.0 - m),)
-
-
-@elementwise(special.ellipkm1, singular=True, scalar="", samples=[(1.0,), (0.2,)])
+@in_double(special.ellipkm1, singular=True, samples=[(1.0,), (0.2,)])
 def ellipkm1(result: Num, p: Num) -> Num:
-    return (-_first_kind_slope(result, 1.0 - p, p),)
+    return (ellipkm1_derivative(1, p),)
 
 
-@elementwise(special.ellipe, singular=True, scalar="", samples=PARAMETERS)
+@in_double(special.ellipe, singular=True, samples=PARAMETERS)
 def ellipe(result: Num, m: Num) -> Num:
     near = abs(m) < 0.1
     series = -math.pi / 8.0 * special.hyp2f1(0.5, 1.5, 2.0, where(near, m, 0.0))
     return (where(near, series, (result - special.ellipk(m)) / (2.0 * where(near, 1.0, m))),)
 
 
-def _series_in_m(phi: Num, m: Num, power: float) -> Num:
-    """The slope in m, near m = 0, of the integral of (1 - m sin(t)**2) ** power up to phi."""
-    sine = np.sin(phi)
-    moment, boundary, weight, slope = phi, sine * np.cos(phi), -power, 0.0
-    for k in (1, 2, 3, 4, 5, 6):
-        moment = ((2 * k - 1) * moment - boundary) / (2 * k)  # the integral of sin(t) ** (2 k)
-        slope = slope + weight * moment
-        boundary, weight = boundary * sine * sine, weight * m * (k - power) / k
-    return slope
+def _integrand(power: float, order: int, phi: Num, m: Num) -> Num:
+    """A derivative in m of (1 - m sin(phi)**2) ** power."""
+    sine_2, weight = np.sin(phi) ** 2, math.prod([k - power for k in range(order)])
+    value = np.power(np.cos(phi) ** 2 + (1.0 - m) * sine_2, power - order)
+    return weight * sine_2**order * value if order else value
 
 
-@elementwise(special.ellipkinc, singular=True, scalar="", samples=AMPLITUDES)
-def ellipkinc(result: Num, phi: Num, m: Num) -> Num:
-    root, near = np.sqrt(1.0 - m * np.sin(phi) ** 2), abs(m) < 0.005
-    closed = (special.ellipeinc(phi, m) - 0.5 * m * np.sin(2.0 * phi) / root) / (1.0 - m) - result
-    in_m = where(near, _series_in_m(phi, m, -0.5), closed / (2.0 * where(near, 1.0, m)))
-    return 1.0 / root, in_m
+def _incomplete(function: Any, kernel: Rule, integrand: Rule) -> Elementwise:
+    """An integral up to phi. `kernel` gives its derivatives in m."""
+
+    def slopes(order: int, phi: Num, m: Num) -> tuple[Num, Num]:
+        return integrand(order, phi, m), in_m(order + 1, phi, m)
+
+    in_m = Elementwise(
+        kernel,
+        partials=lambda _, order, phi, m: (None, *slopes(order, phi, m)),
+        singular=True,
+        scalar="",
+        samples=[(1, 0.9, 0.6)],
+    )
+    define = in_double(function, singular=True, samples=AMPLITUDES)
+    return define(lambda _, phi, m: slopes(0, phi, m))
 
 
-@elementwise(special.ellipeinc, singular=True, scalar="", samples=AMPLITUDES)
-def ellipeinc(result: Num, phi: Num, m: Num) -> Num:
-    near = abs(m) < 0.005
-    closed = (result - special.ellipkinc(phi, m)) / (2.0 * where(near, 1.0, m))
-    return np.sqrt(1.0 - m * np.sin(phi) ** 2), where(near, _series_in_m(phi, m, 0.5), closed)
+ellipkinc = _incomplete(
+    special.ellipkinc, kernels.ellipkinc_derivative, lambda *args: _integrand(-0.5, *args)
+)
+ellipeinc = _incomplete(
+    special.ellipeinc, kernels.ellipeinc_derivative, lambda *args: _integrand(0.5, *args)
+)
 
 
-@elementwise(special.expi, singular=True, scalar="", samples=ANY)
+@in_double(special.expi, singular=True, samples=ANY)
 def expi(result: Num, x: Num) -> Num:
     return (np.exp(x) / x,)
 
 
-@elementwise(special.exp1, singular=True, scalar="", samples=POSITIVE)
+@in_double(special.exp1, singular=True, samples=POSITIVE)
 def exp1(result: Num, x: Num) -> Num:
     return (-np.exp(-x) / x,)
 
@@ -87,14 +93,14 @@ def expn(result: Num, n: Num, x: Num) -> Num:
     return None, -below * where(lowest, 1.0 + 1.0 / where(lowest, x, 1.0), 1.0)
 
 
-@elementwise(special.spence, singular=True, scalar="", samples=[*POSITIVE, (1.0,)])
+@in_double(special.spence, singular=True, samples=[*POSITIVE, (1.0,)])
 def spence(result: Num, x: Num) -> Num:
     if np.iscomplexobj(x):
         return (np.log(x) / (1.0 - x),)
     return (-1.0 / special.exprel(np.log(x)),)  # the same, without 0 / 0 at 1
 
 
-@elementwise(special.wrightomega, scalar="", samples=ANY)
+@in_double(special.wrightomega, samples=ANY)
 def wrightomega(result: Num, x: Num) -> Num:
     return (result / (1.0 + result),)
 
@@ -142,18 +148,27 @@ def _jacobi_slopes(results: Num, u: Num, m: Num) -> Num:
     return cn * dn, -sn * dn, -m * sn * cn, dn
 
 
+def _fresnel_slopes(results: Num, x: Num) -> Num:
+    # Half of x**2, less whole turns. The product of these two parts of x is exact.
+    whole = np.rint(np.real(x))
+    part = x - whole
+    cross = whole * part
+    phase = 0.5 * (whole % 2.0 + part * part) + (cross - 2.0 * np.rint(0.5 * np.real(cross)))
+    return of_half_turns(np.sin, phase), of_half_turns(np.cos, phase)
+
+
+def _shichi_slopes(results: Num, x: Num) -> Num:
+    if np.iscomplexobj(x):
+        return special.spherical_in(0, x), np.cosh(x) / x
+    return 0.5 * (special.exprel(x) + special.exprel(-x)), np.cosh(x) / x
+
+
 _with_several_results(special.airy, _airy_slopes, lambda v: special.airy(v))
 _with_several_results(special.ellipj, _jacobi_slopes, lambda v: special.ellipj(v, 0.6))
+_with_several_results(special.fresnel, _fresnel_slopes, lambda v: special.fresnel(v))
 _with_several_results(
-    special.fresnel,
-    lambda _, x: (np.sin(0.5 * math.pi * x * x), np.cos(0.5 * math.pi * x * x)),
-    lambda v: special.fresnel(v),
+    special.sici,
+    lambda _, x: (special.spherical_jn(0, x), np.cos(x) / x),
+    lambda s: special.sici(s),
 )
-_with_several_results(
-    special.sici, lambda _, x: (np.sinc(x / math.pi), np.cos(x) / x), lambda s: special.sici(s)
-)
-_with_several_results(
-    special.shichi,
-    lambda _, x: (special.spherical_in(0, x), np.cosh(x) / x),
-    lambda p: special.shichi(p),
-)
+_with_several_results(special.shichi, _shichi_slopes, lambda p: special.shichi(p))

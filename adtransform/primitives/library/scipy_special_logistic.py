@@ -13,6 +13,7 @@ from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, composite
 from adtransform.primitives.elementwise import Elementwise, elementwise, flat
 from adtransform.primitives.library import ufuncs
+from adtransform.primitives.library.scipy_special_precision import in_double
 from adtransform.primitives.library.ufunc_options import operand
 from adtransform.primitives.library.ufuncs import ANY, POSITIVE, UNIT, polynomial
 
@@ -52,9 +53,9 @@ if hasattr(special, "softplus"):  # new in SciPy 1.15
         return np.logaddexp(0, x, **options)
 
 
-def _ratio(x: Num, y: Num) -> Num:
-    """x / y, with 0 / 0 as 0: a term of weight zero is constant in y."""
-    return x / where((x == 0) & (y == 0), 1.0, y)
+def _divisor(weight: Num, y: Num) -> Num:
+    """y, or 1 where it and its weight are both 0. Such a term is left out, so it has no slope."""
+    return where((weight == 0) & (y == 0), 1.0, y)
 
 
 @elementwise(
@@ -64,7 +65,8 @@ def _ratio(x: Num, y: Num) -> Num:
     samples=[(1.5, 0.4), (0.0, 0.4)],
 )
 def xlogy(result: Num, x: Num, y: Num) -> Num:
-    return np.log(y + 0j if np.iscomplexobj(result) else y), _ratio(x, y)
+    y = _divisor(x, y)
+    return np.log(y + 0j if np.iscomplexobj(result) else y), x / y
 
 
 @elementwise(
@@ -74,7 +76,8 @@ def xlogy(result: Num, x: Num, y: Num) -> Num:
     samples=[(1.5, -0.4)],
 )
 def xlog1py(result: Num, x: Num, y: Num) -> Num:
-    return np.log1p(y + 0j if np.iscomplexobj(result) else y), _ratio(x, 1.0 + y)
+    y = where((x == 0) & (y == -1), 0.0, y)
+    return np.log1p(y + 0j if np.iscomplexobj(result) else y), x / (1.0 + y)
 
 
 @elementwise(
@@ -87,14 +90,16 @@ def entr(result: Num, x: Num) -> Num:
     return (-1.0 - np.log(x),)
 
 
-@elementwise(special.rel_entr, singular=True, scalar="", samples=[(1.5, 0.4)])
+@in_double(special.rel_entr, singular=True, samples=[(1.5, 0.4)])
 def rel_entr(result: Num, x: Num, y: Num) -> Num:
-    return np.log(x) - np.log(y) + 1.0, -_ratio(x, y)
+    is_left_out = (x == 0) & (y == 0)
+    in_x = np.log(_divisor(y, x)) - np.log(_divisor(x, y)) + where(is_left_out, 0.0, 1.0)
+    return in_x, -x / _divisor(x, y)
 
 
-@elementwise(special.kl_div, singular=True, scalar="", samples=[(1.5, 0.4)])
+@in_double(special.kl_div, singular=True, samples=[(1.5, 0.4)])
 def kl_div(result: Num, x: Num, y: Num) -> Num:
-    return np.log(x) - np.log(y), 1.0 - _ratio(x, y)
+    return np.log(_divisor(y, x)) - np.log(_divisor(x, y)), 1.0 - x / _divisor(x, y)
 
 
 @elementwise(
@@ -109,7 +114,7 @@ def huber(result: Num, delta: Num, r: Num) -> Num:
     return where(inside, 0.0, abs(r) - delta), where(inside, r, delta * np.sign(r))
 
 
-@elementwise(special.pseudo_huber, total=True, scalar="", samples=[(1.5, 0.4), (0.5, -1.4)])
+@in_double(special.pseudo_huber, total=True, samples=[(1.5, 0.4), (0.5, -1.4)])
 def pseudo_huber(result: Num, delta: Num, r: Num) -> Num:
     length = np.hypot(delta, r)
     length = where(length == 0, 1.0, length)
@@ -134,30 +139,40 @@ def exprel(result: Num, x: Num) -> Num:
     return (_exprel_slope(x),)
 
 
-def _boxcox_slopes(x: Num, log_x: Num, power: Num) -> tuple[Num, Num]:
-    return np.power(x, power - 1.0), log_x * log_x * _exprel_slope(power * log_x)
+def _boxcox_slopes(result: Num, x: Num, log_x: Num, power: Num) -> tuple[Num, Num]:
+    log_x = where(x == 0, 0.0, log_x)
+    in_power = log_x * log_x * _exprel_slope(power * log_x)
+    return np.power(x, power - 1.0), where(x == 0, -result / where(x == 0, power, 1.0), in_power)
 
 
-@elementwise(special.boxcox, singular=True, scalar="", samples=[(1.7, 0.8), (0.4, 0.0)])
+@in_double(special.boxcox, singular=True, samples=[(1.7, 0.8), (0.4, 0.0)])
 def boxcox(result: Num, x: Num, power: Num) -> Num:
-    return _boxcox_slopes(x, np.log(x), power)
+    return _boxcox_slopes(result, x, np.log(x), power)
 
 
-@elementwise(special.boxcox1p, singular=True, scalar="", samples=[(1.7, 0.8), (-0.4, 0.0)])
+@in_double(special.boxcox1p, singular=True, samples=[(1.7, 0.8), (-0.4, 0.0)])
 def boxcox1p(result: Num, x: Num, power: Num) -> Num:
-    return _boxcox_slopes(1.0 + x, np.log1p(x), power)
+    return _boxcox_slopes(result, 1.0 + x, np.log1p(x), power)
 
 
-@elementwise(special.inv_boxcox, singular=True, scalar="", samples=[(1.7, 0.8), (0.4, 0.0)])
+def _inv_boxcox_slopes(x: Num, y: Num, power: Num) -> tuple[Num, Num]:
+    # The logarithm of x comes from y, since x may have underflowed.
+    at_end = power * y == -1.0
+    shift = where(at_end, 0.0, power * y)
+    log_x = y / special.exprel(np.log1p(shift))
+    in_y = where(at_end, np.power(where(at_end, x, 1.0), 1.0 - power), x / (1.0 + shift))
+    in_log = where(at_end, y * y, log_x * log_x * _exprel_slope(np.log1p(shift)))
+    return in_y, -in_y * in_log
+
+
+@in_double(special.inv_boxcox, singular=True, samples=[(1.7, 0.8), (0.4, 0.0)])
 def inv_boxcox(result: Num, y: Num, power: Num) -> Num:
-    in_x, in_power = _boxcox_slopes(result, np.log(result), power)
-    return 1.0 / in_x, -in_power / in_x
+    return _inv_boxcox_slopes(result, y, power)
 
 
-@elementwise(special.inv_boxcox1p, singular=True, scalar="", samples=[(1.7, 0.8), (0.4, 0.0)])
+@in_double(special.inv_boxcox1p, singular=True, samples=[(1.7, 0.8), (0.4, 0.0)])
 def inv_boxcox1p(result: Num, y: Num, power: Num) -> Num:
-    in_x, in_power = _boxcox_slopes(1.0 + result, np.log1p(result), power)
-    return 1.0 / in_x, -in_power / in_x
+    return _inv_boxcox_slopes(special.inv_boxcox(y, power), y, power)
 
 
 def _finite_peak(a: Num, axis: Any) -> Num:
@@ -237,7 +252,7 @@ def cosm1(result: Num, x: Num) -> Num:
     return (-np.sin(x),)
 
 
-@elementwise(special.powm1, singular=True, scalar="", samples=[(1.7, 0.8)])
+@in_double(special.powm1, singular=True, samples=[(1.7, 0.8)])
 def powm1(result: Num, x: Num, p: Num) -> Num:
     in_base = p * np.power(x, where((p == 0) & (x == 0), 1.0, p - 1.0))
     return in_base, special.xlogy(np.power(x, p * 1.0), x)

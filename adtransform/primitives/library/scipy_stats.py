@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from adtransform.primitives import arrays
 from adtransform.primitives.base import Num, Rule, composite, is_constant
 from adtransform.primitives.library.scipy_stats_families import CONTINUOUS, DISCRETE
 
@@ -56,15 +57,41 @@ def _checked(value: Num, *positive: Num) -> Num:
     return value
 
 
-def _within(cls: type, value: Num, x: Num, below: Num, above: Num, is_open: bool) -> Num:
+def _ends(cls: type) -> tuple[float, ...]:
+    """Those of the support that are finite, from left to right."""
+    return tuple([end for end in (_field(cls, "low"), _field(cls, "high")) if end is not None])
+
+
+def _is_flat(cls: type) -> bool:
+    """Whether the density vanishes at its left end faster than any power."""
+    return bool(_field(cls, "is_open")) and _field(cls, "powers") is None
+
+
+def _pinned(cls: type, x: Num, shapes: Any) -> Num:
+    """`x`, held still at an end where the density is a fractional power of the distance.
+
+    Some derivative is infinite just inside such an end, so those from outside are taken.
+    """
+    if _field(cls, "powers") is not None:
+        for end, power in zip(_ends(cls), _field(cls, "powers")(*shapes)):
+            is_fractional = power != np.floor(power)
+            if not is_constant(is_fractional) or is_fractional:
+                x = _select((x == end) & is_fractional, end, x)
+    return x
+
+
+def _held(condition: Num, value: Num) -> Num:
+    return _select(condition, arrays.hold(value), value)
+
+
+def _within(cls: type, value: Num, x: Num, below: Num, above: Num) -> Num:
+    """`value` on the support. That takes in its ends, and so gives the slopes from inside."""
     low, high = _field(cls, "low"), _field(cls, "high")
+    if _field(cls, "is_open"):
+        value = _select(x == np.inf, above, value)
     if low is not None:
-        value = _select(x <= low if is_open else x < low, below, value)
-        if high is None:
-            value = _select(x == np.inf, above, value)
-    if high is not None:
-        value = _select(x >= high if is_open else x > high, above, value)
-    return value
+        value = _select(x <= low if _is_flat(cls) else x < low, below, value)
+    return value if high is None else _select(x > high, above, value)
 
 
 def _log_tail(cls: type, own: str, other: str, x: Num, shapes: Any) -> Num:
@@ -76,28 +103,56 @@ def _log_tail(cls: type, own: str, other: str, x: Num, shapes: Any) -> Num:
     )
 
 
-def _evaluate(cls: type, method: str, x: Num, shapes: Any, loc: Num, scale: Num) -> Num:
-    if method in ("ppf", "isf"):
-        quantile = _field(cls, method)(x, *shapes)
-        low, high = _field(cls, "low"), _field(cls, "high")
-        ends = (-np.inf if low is None else low, np.inf if high is None else high)
-        first, last = ends if method == "ppf" else ends[::-1]
-        quantile = _select(x == 0, first, _select(x == 1, last, quantile))
-        return quantile * np.where((x >= 0) & (x <= 1), scale, np.nan) + loc
-    x = (x - loc) / scale
-    if method == "pdf":
-        density = np.exp(_field(cls, "logpdf")(x, *shapes))
-        return _within(cls, density, x, 0.0, 0.0, _field(cls, "is_open")) / scale
+def _quantile(cls: type, method: str, q: Num, shapes: Any, loc: Num, scale: Num) -> Num:
+    quantile = _field(cls, method)(q, *shapes)
+    low, high = _field(cls, "low"), _field(cls, "high")
+    at_low, at_high = (0, 1) if method == "ppf" else (1, 0)
+    if _is_flat(cls):
+        quantile = _select(q == at_low, low, quantile)
+    value = quantile * np.where((q >= 0) & (q <= 1), scale, np.nan) + loc
+    # An infinite end stays where it is, whatever the parameters.
+    value = _select(q == at_low, -np.inf + arrays.hold(loc), value) if low is None else value
+    return _select(q == at_high, np.inf + arrays.hold(loc), value) if high is None else value
+
+
+def _density(cls: type, method: str, offset: Num, shapes: Any, scale: Num) -> Num:
+    x = _pinned(cls, offset / scale, shapes)
     if method == "logpdf":
-        density = _field(cls, "logpdf")(x, *shapes) - np.log(scale)
-        return _within(cls, density, x, -np.inf, -np.inf, _field(cls, "is_open"))
-    if method == "cdf":
-        return _within(cls, _field(cls, "cdf")(x, *shapes), x, 0.0, 1.0, True)
-    if method == "sf":
-        return _within(cls, _field(cls, "sf")(x, *shapes), x, 1.0, 0.0, True)
-    if method == "logcdf":
-        return _within(cls, _log_tail(cls, "cdf", "sf", x, shapes), x, -np.inf, 0.0, True)
-    return _within(cls, _log_tail(cls, "sf", "cdf", x, shapes), x, 0.0, -np.inf, True)
+        value = _field(cls, "logpdf")(x, *shapes) - np.log(scale)
+        value = _held(np.isinf(value), value) if _field(cls, "powers") else value
+        return _within(cls, value, x, -np.inf, -np.inf)
+    if _field(cls, "pdf") is None:
+        value, is_fixed = np.exp(_field(cls, "logpdf")(x, *shapes)) / scale, np.isinf(x)
+    else:
+        value = _field(cls, "pdf")(x, *shapes) / scale
+        is_fixed = np.isinf(x) | np.isinf(value)
+    return _within(cls, _held(is_fixed, value), x, 0.0, 0.0)
+
+
+def _probability(cls: type, method: str, offset: Num, shapes: Any, scale: Num) -> Num:
+    # An infinite bound is common, and no derivative of any order may pass through it.
+    x = _pinned(cls, _select(np.isinf(offset), 1.0, offset) / scale, shapes)
+    own, other = ("cdf", "sf") if method.endswith("cdf") else ("sf", "cdf")
+    if method == own:
+        value, none, every = _field(cls, own)(x, *shapes), 0.0, 1.0
+    else:
+        value, none, every = _log_tail(cls, own, other, x, shapes), -np.inf, 0.0
+        value = _select(value == none, none, value) if _ends(cls) else value
+    below, above = (none, every) if own == "cdf" else (every, none)
+    value = _within(cls, value, x, below, above)
+    return _select(offset == -np.inf, below, _select(offset == np.inf, above, value))
+
+
+def _evaluate(cls: type, method: str, x: Num, args: Any, kwargs: dict[str, Num]) -> Num:
+    *shapes, loc, scale = _parameters(cls, args, kwargs, "loc", "scale")
+    with np.errstate(all="ignore"):
+        if method in ("ppf", "isf"):
+            value = _quantile(cls, method, _double(x), shapes, loc, scale)
+        elif method in ("pdf", "logpdf"):
+            value = _density(cls, method, _double(x) - loc, shapes, scale)
+        else:
+            value = _probability(cls, method, _double(x) - loc, shapes, scale)
+        return _checked(value, scale, *shapes)
 
 
 def _continuous_sample(name: str, method: str) -> Rule:
@@ -113,12 +168,13 @@ def _continuous_sample(name: str, method: str) -> Rule:
 
 
 def _define_continuous(method: str) -> None:
-    def rule(self: Any, x: Num, *args: Num, **kwargs: Num) -> Num:
-        *shapes, loc, scale = _parameters(type(self), args, kwargs, "loc", "scale")
-        with np.errstate(all="ignore"):
-            value = _evaluate(type(self), method, _double(x), shapes, loc, scale)
-            return _checked(value, scale, *shapes)
+    def at_point(self: Any, x: Num, *args: Num, **kwargs: Num) -> Num:
+        return _evaluate(type(self), method, x, args, kwargs)
 
+    def at_probability(self: Any, q: Num, *args: Num, **kwargs: Num) -> Num:
+        return _evaluate(type(self), method, q, args, kwargs)
+
+    rule: Rule = at_probability if method in ("ppf", "isf") else at_point
     rule.__name__ = method
     samples = [_continuous_sample(name, method) for name in CONTINUOUS]
     composite(getattr(stats.rv_continuous, method), samples=samples)(rule)
@@ -126,6 +182,17 @@ def _define_continuous(method: str) -> None:
 
 for _method in _METHODS:
     _define_continuous(_method)
+
+
+def _mass(cls: type, method: str, k: Num, args: Any, kwargs: dict[str, Num]) -> Num:
+    *shapes, loc = _parameters(cls, args, kwargs, "loc")
+    k = _double(k) - loc
+    low, high = _field(cls, "support")(*shapes)
+    with np.errstate(all="ignore"):
+        impossible = (k < low) | (k > high) | (k > np.floor(k))
+        value = _field(cls, method)(k, *shapes)
+        value = _select(impossible, 0.0 if method == "pmf" else -np.inf, value)
+        return value * np.where(_field(cls, "is_valid")(*shapes) & (k == k), 1.0, np.nan)
 
 
 @composite(
@@ -137,22 +204,18 @@ for _method in _METHODS:
     ],
 )
 def _logpmf(self: Any, k: Num, *args: Num, **kwargs: Num) -> Num:
-    cls: Any = type(self)
-    *shapes, loc = _parameters(cls, args, kwargs, "loc")
-    k = _double(k) - loc
-    low, high = _field(cls, "support")(*shapes)
-    with np.errstate(all="ignore"):
-        impossible = (k < low) | (k > high) | (k > np.floor(k))
-        value = _select(impossible, -np.inf, _field(cls, "logpmf")(k, *shapes))
-        return value * np.where(_field(cls, "is_valid")(*shapes), 1.0, np.nan)
+    return _mass(type(self), "logpmf", k, args, kwargs)
 
 
 @composite(
     stats.rv_discrete.pmf,
-    samples=[lambda index, s: stats.bernoulli.pmf(index, s) + stats.geom.pmf(index, s)],
+    samples=[
+        lambda index, s: stats.bernoulli.pmf(index, s) + stats.geom.pmf(index, s),
+        lambda index, r, s: stats.binom.pmf(index, 4, s) + stats.nbinom.pmf(index, r, s),
+    ],
 )
 def _pmf(self: Any, k: Num, *args: Num, **kwargs: Num) -> Num:
-    return np.exp(_logpmf(self, k, *args, **kwargs))
+    return _mass(type(self), "pmf", k, args, kwargs)
 
 
 @composite(
@@ -165,7 +228,7 @@ def _freeze(self: Any, dist: Any, *args: Num, **kwargs: Num) -> None:
 
 
 def _define_frozen(method: str) -> None:
-    def rule(self: Any, x: Num) -> Num:
+    def at_point(self: Any, x: Num) -> Num:
         if _field(self.dist.__class__, "logpdf") is None:
             raise NotImplementedError("no derivative is known for this distribution")
         # Reading by name also works on an object that was made while the function ran.
@@ -173,9 +236,13 @@ def _define_frozen(method: str) -> None:
         rest = [self.kwds.get(name, 1.0 if name == "scale" else 0.0) for name in names[len(args) :]]
         return getattr(self.dist, method)(x, *args, *rest)
 
+    def at_probability(self: Any, q: Num) -> Num:
+        return at_point(self, q)
+
     def sample(p: Num, r: Num) -> Num:
         return getattr(stats.gamma(2.5, scale=r), method)(p / 3.0)
 
+    rule: Rule = at_probability if method in ("ppf", "isf") else at_point
     rule.__name__ = f"frozen_{method}"
     composite(getattr(_Frozen, method), samples=[sample])(rule)
 
@@ -193,7 +260,11 @@ _Multivariate = type(stats.multivariate_normal)
         lambda u, s: stats.multivariate_normal.logpdf(u, mean=u * u, cov=s),
     ],
 )
-def _multivariate_logpdf(self: Any, x: Num, mean: Num = None, cov: Num = 1.0) -> Num:
+def _multivariate_logpdf(
+    self: Any, x: Num, mean: Num = None, cov: Num = 1.0, allow_singular: bool = False
+) -> Num:
+    if allow_singular:
+        raise NotImplementedError("a singular covariance is not supported")
     x, cov = np.asarray(x, np.float64), np.asarray(cov, np.float64)
     if np.ndim(mean) != 1 and (mean is not None or cov.ndim == 0):
         raise NotImplementedError("give the mean as a vector")
@@ -210,5 +281,7 @@ def _multivariate_logpdf(self: Any, x: Num, mean: Num = None, cov: Num = 1.0) ->
 
 
 @composite(_Multivariate.pdf, samples=[lambda u, a: stats.multivariate_normal.pdf(u, cov=a)])
-def _multivariate_pdf(self: Any, x: Num, mean: Num = None, cov: Num = 1.0) -> Num:
-    return np.exp(_multivariate_logpdf(self, x, mean, cov))
+def _multivariate_pdf(
+    self: Any, x: Num, mean: Num = None, cov: Num = 1.0, allow_singular: bool = False
+) -> Num:
+    return np.exp(_multivariate_logpdf(self, x, mean, cov, allow_singular))

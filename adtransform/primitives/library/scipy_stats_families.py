@@ -10,9 +10,14 @@ from scipy import special
 
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num
-from adtransform.primitives.library.scipy_special_gamma import student_log_density
+from adtransform.primitives.library.scipy_special_densities import (
+    LOG_ROOT_2_PI,
+    beta_density,
+    gamma_density,
+    student_log_density,
+)
 
-LOG_2, LOG_ROOT_2_PI = math.log(2.0), 0.5 * math.log(2.0 * math.pi)
+LOG_2 = math.log(2.0)
 
 
 class Continuous(NamedTuple):
@@ -29,6 +34,8 @@ class Continuous(NamedTuple):
     is_open: bool = False  # whether the density is zero at the ends, whatever the formula gives
     logcdf: Any = None
     logsf: Any = None
+    pdf: Any = None  # where the exponential of logpdf would have no slope at an end
+    powers: Any = None  # of the shapes: how the density goes with the distance from each end
 
 
 def _symmetric(logpdf: Any, cdf: Any, ppf: Any, logcdf: Any = None, **fields: Any) -> Continuous:
@@ -51,6 +58,10 @@ def _laplace_cdf(x: Num) -> Num:
 
 def _gamma_logpdf(x: Num, a: Num) -> Num:
     return special.xlogy(a - 1.0, x) - x - special.gammaln(a)
+
+
+def _gamma_pdf(x: Num, a: Num) -> Num:
+    return gamma_density(a, x, lambda a, x: _gamma_logpdf(x, a))
 
 
 def _lognorm_logpdf(x: Num, s: Num) -> Num:
@@ -124,8 +135,10 @@ CONTINUOUS = {
         lambda q: np.sqrt(-2.0 * np.log1p(-q)),
         lambda q: np.sqrt(-2.0 * np.log(q)),
         low=0.0,
-        is_open=True,
         logsf=lambda x: -0.5 * np.square(x),
+        pdf=lambda x: x * np.exp(-0.5 * np.square(x)),
+        powers=lambda: (1.0,),
+        is_open=True,
     ),
     "lognorm": Continuous(
         _lognorm_logpdf,
@@ -148,6 +161,8 @@ CONTINUOUS = {
         shapes=("c",),
         low=0.0,
         logsf=lambda x, c: -np.power(x, c),
+        pdf=lambda x, c: c * np.power(x, c - 1.0) * np.exp(-np.power(x, c)),
+        powers=lambda c: (c - 1.0,),
     ),
     "pareto": Continuous(
         lambda x, b: np.log(b) - (b + 1.0) * np.log(x),
@@ -166,6 +181,8 @@ CONTINUOUS = {
         lambda q, a: special.gammainccinv(a, q),
         shapes=("a",),
         low=0.0,
+        pdf=_gamma_pdf,
+        powers=lambda a: (a - 1.0,),
     ),
     "invgamma": Continuous(
         lambda x, a: -(a + 1.0) * np.log(x) - special.gammaln(a) - 1.0 / x,
@@ -185,6 +202,8 @@ CONTINUOUS = {
         lambda q, df: special.chdtri(df, q),
         shapes=("df",),
         low=0.0,
+        pdf=lambda x, df: 0.5 * _gamma_pdf(0.5 * x, 0.5 * df),
+        powers=lambda df: (0.5 * df - 1.0,),
     ),
     "beta": Continuous(
         lambda x, a, b: (
@@ -197,12 +216,15 @@ CONTINUOUS = {
         shapes=("a", "b"),
         low=0.0,
         high=1.0,
+        pdf=lambda x, a, b: beta_density(a, b, x),
+        powers=lambda a, b: (a - 1.0, b - 1.0),
     ),
 }
 
 
 class Discrete(NamedTuple):
     logpmf: Any  # of a count and the shapes
+    pmf: Any  # the same; a mass that vanishes at a limiting parameter still has a slope there
     is_valid: Any  # of the shapes
     support: Any  # of the shapes: the lowest and the highest count
     shapes: tuple[str, ...]
@@ -221,30 +243,35 @@ def _nbinom_logpmf(k: Num, n: Num, p: Num) -> Num:
 DISCRETE = {
     "poisson": Discrete(
         lambda k, mu: special.xlogy(k, mu) - special.gammaln(k + 1.0) - mu,
+        lambda k, mu: _gamma_pdf(mu, k + 1.0),
         lambda mu: mu >= 0,
         lambda mu: (0, np.inf),
         ("mu",),
     ),
     "bernoulli": Discrete(
         lambda k, p: special.xlogy(k, p) + special.xlog1py(1.0 - k, -p),
+        lambda k, p: where(k == 0, 1.0 - p, p),
         lambda p: (p >= 0) & (p <= 1),
         lambda p: (0, 1),
         ("p",),
     ),
     "binom": Discrete(
         _binom_logpmf,
+        lambda k, n, p: beta_density(k + 1.0, n - k + 1.0, p) / (n + 1.0),
         lambda n, p: (n >= 0) & (n == np.floor(n)) & (p >= 0) & (p <= 1),
         lambda n, p: (0, n),
         ("n", "p"),
     ),
     "nbinom": Discrete(
         _nbinom_logpmf,
+        lambda k, n, p: beta_density(n, k + 1.0, p) * p / (n + k),
         lambda n, p: (n > 0) & (p > 0) & (p <= 1),
         lambda n, p: (0, np.inf),
         ("n", "p"),
     ),
     "geom": Discrete(
         lambda k, p: special.xlog1py(k - 1.0, -p) + np.log(p),
+        lambda k, p: np.power(1.0 - p, k - 1.0) * p,
         lambda p: (p > 0) & (p <= 1),
         lambda p: (1, np.inf),
         ("p",),

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from adtransform.primitives.arithmetic import where
-from adtransform.primitives.base import Num, composite, is_constant, register
+from adtransform.primitives.base import Num, Rule, composite, is_constant, register
 from adtransform.primitives.elementwise import Elementwise, elementwise
 from adtransform.primitives.library.ufunc_options import (
     call_with_options,
@@ -236,6 +236,12 @@ def polynomial(x: Num, coefficients: tuple[float, ...]) -> Num:
     return coefficients[0] + x * polynomial(x, coefficients[1:])
 
 
+def of_half_turns(wave: Rule, x: Num) -> Num:
+    """In a rule: np.sin or np.cos of pi * x, without the error of rounding that product."""
+    turns = np.rint(np.real(x))
+    return wave(math.pi * (x - turns)) * (1.0 - 2.0 * (turns % 2.0))
+
+
 _SINC_SLOPE = tuple(2 * k * (-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(1, 9))
 
 
@@ -250,4 +256,6 @@ def sinc(result: Num, x: Num) -> Num:
     near = abs(x) < 0.1
     small, large = where(near, x, 0.0), where(near, 1.0, x)
     series = small * polynomial(small * small, _SINC_SLOPE)
-    return (where(near, series, (np.cos(math.pi * large) - result) / large),)
+    sine, cosine = of_half_turns(np.sin, large), of_half_turns(np.cos, large)
+    quotient = (cosine - sine / math.pi / large) / large
+    return (where(near, series, quotient),)
