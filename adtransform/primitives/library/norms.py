@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from adtransform.primitives import arrays
+from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.library import ufuncs
@@ -50,6 +52,30 @@ def euclidean(x: Num, axis: Any, keepdims: bool = False) -> Num:
     return root(np.sum(squares, axis, keepdims=keepdims))
 
 
+def _unit(sizes: Num, order: Num, axis: Any) -> Num:
+    """The entry that dominates a norm. Dividing by it keeps the powers in range."""
+    held = arrays.hold(sizes)
+    if held.size == 0:
+        return np.sum(held, axis, keepdims=True) + 1
+    unit = np.max(held, axis, keepdims=True) if order > 0 else np.min(held, axis, keepdims=True)
+    return where((unit > 0) & (unit < np.inf), unit, 1.0)
+
+
+def unbounded_length(v: Num) -> Num:
+    """In a rule: the length of a vector as BLAS finds it, even where the squares do not fit."""
+    length, limits = euclidean(v, None), np.finfo(v.dtype)
+    if np.sqrt(limits.tiny / limits.eps) < length < np.inf:
+        return length
+    unit = _unit(np.abs(v), 2, None)
+    return unit[0] * euclidean(v / unit, None)
+
+
+def _power_norm(sizes: Num, order: Num, axis: Any) -> Num:
+    total = np.sum(sizes**order, axis, keepdims=True)
+    at_origin = (total == 0) & (order > 0)  # where the power has an infinite slope
+    return (total + at_origin) ** (1 / order) * ~at_origin
+
+
 def _vector_norm(x: Num, order: Any, axis: Any, keepdims: bool) -> Num:
     if isinstance(order, str):
         raise ValueError(f"Invalid norm order '{order}' for vectors")
@@ -63,9 +89,13 @@ def _vector_norm(x: Num, order: Any, axis: Any, keepdims: bool) -> Num:
         return np.sum((x != 0).astype(np.real(x).dtype), axis, keepdims=keepdims)
     if order == 1:
         return np.sum(np.abs(x), axis, keepdims=keepdims)
-    total = np.sum(np.abs(x) ** order, axis, keepdims=keepdims)
-    at_origin = (total == 0) & (order > 0)  # where the power has an infinite slope
-    return (total + at_origin) ** (1 / order) * ~at_origin
+    # NumPy's value, with the slopes of a rescaled sum: its own overflow long before it does.
+    sizes = np.abs(x)
+    unit = _unit(sizes, order, axis)
+    scaled = _power_norm(sizes / unit, order, axis)
+    change = where(np.isfinite(scaled), scaled - arrays.hold(scaled), 0.0)
+    value = arrays.hold(_power_norm(sizes, order, axis)) + unit * change
+    return np.sum(value, axis, keepdims=keepdims)
 
 
 def _matrix_norm(x: Num, order: Any, rows: int, columns: int) -> Num:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy import linalg
 from scipy.spatial import distance
 
 from adtransform.primitives.base import Num, composite, constant
+from adtransform.primitives.library.matrices import inexact
+from adtransform.primitives.library.norms import unbounded_length
 
 
 def _distances(a: Num, b: Num, metric: str, p: Num) -> Num:
@@ -86,5 +87,6 @@ def _euclidean(u: Num, v: Num, w: Num = None) -> Num:
         if w.ndim != 1 or np.any(w < 0):
             raise ValueError("the weights must be a vector with no negative entry")
         offset = np.sqrt(w) * offset
-    # Unlike NumPy's norm, SciPy's neither overflows nor underflows.
-    return linalg.norm(offset)
+    if not np.all(np.isfinite(offset)):
+        raise ValueError("array must not contain infs or NaNs")
+    return float(unbounded_length(inexact(offset)))

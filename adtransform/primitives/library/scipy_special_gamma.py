@@ -38,9 +38,10 @@ def _off_whole(x: Num) -> Num:
     return abs(x - np.rint(x))
 
 
-def _is_near_pole(x: Num) -> Num:
-    """Of gamma, where a ratio that it divides is 0 and the slope of its logarithm infinite."""
-    return (x < 0.5) & (_off_whole(x) < 0.1)
+def _is_near_zero(q: Num, p: Num = 1.0) -> Num:
+    """Of gamma(p) / gamma(q), where the slope of its logarithm is infinite."""
+    is_cancelled = (p < 0.5) & (_off_whole(p) <= 2.0 * _off_whole(q))
+    return (q < 0.5) & (_off_whole(q) < 0.1) & np.logical_not(is_cancelled)
 
 
 @elementwise(special.gamma, scalar="math.gamma({0})", samples=ANY)
@@ -123,8 +124,7 @@ def log_beta_slopes(a: Num, b: Num) -> tuple[Num, Num]:
 # zeros the slope comes from that form, in which `swing` is the part due to the sine.
 @in_double(special.beta, samples=[(0.7, 2.3), (0.7, -1.7)])
 def beta(result: Num, a: Num, b: Num) -> Num:
-    is_closest = 2.0 * _off_whole(a + b) < np.minimum(_off_whole(a), _off_whole(b))
-    near = _is_near_pole(a + b) & is_closest
+    near = _is_near_zero(a + b, a) & _is_near_zero(a + b, b)
     in_a, in_b = log_beta_slopes(where(near, 1.0, a), b)
     if not np.any(near):
         return result * in_a, result * in_b
@@ -150,8 +150,8 @@ def _binom_swing(near: Num, n: Num, k: Num) -> Num:
 @in_double(special.binom, samples=[(4.7, 2.3), (3.0, 5.0), (2.5, -1.0)])
 def binom(result: Num, n: Num, k: Num) -> Num:
     rest = n - k
-    below = _is_near_pole(k + 1.0)
-    beyond = _is_near_pole(rest + 1.0) & ((n > -1) | (_off_whole(k) > 0))
+    below = _is_near_zero(k + 1.0)
+    beyond = _is_near_zero(rest + 1.0, n + 1.0)
     in_n = -rise(0, n + 1.0, -where(beyond, 0.0, k))
     step = where(below == beyond, rest - k, n + 1.0) * where(beyond, -1.0, 1.0)
     in_k = rise(0, where(below, -k, k + 1.0), step)
@@ -164,7 +164,7 @@ def binom(result: Num, n: Num, k: Num) -> Num:
 
 @in_double(special.poch, samples=[(1.7, 2.3), (-2.0, 3.5)])
 def poch(result: Num, z: Num, m: Num) -> Num:
-    near = _is_near_pole(z) & ((z + m > 0) | (_off_whole(m) > 0))
+    near = _is_near_zero(z, z + m)
     last, slope = _psi(z + m), rise(0, where(near, 1.0, z), m)
     if not np.any(near):
         return result * slope, result * last

@@ -94,7 +94,7 @@ def voigt_derivative(order: int, z: Any, sigma: Any) -> Any:
 
 def _scaled_bessel(v: Any, x: Any, is_growing: bool) -> Any:
     """ive or kve, from the faster functions of orders 0 and 1 where those will do."""
-    if np.isscalar(v) and abs(v) in (0, 1) and not np.iscomplexobj(x):
+    if isinstance(v, float) and v in (-1, 0, 1) and not np.iscomplexobj(x):
         if is_growing:
             return special.i1e(x) if v else special.i0e(x)
         return special.k1e(x) if v else special.k0e(x)
@@ -111,7 +111,8 @@ def _bessel_derivative(order: int, v: Any, x: Any, is_growing: bool) -> Any:
     if not np.count_nonzero(far):
         return terms[0]
     # Hankel's expansion, differentiated term by term.
-    inverse, series = 1.0 / np.where(far, side * x, BESSEL_FAR), 0.0
+    inverse = 1.0 / np.where(far, side * x, BESSEL_FAR)
+    series: Any = 0.0
     for k in range(BESSEL_TERMS, -1, -1):
         ratio = sign * ((2 * k + 1) ** 2 - 4.0 * v * v) / (8 * k + 8)
         series = math.prod([k + 0.5 + j for j in range(order)]) + ratio * inverse * series
