@@ -144,7 +144,7 @@ def lower_beta(a, b, x):
 
 
 def upper_beta(a, b, x):
-    return lower_beta(b, a, 1 - x)
+    return lower_beta(b, a, 1 - x) if x > (a + 1) / (a + b + 2) else 1 - lower_beta(a, b, x)
 
 
 def student(df, t):
@@ -306,7 +306,7 @@ ELEMENTARY = {
     "xlog1py": of(lambda x, y: x * mp.log1p(y), PAIR[0], ALL),
     "entr": of(lambda x: -xlogy(x, x), FROM_ZERO),
     "rel_entr": of(lambda x, y: x * mp.log(x / y), positive(-100, 100), positive(-100, 100)),
-    "kl_div": of(lambda x, y: x * mp.log(x / y) - x + y, positive(-100, 100), positive(-100, 100)),
+    "kl_div": of(lambda x, y: x * mp.log(x / y) - x + y, positive(-100, 100), APART),
     "huber": of(lambda d, r: r * r / 2 if abs(r) <= d else d * (abs(r) - d / 2), POSITIVE, APART),
     "pseudo_huber": of(lambda d, r: d * r * r / (mp.hypot(d, r) + d), positive(-60, 60), PAIR[0]),
     "boxcox": of(lambda x, p: boxcox(mp.log(x), p), *POWER),

@@ -155,8 +155,9 @@ def neighbours(key, point):
     """Points within 1% of `point` that fit in a float32 if it does, and the value at each."""
     function, axes, _ = EXACT[key]
     found = []
-    for factor in (0.9913, 1.0079):
-        near = [shortened(x * factor) if axis.varies else x for x, axis in zip(point, axes)]
+    for change in (-0.0087, 0.0079):
+        moves = [change / k if axis.varies else 0 for k, axis in enumerate(axes, 1)]
+        near = [shortened(x * (1 + move)) if move else x for x, move in zip(point, moves)]
         with contextlib.suppress(ValueError, ZeroDivisionError), precision(near, 0):
             found.append((near, differences(function, [*map(mp.mpf, near)], [], [], 0)[()]))
     return found

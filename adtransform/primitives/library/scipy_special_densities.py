@@ -12,20 +12,22 @@ from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, is_constant
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.library.scipy_special_gamma import log_beta_slopes, rise
-from adtransform.primitives.library.scipy_special_kernels import BERNOULLI, GAMMA_FAR
+from adtransform.primitives.library.scipy_special_kernels import BERNOULLI
 from adtransform.primitives.library.scipy_special_precision import in_double
 from adtransform.primitives.library.ufuncs import polynomial
 
 LOG_ROOT_2_PI = 0.5 * math.log(2.0 * math.pi)
+_NEAR = 1e-3  # to an end of the support
+_STIRLING_FAR = 10.0
 _STIRLING = tuple(b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1))
 _ARCTANH = tuple(1.0 / k for k in range(3, 29, 2))
 
 
 def _log_peak(a: Any) -> Any:
     """log(a**a * exp(-a) / gamma(a)), whose terms nearly cancel for a large a."""
-    inverse = 1.0 / np.maximum(a, GAMMA_FAR)
+    inverse = 1.0 / np.maximum(a, _STIRLING_FAR)
     series = 0.5 * np.log(a) - LOG_ROOT_2_PI - inverse * polynomial(inverse * inverse, _STIRLING)
-    return np.where(a > GAMMA_FAR, series, a * np.log(a) - a - special.gammaln(a))
+    return np.where(a > _STIRLING_FAR, series, a * np.log(a) - a - special.gammaln(a))
 
 
 def _fall(a: Any, x: Any, excess: Any) -> Any:
@@ -78,7 +80,7 @@ _log_beta_density = _kernel(
 
 def _is_near_zero(base: Num, power: Num) -> Num:
     """Where base ** power must stay a power: as exp(power * log(base)) its slopes are 0 * inf."""
-    return (base == 0) | (base < 0.01) & (power < 8.0)
+    return (base == 0) | (base < _NEAR) & (power < 8.0)
 
 
 def _times_power(log_rest: Num, near: Num, base: Num, power: Num) -> Num:
@@ -99,6 +101,24 @@ def beta_density(a: Num, b: Num, x: Num) -> Num:
     other = where(low, b - 1.0, a - 1.0) * np.log1p(-where(near, base, 0.0))
     log_rest = where(near, other - _log_beta(a, b), _log_beta_density(a, b, where(near, 0.5, x)))
     return _times_power(log_rest, near, base, where(low, a - 1.0, b - 1.0))
+
+
+def gamma_logpdf(x: Num, a: Num) -> Num:
+    """By SciPy's formula, so that the values of its distributions are matched."""
+    return special.xlogy(a - 1.0, x) - x - special.gammaln(a)
+
+
+# The distributions pay for the ends only when a point is close to one.
+def gamma_pdf(x: Num, a: Num) -> Num:
+    if np.any(x < _NEAR):
+        return gamma_density(a, x, lambda a, x: gamma_logpdf(x, a))
+    return np.exp(gamma_logpdf(x, a))
+
+
+def beta_pdf(x: Num, a: Num, b: Num) -> Num:
+    if np.any((x < _NEAR) | (x > 1.0 - _NEAR)):
+        return beta_density(a, b, x)
+    return np.exp(_log_beta_density(a, b, x))
 
 
 def student_log_density(df: Num, t: Num) -> Num:

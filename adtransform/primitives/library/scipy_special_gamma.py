@@ -14,16 +14,22 @@ from adtransform.primitives.library import scipy_special_kernels as kernels
 from adtransform.primitives.library.gamma_series import scalar_digamma, scalar_zeta
 from adtransform.primitives.library.scipy_special_precision import in_double, of_any_order
 from adtransform.primitives.library.ufunc_options import entry_by_entry, operand, store
-from adtransform.primitives.library.ufuncs import ANY, POSITIVE, of_half_turns
+from adtransform.primitives.library.ufuncs import ANY, POSITIVE, sin_cos_pi
 
 gammasgn = flat(special.gammasgn, scalar="")
 digamma_derivative = of_any_order(kernels.digamma_derivative, [(1, 0.4), (2, -17.3)])
+digamma_of_sum: Elementwise = Elementwise(
+    kernels.digamma_of_sum,
+    partials=lambda _, order, x, y: (None, *[digamma_of_sum(order + 1, x, y)] * 2),
+    scalar="",
+    samples=[(0, 0.4, 1.3), (1, -7.3, 2.5)],
+)
 rise: Elementwise = Elementwise(
     kernels.digamma_rise,
     partials=lambda _, order, x, step: (
         None,
         rise(order + 1, x, step),
-        digamma_derivative(order + 1, x + step),
+        digamma_of_sum(order + 1, x, step),
     ),
     scalar="",
     samples=[(0, 0.4, 1.3), (0, 31.0, -0.5), (1, -7.3, 2.5)],
@@ -63,7 +69,7 @@ def loggamma(result: Num, x: Num) -> Num:
 def rgamma(result: Num, x: Num) -> Num:
     # The reflection formula has no poles where digamma has them.
     left = np.real(x) < 0.5
-    reflected = special.gamma(where(left, 1.0 - x, 1.0)) * of_half_turns(np.cos, x)
+    reflected = special.gamma(where(left, 1.0 - x, 1.0)) * sin_cos_pi(x)[1]
     return (where(left, reflected, 0.0) - result * _psi(where(left, 1.0 - x, x)),)
 
 
@@ -94,6 +100,7 @@ def _native_digamma_derivative(order: int, x: Num) -> Num:
 
 digamma.native, hurwitz_zeta.native = _native_digamma, _native_zeta
 digamma_derivative.native = _native_digamma_derivative
+digamma_of_sum.native = lambda order, x, y: digamma_derivative(order, x + y)
 
 
 @composite(special.zeta, samples=[lambda p: special.zeta(2.5, q=p)])
@@ -126,14 +133,14 @@ def log_beta_slopes(a: Num, b: Num) -> tuple[Num, Num]:
 def beta(result: Num, a: Num, b: Num) -> Num:
     near = _is_near_zero(a + b, a) & _is_near_zero(a + b, b)
     in_a, in_b = log_beta_slopes(where(near, 1.0, a), b)
-    if not np.any(near):
-        return result * in_a, result * in_b
-    q, a, b = where(near, a + b, 0.0), where(near, a, 0.5), where(near, b, 0.5)
-    size = special.beta(a, 1.0 - q) * math.pi / of_half_turns(np.sin, b)
-    swing = where(near, size * of_half_turns(np.cos, q), 0.0)
-    reflected = _psi(1.0 - q)
-    in_a = where(near, _psi(a) - reflected, in_a)
-    return result * in_a + swing, result * where(near, _psi(b) - reflected, in_b) + swing
+    swing = where(near, 0.0, 0.0)
+    if np.any(near):
+        q, a, b = where(near, a + b, 0.0), where(near, a, 0.5), where(near, b, 0.5)
+        size = special.beta(a, 1.0 - q) * math.pi / sin_cos_pi(b)[0]
+        swing = where(near, size * sin_cos_pi(q)[1], 0.0)
+        in_a = where(near, _psi(a) - _psi(1.0 - q), in_a)
+        in_b = where(near, _psi(b) - _psi(1.0 - q), in_b)
+    return result * in_a + swing, result * in_b + swing
 
 
 @in_double(special.betaln, samples=[(0.7, 2.3)])
@@ -141,37 +148,44 @@ def betaln(result: Num, a: Num, b: Num) -> Num:
     return log_beta_slopes(a, b)
 
 
-def _binom_swing(near: Num, n: Num, k: Num) -> Num:
-    """That of the factor 1 / gamma(k + 1)."""
-    n, k = where(near, n, 0.0), where(near, k, -1.0)
-    return where(near, -special.beta(n + 1.0, -k) * of_half_turns(np.cos, k), 0.0)
+def _binom_swing(near: Num, n: Num, k: Num, half_turns: Num) -> Num:
+    """That of the factor 1 / gamma(k + 1). `half_turns` is k less an even number."""
+    size = special.beta(where(near, n + 1.0, 1.0), where(near, -k, 1.0))
+    return where(near, -size * sin_cos_pi(half_turns)[1], 0.0)
 
 
 @in_double(special.binom, samples=[(4.7, 2.3), (3.0, 5.0), (2.5, -1.0)])
 def binom(result: Num, n: Num, k: Num) -> Num:
     rest = n - k
-    below = _is_near_zero(k + 1.0)
-    beyond = _is_near_zero(rest + 1.0, n + 1.0)
+    below, beyond = _is_near_zero(k + 1.0), _is_near_zero(rest + 1.0, n + 1.0)
+    near = below | beyond
     in_n = -rise(0, n + 1.0, -where(beyond, 0.0, k))
-    step = where(below == beyond, rest - k, n + 1.0) * where(beyond, -1.0, 1.0)
-    in_k = rise(0, where(below, -k, k + 1.0), step)
-    if not np.any(below | beyond):
-        return result * in_n, result * in_k
-    swing = _binom_swing(beyond, n, rest)
-    in_n = where(beyond, _psi(n + 1.0) - _psi(-where(beyond, rest, -1.0)), in_n)
-    return result * in_n + swing, result * in_k - swing + _binom_swing(below, n, k)
+    apart = where(near, 0.0, k)
+    in_k = digamma_of_sum(0, where(near, 1.0, n + 1.0), -apart) - _psi(apart + 1.0)
+    swing = other_swing = where(near, 0.0, 0.0)
+    if np.any(near):
+        swing = _binom_swing(beyond, n, rest, np.fmod(n, 2.0) - np.fmod(k, 2.0))
+        other_swing = _binom_swing(below, n, k, k) - swing
+        in_n = where(beyond, _psi(n + 1.0) - _psi(-where(beyond, rest, -1.0)), in_n)
+        step = where(below == beyond, rest - k, n + 1.0) * where(beyond, -1.0, 1.0)
+        in_k = where(near, rise(0, where(below, -k, k + 1.0), step), in_k)
+    return result * in_n + swing, result * in_k + other_swing
 
 
 @in_double(special.poch, samples=[(1.7, 2.3), (-2.0, 3.5)])
 def poch(result: Num, z: Num, m: Num) -> Num:
-    near = _is_near_zero(z, z + m)
-    last, slope = _psi(z + m), rise(0, where(near, 1.0, z), m)
-    if not np.any(near):
-        return result * slope, result * last
-    z, m = where(near, z, 0.0), where(near, m, 1.0)
-    size = special.beta(z + m, 1.0 - z) * special.gamma(m + 1.0)
-    swing = where(near, size * of_half_turns(np.cos, z), 0.0)
-    return result * where(near, last - _psi(1.0 - z), slope) + swing, result * last
+    near, last = _is_near_zero(z, z + m), digamma_of_sum(0, z, m)
+    in_z, swing = rise(0, where(near, 1.0, z), m), where(near, 0.0, 0.0)
+    if np.any(near):
+        z, m = where(near, z, 0.0), where(near, m, 1.0)
+        left = z + m < 0.5
+        sine = sin_cos_pi(where(left, np.fmod(z, 2.0) + m, 0.5))[0]
+        reflected = math.pi / sine * special.poch(where(left, 1.0 - z - m, 1.0), m)
+        direct = special.gamma(where(left, 1.0, z + m)) * special.gamma(where(left, 1.0, 1.0 - z))
+        size = where(left, reflected, direct)
+        swing = where(near, size * sin_cos_pi(z)[1], 0.0)
+        in_z = where(near, last - _psi(1.0 - z), in_z)
+    return result * in_z + swing, result * last
 
 
 @composite(special.comb, samples=[lambda p, s: special.comb(p + 0.05, s)])

@@ -15,7 +15,7 @@ from adtransform.primitives.elementwise import Elementwise, elementwise
 from adtransform.primitives.library import scipy_special_kernels as kernels
 from adtransform.primitives.library.scipy_special_precision import in_double, of_any_order
 from adtransform.primitives.library.ufunc_options import composite_ufunc, operand
-from adtransform.primitives.library.ufuncs import ANY, POSITIVE, of_half_turns
+from adtransform.primitives.library.ufuncs import ANY, POSITIVE, sin_cos_pi
 
 PARAMETERS = [(0.0,), (0.6,), (-2.5,)]
 AMPLITUDES = [(0.9, 0.6), (4.0, -1.5), (0.9, 0.0)]
@@ -154,7 +154,7 @@ def _fresnel_slopes(results: Num, x: Num) -> Num:
     part = x - whole
     cross = whole * part
     phase = 0.5 * (whole % 2.0 + part * part) + (cross - 2.0 * np.rint(0.5 * np.real(cross)))
-    return of_half_turns(np.sin, phase), of_half_turns(np.cos, phase)
+    return sin_cos_pi(phase)
 
 
 def _shichi_slopes(results: Num, x: Num) -> Num:

@@ -16,7 +16,7 @@ ROOT_PI = math.sqrt(math.pi)
 # An asymptotic series is exact to rounding beyond its threshold, with this many terms.
 ERROR_FAR, ERROR_TERMS = 6.2, 38
 BESSEL_FAR, BESSEL_TERMS = 22.0, 24
-GAMMA_FAR = 10.0
+RISE_FAR, RISE_TERMS = 24.0, 5
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 
 
@@ -137,34 +137,42 @@ def _polygamma(order: int, x: Any) -> Any:
     return (-1.0) ** (order + 1) * math.factorial(order) * special.zeta(order + 1.0, x)
 
 
-def digamma_derivative(order: int, x: Any) -> Any:
+def digamma_of_sum(order: int, x: Any, y: Any) -> Any:
+    """A derivative of digamma at x + y, whose distance from a pole is not lost to rounding."""
     # Left of zero, SciPy loses digits at the poles, and its zeta takes one step for each of them.
-    left = x < -0.5
+    total = x + y
+    left = total < -0.5
     if not np.count_nonzero(left):
-        return _polygamma(order, x)
+        return _polygamma(order, total)
     with np.errstate(all="ignore"):
-        right = _polygamma(order, np.where(left, 1.0 - x, x))
-        offset = x - np.rint(x)
+        right = _polygamma(order, np.where(left, 1.0 - total, total))
+        offset = (x - np.rint(x)) + (y - np.rint(y))
+        offset = offset - np.rint(offset)
         beyond = right - _polygamma(order, 1.0 - offset)
         return np.where(left, _polygamma(order, offset) + (-1.0) ** order * beyond, right)[()]
 
 
-def _rise_of_positives(order: int, start: Any, stop: Any, step: Any) -> Any:
+def digamma_derivative(order: int, x: Any) -> Any:
+    return digamma_of_sum(order, x, 0.0) if np.count_nonzero(x < -0.5) else _polygamma(order, x)
+
+
+def _rise_of_positives(order: int, start: Any, step: Any) -> Any:
     """Stirling's series at both ends, subtracted term by term."""
-    plain = digamma_derivative(order, stop) - digamma_derivative(order, start)
+    plain = digamma_of_sum(order, start, step) - digamma_derivative(order, start)
+    stop = start + step
     low = np.minimum(start, stop)
-    far = (low > GAMMA_FAR + 2.0 * order) & (abs(step) < np.inf)
+    far = (low > RISE_FAR + 2.0 * order) & (abs(step) < np.inf)
     if not np.count_nonzero(far):
         return plain
     u, w = 1.0 / low, 1.0 / np.maximum(start, stop)
     # falls[s] is u**s - w**s, built up from terms of one sign.
     falls, power = [np.log1p(abs(step) * u), abs(step) * w * u], abs(step) * w * u
-    for _ in range(order + 2 * len(BERNOULLI) - 1):
+    for _ in range(order + 2 * RISE_TERMS - 1):
         power = power * u
         falls.append(w * falls[-1] + power)
     series = math.factorial(max(order - 1, 0)) * falls[order]
     series = series + 0.5 * math.factorial(order) * falls[order + 1]
-    for k, bernoulli in enumerate(BERNOULLI, 1):
+    for k, bernoulli in enumerate(BERNOULLI[:RISE_TERMS], 1):
         weight = bernoulli * math.perm(2 * k + order - 1, order) / (2 * k)
         series = series + weight * falls[2 * k + order]
     return np.where(far, (-1.0) ** order * np.sign(step) * series, plain)[()]
@@ -187,13 +195,11 @@ def _rise_of_poles(order: int, x: Any, step: Any) -> Any:
 def digamma_rise(order: int, x: Any, step: Any) -> Any:
     """A derivative in x of digamma(x + step) - digamma(x)."""
     with np.errstate(all="ignore"):
-        end = x + step
-        left = (x <= 0.0) & (end <= 0.0)
+        left = (np.minimum(x, x + step) <= 0.0) & (np.maximum(x, x + step) < 0.5)
         if not np.count_nonzero(left):
-            return _rise_of_positives(order, x, end, step)
-        start, stop = np.where(left, 1.0 - end, x), np.where(left, 1.0 - x, end)
-        rise = _rise_of_positives(order, start, stop, step)
-        reflected = _rise_of_poles(order, x, step) - (-1.0) ** order * rise
+            return _rise_of_positives(order, x, step)
+        rise = _rise_of_positives(order, np.where(left, 1.0 - x, x), np.where(left, -step, step))
+        reflected = _rise_of_poles(order, x, step) + (-1.0) ** order * rise
         return np.where(left, reflected, rise)[()]
 
 

@@ -103,7 +103,7 @@ hyp1f1 = _in_last_argument(
 )
 hyperu = _in_last_argument(
     special.hyperu,
-    lambda a, b, x: -a * special.hyperu(a + 1.0, b + 1.0, x),
+    lambda a, b, x: _unless_constant(a, -(a * special.hyperu(a + 1.0, b + 1.0, x))),
     lambda p: special.hyperu(0.7, 1.5, p),
 )
 hyp2f1 = _in_last_argument(

@@ -13,7 +13,16 @@ from adtransform.primitives import arrays
 from adtransform.primitives.base import Num, Rule, composite, is_constant
 from adtransform.primitives.library.scipy_stats_families import CONTINUOUS, DISCRETE
 
-_METHODS = ("pdf", "logpdf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
+# What each method gives below the support, and above it.
+_OUTSIDE = {
+    "pdf": (0.0, 0.0),
+    "logpdf": (-np.inf, -np.inf),
+    "cdf": (0.0, 1.0),
+    "logcdf": (-np.inf, 0.0),
+    "sf": (1.0, 0.0),
+    "logsf": (0.0, -np.inf),
+}
+_METHODS = (*_OUTSIDE, "ppf", "isf")
 _Frozen: Any = type(stats.norm())
 _FAMILIES = {type(getattr(stats, name)): family for name, family in (CONTINUOUS | DISCRETE).items()}
 
@@ -80,10 +89,6 @@ def _pinned(cls: type, x: Num, shapes: Any) -> Num:
     return x
 
 
-def _held(condition: Num, value: Num) -> Num:
-    return _select(condition, arrays.hold(value), value)
-
-
 def _within(cls: type, value: Num, x: Num, below: Num, above: Num) -> Num:
     """`value` on the support. That takes in its ends, and so gives the slopes from inside."""
     low, high = _field(cls, "low"), _field(cls, "high")
@@ -94,12 +99,23 @@ def _within(cls: type, value: Num, x: Num, below: Num, above: Num) -> Num:
     return value if high is None else _select(x > high, above, value)
 
 
-def _log_tail(cls: type, own: str, other: str, x: Num, shapes: Any) -> Num:
-    if _field(cls, f"log{own}") is not None:
-        return _field(cls, f"log{own}")(x, *shapes)
+def _standard(cls: type, method: str, x: Num, shapes: Any) -> Num:
+    """The formula for a method, at points of the support."""
+    if _field(cls, method) is not None:
+        return _field(cls, method)(x, *shapes)
+    if method == "pdf":
+        return np.exp(_field(cls, "logpdf")(x, *shapes))
+    own, other = ("cdf", "sf") if method == "logcdf" else ("sf", "cdf")
     probability = _field(cls, own)(x, *shapes)
     return _select(
         probability < 0.5, np.log(probability), np.log1p(-_field(cls, other)(x, *shapes))
+    )
+
+
+def _scaled(cls: type, method: str, x: Num, shapes: Any, scale: Num) -> Num:
+    value = _standard(cls, method, x, shapes)
+    return (
+        value / scale if method == "pdf" else value - np.log(scale) if method == "logpdf" else value
     )
 
 
@@ -115,32 +131,29 @@ def _quantile(cls: type, method: str, q: Num, shapes: Any, loc: Num, scale: Num)
     return _select(q == at_high, np.inf + arrays.hold(loc), value) if high is None else value
 
 
-def _density(cls: type, method: str, offset: Num, shapes: Any, scale: Num) -> Num:
-    x = _pinned(cls, offset / scale, shapes)
-    if method == "logpdf":
-        value = _field(cls, "logpdf")(x, *shapes) - np.log(scale)
-        value = _held(np.isinf(value), value) if _field(cls, "powers") else value
-        return _within(cls, value, x, -np.inf, -np.inf)
-    if _field(cls, "pdf") is None:
-        value, is_fixed = np.exp(_field(cls, "logpdf")(x, *shapes)) / scale, np.isinf(x)
-    else:
-        value = _field(cls, "pdf")(x, *shapes) / scale
-        is_fixed = np.isinf(x) | np.isinf(value)
-    return _within(cls, _held(is_fixed, value), x, 0.0, 0.0)
-
-
-def _probability(cls: type, method: str, offset: Num, shapes: Any, scale: Num) -> Num:
-    # An infinite bound is common, and no derivative of any order may pass through it.
-    x = _pinned(cls, _select(np.isinf(offset), 1.0, offset) / scale, shapes)
-    own, other = ("cdf", "sf") if method.endswith("cdf") else ("sf", "cdf")
-    if method == own:
-        value, none, every = _field(cls, own)(x, *shapes), 0.0, 1.0
-    else:
-        value, none, every = _log_tail(cls, own, other, x, shapes), -np.inf, 0.0
-        value = _select(value == none, none, value) if _ends(cls) else value
-    below, above = (none, every) if own == "cdf" else (every, none)
+def _at_any_points(cls: type, method: str, offset: Num, shapes: Any, scale: Num) -> Num:
+    """Also those at an end of the support, outside it, or infinitely far away."""
+    below, above = _OUTSIDE[method]
+    is_density = method in ("pdf", "logpdf")
+    # No derivative of any order may pass through an infinite bound.
+    x = (offset if is_density else _select(np.isinf(offset), 1.0, offset)) / scale
+    x = _pinned(cls, x, shapes)
+    value = _scaled(cls, method, x, shapes, scale)
+    value = _select(np.isinf(x) | np.isinf(value), arrays.hold(value), value)
     value = _within(cls, value, x, below, above)
+    if is_density:
+        return value
     return _select(offset == -np.inf, below, _select(offset == np.inf, above, value))
+
+
+def _at_points(cls: type, method: str, offset: Num, shapes: Any, scale: Num) -> Num:
+    x, low, high = offset / scale, _field(cls, "low"), _field(cls, "high")
+    if low is None and method == "logpdf":
+        return _scaled(cls, method, x, shapes, scale)
+    inside = np.isfinite(x) if low is None else (x > low) & (x < (np.inf if high is None else high))
+    if np.all(inside):
+        return _scaled(cls, method, x, shapes, scale)
+    return _at_any_points(cls, method, offset, shapes, scale)
 
 
 def _evaluate(cls: type, method: str, x: Num, args: Any, kwargs: dict[str, Num]) -> Num:
@@ -148,10 +161,8 @@ def _evaluate(cls: type, method: str, x: Num, args: Any, kwargs: dict[str, Num])
     with np.errstate(all="ignore"):
         if method in ("ppf", "isf"):
             value = _quantile(cls, method, _double(x), shapes, loc, scale)
-        elif method in ("pdf", "logpdf"):
-            value = _density(cls, method, _double(x) - loc, shapes, scale)
         else:
-            value = _probability(cls, method, _double(x) - loc, shapes, scale)
+            value = _at_points(cls, method, _double(x) - loc, shapes, scale)
         return _checked(value, scale, *shapes)
 
 

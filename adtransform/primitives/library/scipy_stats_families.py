@@ -12,8 +12,9 @@ from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num
 from adtransform.primitives.library.scipy_special_densities import (
     LOG_ROOT_2_PI,
-    beta_density,
-    gamma_density,
+    beta_pdf,
+    gamma_logpdf,
+    gamma_pdf,
     student_log_density,
 )
 
@@ -54,14 +55,6 @@ def _symmetric(logpdf: Any, cdf: Any, ppf: Any, logcdf: Any = None, **fields: An
 def _laplace_cdf(x: Num) -> Num:
     tail = 0.5 * np.exp(where(x > 0, -x, x))
     return where(x > 0, 1.0 - tail, tail)
-
-
-def _gamma_logpdf(x: Num, a: Num) -> Num:
-    return special.xlogy(a - 1.0, x) - x - special.gammaln(a)
-
-
-def _gamma_pdf(x: Num, a: Num) -> Num:
-    return gamma_density(a, x, lambda a, x: _gamma_logpdf(x, a))
 
 
 def _lognorm_logpdf(x: Num, s: Num) -> Num:
@@ -174,14 +167,14 @@ CONTINUOUS = {
         low=1.0,
     ),
     "gamma": Continuous(
-        _gamma_logpdf,
+        gamma_logpdf,
         lambda x, a: special.gammainc(a, x),
         lambda x, a: special.gammaincc(a, x),
         lambda q, a: special.gammaincinv(a, q),
         lambda q, a: special.gammainccinv(a, q),
         shapes=("a",),
         low=0.0,
-        pdf=_gamma_pdf,
+        pdf=gamma_pdf,
         powers=lambda a: (a - 1.0,),
     ),
     "invgamma": Continuous(
@@ -195,14 +188,14 @@ CONTINUOUS = {
         is_open=True,
     ),
     "chi2": Continuous(
-        lambda x, df: _gamma_logpdf(0.5 * x, 0.5 * df) - LOG_2,
+        lambda x, df: gamma_logpdf(0.5 * x, 0.5 * df) - LOG_2,
         lambda x, df: special.chdtr(df, x),
         lambda x, df: special.chdtrc(df, x),
         lambda q, df: 2.0 * special.gammaincinv(0.5 * df, q),
         lambda q, df: special.chdtri(df, q),
         shapes=("df",),
         low=0.0,
-        pdf=lambda x, df: 0.5 * _gamma_pdf(0.5 * x, 0.5 * df),
+        pdf=lambda x, df: 0.5 * gamma_pdf(0.5 * x, 0.5 * df),
         powers=lambda df: (0.5 * df - 1.0,),
     ),
     "beta": Continuous(
@@ -216,7 +209,7 @@ CONTINUOUS = {
         shapes=("a", "b"),
         low=0.0,
         high=1.0,
-        pdf=lambda x, a, b: beta_density(a, b, x),
+        pdf=beta_pdf,
         powers=lambda a, b: (a - 1.0, b - 1.0),
     ),
 }
@@ -243,7 +236,7 @@ def _nbinom_logpmf(k: Num, n: Num, p: Num) -> Num:
 DISCRETE = {
     "poisson": Discrete(
         lambda k, mu: special.xlogy(k, mu) - special.gammaln(k + 1.0) - mu,
-        lambda k, mu: _gamma_pdf(mu, k + 1.0),
+        lambda k, mu: gamma_pdf(mu, k + 1.0),
         lambda mu: mu >= 0,
         lambda mu: (0, np.inf),
         ("mu",),
@@ -257,14 +250,14 @@ DISCRETE = {
     ),
     "binom": Discrete(
         _binom_logpmf,
-        lambda k, n, p: beta_density(k + 1.0, n - k + 1.0, p) / (n + 1.0),
+        lambda k, n, p: beta_pdf(p, k + 1.0, n - k + 1.0) / (n + 1.0),
         lambda n, p: (n >= 0) & (n == np.floor(n)) & (p >= 0) & (p <= 1),
         lambda n, p: (0, n),
         ("n", "p"),
     ),
     "nbinom": Discrete(
         _nbinom_logpmf,
-        lambda k, n, p: beta_density(n, k + 1.0, p) * p / (n + k),
+        lambda k, n, p: beta_pdf(p, n, k + 1.0) * p / (n + k),
         lambda n, p: (n > 0) & (p > 0) & (p <= 1),
         lambda n, p: (0, np.inf),
         ("n", "p"),

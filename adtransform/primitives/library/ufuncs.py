@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from adtransform.primitives.arithmetic import where
-from adtransform.primitives.base import Num, Rule, composite, is_constant, register
+from adtransform.primitives.base import Num, composite, is_constant, register
 from adtransform.primitives.elementwise import Elementwise, elementwise
 from adtransform.primitives.library.ufunc_options import (
     call_with_options,
@@ -236,10 +236,15 @@ def polynomial(x: Num, coefficients: tuple[float, ...]) -> Num:
     return coefficients[0] + x * polynomial(x, coefficients[1:])
 
 
-def of_half_turns(wave: Rule, x: Num) -> Num:
-    """In a rule: np.sin or np.cos of pi * x, without the error of rounding that product."""
-    turns = np.rint(np.real(x))
-    return wave(math.pi * (x - turns)) * (1.0 - 2.0 * (turns % 2.0))
+def sin_cos_pi(x: Num) -> tuple[Num, Num]:
+    """In a rule: the sine and cosine of pi * x, without the error of rounding that product."""
+    quarters = np.rint(2.0 * np.real(x))
+    angle = math.pi * (x - 0.5 * quarters)
+    sine, cosine = np.sin(angle), np.cos(angle)
+    quadrant = quarters - 4.0 * np.floor(0.25 * quarters)
+    sine, cosine = where(quadrant >= 2, -sine, sine), where(quadrant >= 2, -cosine, cosine)
+    is_odd = (quadrant == 1) | (quadrant == 3)
+    return where(is_odd, cosine, sine), where(is_odd, -sine, cosine)
 
 
 _SINC_SLOPE = tuple(2 * k * (-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(1, 9))
@@ -256,6 +261,6 @@ def sinc(result: Num, x: Num) -> Num:
     near = abs(x) < 0.1
     small, large = where(near, x, 0.0), where(near, 1.0, x)
     series = small * polynomial(small * small, _SINC_SLOPE)
-    sine, cosine = of_half_turns(np.sin, large), of_half_turns(np.cos, large)
+    sine, cosine = sin_cos_pi(large)
     quotient = (cosine - sine / math.pi / large) / large
     return (where(near, series, quotient),)
