@@ -171,6 +171,24 @@ def log_inv_boxcox(y, power):
     return mp.log1p(power * y) / power if power else y
 
 
+def second_kind(slow, combine):
+    """A Bessel function from two of the first kind. mpmath is slow to take the limit of that at a
+    whole order, so the order moves by far less than a rounding."""
+
+    def function(v, x):
+        if abs(x) > 200:
+            return slow(v, x)
+        with mp.extraprec(130 + int(3 * abs(x))):
+            v = v + mp.ldexp(1, -120)
+            return combine(v, x) / mp.sinpi(v)
+
+    return function
+
+
+besselk = second_kind(mp.besselk, lambda v, x: mp.pi / 2 * (mp.besseli(-v, x) - mp.besseli(v, x)))
+bessely = second_kind(mp.bessely, lambda v, x: mp.besselj(v, x) * mp.cospi(v) - mp.besselj(-v, x))
+
+
 def spherical(bessel, parity):
     def function(n, x):
         if x == 0:
@@ -383,25 +401,25 @@ def _bessel(name, function, orders=ORDER, axis=WAVES):
 WIDE = grid(-30, 60, exact=(1, 2))
 BESSEL = {
     **_bessel("jv j0 j1", mp.besselj),
-    **_bessel("yv y0 y1", mp.bessely, axis=positive(-12, 15)),
+    **_bessel("yv y0 y1", bessely, axis=positive(-12, 15)),
     **_bessel("iv i0 i1", mp.besseli, axis=grid(high=3)),
-    **_bessel("kv k0 k1", mp.besselk, axis=positive(-12, 3)),
+    **_bessel("kv k0 k1", besselk, axis=positive(-12, 3)),
     **_bessel(
         "ive i0e i1e",
         lambda v, x: mp.besseli(v, x) * mp.exp(-abs(x)),
         axis=WIDE,
     ),
-    **_bessel("kve k0e k1e", lambda v, x: mp.besselk(v, x) * mp.exp(x), axis=positive(-12, 60)),
+    **_bessel("kve k0e k1e", lambda v, x: besselk(v, x) * mp.exp(x), axis=positive(-12, 60)),
     **_bessel("jve", mp.besselj),
-    **_bessel("yve", mp.bessely, axis=positive(-12, 15)),
-    **_bessel("yn", mp.bessely, WHOLE, positive(-12, 15)),
-    **_bessel("kn", mp.besselk, WHOLE, positive(-12, 3)),
-    "hankel1": of(mp.bessely, ORDER, positive(-30, 8), call=lambda f, v, x: f(v, x).imag),
-    "hankel2": of(mp.bessely, ORDER, positive(-30, 8), call=lambda f, v, x: -f(v, x).imag),
+    **_bessel("yve", bessely, axis=positive(-12, 15)),
+    **_bessel("yn", bessely, WHOLE, positive(-12, 15)),
+    **_bessel("kn", besselk, WHOLE, positive(-12, 3)),
+    "hankel1": of(bessely, ORDER, positive(-30, 8), call=lambda f, v, x: f(v, x).imag),
+    "hankel2": of(bessely, ORDER, positive(-30, 8), call=lambda f, v, x: -f(v, x).imag),
     **_bessel("spherical_jn", spherical(mp.besselj, 0), WHOLE),
-    **_bessel("spherical_yn", spherical(mp.bessely, 1), WHOLE),
+    **_bessel("spherical_yn", spherical(bessely, 1), WHOLE),
     **_bessel("spherical_in", spherical(mp.besseli, 0), WHOLE, grid(high=3)),
-    **_bessel("spherical_kn", spherical(mp.besselk, 1), WHOLE, positive(-12, 3)),
+    **_bessel("spherical_kn", spherical(besselk, 1), WHOLE, positive(-12, 3)),
 }
 
 

@@ -256,3 +256,17 @@ def test_coarse_grid(function, key, dtype):
 @pytest.mark.parametrize(("function", "key", "dtype"), list(cases()))
 def test_fine_grid(function, key, dtype, modes):
     assert faults(function, key, dtype, points(key, 200, dtype is np.float32), modes) == []
+
+
+def has_own_native_form(function):
+    rule = base.lookup(function)
+    return isinstance(rule, Elementwise) and bool(rule.scalar or rule.native)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("function", "key", "dtype"), [case for case in cases() if has_own_native_form(case.values[0])]
+)
+def test_native_code(function, key, dtype):
+    grid = points(key, 40, True)
+    assert faults(function, key, dtype, grid, ("reverse", "forward"), "numba") == []

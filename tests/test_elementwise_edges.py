@@ -75,6 +75,46 @@ def test_higher_orders_at_removable_singularities():
     assert slope(lambda x: np.logaddexp(0.0, x), 0.0, order=2) == 0.25
 
 
+def test_third_derivatives_far_out_and_at_zeros_of_ratios():
+    far = slope(lambda x: special.i0e(x), 1e20, order=3)
+    assert far * 1e70 == pytest.approx(-15 / 8 / math.sqrt(2 * math.pi))
+    assert slope(lambda x: special.betaln(x, 2.5), 1e20, order=3) * 1e60 == pytest.approx(-5.0)
+    assert slope(lambda x: special.binom(x, 3.0), 1.0, order=3) == pytest.approx(1.0)
+    assert slope(lambda x: special.poch(x, 3.0), -1.0, order=3) == pytest.approx(6.0)
+
+
+def test_curvature_of_log_gamma_far_left():
+    assert slope(lambda x: special.gammaln(x), 0.5 - 1e15, order=2) == pytest.approx(math.pi**2)
+
+
+@pytest.mark.parametrize("name", ["erfcx", "dawsn", "wofz"])
+def test_error_functions_far_out_in_every_direction(name):
+    points = 6.5 * np.exp(1j * np.linspace(0, 2 * np.pi, 48, endpoint=False))
+    family = getattr(special, name)
+
+    def function(x):
+        ratio = family(x * points) / family(points)
+        return ratio.real + 2.0 * ratio.imag
+
+    assert_close(slope(function, 1.0), differences(function, [1.0]), rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize(
+    "name",
+    ["zeta", "eval_chebyu", "eval_hermite", "eval_legendre", "spherical_jn", "ive", "gammainc"],
+)
+def test_a_narrow_integer_order_does_not_wrap(name, dtype):
+    orders, family = np.array([2, 3, 100, np.iinfo(dtype).max], dtype), getattr(special, name)
+
+    def function(x, orders):
+        return family(orders, x)
+
+    x = np.full(4, 0.9)
+    got, want = (slope(function, x, n, mode="forward") for n in (orders, orders.astype(int)))
+    np.testing.assert_allclose(got, want, rtol=1e-13)
+
+
 def test_logsumexp_keeps_a_tiny_result():
     assert value(lambda x: special.logsumexp(x), np.array([0.0, -50.0])) == math.exp(-50.0)
 

@@ -10,7 +10,11 @@ from scipy import special
 from adtransform.primitives.base import Num, Rule, composite
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.library import scipy_special_kernels as kernels
-from adtransform.primitives.library.scipy_special_precision import in_double, of_any_order
+from adtransform.primitives.library.scipy_special_precision import (
+    at_full_width,
+    in_double,
+    of_any_order,
+)
 from adtransform.primitives.library.ufunc_options import operand
 from adtransform.primitives.library.ufuncs import ANY, POSITIVE
 
@@ -82,7 +86,7 @@ def _spherical(function: Any, combine: Rule) -> None:
     """combine: how the terms of the orders below and above make up the slope."""
 
     def slope(n: Num, z: Num) -> Num:
-        n = n if type(n) is int else np.asarray(n, np.int64)[()]  # a narrow one would wrap around
+        n = at_full_width(n)
         below, above = op(np.maximum(n - 1, 0), z), op(n + 1, z)
         return combine(n * below, (n + 1) * above) / (2 * n + 1)
 

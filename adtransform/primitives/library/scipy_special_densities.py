@@ -27,7 +27,7 @@ def _log_peak(a: Any) -> Any:
     """log(a**a * exp(-a) / gamma(a)), whose terms nearly cancel for a large a."""
     inverse = 1.0 / np.maximum(a, _STIRLING_FAR)
     series = 0.5 * np.log(a) - LOG_ROOT_2_PI - inverse * polynomial(inverse * inverse, _STIRLING)
-    return np.where(a > _STIRLING_FAR, series, a * np.log(a) - a - special.gammaln(a))
+    return np.where(a > _STIRLING_FAR, series, special.xlogy(a, a) - a - special.gammaln(a))
 
 
 def _fall(a: Any, x: Any, excess: Any) -> Any:

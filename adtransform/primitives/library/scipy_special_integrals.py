@@ -145,7 +145,7 @@ def _airy_slopes(results: Num, x: Num) -> Num:
 
 def _jacobi_slopes(results: Num, u: Num, m: Num) -> Num:
     sn, cn, dn, _ = results
-    return cn * dn, -sn * dn, -m * sn * cn, dn
+    return cn * dn, -sn * dn, -sn * cn * m, dn
 
 
 def _fresnel_slopes(results: Num, x: Num) -> Num:

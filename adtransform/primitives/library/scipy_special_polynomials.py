@@ -10,13 +10,14 @@ from scipy import special
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, Rule, composite
 from adtransform.primitives.elementwise import Elementwise
+from adtransform.primitives.library.scipy_special_precision import at_full_width, in_dtype
 
 
 def _in_last_argument(function: Any, slope: Rule, *samples: Rule) -> Elementwise:
     """A function with a derivative in its last argument, and none in the others."""
 
     def jvp(d: Num, result: Num, *args: Num) -> Num:
-        return d * slope(*args)
+        return d * in_dtype(slope(*[at_full_width(arg) for arg in args]), np.result_type(result))
 
     op = Elementwise(function, scalar="")
     op.jvp = (*[None] * (function.nin - 1), jvp)

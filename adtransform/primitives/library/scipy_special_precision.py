@@ -12,14 +12,23 @@ from adtransform.primitives.base import Num, Rule
 from adtransform.primitives.elementwise import Elementwise
 
 
-def _in_dtype(value: Num, dtype: Any) -> Num:
+def in_dtype(value: Num, dtype: Any) -> Num:
     if value is None or type(value) in (int, float, complex) or np.result_type(value) == dtype:
         return value
     return arrays.cast(value, dtype=dtype)
 
 
 def _widened(value: Num) -> Num:
-    return _in_dtype(value, np.result_type(np.result_type(value), np.float64))
+    return in_dtype(value, np.result_type(np.result_type(value), np.float64))
+
+
+def at_full_width(value: Num) -> Num:
+    """In a rule: `value` in 64 bits. An integer, such as a degree, stays one and cannot wrap."""
+    return (
+        in_dtype(value, np.dtype(np.int64))
+        if np.result_type(value).kind in "biu"
+        else _widened(value)
+    )
 
 
 def in_double(function: Any, **options: Any) -> Callable[[Rule], Elementwise]:
@@ -34,7 +43,7 @@ def in_double(function: Any, **options: Any) -> Callable[[Rule], Elementwise]:
             dtype, wide = np.result_type(result), [_widened(arg) for arg in args]
             if dtype == np.result_type(dtype, np.float64):
                 return slopes(result, *wide)
-            return tuple([_in_dtype(slope, dtype) for slope in slopes(op(*wide), *wide)])
+            return tuple([in_dtype(slope, dtype) for slope in slopes(op(*wide), *wide)])
 
         op = Elementwise(function, partials=partials, **{"scalar": "", **options})
         return op
