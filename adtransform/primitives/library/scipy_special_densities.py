@@ -11,10 +11,10 @@ from scipy import special
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, is_constant
 from adtransform.primitives.elementwise import Elementwise
+from adtransform.primitives.library.horner import polynomial
 from adtransform.primitives.library.scipy_special_gamma import log_beta_slopes, rise
 from adtransform.primitives.library.scipy_special_kernels import BERNOULLI
 from adtransform.primitives.library.scipy_special_precision import in_double
-from adtransform.primitives.library.ufuncs import polynomial
 
 LOG_ROOT_2_PI = 0.5 * math.log(2.0 * math.pi)
 _NEAR = 1e-3  # to an end of the support

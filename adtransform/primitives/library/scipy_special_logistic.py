@@ -13,9 +13,10 @@ from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, composite
 from adtransform.primitives.elementwise import Elementwise, elementwise, flat
 from adtransform.primitives.library import ufuncs
+from adtransform.primitives.library.horner import polynomial
 from adtransform.primitives.library.scipy_special_precision import in_double
 from adtransform.primitives.library.ufunc_options import operand
-from adtransform.primitives.library.ufuncs import ANY, POSITIVE, UNIT, polynomial
+from adtransform.primitives.library.ufuncs import ANY, POSITIVE, UNIT
 
 DEGREE = math.pi / 180.0
 

@@ -9,6 +9,7 @@ import numpy as np
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, composite, is_constant, register
 from adtransform.primitives.elementwise import Elementwise, elementwise
+from adtransform.primitives.library.horner import polynomial
 from adtransform.primitives.library.ufunc_options import (
     call_with_options,
     composite_ufunc,
@@ -227,13 +228,6 @@ def i0(result: Num, x: Num) -> Num:
     from scipy import special  # NumPy has no i1
 
     return (special.i1(x),)
-
-
-def polynomial(x: Num, coefficients: tuple[float, ...]) -> Num:
-    """In a rule: the polynomial with these coefficients, the constant term first."""
-    if len(coefficients) == 1:
-        return coefficients[0]
-    return coefficients[0] + x * polynomial(x, coefficients[1:])
 
 
 def sin_cos_pi(x: Num) -> tuple[Num, Num]:
