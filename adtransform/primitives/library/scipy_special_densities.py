@@ -12,7 +12,7 @@ from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, is_constant
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.library.horner import polynomial
-from adtransform.primitives.library.scipy_special_gamma import log_beta_slopes, rise
+from adtransform.primitives.library.scipy_special_gamma import positive_rise
 from adtransform.primitives.library.scipy_special_kernels import BERNOULLI
 from adtransform.primitives.library.scipy_special_precision import in_double
 
@@ -63,15 +63,17 @@ def _kernel(function: Any, partials: Any, sample: tuple[float, ...]) -> Elementw
     return op
 
 
-_log_beta = _kernel(log_beta, lambda _, a, b: log_beta_slopes(a, b), (0.7, 12.3))
+_log_beta = _kernel(
+    log_beta, lambda _, a, b: (-positive_rise(0, a, b), -positive_rise(0, b, a)), (0.7, 12.3)
+)
 _log_gamma_density = _kernel(
     log_gamma_density, lambda _, a, x: (None, where(x == np.inf, -1.0, (a - 1.0 - x) / x)), (3, 1.4)
 )
 _log_beta_density = _kernel(
     log_beta_density,
     lambda _, a, b, x: (
-        np.log(x) + rise(0, a, b),
-        np.log1p(-x) + rise(0, b, a),
+        np.log(x) + positive_rise(0, a, b),
+        np.log1p(-x) + positive_rise(0, b, a),
         (a - 1.0) / x - (b - 1.0) / (1.0 - x),
     ),
     (0.7, 12.3, 0.4),

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from adtransform.primitives.arithmetic import where
-from adtransform.primitives.base import Num, composite, is_constant
+from adtransform.primitives.base import Num, Rule, composite, is_constant
 from adtransform.primitives.elementwise import Elementwise, elementwise, flat
 from adtransform.primitives.library import scipy_special_kernels as kernels
 from adtransform.primitives.library.gamma_series import scalar_digamma, scalar_zeta
@@ -24,16 +24,19 @@ digamma_of_sum: Elementwise = Elementwise(
     scalar="",
     samples=[(0, 0.4, 1.3), (1, -7.3, 2.5)],
 )
-rise: Elementwise = Elementwise(
-    kernels.digamma_rise,
-    partials=lambda _, order, x, step: (
-        None,
-        rise(order + 1, x, step),
-        digamma_of_sum(order + 1, x, step),
-    ),
-    scalar="",
-    samples=[(0, 0.4, 1.3), (0, 31.0, -0.5), (1, -7.3, 2.5)],
-)
+
+
+def _rise(kernel: Rule, samples: list[tuple[float, ...]]) -> Elementwise:
+    def partials(result: Num, order: int, x: Num, step: Num) -> Num:
+        return None, op(order + 1, x, step), digamma_of_sum(order + 1, x, step)
+
+    op = Elementwise(kernel, partials=partials, scalar="", samples=samples)
+    return op
+
+
+rise = _rise(kernels.digamma_rise, [(0, 0.4, 1.3), (1, -7.3, 2.5)])
+positive_rise = _rise(kernels.positive_digamma_rise, [(0, 31.0, -0.5)])
+positive_rise.native = kernels.positive_digamma_rise
 
 
 def _psi(x: Num) -> Num:
@@ -123,7 +126,7 @@ def _polygamma(n: Num, x: Num) -> Num:
     return np.where(n == 0, special.digamma(x), higher)
 
 
-def log_beta_slopes(a: Num, b: Num) -> tuple[Num, Num]:
+def _log_beta_slopes(a: Num, b: Num) -> tuple[Num, Num]:
     return -rise(0, a, b), -rise(0, b, a)
 
 
@@ -132,7 +135,7 @@ def log_beta_slopes(a: Num, b: Num) -> tuple[Num, Num]:
 @in_double(special.beta, samples=[(0.7, 2.3), (0.7, -1.7)])
 def beta(result: Num, a: Num, b: Num) -> Num:
     near = _is_near_zero(a + b, a) & _is_near_zero(a + b, b)
-    in_a, in_b = log_beta_slopes(where(near, 1.0, a), b)
+    in_a, in_b = _log_beta_slopes(where(near, 1.0, a), b)
     swing = where(near, 0.0, 0.0)
     if np.any(near):
         q, a, b = where(near, a + b, 0.0), where(near, a, 0.5), where(near, b, 0.5)
@@ -145,7 +148,7 @@ def beta(result: Num, a: Num, b: Num) -> Num:
 
 @in_double(special.betaln, samples=[(0.7, 2.3)])
 def betaln(result: Num, a: Num, b: Num) -> Num:
-    return log_beta_slopes(a, b)
+    return _log_beta_slopes(a, b)
 
 
 def _binom_swing(near: Num, n: Num, k: Num, half_turns: Num) -> Num:

@@ -46,9 +46,10 @@ def ellipe(result: Num, m: Num) -> Num:
 
 def _integrand(power: float, order: int, phi: Num, m: Num) -> Num:
     """A derivative in m of (1 - m sin(phi)**2) ** power."""
-    sine_2, weight = np.sin(phi) ** 2, math.prod([k - power for k in range(order)])
-    value = np.power(np.cos(phi) ** 2 + (1.0 - m) * sine_2, power - order)
-    return weight * sine_2**order * value if order else value
+    sine_2 = np.sin(phi) ** 2
+    if order:
+        return -power * sine_2 * _integrand(power - 1.0, order - 1, phi, m)
+    return np.power(np.cos(phi) ** 2 + (1.0 - m) * sine_2, power)
 
 
 def _incomplete(function: Any, kernel: Rule, integrand: Rule) -> Elementwise:

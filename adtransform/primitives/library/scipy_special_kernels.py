@@ -156,8 +156,8 @@ def digamma_derivative(order: int, x: Any) -> Any:
     return digamma_of_sum(order, x, 0.0) if np.count_nonzero(x < -0.5) else _polygamma(order, x)
 
 
-def _rise_of_positives(order: int, start: Any, step: Any) -> Any:
-    """Stirling's series at both ends, subtracted term by term."""
+def positive_digamma_rise(order: int, start: Any, step: Any) -> Any:
+    """digamma_rise right of the poles: Stirling's series at both ends, subtracted term by term."""
     plain = digamma_of_sum(order, start, step) - digamma_derivative(order, start)
     stop = start + step
     low = np.minimum(start, stop)
@@ -197,8 +197,8 @@ def digamma_rise(order: int, x: Any, step: Any) -> Any:
     with np.errstate(all="ignore"):
         left = (np.minimum(x, x + step) <= 0.0) & (np.maximum(x, x + step) < 0.5)
         if not np.count_nonzero(left):
-            return _rise_of_positives(order, x, step)
-        rise = _rise_of_positives(order, np.where(left, 1.0 - x, x), np.where(left, -step, step))
+            return positive_digamma_rise(order, x, step)
+        rise = positive_digamma_rise(order, np.where(left, 1.0 - x, x), np.where(left, -step, step))
         reflected = _rise_of_poles(order, x, step) + (-1.0) ** order * rise
         return np.where(left, reflected, rise)[()]
 
