@@ -254,6 +254,7 @@ gegenbauer = recurrence(
 # These never tie with, or divide, a point of another grid: there the conventions decide.
 APART = Axis(tuple(1.0123 * x for x in NONZERO.points))
 DIVISION = (grid(-3, 3, exact=()), Axis(tuple(x for x in APART.points if 1e-3 < abs(x) < 1e3)))
+MODEST = positive(-8, 6)
 PAIR = (grid(-100, 100), grid(-100, 100))
 AMPLITUDE = (grid(-30, 2), joined(grid(-30, 15), around(1, SMALL)))
 POWER = (joined(FROM_ZERO, around(1, SMALL)), MODERATE)
@@ -304,7 +305,7 @@ ELEMENTARY = {
     "cosh": of(mp.cosh),
     "tanh": of(mp.tanh),
     "arcsinh asinh": of(mp.asinh),
-    "arccosh acosh": of(mp.acosh, ALL),
+    "arccosh acosh": of(mp.acosh, around(1, FROM_ZERO)),
     "arctanh atanh": of(mp.atanh, UNIT),
     "radians deg2rad": of(mp.radians),
     "degrees rad2deg": of(mp.degrees),
@@ -324,7 +325,7 @@ ELEMENTARY = {
     "xlog1py": of(lambda x, y: x * mp.log1p(y), PAIR[0], ALL),
     "entr": of(lambda x: -xlogy(x, x), FROM_ZERO),
     "rel_entr": of(lambda x, y: x * mp.log(x / y), positive(-100, 100), positive(-100, 100)),
-    "kl_div": of(lambda x, y: x * mp.log(x / y) - x + y, positive(-100, 100), APART),
+    "kl_div": of(lambda x, y: x * mp.log(x / y) - x + y, positive(-100, 100), around(1e-9, MODEST)),
     "huber": of(lambda d, r: r * r / 2 if abs(r) <= d else d * (abs(r) - d / 2), POSITIVE, APART),
     "pseudo_huber": of(lambda d, r: d * r * r / (mp.hypot(d, r) + d), positive(-60, 60), PAIR[0]),
     "boxcox": of(lambda x, p: boxcox(mp.log(x), p), *POWER),

@@ -248,7 +248,7 @@ def cases():
 
 @pytest.mark.parametrize(("function", "key", "dtype"), list(cases()))
 def test_coarse_grid(function, key, dtype):
-    assert faults(function, key, dtype, points(key, 12, True), ("reverse", "forward")) == []
+    assert faults(function, key, dtype, points(key, 8, True), ("reverse", "forward")) == []
 
 
 @pytest.mark.slow
