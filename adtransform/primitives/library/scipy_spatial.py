@@ -8,6 +8,8 @@ import numpy as np
 from scipy.spatial import distance
 
 from adtransform.primitives.base import Num, composite, constant
+from adtransform.primitives.library.matrices import inexact
+from adtransform.primitives.library.norms import unbounded_length
 
 
 def _distances(a: Num, b: Num, metric: str, p: Num) -> Num:
@@ -60,8 +62,8 @@ def _pdist(X: Num, metric: str = "euclidean", *, p: Num = None) -> Num:
 
 
 @composite(distance.squareform, samples=[lambda m: distance.squareform(m.ravel())])
-def _squareform(X: Num) -> Num:
-    if np.ndim(X) != 1:
+def _squareform(X: Num, force: str = "no", checks: bool = True) -> Num:
+    if np.ndim(X) != 1 or constant(force).lower() == "tovector":
         raise NotImplementedError("squareform is only supported from a condensed vector")
     condensed = np.asarray(X)
     n = int(math.sqrt(2 * len(condensed))) + 1
@@ -72,8 +74,19 @@ def _squareform(X: Num) -> Num:
     return upper + upper.T
 
 
-@composite(distance.euclidean, samples=[lambda v, p: distance.euclidean(v, p)])
-def _euclidean(u: Num, v: Num) -> Num:
+@composite(
+    distance.euclidean,
+    samples=[lambda v, p: distance.euclidean(v, p), lambda v, p: distance.euclidean(v, p, w=p)],
+)
+def _euclidean(u: Num, v: Num, w: Num = None) -> Num:
     if np.ndim(u) != 1 or np.ndim(v) != 1:
         raise NotImplementedError("only single points are supported")
-    return np.linalg.norm(np.asarray(u) - np.asarray(v))
+    offset = np.asarray(u) - np.asarray(v)
+    if w is not None:
+        w = np.asarray(w, np.float64)
+        if w.ndim != 1 or np.any(w < 0):
+            raise ValueError("the weights must be a vector with no negative entry")
+        offset = np.sqrt(w) * offset
+    if not np.all(np.isfinite(offset)):
+        raise ValueError("array must not contain infs or NaNs")
+    return float(unbounded_length(inexact(offset)))

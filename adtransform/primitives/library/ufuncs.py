@@ -9,6 +9,7 @@ import numpy as np
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, composite, is_constant, register
 from adtransform.primitives.elementwise import Elementwise, elementwise
+from adtransform.primitives.library.horner import polynomial
 from adtransform.primitives.library.ufunc_options import (
     call_with_options,
     composite_ufunc,
@@ -229,11 +230,15 @@ def i0(result: Num, x: Num) -> Num:
     return (special.i1(x),)
 
 
-def polynomial(x: Num, coefficients: tuple[float, ...]) -> Num:
-    """In a rule: the polynomial with these coefficients, the constant term first."""
-    if len(coefficients) == 1:
-        return coefficients[0]
-    return coefficients[0] + x * polynomial(x, coefficients[1:])
+def sin_cos_pi(x: Num) -> tuple[Num, Num]:
+    """In a rule: the sine and cosine of pi * x, without the error of rounding that product."""
+    quarters = np.rint(2.0 * np.real(x))
+    angle = math.pi * (x - 0.5 * quarters)
+    sine, cosine = np.sin(angle), np.cos(angle)
+    quadrant = quarters - 4.0 * np.floor(0.25 * quarters)
+    sine, cosine = where(quadrant >= 2, -sine, sine), where(quadrant >= 2, -cosine, cosine)
+    is_odd = (quadrant == 1) | (quadrant == 3)
+    return where(is_odd, cosine, sine), where(is_odd, -sine, cosine)
 
 
 _SINC_SLOPE = tuple(2 * k * (-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(1, 9))
@@ -250,4 +255,6 @@ def sinc(result: Num, x: Num) -> Num:
     near = abs(x) < 0.1
     small, large = where(near, x, 0.0), where(near, 1.0, x)
     series = small * polynomial(small * small, _SINC_SLOPE)
-    return (where(near, series, (np.cos(math.pi * large) - result) / large),)
+    sine, cosine = sin_cos_pi(large)
+    quotient = (cosine - sine / math.pi / large) / large
+    return (where(near, series, quotient),)
