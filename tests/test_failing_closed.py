@@ -604,3 +604,8 @@ def test_the_square_of_a_length_keeps_its_value_and_its_curvature():
     value, slope = value_and_gradient(lambda x: math.hypot(x, 1.0) ** 2)(1.0)
     assert (value, slope) == (math.hypot(1.0, 1.0) ** 2, 2)
     assert derivative(lambda x: math.hypot(x, 0.0) ** 2, order=2)(0.0) == 2
+
+
+@at(1.3, "constant")
+def test_an_instance_lacks_what_only_its_metaclass_has(x, method):
+    return x * (1 + 2 * hasattr(x, "__call__") + 4 * hasattr(method, "mro"))  # noqa: B004

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import linalg
 from scipy.spatial import distance
 
 import adtransform
@@ -25,6 +26,7 @@ HOMOGENEOUS = {
     "modulus": lambda v: np.sum(np.abs(v[:2] + 1j * v[2:])),
     "spectral": lambda v: np.linalg.norm(v.reshape(2, 2), 2),
     "nuclear": lambda v: np.linalg.norm(v.reshape(2, 2), "nuc"),
+    "scipy": lambda v: linalg.norm(v),
     "euclidean": lambda v: distance.euclidean(v[:2], v[2:]),
     "weighted": lambda v: distance.euclidean(v[:2], v[2:], w=[0.5, 2.0]),
     "pdist": lambda v: distance.pdist(v.reshape(2, 2))[0],

@@ -151,9 +151,9 @@ class _Follower(Rewriter):
             self.unless_followed(statement, self.by_report[statement])
             return
         kept = self.keep(statement)
-        if shortcut := self.by_test.get(statement):
+        if statement in self.by_test:
             with out.acting(Role.PARTIAL):
-                self.env[statement.result] = self.outcome(shortcut, kept.result)
+                self.env[statement.result] = self.outcome(self.by_test[statement], kept.result)
 
     def verdict(self, shortcut: Shortcut) -> Operand:
         return self.out.emit(indexing.load, self.verdicts[shortcut], 0, pattern="i")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
-import inspect
 import types
 from collections import defaultdict
 from typing import NoReturn
@@ -14,7 +13,7 @@ import numpy as np
 
 from adtransform.frontend import calls, instances, memos, opaque, records, regions
 from adtransform.frontend.context import Context, Raised
-from adtransform.frontend.kinds import Compiled
+from adtransform.frontend.kinds import Compiled, class_member, has_member
 from adtransform.frontend.values import (
     UNBOUND,
     Builtin,
@@ -177,7 +176,7 @@ def _of_module(cx: Context, module: types.ModuleType, name: str) -> Value:
 
 
 def _of_constant(cx: Context, value: Value, name: str) -> Value:
-    found = inspect.getattr_static(type(value), name, None)
+    found = class_member(type(value), name)
     if not isinstance(value, type) and isinstance(found, _METHOD_TYPES):
         return Method(found, value)
     path = cx.inputs.attribute_path(cx.inputs.root(value), name)
@@ -217,7 +216,7 @@ def _of_record(cx: Context, record: Record, name: str, default: Value) -> Value:
 def _of_number(cx: Context, value: Value, name: str) -> Value:
     base.load_rules("numpy")
     cls = class_of(value)
-    if not hasattr(cls, name):
+    if not has_member(cls, name):
         _no_attribute(value, name)
     if name == "shape":
         return cx.out.shape(value)
@@ -235,7 +234,7 @@ def _of_number(cx: Context, value: Value, name: str) -> Value:
 
 def _of_opaque(cx: Context, value: Var, name: str) -> Value:
     cls = class_of(value)
-    found = inspect.getattr_static(cls, name, None)
+    found = class_member(cls, name)
     if not effects.is_inert(cls) and isinstance(found, property | types.FunctionType):
         cx.inputs.class_attribute(cls, name)  # for its guards
         if isinstance(found, property) and not is_platform(cls):
@@ -286,7 +285,7 @@ def _assign_real(cx: Context, target: Var, name: str, value: Value, plain: bool)
     if calls.may_vary(value):
         instances.translate_origins(cx, target)
     cls = class_of(target)
-    found = inspect.getattr_static(cls, name, None)
+    found = class_member(cls, name)
     has_setter = hasattr(found, "__set__") and not isinstance(found, _STORAGE)
     if plain or has_setter or isinstance(cls.__setattr__, types.FunctionType):
         setter = object.__setattr__ if plain else cls.__setattr__  # which may do anything

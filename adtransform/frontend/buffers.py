@@ -28,7 +28,7 @@ def settle(cx: Context, statements: list[Statement], aliases: Aliases, reaches: 
     calls = [s for s in statements if runs_unknown_code(s)]
     foreign = [s for s in calls if reaches.of(s).code is not Origin.PLATFORM]
     for look in (s for s in statements if s.op is verbatim.assume and is_array(s.result)):
-        writes = aliases.writes.get(aliases.root(look.result), ())
+        writes = aliases.writes.get(aliases.root(look.result), [])
         if not any(write.op.effect is Effect.WRITE for write in writes):
             continue
         source = look.args[0]

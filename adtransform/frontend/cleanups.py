@@ -52,7 +52,7 @@ def _translated(cx: Context, cleanup: Cleanup) -> Block:
 
 
 def _tell(cx: Context, how: Callable[..., None], cleanup: Cleanup, block: Block | None) -> None:
-    line = getattr(cleanup.node, "context_expr", cleanup.node).lineno
+    line = (getattr(cleanup.node, "context_expr", None) or cleanup.node).lineno
     operands: list[Operand] = [how, line]
     arguments = "{1}"
     if block:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import functools
-import inspect
 import random
 import re
 import types
@@ -92,9 +91,17 @@ def overrides_numpy(cls: type) -> bool:
     return not is_plain and package(cls) != "scipy" and any(hasattr(cls, hook) for hook in hooks)
 
 
+def class_member(cls: type, name: object, default: Any = None) -> Any:
+    """What an instance finds on its class. Unlike getattr, this leaves out the metaclass."""
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), default)
+
+
+def has_member(cls: type, name: str) -> bool:
+    return any(name in vars(base) for base in cls.__mro__)
+
+
 def is_cached_property(cls: type, name: object) -> bool:
-    found = inspect.getattr_static(cls, name, None) if isinstance(name, str) else None
-    return isinstance(found, functools.cached_property)
+    return isinstance(class_member(cls, name), functools.cached_property)
 
 
 def has_identity_only(cls: type) -> bool:

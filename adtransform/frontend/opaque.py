@@ -9,7 +9,6 @@ from __future__ import annotations
 import copy
 import decimal
 import fractions
-import inspect
 import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -31,6 +30,7 @@ from adtransform.frontend import (
     trials,
 )
 from adtransform.frontend.context import Context, Unreachable
+from adtransform.frontend.kinds import class_member
 from adtransform.frontend.lessons import Restart
 from adtransform.frontend.spelling import Speller
 from adtransform.frontend.values import (
@@ -51,7 +51,7 @@ from adtransform.frontend.values import (
 )
 from adtransform.ir import types as ir_types
 from adtransform.ir.nodes import Block, Var, defined_by, is_array
-from adtransform.ir.types import PY_BOOL, PY_INT, Opaque, Type
+from adtransform.ir.types import PY_BOOL, PY_INT, Array, Opaque, Scalar, Type
 from adtransform.origins import package
 from adtransform.primitives import base, effects, verbatim
 from adtransform.primitives.effects import Behaviour
@@ -77,11 +77,7 @@ def _is_method_of(function: Any, receiver: Value) -> bool:
         if is_numeric(receiver) and hasattr(class_of(receiver), name)
         else class_of(receiver)
     )
-    return (
-        bool(name)
-        and not name.startswith("__")
-        and inspect.getattr_static(owner, name, None) is function
-    )
+    return bool(name) and not name.startswith("__") and class_member(owner, name) is function
 
 
 def call(
@@ -161,7 +157,7 @@ def _behaviour(
 ) -> Behaviour:
     real = callee.real if isinstance(callee, Function) else callee
     if is_opaque(real) and _is_steady(cx, real):
-        real, args = inspect.getattr_static(class_of(real), "__call__", None), [real, *args]
+        real, args = class_member(class_of(real), "__call__"), [real, *args]
     if isinstance(real, Var | Symbolic):
         return Behaviour.UNKNOWN
 
@@ -477,7 +473,7 @@ def _assumed(cx: Context, source: Var, template: str, example: Any) -> Value:
         )
         return Function(example, captured=captured, defaults=defaults, whole=whole)
     type_ = ir_types.refreshed(ir_types.type_of_value(example))
-    is_integer = not isinstance(type_, Opaque) and type_.dtype.kind in "iu"
+    is_integer = isinstance(type_, Scalar | Array) and type_.dtype.kind in "iu"
     is_decoded = is_integer and any(class_of(v) in _DIGITS for v in cx.provenance([source]))
     attrs = _decoding(cx) if is_decoded else {"refusal": None}
     (typed,) = verbatim.assume.emit(cx.out, (template, [source]), [type_], **attrs)

@@ -62,7 +62,7 @@ def flag_nan(function: Block, read_rule: RuleReader) -> Block:
 
 
 def _has_nan(values: Any) -> Any:
-    found = False
+    found: Any = False
     for value in values:
         found |= np.any(value != value)
     return found

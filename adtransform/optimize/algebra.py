@@ -131,11 +131,13 @@ def _exact(out: Builder, statement: Statement, args: Sequence[Operand]) -> Opera
     return None
 
 
+def _cannot_wrap(operand: Operand) -> bool:
+    kind = numeric_type(operand)
+    return types.is_inexact(kind) or (isinstance(kind, Scalar) and kind.flavor is Flavor.PYTHON)
+
+
 def _may_regroup(operand: Var) -> bool:
-    """NumPy's integers wrap, and a value with a name keeps its line."""
-    kind = operand.type
-    is_python = isinstance(kind, Scalar) and kind.flavor is Flavor.PYTHON
-    return operand.name is None and (is_python or types.is_inexact(kind))
+    return operand.name is None and _cannot_wrap(operand)  # a value with a name keeps its line
 
 
 def _negated(operand: Operand) -> Operand:
@@ -152,7 +154,7 @@ def _factored(operand: Operand) -> tuple[Any, Operand]:
         return -coefficient, rest
     product = source(operand, ops.multiply) if _may_regroup(operand) else None
     for k in (0, 1) if product else ():
-        if product and type(product.args[k]) in (int, float):
+        if product and type(product.args[k]) in (int, float) and _cannot_wrap(product.args[1 - k]):
             return product.args[k], product.args[1 - k]
     return 1, operand
 

@@ -70,6 +70,8 @@ def to_number(cx: Context, value: Value) -> Value:
     """What `math` functions and float() take an argument for."""
 
     def convert(option: Value) -> Value:
+        if opaque.is_unknown(option):
+            return to_number(cx, option)
         if is_array(option):
             return arrays.only_element(
                 cx, option, "only one-element arrays can be converted to numbers", TypeError

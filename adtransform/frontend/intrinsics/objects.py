@@ -26,6 +26,7 @@ from adtransform.frontend import (
 )
 from adtransform.frontend.context import Context, Raised
 from adtransform.frontend.intrinsics.table import intrinsic
+from adtransform.frontend.kinds import has_member
 from adtransform.frontend.values import (
     UNBOUND,
     Builtin,
@@ -180,7 +181,7 @@ def _isinstance(cx: Context, value: Value, classes: Value) -> Value:
 def _getattr(cx: Context, value: Value, name: Value, default: Value = UNBOUND) -> Value:
     def get(option: Value, name: Value) -> Value:
         name = _known(cx, name)
-        if is_opaque(option) and default is not UNBOUND and not hasattr(class_of(option), name):
+        if is_opaque(option) and default is not UNBOUND and not has_member(class_of(option), name):
             return opaque.call(cx, getattr, [option, name, default], {})
         try:
             return attributes.get(cx, option, name, default)
@@ -200,9 +201,9 @@ def _hasattr(cx: Context, value: Value, name: Value) -> Value:
     if (
         isinstance(name, str)
         and isinstance(value, Var)
-        and (hasattr(class_of(value), name) or not is_opaque(value))
+        and (has_member(class_of(value), name) or not is_opaque(value))
     ):
-        return hasattr(class_of(value), name)
+        return has_member(class_of(value), name)
     if is_opaque(value):
         return opaque.convert(cx, hasattr, value, name)
     return operators.negation(

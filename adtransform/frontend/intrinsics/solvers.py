@@ -5,6 +5,7 @@ See `primitives/solvers.py` for what each of these means.
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 from collections.abc import Iterator, Sequence
@@ -12,15 +13,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.frontend import calls, regions, transforms
+from adtransform.frontend import calls, opaque, regions, transforms
 from adtransform.frontend.context import Context, Unreachable
 from adtransform.frontend.intrinsics.switches import Callback
 from adtransform.frontend.intrinsics.table import intrinsic
+from adtransform.frontend.reach import is_changeable
 from adtransform.frontend.spelling import Speller
 from adtransform.frontend.trees import tree_of
-from adtransform.frontend.values import Builtin, Symbolic, Value
+from adtransform.frontend.values import Builtin, Symbolic, Value, class_of
 from adtransform.ir import control
-from adtransform.ir.builder import DIM, Builder, Rewriter
+from adtransform.ir.builder import DIM, Rewriter, closed_over
 from adtransform.ir.nodes import (
     Block,
     Operand,
@@ -31,7 +33,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import Flavor, Opaque, Scalar, is_inexact, refreshed, type_of_value
-from adtransform.primitives import arrays, solvers, verbatim
+from adtransform.primitives import arrays, effects, solvers, verbatim
 from adtransform.primitives.journals import has_effects
 
 intrinsic(solvers.may_move, lazy=True)(Context.may_move)
@@ -151,14 +153,15 @@ intrinsic(solvers.lent, lazy=True)(lambda cx, function, *examples: _Lent(functio
 
 class _Speller(Speller):
     def text(self, value: Value) -> str:
+        cx = self.cx
+        if cx.lessons.volatile and is_changeable(value) and effects.is_inert(class_of(value)):
+            # The solver may run again after the object has been changed.
+            value = opaque.typed_call(cx, verbatim.observe, copy.deepcopy, [value], value.type)
         if not isinstance(value, _Lent):
             return super().text(value)
-        cx = self.cx
         block = _traced(cx, value.function, value.examples)
-        captured = block.free_variables()
-        copier = Rewriter(Builder())
-        copier.out = Builder(copier.cloned([*captured, *block.params]))
-        given: list[Operand] = [Callback("callback", copier.run(block), len(captured))]
+        block, captured = closed_over(block)
+        given: list[Operand] = [Callback("callback", block, len(captured))]
         given += [cx.emit(arrays.hold, var) if cx.may_move(var) else var for var in captured]
         return f"{self.hole(functools.partial)}({', '.join(map(self.hole, given))})"
 

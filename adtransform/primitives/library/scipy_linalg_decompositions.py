@@ -25,6 +25,7 @@ from adtransform.primitives.library.matrices import (
     inexact,
     nan_where,
 )
+from adtransform.primitives.library.norms import unbounded_length
 from adtransform.primitives.library.products import real_part
 from adtransform.primitives.library.scipy_linalg_solving import checked, one_matrix, right_side
 from adtransform.primitives.library.spectra import (
@@ -221,13 +222,6 @@ def _norm(
     a: Num, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Num:
     a = checked(inexact(a), check_finite)
-    norm = np.linalg.norm(a, ord, axis, keepdims)
     if a.ndim == 1 and axis is None and not keepdims and ord in (None, 2):
-        # SciPy hands this case to BLAS, which rescales where the squares would not fit.
-        if not np.sqrt(np.finfo(a.dtype).tiny / np.finfo(a.dtype).eps) < norm < np.inf and np.any(
-            a
-        ):
-            scale = np.max(np.abs(a))
-            norm = scale if scale == np.inf else scale * np.linalg.norm(a / scale)
-        return float(norm)
-    return norm
+        return float(unbounded_length(a))  # SciPy hands this case to BLAS
+    return np.linalg.norm(a, ord, axis, keepdims)
