@@ -86,7 +86,29 @@ def equal_arrays(x):
     return 0.0 if np.array_equal(x, POINT) else np.sum(np.sin(x - POINT))
 
 
+def product_in_a_while_loop(x):
+    product, k = 1.0, 0
+    while k < len(x):
+        product *= x[k]
+        if product == 0:
+            break
+        k += 1
+    return product
+
+
+def both_arms_append(x):
+    terms = []
+    for value in x:
+        if value == 0:
+            terms.append(1.0)
+        else:
+            terms.append(np.exp(value))
+    return np.array(terms)
+
+
 SHORTCUTS = [
+    (product_in_a_while_loop, np.array([2.0, 0.0, 5.0])),
+    (both_arms_append, np.array([0.0, 0.5])),
     (rotated, 0.0),
     (product_that_returns_early, np.array([2.0, 0.0, 5.0])),
     (sparse_product, np.array([0.0, 1.5, 0.0])),
@@ -160,6 +182,25 @@ def test_a_shortcut_prints_what_python_prints(mode, capsys):
     slope = derivative(f, mode=mode, backend="numpy")
     assert (slope(0.0), slope(1.0)) == (3, 3 * np.exp(3))
     assert capsys.readouterr().out == "skipped\ncomputed\n"
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_shortcut_counts_what_python_counts(mode):
+    counts = {"skipped": 0, "computed": 0}
+
+    def f(x):
+        total = 0.0
+        for value in x:
+            if value == 0:
+                counts["skipped"] += 1
+                continue
+            counts["computed"] += 1
+            total += np.sin(value)
+        return total
+
+    x = np.array([0.0, 1.0, 0.0])
+    assert_close(gradient(f, mode=mode, backend="numpy")(x), np.cos(x))
+    assert counts == {"skipped": 2, "computed": 1}
 
 
 def test_shortcuts_through_every_transform():

@@ -158,9 +158,9 @@ def test_negative_binomial_in_its_count_of_successes(backend):
         lambda p: special.kl_div(p, p * p),
     ],
 )
-def test_a_term_of_two_zeros_is_left_out(term, mode):
+def test_a_term_that_a_constant_factor_zeroes_has_no_slope(term, mode):
     def function(x):
-        p = np.array([x, 1.0, 0.0 * x])
+        p = np.array([x, 1.0, x]) * np.array([1.0, 1.0, 0.0])
         return np.sum(term(p / np.sum(p)))
 
     assert slope(function, 0.7, mode=mode) == pytest.approx(one_sided(function, 0.7, 1e-5))

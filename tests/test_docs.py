@@ -56,7 +56,8 @@ def test_code_blocks_run_and_print_what_is_shown(page, tmp_path):
 def test_conventions(expression, point, cell, mode, backend, tmp_path):
     file = tmp_path / "convention.py"
     file.write_text(
-        f"import math\nimport numpy as np\nfrom adtransform import *\nf = lambda x: {expression}\n"
+        "import math\nimport numpy as np\nfrom scipy import special, stats\n"
+        f"from adtransform import *\nf = lambda x: {expression}\n"
     )
     slope = adtransform.derivative(load(file).f, mode=mode, backend=backend)
     stated = cell.strip("`")

@@ -373,3 +373,18 @@ def test_each_part_of_a_statement_in_try_runs_once(x, n):
     except IndexError:
         y = x[0]
     return y * tally.total
+
+
+def halvings(x):
+    return math.log(x) if x < 2 else halvings(x / 2) + math.log(2)
+
+
+@at(9.0)
+@at(-1.0)
+def test_a_whole_recursion_in_a_condition_inside_try(x):
+    try:
+        if halvings(x) > 1:
+            return x * x
+    except ValueError:
+        return 3 * x
+    return x

@@ -103,7 +103,7 @@ class _Sweep:
             op = statement.op
             if not control.is_control(statement):
                 transpose_primitive(statement, self.state, self.read)
-            elif not self.is_involved(statement):
+            elif op is control.ATTEMPT or not self.is_involved(statement):
                 continue
             elif op is control.IF:
                 self.branch(statement)

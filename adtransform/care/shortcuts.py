@@ -35,7 +35,7 @@ from adtransform.ir.nodes import (
     is_array,
     variables,
 )
-from adtransform.ir.types import BOOL, PY_BOOL, Scalar
+from adtransform.ir.types import BOOL, PY_BOOL, Flavor, Scalar, is_inexact
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
 from adtransform.primitives.base import holes
@@ -86,12 +86,38 @@ def _shortcuts(
             yield from _shortcuts(inner, places, aliases, activity)
         generic = _generic_outcome(statement, activity) if is_differentiated else None
         if generic is not None and (region := _region(statement, places)):
-            shortcut = Shortcut(statement, generic, *region, aliases, activity)
+            steered, results = region
+            body = next(outer for outer, k in around if outer.statements[k].op in REQUESTS)
+            tallies = [result for result in results if _is_only_reported(result, body)]
+            results = [result for result in results if result not in tallies]
+            shortcut = Shortcut(statement, generic, steered, results, tallies, aliases, activity)
             try:
                 trial_of(shortcut, Rewriter(Builder()))
             except Untriable:
                 continue
             yield shortcut
+
+
+def _is_only_reported(value: Var, function: Block) -> bool:
+    """Whether it is a count that neither the values nor the path of the function depend on."""
+    if not isinstance(value.type, Scalar) or value.type.dtype.kind != "i":
+        return False
+    flows, reached = list(control.flows(function)), [value]
+    for var in reached:
+        following = [target for source, target in flows if source is var]
+        for user in (s for s in function.walk() if any(arg is var for arg in s.args)):
+            steering = user.args[: control.fixed_counts(user.op)[0]]
+            is_plain = isinstance(user.op, Elementwise) or user.op is arrays.cast
+            is_passed_on = control.is_control(user) and not any(arg is var for arg in steering)
+            is_shown = user.op is verbatim.publish or {"holder", "formats"} & user.attrs.keys()
+            if not (is_plain or is_passed_on or is_shown):
+                return False
+            following += user.results * bool(is_plain or is_shown)
+        reached += [each for each in following if each not in reached]
+    loops = (s.blocks[0].yields[0] for s in function.walk() if s.op in control.LOOPS)
+    return not any(is_inexact(var.type) for var in reached) and not {*variables([*loops])} & {
+        *reached
+    }
 
 
 def _reads(statement: Statement) -> set[Var]:
@@ -105,7 +131,7 @@ def _flags(values: Sequence[Var]) -> set[Var]:
 def _region(test: Statement, places: list[Place]) -> tuple[list[Statement], list[Var]] | None:
     """The statements that the outcome steers, and those of their results that are read later.
 
-    An early exit steers what it skips, so its flag is followed out of branches and `for` loops.
+    An early exit steers what it skips, so its flag is followed out of branches and loops.
     """
     flags, is_users = {test.result}, False
     while True:
@@ -117,7 +143,10 @@ def _region(test: Statement, places: list[Place]) -> tuple[list[Statement], list
                 flags, last = flags | _flags(statement.results), position
         places = places[:-1]
         parent = places[-1][0].statements[places[-1][1]]
-        if flags.isdisjoint(variables(block.yields)) or parent.op not in (control.IF, control.FOR):
+        if flags.isdisjoint(variables(block.yields)) or parent.op not in (
+            control.IF,
+            *control.LOOPS,
+        ):
             break
         flags = _flags(parent.results)
     statements = block.statements[first : last + 1]
@@ -136,10 +165,12 @@ class _Follower(Rewriter):
         self.by_start: dict[Statement, list[Shortcut]] = {}
         self.by_report: dict[Statement, list[Shortcut]] = {}
         for shortcut in () if hasty else shortcuts:
-            if shortcut.is_in_a_loop or shortcut.reports:
+            if shortcut.is_in_a_loop or shortcut.reports or shortcut.tallies:
                 self.by_start.setdefault(shortcut.statements[0], []).append(shortcut)
             for report in shortcut.reports:
                 self.by_report.setdefault(report, []).append(shortcut)
+        self.by_end = {s.statements[-1]: s for s in shortcuts if s.tallies and not hasty}
+        self.tallies: dict[Var, Var] = {}  # each holds the count of the arm that Python runs
         self.verdicts: dict[Shortcut, Var] = {}  # each holds whether the general arm was taken
 
     def visit(self, statement: Statement) -> None:
@@ -147,6 +178,8 @@ class _Follower(Rewriter):
         for shortcut in self.by_start.get(statement, ()):
             self.verdicts[shortcut] = out.emit(arrays.zeros, 1, dtype=BOOL)
             self.verdicts[shortcut].name = "is_smooth"
+            for tally in shortcut.tallies:
+                self.tallies[tally] = out.emit(arrays.zeros, 1, dtype=dtype_of(tally))
         if statement.op.effect is Effect.WORLD and statement in self.by_report:
             self.unless_followed(statement, self.by_report[statement])
             return
@@ -154,6 +187,12 @@ class _Follower(Rewriter):
         if statement in self.by_test:
             with out.acting(Role.PARTIAL):
                 self.env[statement.result] = self.outcome(self.by_test[statement], kept.result)
+        for tally in self.by_end[statement].tallies if statement in self.by_end else ():
+            count = out.emit(indexing.load, self.tallies[tally], 0, pattern="i")
+            is_python = isinstance(tally.type, Scalar) and tally.type.flavor is not Flavor.NUMPY
+            count = out.emit(arrays.cast, count, dtype=dtype_of(tally), python=is_python)
+            is_followed = self.verdict(self.by_end[statement])
+            self.env[tally] = out.emit(ops.where, is_followed, count, self.value(tally))
 
     def verdict(self, shortcut: Shortcut) -> Operand:
         return self.out.emit(indexing.load, self.verdicts[shortcut], 0, pattern="i")
@@ -189,8 +228,13 @@ class _Follower(Rewriter):
             (holds,) = verbatim.compute.emit(out, spelling, [PY_BOOL], refusal=None, is_trial=True)
             if shortcut in self.verdicts:
                 out.emit(indexing.store, self.verdicts[shortcut], holds, 0, pattern="i")
-            if shortcut.reports:
-                out.add(control.IF, [holds], [], [reports_of(shortcut, self), Block()])
+            if shortcut.reports or shortcut.tallies:
+                reports = reports_of(shortcut, self)
+                with out.block() as noting:
+                    for tally, count in zip(shortcut.tallies, reports.yields):
+                        out.emit(indexing.store, self.tallies[tally], count, 0, pattern="i")
+                as_run = Block([], reports.statements + noting.statements)
+                out.add(control.IF, [holds], [], [as_run, Block()])
         if not shortcut.is_in_a_loop:
             for statement in trying.statements:
                 out.append(statement)

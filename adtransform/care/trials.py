@@ -33,9 +33,9 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.types import FLOAT64, INT64, Array, Flavor, Scalar, is_inexact
 from adtransform.primitives import arithmetic as ops
-from adtransform.primitives import arrays, indexing, verbatim
+from adtransform.primitives import arrays, indexing, lists, verbatim
 
-_MOST_STEPS = 100_000  # of `while` loops, which might not end where Python never runs them
+_MOST_STEPS = 10_000  # of `while` loops, which might not end where Python never runs them
 _ROUNDINGS = 8  # by which two values may differ
 _PROBE, _FAULTS, _STEPS = range(3)
 
@@ -49,7 +49,8 @@ class Shortcut:
     test: Statement
     generic: bool  # its outcome away from the equality
     statements: list[Statement]  # all that the outcome steers, from the one that holds the test
-    results: list[Var]
+    results: list[Var]  # those that the function's value depends on
+    tallies: list[Var]  # numbers that are only reported, which keep the values that Python gives
     aliases: Aliases
     activity: Activity
 
@@ -59,7 +60,9 @@ class Shortcut:
 
     @functools.cached_property
     def is_in_a_loop(self) -> bool:
-        return any(s.op is control.FOR and self.test in s.walk() for s in self.statements[0].walk())
+        return any(
+            s.op in control.LOOPS and self.test in s.walk() for s in self.statements[0].walk()
+        )
 
     @functools.cached_property
     def reports(self) -> list[Statement]:
@@ -75,14 +78,13 @@ class Shortcut:
 
     def _holders(self, target: Var) -> set[Var]:
         root = self.aliases.root(target)
-        lists = (var for var in self.outside if root in self.aliases.reachable(var))
-        return {root, *lists}
+        return {root, *(var for var in self.outside if root in self.aliases.reachable(var))}
 
 
 @dataclass
 class _Write:
     place: list[tuple[str, list[Operand]]]  # the steps from the array, which is the first's operand
-    before: Operand
+    before: Operand  # None if it appends to a list
     after: Operand
 
 
@@ -132,11 +134,20 @@ class _Arm(Rewriter):
         body.statements += counting.statements
 
     def note(self, write: Statement, args: list[Operand]) -> None:
-        if not isinstance(write.op, indexing.Store):
+        out, is_appended = self.out, write.op is lists.append and self.out.current is self.top
+        if not isinstance(write.op, indexing.Store) and not is_appended:
             raise Untriable
-        out, (array, value, *index), pattern = self.out, args, write.attrs["pattern"]
         if self.tally is None:
             return
+        array, value, *index = args
+        if is_appended:
+            if not isinstance(type_of(value), Scalar | Array):
+                raise Untriable
+            _probe(out, self.tally, value)
+            self.writes.append(_Write([("append", [array])], None, value))
+            self.pending.add(self.shortcut.aliases.root(write.args[0]))
+            return
+        pattern = write.attrs["pattern"]
         before = out.emit(indexing.reader(pattern), array, *index, pattern=pattern)
         if write.op is indexing.accumulate:
             value = out.emit(
@@ -199,6 +210,8 @@ def _compare_writes(out: Builder, tally: Var, special: _Arm, general: _Arm) -> N
     )
     if not is_paired or special.rereads or general.rereads:
         for write in (*special.writes, *general.writes):
+            if write.before is None:
+                raise Untriable
             _require_close(out, tally, write.before, write.after)
         return
     for a, b in zip(special.writes, general.writes):
@@ -282,7 +295,9 @@ def _ones(out: Builder, point: Sequence[Operand]) -> list[Operand]:
 
 
 def reports_of(shortcut: Shortcut, outer: Rewriter) -> Block:
-    """What the arm that Python runs prints or stores outside, and nothing else of it."""
+    """What the arm that Python runs prints or stores outside. It yields that arm's tallies."""
     with outer.out.block() as block:
-        _Arm(shortcut, outer, not shortcut.generic, None).inline(shortcut.block)
+        special = _Arm(shortcut, outer, not shortcut.generic, None)
+        special.inline(shortcut.block)
+        block.yields = special.values(shortcut.tallies)
     return block

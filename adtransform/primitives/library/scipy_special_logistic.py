@@ -55,7 +55,7 @@ if hasattr(special, "softplus"):  # new in SciPy 1.15
 
 
 def _divisor(weight: Num, y: Num) -> Num:
-    """y, or 1 where it and its weight are both 0. Such a term is left out, so it has no slope."""
+    """y, or 1 where it and its weight are both 0. Such a term stays 0 as y moves."""
     return where((weight == 0) & (y == 0), 1.0, y)
 
 
@@ -66,8 +66,7 @@ def _divisor(weight: Num, y: Num) -> Num:
     samples=[(1.5, 0.4), (0.0, 0.4)],
 )
 def xlogy(result: Num, x: Num, y: Num) -> Num:
-    y = _divisor(x, y)
-    return np.log(y + 0j if np.iscomplexobj(result) else y), x / y
+    return np.log(y + 0j if np.iscomplexobj(result) else y), x / _divisor(x, y)
 
 
 @elementwise(
@@ -77,8 +76,7 @@ def xlogy(result: Num, x: Num, y: Num) -> Num:
     samples=[(1.5, -0.4)],
 )
 def xlog1py(result: Num, x: Num, y: Num) -> Num:
-    y = where((x == 0) & (y == -1), 0.0, y)
-    return np.log1p(y + 0j if np.iscomplexobj(result) else y), x / (1.0 + y)
+    return np.log1p(y + 0j if np.iscomplexobj(result) else y), x / _divisor(x, 1.0 + y)
 
 
 @elementwise(
@@ -93,14 +91,12 @@ def entr(result: Num, x: Num) -> Num:
 
 @in_double(special.rel_entr, singular=True, samples=[(1.5, 0.4)])
 def rel_entr(result: Num, x: Num, y: Num) -> Num:
-    is_left_out = (x == 0) & (y == 0)
-    in_x = np.log(_divisor(y, x)) - np.log(_divisor(x, y)) + where(is_left_out, 0.0, 1.0)
-    return in_x, -x / _divisor(x, y)
+    return np.log(x) - np.log(y) + 1.0, -x / _divisor(x, y)
 
 
 @in_double(special.kl_div, singular=True, samples=[(1.5, 0.4)])
 def kl_div(result: Num, x: Num, y: Num) -> Num:
-    return np.log(_divisor(y, x)) - np.log(_divisor(x, y)), 1.0 - x / _divisor(x, y)
+    return np.log(x) - np.log(y), 1.0 - x / _divisor(x, y)
 
 
 @elementwise(
