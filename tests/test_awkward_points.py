@@ -304,6 +304,7 @@ def matern(x):
 
 KINKED = [
     (huber, np.eye(2)),
+    (lambda x: np.sqrt(x[0] * x[0] + x[1] * x[1]) ** 2, 2 * np.eye(2)),
     (matern, np.array([[-1.0, 1.0], [1.0, -1.0]])),
     (lambda x: np.sum(np.maximum(-x, 0) + np.log1p(np.exp(-np.abs(x)))), np.eye(2) / 4),
     (lambda x: np.sum(np.maximum(x, 0) ** 2 + np.maximum(-x, 0) ** 2), 2 * np.eye(2)),

@@ -14,6 +14,8 @@ from adtransform.ir.nodes import Block, Operand, Role, Statement, Var, dtype_of
 from adtransform.optimize.algebra import is_literal, source
 from adtransform.primitives import arithmetic as ops
 
+_ROOTS = ("root", "sqrt")
+
 
 def smooth_squares(function: Block) -> Block:
     if not any(_squared_length(statement) for statement in function.walk()):
@@ -29,7 +31,7 @@ def _squared_length(statement: Statement) -> Statement | None:
     if not (is_square or (op is ops.multiply and args[0] is args[1])):
         return None
     length = args[0].definition if isinstance(args[0], Var) else None
-    is_length = length and length.op.name in ("root", "absolute", "hypot")
+    is_length = length and length.op.name in (*_ROOTS, "absolute", "hypot")
     return length if is_length and dtype_of(statement.result).kind == "f" else None
 
 
@@ -42,7 +44,7 @@ class _Smoother(Rewriter):
         if any(dtype_of(part).kind not in "fc" for part in parts if isinstance(part, Var)):
             return
         with self.out.acting(Role.PARTIAL):
-            smooth = parts[0] if length.op.name == "root" else self.sum_of_squares(parts)
+            smooth = parts[0] if length.op.name in _ROOTS else self.sum_of_squares(parts)
         twin = self.out.emit(ops.twin, smooth, kept.result)
         twin.name, kept.result.name, twin.mutable = kept.result.name, None, kept.result.mutable
         self.env[statement.result] = twin
