@@ -324,3 +324,18 @@ def test_curvature_through_a_kink(function, expected, mode, backend):
 
 def test_an_inner_first_derivative_keeps_its_convention():
     assert jvp(derivative(lambda x: abs(x) + np.maximum(x, 0.0)))(0.0, 1.0) == (0.5, 0)
+
+
+@WAYS
+def test_a_limit_is_held_beside_a_side_effect_that_happens_once(mode, backend, capsys):
+    def f(x):
+        print("called")
+        return np.sum(1 / (1 + np.exp(-x)))
+
+    assert_close(gradient(f, mode=mode, backend=backend)(np.array([-900.0, 0.0])), [0, 0.25])
+    assert capsys.readouterr().out == "called\n"
+
+
+def test_an_imaginary_part_in_single_precision():
+    slope = gradient(lambda x: np.sum(np.exp(1j * x).imag), backend="numpy")
+    np.testing.assert_allclose(slope(np.float32([0.5])), np.cos(0.5), rtol=1e-6)

@@ -19,6 +19,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
@@ -259,7 +260,8 @@ class _Guard(Rewriter):
     def may_spoil(self, product: Statement) -> bool:
         (factor,) = [arg for arg in product.args if not self.is_linear(arg)] or [None]
         if not isinstance(factor, Var):
-            return False
+            is_zero_divisor = product.op is arithmetic.divide and factor == 0
+            return is_zero_divisor or (isinstance(factor, float) and not math.isfinite(factor))
         result = product.result
         if self.zeros[result] is Zeros.DISCARDED or (self.reverse and is_array(factor)):
             return True

@@ -199,6 +199,7 @@ class Dispatcher(Request):
                 known = None
                 continue
             except Inconclusive:
+                journal.rewind()
                 known, runner = None, self._made_careful(runner)
                 continue
             except NewKind as new:

@@ -9,10 +9,12 @@ import itertools
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from adtransform.care.limits import has_limits
 from adtransform.driver import pipeline
 from adtransform.driver.gpu.arrays import for_gpu
 from adtransform.driver.kernels import Kernel, hidden_inputs, kernels, written_inputs
@@ -66,8 +68,9 @@ def reporting_faults(location: Location | None) -> Iterator[None]:
     except Exception as fault:
         if is_interruption(fault):
             raise
+        summary = traceback.format_exception_only(fault)[0].partition("\n")[0]
         raise DifferentiationError(
-            f"a fault in adtransform keeps it from translating this ({type(fault).__name__})",
+            f"a fault in adtransform keeps it from translating this ({summary[:120]})",
             getattr(fault, "location", None) or location,
             "Please report it. A rule from custom_jvp for this function gets round it.",
         ) from fault
@@ -92,6 +95,8 @@ class Program:
             self.written = [
                 each for each in written_inputs(translation) if isinstance(each.var.type, Array)
             ]
+            if self.lessons.is_live and not self.is_repeatable and has_limits(translation.block):
+                translation.keep_journal()
             self.may_be_hasty = self.can_fall_back and is_on("haste")
             self.kernels = self.differentiated(hasty=self.may_be_hasty)
         self.hidden = hidden_inputs(request, translation)
@@ -99,14 +104,20 @@ class Program:
     @functools.cached_property
     def is_repeatable(self) -> bool:
         """Whether a call can be given up at any point, and started again."""
-        writes_globals = any(each.path.argument is None for each in self.written)
-        return not (has_effects(self.translation.block) or writes_globals)
+        return not (has_effects(self.translation.block) or self._writes_globals)
+
+    @property
+    def _writes_globals(self) -> bool:
+        return any(each.path.argument is None for each in self.written)
 
     @property
     def can_fall_back(self) -> bool:
         """Whether careful code can take over a call, or a call of its pullback."""
-        is_reachable = self.lessons.is_live or not self.translation.pullback
-        return self.is_repeatable and is_reachable and self.request.kind != "estimate_error"
+        is_live, translation = self.lessons.is_live, self.translation
+        is_journaled = is_live and bool(translation.journal) and not self._writes_globals
+        can_rerun = self.is_repeatable or (is_journaled and not translation.pullback)
+        is_reachable = is_live or not translation.pullback
+        return can_rerun and is_reachable and self.request.kind != "estimate_error"
 
     @property
     def is_for_gpu(self) -> bool:

@@ -84,6 +84,12 @@ class Translation:
     def has_sites(self) -> bool:
         return any(s.op is verbatim.classify for s in self.block.walk_with_subprograms())
 
+    def keep_journal(self) -> None:
+        """Send the effects through a journal, so that a call can be run again."""
+        if not self.journal and has_effects(self.block):
+            self.journal = Var(Opaque(Journal), "journal")
+            route_through(self.journal, self.block)
+
     def read_rule(
         self,
         out: Builder,
@@ -179,9 +185,8 @@ def _attempt(cx: Context, request: transforms.Request, arguments: Mapping[str, A
     block.statements[:0] = cx.inputs.prologue.current.statements
     outside.reconcile(cx, block)
     translation = Translation(block, (template, speller.operands), cx, pullback)
-    if (translation.has_sites or cx.lessons.journaled) and has_effects(block):
-        translation.journal = Var(Opaque(Journal), "journal")
-        route_through(translation.journal, block)
+    if translation.has_sites or cx.lessons.journaled:
+        translation.keep_journal()
     return translation
 
 

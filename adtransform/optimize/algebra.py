@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from adtransform.ir import sizes, types
 from adtransform.ir.builder import DIM, Builder
 from adtransform.ir.nodes import (
@@ -200,7 +202,7 @@ def _regrouped(out: Builder, statement: Statement, args: Sequence[Operand]) -> O
     (a, x), (b, y) = _factored(first), _factored(last)
     coefficient, rest = a * b, [part for part in (x, y) if part is not None]
     gathers = (a != 1 and b != 1) or any(_negated(arg) is not None for arg in args)
-    if not rest or isinstance(coefficient, complex) or not (gathers or coefficient < 0):
+    if not rest or np.iscomplexobj(coefficient) or not (gathers or coefficient < 0):
         return None
     if abs(coefficient) != 1 or all(dtype_of(part).kind not in "fc" for part in rest):
         rest.insert(0, abs(float(coefficient)))

@@ -47,7 +47,7 @@ def remainder(result: Num, x: Num, y: Num) -> Num:
 def power(result: Num, x: Num, p: Num) -> Num:
     # 0**p is constant in p, though log(0) is not finite.
     in_exponent = result * np.log(where(x == 0, 1.0, x) if np.isrealobj(result) else x + 0j)
-    if not is_constant(p) or isinstance(p, complex):
+    if not is_constant(p) or np.iscomplexobj(p):
         return p * x ** where((p == 0) & (x == 0), 1, p - 1.0), in_exponent
     if p == 0:
         return 0.0, in_exponent

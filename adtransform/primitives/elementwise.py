@@ -133,7 +133,7 @@ class Elementwise(Primitive):
         if style == OPERATOR and self.on_python_numbers(args):
             last = args[-1]
             if self.ufunc is np.power:
-                return isinstance(last, Var | complex) or last < 0
+                return isinstance(last, Var | complex | np.complexfloating) or last < 0
             return self.invalid is not None and (isinstance(last, Var) or last == 0)
         return may_mismatch(*map(shape_of, args))
 
