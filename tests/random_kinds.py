@@ -21,6 +21,7 @@ class Kind:
     tests: tuple[str, ...] = ()
     statements: tuple[str, ...] = ()
     refusals: str = ""  # a pattern for the reasons that it may be refused with
+    may_be_nan: bool = False  # where conventions.md says that a NaN stays
     is_native: bool = True  # whether the native back end must take it
 
 
@@ -286,6 +287,7 @@ LIMITS = Kind(
         "np.exp(np.sin($a) - np.inf)",
     ),
     vectors=("np.sqrt(mask * (2 + np.sin($v)))", "(1 / (1 + np.exp(800 * mask + np.sin($v))))"),
+    may_be_nan=True,
 )
 
 KINDS = {

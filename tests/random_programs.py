@@ -93,12 +93,13 @@ def may_refuse(error, kinds):
     return any(kind.refusals and re.search(kind.refusals, error.reason) for kind in kinds)
 
 
-def compare(got, python, want, tangents, context):
+def compare(got, python, want, tangents, context, may_be_nan):
     if isinstance(python, type) or isinstance(got, type):
         assert got is python, f"{got} instead of {python}: {context}"
     elif np.max(np.abs(want)) < 1e6:  # beyond that, rounding swamps the comparison
         expected = [want[0], want[1:] @ flat(tangents)] if tangents else want
         np.testing.assert_allclose(got[0], python[0], rtol=1e-9, atol=1e-9, err_msg=context)
+        got = np.where(np.isnan(got) & may_be_nan, expected, got)
         np.testing.assert_allclose(got, expected, rtol=1e-6, atol=1e-7, err_msg=context)
 
 
@@ -137,7 +138,8 @@ def check_source(helpers, source, n, seed, order, variants, kinds):
                 refusals.append(error)
                 outcome(f, tuple)  # drops the effects of what ran before the refusal
             else:
-                compare(got, python, want, is_jvp and tangents, context)
+                may_be_nan = any(kind.may_be_nan for kind in kinds)
+                compare(got, python, want, is_jvp and tangents, context, may_be_nan)
                 assert got_effects == effects, f"{got_effects} instead of {effects}: {context}"
             np.testing.assert_equal(given, (x, m, s), f"an argument changed: {context}")
             again = outcome(f, f, layout(x), layout(m), s, n)

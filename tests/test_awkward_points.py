@@ -339,3 +339,15 @@ def test_a_limit_is_held_beside_a_side_effect_that_happens_once(mode, backend, c
 def test_an_imaginary_part_in_single_precision():
     slope = gradient(lambda x: np.sum(np.exp(1j * x).imag), backend="numpy")
     np.testing.assert_allclose(slope(np.float32([0.5])), np.cos(0.5), rtol=1e-6)
+
+
+@WAYS
+def test_a_shortcut_that_passes_on_an_array_which_is_then_written(mode, backend):
+    def f(t):
+        y = POINT * 2.0
+        if t != 0:
+            y = y * np.exp(t)
+        y[0] += 1.0
+        return np.sum(y)
+
+    assert_close(derivative(f, mode=mode, backend=backend)(0.0), 6.0)

@@ -86,11 +86,13 @@ def _shortcuts(
             yield from _shortcuts(inner, places, aliases, activity)
         generic = _generic_outcome(statement, activity) if is_differentiated else None
         if generic is not None and (region := _region(statement, places)):
-            steered, results = region
+            steered, results, live = region
             body = next(outer for outer, k in around if outer.statements[k].op in REQUESTS)
             tallies = [result for result in results if _is_only_reported(result, body)]
             results = [result for result in results if result not in tallies]
-            shortcut = Shortcut(statement, generic, steered, results, tallies, aliases, activity)
+            shortcut = Shortcut(
+                statement, generic, steered, results, tallies, live, aliases, activity
+            )
             try:
                 trial_of(shortcut, Rewriter(Builder()))
             except Untriable:
@@ -128,8 +130,10 @@ def _flags(values: Sequence[Var]) -> set[Var]:
     return {v for v in values if isinstance(v.type, Scalar) and v.type.dtype == BOOL}
 
 
-def _region(test: Statement, places: list[Place]) -> tuple[list[Statement], list[Var]] | None:
-    """The statements that the outcome steers, and those of their results that are read later.
+def _region(
+    test: Statement, places: list[Place]
+) -> tuple[list[Statement], list[Var], set[Var]] | None:
+    """The statements that the outcome steers, their results that are read later, and all that is.
 
     An early exit steers what it skips, so its flag is followed out of branches and loops.
     """
@@ -154,7 +158,15 @@ def _region(test: Statement, places: list[Place]) -> tuple[list[Statement], list
     results = [
         result for statement in statements for result in statement.results if result in later
     ]
-    return (statements, results) if is_users else None
+    for outer, position in reversed(places):
+        holder = outer.statements[position]
+        if holder.op is not control.IF:
+            later.update(*(inner.free_variables() for inner in holder.blocks))
+        if holder.op in REQUESTS:
+            break
+        rest = Block(holder.results, outer.statements[position + 1 :], outer.yields)
+        later.update(rest.free_variables())
+    return (statements, results, later) if is_users else None
 
 
 class _Follower(Rewriter):

@@ -51,6 +51,7 @@ class Shortcut:
     statements: list[Statement]  # all that the outcome steers, from the one that holds the test
     results: list[Var]  # those that the function's value depends on
     tallies: list[Var]  # numbers that are only reported, which keep the values that Python gives
+    live: set[Var]  # what is read after the statements
     aliases: Aliases
     activity: Activity
 
@@ -231,7 +232,10 @@ def _compare_results(
             continue
         if not isinstance(result.type, Scalar | Array):
             raise Untriable
-        is_shared = shortcut.aliases.root(result) in shortcut.outside
+        root, others = shortcut.aliases.root(result), shortcut.live - {result}
+        is_shared = root in shortcut.outside and any(
+            root in shortcut.aliases.reachable(var) for var in others
+        )
         if is_shared and shortcut.aliases.overwritten_after(shortcut.statements[-1], result):
             raise Untriable  # a later write would reach the caller's array from one arm only
         for lengths in zip(out.shape(a), out.shape(b)):

@@ -10,10 +10,11 @@ from adtransform.frontend.lessons import Restart
 from adtransform.frontend.reach import Reaches, is_changeable, reach_of, runs_unknown_code
 from adtransform.frontend.stores import holder_of
 from adtransform.frontend.values import class_of
+from adtransform.ir import control
 from adtransform.ir.nodes import Block, Effect, Statement, Var, defined_by, is_array, variables
 from adtransform.ir.types import Opaque
 from adtransform.origins import Origin
-from adtransform.primitives import arrays, verbatim
+from adtransform.primitives import arrays, caveats, verbatim
 from adtransform.runtime.private import private_copies
 
 
@@ -65,6 +66,33 @@ def protect_arguments(cx: Context, block: Block, aliases: Aliases) -> None:
         if objects:
             _copy_objects(cx, block, objects)
     block.statements[:0] = start.statements
+
+
+def note_gaps(cx: Context, block: Block, aliases: Aliases) -> None:
+    """A copy or a shadow of a strided input has no gaps, so a reshape of it may share otherwise."""
+    reshapes = (s.result for s in block.walk() if s.op is arrays.reshape)
+    at_risk = {aliases.root(result) for result in reshapes if aliases.is_written(result)}
+    if not at_risk or cx.inputs.is_for_gpu:
+        return
+    paths = {each.var: each.path for each in cx.inputs.inputs if each.conversion == "{}"}
+    for statement in block.walk():
+        if statement.op in (control.FORWARD, control.REVERSE):
+            pairs = zip(statement.blocks[0].params, statement.args)
+        elif statement.op is arrays.snapshot:
+            pairs = zip(statement.results, statement.args)
+        else:
+            continue
+        paths.update({copy: paths[of] for copy, of in pairs if is_array(of) and of in paths})
+    for inner in [block, *(b for statement in block.walk() for b in statement.blocks)]:
+        for array in [*inner.params, *(r for s in inner.statements for r in s.results)]:
+            if array in paths and is_array(array) and aliases.root(array) in at_risk:
+                is_dense = cx.inputs.value_at(paths[array]).flags.forc
+                cx.inputs.guard(paths[array], "{0}.flags.forc is {1}", is_dense)
+                if not is_dense:
+                    with cx.out.block() as noting:
+                        whose = f"the caller's {paths[array].name}"
+                        cx.emit(caveats.unknown_order, array, whose=whose)
+                    inner.statements += noting.statements
 
 
 def _holds_data(cx: Context, given: Input) -> bool:

@@ -36,7 +36,7 @@ def noted(
     if rule not in _keeping_order():
         for array in _arrays(result):
             if len(shape_of(array)) > 1 and not _is_librarys_own(array, function, args):
-                cx.emit(caveats.unknown_order, array, function=name)
+                cx.emit(caveats.unknown_order, array, whose=f"the result of {name}")
     return result
 
 

@@ -119,6 +119,7 @@ def reconcile(cx: Context, block: Block) -> None:
         _share_globals(cx, block, reaches)
         aliases = Aliases(block)
     _forbid_changing_operands(cx, block, aliases)
+    buffers.note_gaps(cx, block, aliases)
     buffers.protect_arguments(cx, block, aliases)
 
 

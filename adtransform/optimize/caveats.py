@@ -28,10 +28,10 @@ def settle_caveats(function: Block) -> Block:
 
 
 def _unknown_orders(function: Block, aliases: Aliases) -> dict[Var, str]:
-    """For each alias class whose layout comes from a rule, the function that the rule is for."""
+    """For each alias class whose layout may not be as in Python, the array that it comes from."""
     statements = list(function.walk())
     found = {
-        aliases.root(s.args[0]): s.attrs["function"]
+        aliases.root(s.args[0]): s.attrs["whose"]
         for s in statements
         if s.op is caveats.unknown_order
     }
@@ -77,8 +77,8 @@ class _Settler(Rewriter):
         if statement.op is arrays.reshape and self.may_share_otherwise(statement):
             source, result = statement.args[0], statement.result
             error = DifferentiationError(
-                "whether this is a view or a copy depends on how "
-                f"{self.unknown[self.aliases.root(source)]} lays out its result, "
+                "whether this is a view or a copy depends on the memory order of "
+                f"{self.unknown[self.aliases.root(source)]}, "
                 "and one of the two arrays is then written",
                 statement.location,
                 "Give the array an order first, with .copy(), or write through its .flat.",

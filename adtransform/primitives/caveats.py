@@ -15,7 +15,7 @@ from adtransform.primitives.base import Primitive
 
 
 class Caveat(Primitive):
-    """unknown_order(result, function=) and overwritten(argument, *results, function=)."""
+    """unknown_order(array, whose=) and overwritten(argument, *results, function=)."""
 
     def infer(self, args: Sequence[Operand], attrs: Attrs) -> Sequence[Type]:
         return []
