@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
-from adtransform.driver import shipping
+from adtransform.driver import pickling
 from adtransform.driver.dispatch import Dispatcher
 from adtransform.driver.explaining import explanation
 from adtransform.driver.program import Program
 from adtransform.emit.names import unused_name
 from adtransform.errors import DifferentiationError
-from adtransform.frontend.defaults import locate_defaults
-from adtransform.frontend.local_derivatives import Maker
+from adtransform.frontend.core.defaults import locate_defaults
 from adtransform.frontend.rounding import taylor_model
-from adtransform.frontend.transforms import Selector, parse_selector
+from adtransform.frontend.transforms.local_derivatives import Maker
+from adtransform.frontend.transforms.requests import Selector, parse_selector
 from adtransform.ir.identifiers import as_parsed
 from adtransform.signatures import signature_of
 
@@ -128,16 +128,16 @@ class Derivative(Dispatcher):
         options = {"primal": self.primal, "kind": self.kind, "wrt": self.wrt}
         options |= {name: getattr(self, name) for name in names}
         anchor = None
-        if shipping.by_name(self) is self:  # a decorator made it, and took its function's name
+        if pickling.by_name(self) is self:  # a decorator made it, and took its function's name
             anchor = self._anchor
             twin = options["declaration" if self.declaration else "primal"] = self._named_function
             for name in ("__code__", "__defaults__", "__kwdefaults__") * inspect.isfunction(twin):
                 setattr(twin, name, getattr(self.declaration or self.primal, name))
-        return _revived, (anchor,), (options, shipping.pack([self, self.declaration]))
+        return _revived, (anchor,), (options, pickling.pack([self, self.declaration]))
 
-    def __setstate__(self, state: tuple[dict[str, Any], shipping.Luggage]) -> None:
+    def __setstate__(self, state: tuple[dict[str, Any], pickling.Luggage]) -> None:
         if not vars(self):
-            shipping.unpack(state[1])
+            pickling.unpack(state[1])
             Derivative.__init__(self, **state[0])
 
     @functools.cached_property
@@ -227,7 +227,7 @@ class Derivative(Dispatcher):
 
 
 def _revived(anchor: Function | None) -> Derivative:
-    if anchor is not None and shipping.by_name(anchor) is anchor:
+    if anchor is not None and pickling.by_name(anchor) is anchor:
         module = sys.modules[anchor.__module__]
         derivative: Derivative = operator.attrgetter(anchor.__qualname__.rpartition(".")[0])(module)
         return derivative

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from adtransform.api import Derivative
-from adtransform.driver import shipping
+from adtransform.driver import pickling
 from adtransform.driver.dispatch import MOST_PROGRAMS
 from adtransform.driver.gpu.arrays import to_host
 from adtransform.driver.runner import Runner
-from adtransform.frontend.lessons import Lessons
+from adtransform.frontend.core.hints import Hints
 from adtransform.origins import is_on_gpu
 
 if TYPE_CHECKING:
@@ -120,10 +120,10 @@ class Batch(Derivative):
         self._kernels: list[tuple[Callable[..., Any], RowKernel]] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return batch, (self.loop.function, self.loop.axes), ({}, shipping.pack([self]))
+        return batch, (self.loop.function, self.loop.axes), ({}, pickling.pack([self]))
 
-    def __setstate__(self, state: tuple[dict[str, Any], shipping.Luggage]) -> None:
-        shipping.unpack(state[1])
+    def __setstate__(self, state: tuple[dict[str, Any], pickling.Luggage]) -> None:
+        pickling.unpack(state[1])
 
     def _dispatch(self, arguments: Sequence[Any]) -> Any:
         is_for_gpu = "cupy" in sys.modules and _holds_gpu_array(arguments)
@@ -154,7 +154,7 @@ class Batch(Derivative):
             if (hidden := guard(*given.values())) is not None:
                 return kernel, hidden
         row = Derivative(self.loop.fill, order=0)
-        program = row.program(list(given.values()), Lessons(short_axes=True), "one_row")
+        program = row.program(list(given.values()), Hints(short_axes=True), "one_row")
         if error := program.certain_refusal() or program.dynamic_site():
             raise error
         guard, kernel = Runner(program, row).guard, RowKernel(program)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adtransform.api import Derivative, Mode, Wrt, label_of
-from adtransform.frontend.kinds import is_plain_class
-from adtransform.frontend.transforms import Selector
+from adtransform.frontend.core.kinds import is_plain_class
+from adtransform.frontend.transforms.requests import Selector
 
 _MODES: tuple[Mode, ...] = ("forward", "reverse")
 _STEP = 1e-4

@@ -21,12 +21,12 @@ import scipy
 
 import adtransform
 from adtransform.driver.native import lowered
-from adtransform.frontend import intrinsics
-from adtransform.frontend.lessons import Lessons
+from adtransform.frontend.calls import intrinsics
+from adtransform.frontend.core.hints import Hints
 from adtransform.ir.nodes import Effect
+from adtransform.library.scipy.stats.families import CONTINUOUS, DISCRETE
 from adtransform.primitives import base
 from adtransform.primitives.elementwise import Elementwise
-from adtransform.primitives.library.scipy_stats_families import CONTINUOUS, DISCRETE
 
 PAGE = Path(__file__).with_name("supported.md")
 MARKER = "<!-- Everything below is written by docs/make_supported.py. -->"
@@ -98,7 +98,7 @@ def _lowering(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
     for derivative in ways if wrt else [adtransform.derivative(function, order=0)]:
         program = derivative.program(args)
         if any(each.op.effect is Effect.WORLD for each in program.translation.block.walk()):
-            program = derivative.program(args, Lessons(journaled=True))  # as the dispatcher does
+            program = derivative.program(args, Hints(journaled=True))  # as the dispatcher does
         with contextlib.suppress(adtransform.NotNativeError):
             kernels = lowered(program, optimistic=True).kernels
             return CALLS if any(kernel.calls_python for kernel in kernels) else LOOPS
@@ -155,7 +155,8 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    sys.path.insert(0, str(PAGE.parent.parent / "tests"))  # the samples' inputs are there
+    tests = PAGE.parent.parent / "tests"  # the samples' inputs are there
+    sys.path[:0] = str(tests / "library"), str(tests / "support")
     if missing := unlisted():
         sys.exit(f"Add the namespaces of these to LIBRARIES: {', '.join(missing)}")
     PAGE.write_text(page())

@@ -14,7 +14,7 @@ import pytest
     [("numpy.linalg", 20), ("numpy.fft", 10), ("scipy.ndimage", 1), ("scipy.spatial.distance", 10)],
 )
 def test_nothing_is_wrong_or_crashes(module, least_right):
-    script = Path(__file__).with_name("docstring_sweep.py")
+    script = Path(__file__).parent / "support/docstring_sweep.py"
     done = subprocess.run([sys.executable, script, module], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert int(re.search(r"(\d+) right", done.stdout)[1]) >= least_right

@@ -11,7 +11,7 @@ from library_sweep import outcome
 
 @pytest.mark.slow
 def test_every_function_is_accepted_or_refused_at_a_line():
-    script = Path(__file__).with_name("library_sweep.py")
+    script = Path(__file__).parent / "support/library_sweep.py"
     done = subprocess.run([sys.executable, script, "40"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     assert all(f"{library}: " in done.stdout for library in ("stdlib", "numpy", "scipy"))

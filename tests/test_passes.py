@@ -5,8 +5,8 @@ import pytest
 from differences import assert_close, differences
 
 from adtransform import DifferentiationError, checkpointed, derivative, gradient, jvp, vjp
-from adtransform.frontend import regions
-from adtransform.frontend.templates import Packer, Same
+from adtransform.frontend.core import regions
+from adtransform.frontend.core.abstract import Packer, Same
 from adtransform.ir import control
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import Block, Var

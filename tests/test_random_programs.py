@@ -1,4 +1,4 @@
-"""A quick run of random programs. For a long one: python tests/random_programs.py 20000 numpy"""
+"""A quick run of random programs. For a long one, run tests/support/random_programs.py."""
 
 import random
 
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from random_programs import check, variants_for
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.primitives.library import ufuncs
+from adtransform.library.numpy import ufuncs
 
 
 def quickly(count):

@@ -15,7 +15,7 @@ from adtransform.autodiff.custom import MapExpander
 from adtransform.autodiff.linearize import derivative_variable, linearize
 from adtransform.autodiff.transpose import transpose
 from adtransform.autodiff.usage import track_usage
-from adtransform.autodiff.vectors import vectorize
+from adtransform.autodiff.vector_mode import vectorize
 from adtransform.autodiff.zeros import guard_zeros
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter

@@ -34,12 +34,12 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import INT64, Array, Scalar
+from adtransform.library.numpy.linalg.norms import root
 from adtransform.optimize.algebra import is_literal
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, lists
 from adtransform.primitives.base import Linearity, Primitive, call_quietly
 from adtransform.primitives.elementwise import NUMPY, Elementwise
-from adtransform.primitives.library.norms import root
 
 _SUMS = (ops.add, ops.subtract)
 _SCALINGS = (ops.multiply, ops.divide, ops.power)

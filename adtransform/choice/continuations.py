@@ -26,10 +26,10 @@ from adtransform.choice.outline import Outline
 from adtransform.choice.recording import Question, continuation
 from adtransform.choice.showing import source_of
 from adtransform.choice.walking import LOCAL_ADVICE, Goal, Walk
-from adtransform.frontend import operators, regions
-from adtransform.frontend.local_derivatives import Showable
-from adtransform.frontend.templates import Packer
-from adtransform.frontend.values import Builtin, Value
+from adtransform.frontend.core import regions
+from adtransform.frontend.core.abstract import Packer
+from adtransform.frontend.core.values import Builtin, Value
+from adtransform.frontend.transforms.local_derivatives import Showable
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Op, Operand, Statement, Var
 from adtransform.ir.types import PY_BOOL, PY_FLOAT, refreshed
@@ -52,7 +52,7 @@ class Run(Walk):
         live = self.captured(self.outline.live_after(statement))
 
         def future_loss(value: Value) -> Operand:
-            owed = operators.binary(self.cx, operator.sub, 0.0, nested)
+            owed = self.cx.binary(operator.sub, 0.0, nested)
             totals = [0.0 if k else owed for k in range(question.totals)]
             shared = self.state.pack(Packer(self.cx))
             results = [*totals, *shared, *question.answer_leaves(self.cx, value)]

@@ -19,11 +19,11 @@ from adtransform.choice.scopes import Scope
 from adtransform.choice.state import Retry, SharedState, reachable
 from adtransform.choice.walking import Goal
 from adtransform.errors import Location
-from adtransform.frontend import calls, records, regions
-from adtransform.frontend.context import Context, Unreachable
-from adtransform.frontend.intrinsics import intrinsic
-from adtransform.frontend.templates import Packer, Template, describe
-from adtransform.frontend.values import Builtin, Record, Value, is_opaque
+from adtransform.frontend.calls.intrinsics import intrinsic
+from adtransform.frontend.core import records, regions
+from adtransform.frontend.core.abstract import Abstract, Packer, describe
+from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.values import Builtin, Record, Value, is_opaque
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.nodes import Block, Operand, is_array
 from adtransform.primitives import arrays
@@ -128,7 +128,7 @@ def _call(
     for _ in range(_MOST_ATTEMPTS):
         start_afresh = cx.fresh_start()
         try:
-            outcome = _attempt(cx, handling, lambda: calls.call_primal(cx, program, args, kwargs))
+            outcome = _attempt(cx, handling, lambda: cx.call_primal(program, args, kwargs))
             break
         except Retry as retry:
             if retry.state is not state:
@@ -174,7 +174,7 @@ def _sparing_arguments(cx: Context, handling: Handling, outcome: Value, first: i
 def _attempt(cx: Context, handling: Handling, program: Callable[[], Value]) -> Value:
     state, packer = handling.state, Packer(cx)
     handling.borrowed = handling.lent = None
-    result: Template = None
+    result: Abstract = None
 
     def record() -> list[Operand]:
         nonlocal result

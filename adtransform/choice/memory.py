@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.frontend import containers
-from adtransform.frontend.context import Context, viewed
+from adtransform.frontend.core.context import Context, viewed
 from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.flatten import counted_loop
@@ -51,7 +50,7 @@ def put_back(cx: Context, target: Var, content: Var) -> None:
         )
         _extend(cx, target, content)
     else:
-        containers.set_item(cx, target, ..., content)
+        cx.set_item(target, ..., content)
 
 
 def replace_by_copy(cx: Context, copier: Rewriter, var: Var, free: Sequence[Var]) -> bool:

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 from adtransform.choice import recording, scopes
 from adtransform.errors import DifferentiationError, Location
-from adtransform.frontend.context import Context
-from adtransform.frontend.intrinsics import intrinsic
-from adtransform.frontend.kinds import Compiled
-from adtransform.frontend.values import Value
+from adtransform.frontend.calls.intrinsics import intrinsic
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.kinds import Compiled
+from adtransform.frontend.core.values import Value
 
 F = TypeVar("F", bound=Callable[..., Any])
 _discarding = contextvars.ContextVar("discarding", default=False)

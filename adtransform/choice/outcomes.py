@@ -9,10 +9,10 @@ from adtransform.choice import scopes
 from adtransform.choice.outline import Outline
 from adtransform.choice.recording import Question, copied
 from adtransform.errors import DifferentiationError
-from adtransform.frontend import containers, regions
-from adtransform.frontend.context import Context, Unreachable
-from adtransform.frontend.templates import Packer
-from adtransform.frontend.values import Value
+from adtransform.frontend.core import regions
+from adtransform.frontend.core.abstract import Packer
+from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.values import Value
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Operand, Statement, Var
 from adtransform.ir.types import Opaque
@@ -47,9 +47,7 @@ def loss_in(cx: Context, outcome: Value) -> Operand:
                 "a handler of this choice does not return a pair of a result and a loss",
                 "Return what resume returns.",
             )
-        return regions.dispatch(
-            cx, containers.get_item(cx, pair, 1), lambda amount: scopes.as_loss(cx, amount)
-        )
+        return regions.dispatch(cx, cx.get_item(pair, 1), lambda amount: scopes.as_loss(cx, amount))
 
     return regions.dispatch(cx, outcome, second)
 

@@ -23,13 +23,13 @@ from adtransform.choice import scopes
 from adtransform.choice.scopes import Marker, Scope
 from adtransform.choice.state import Retry, SharedState
 from adtransform.errors import Location
-from adtransform.frontend import calls, regions
-from adtransform.frontend.context import Context, Unreachable
-from adtransform.frontend.local_derivatives import Showable
-from adtransform.frontend.replay import Traced
-from adtransform.frontend.source import Node
-from adtransform.frontend.templates import Packer, Template, join, loosened, new_leaves
-from adtransform.frontend.values import Builtin, Cell, Site, Value
+from adtransform.frontend.core import regions
+from adtransform.frontend.core.abstract import Abstract, Packer, join, loosened, new_leaves
+from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.source import Node
+from adtransform.frontend.core.values import Builtin, Cell, Site, Value
+from adtransform.frontend.transforms.local_derivatives import Showable
+from adtransform.frontend.transforms.replay import Traced
 from adtransform.ir.nodes import Operand, Var, is_array
 from adtransform.ir.types import PY_FLOAT
 from adtransform.primitives import arrays, verbatim
@@ -49,7 +49,7 @@ class Handling:
     arguments: Sequence[Value]
     outer: tuple[Scope, ...]
     state: SharedState
-    answers: dict[Site, Template] = field(default_factory=dict)  # that a trial did not foresee
+    answers: dict[Site, Abstract] = field(default_factory=dict)  # that a trial did not foresee
     unrolled: set[Location | None] = field(default_factory=set)
     # A choice of an outer handler that was answered inside a future_loss of this one.
     borrowed: Question | None = None
@@ -69,11 +69,11 @@ class Question:
     handling: Handling
     local: Scope | None  # the innermost one, at whose end its future stops
     totals: int
-    proposal: Template
+    proposal: Abstract
     path: tuple[object, ...]
     node: Node
     location: Location | None
-    answer: Template = None
+    answer: Abstract = None
     # Whether the handler only ever ends in `return resume(...)`. The program can then carry on
     # where it is, and needs no continuation but for `future_loss`.
     is_tail: bool = True
@@ -98,7 +98,7 @@ class Question:
         """Handlers run outside the program, so their own choices and losses go further out."""
         standing_in = Scope("handler", self.handling, Cell(incurred))
         with scopes.inside(cx, [*self.handling.outer, standing_in]), self.located(cx):
-            return calls.call(cx, self.handling.handlers[self.operation], args, {})
+            return cx.call(self.handling.handlers[self.operation], args, {})
 
     @contextmanager
     def located(self, cx: Context) -> Iterator[None]:

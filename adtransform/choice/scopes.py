@@ -12,9 +12,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from adtransform.frontend import calls, operators
-from adtransform.frontend.context import Context, Raised
-from adtransform.frontend.values import Cell, Value, class_of, is_numeric
+from adtransform.frontend.core.context import Context, Raised
+from adtransform.frontend.core.values import Cell, Value, class_of, is_numeric
 from adtransform.ir.nodes import Effect, Op, Operand, Var, dtype_of, shape_of
 
 if TYPE_CHECKING:
@@ -68,7 +67,7 @@ def is_zero(amount: Operand) -> bool:
 
 
 def add(cx: Context, a: Operand, b: Operand) -> Operand:
-    return b if is_zero(a) else a if is_zero(b) else operators.binary(cx, operator.add, a, b)
+    return b if is_zero(a) else a if is_zero(b) else cx.binary(operator.add, a, b)
 
 
 def total_of(cx: Context, scopes: Sequence[Scope]) -> Operand:
@@ -84,7 +83,7 @@ def as_loss(cx: Context, amount: Value) -> Operand:
             f"a loss must be one real number, not a {class_of(amount).__name__}",
             "Reduce an array with np.sum or np.mean.",
         )
-    return calls.call(cx, float, [amount], {})
+    return cx.call(float, [amount], {})
 
 
 def incur(cx: Context, amount: Value) -> None:
@@ -104,7 +103,7 @@ def _call_in(
     cx: Context, scope: Scope, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
     with inside(cx, [*open_scopes(cx), scope]):
-        return calls.call(cx, function, args, kwargs)
+        return cx.call(function, args, kwargs)
 
 
 def call_reset(cx: Context, function: Value, /, *args: Value, **kwargs: Value) -> Value:

@@ -10,12 +10,12 @@ from adtransform.driver import pipeline
 from adtransform.driver.kernels import Kernel
 from adtransform.emit.names import unused_name
 from adtransform.emit.python import emit_module
-from adtransform.frontend import regions
-from adtransform.frontend.context import Context, Unreachable
-from adtransform.frontend.spelling import Speller
+from adtransform.frontend.core import regions
+from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.values import Builtin, Value
+from adtransform.frontend.objects.pytrees import tree_of
+from adtransform.frontend.objects.reify import Reifier
 from adtransform.frontend.translate import Translation
-from adtransform.frontend.trees import tree_of
-from adtransform.frontend.values import Builtin, Value
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import Spelling, Var, numeric_type, variables
 from adtransform.ir.types import refreshed
@@ -44,10 +44,10 @@ def source_of(
     for name, tree in zip(names, trees):
         for value, spelling in zip(tree.values(), tree.spellings("{0}")):
             sources[Var(refreshed(numeric_type(value)), hint=name)] = name, (spelling, [])
-    leaves, speller = iter(list(sources)), Speller(cx)
+    leaves, reifier = iter(list(sources)), Reifier(cx)
 
     def run() -> str:
-        return speller.text(function.run(*(tree.rebuild(cx, leaves) for tree in trees)))
+        return reifier.text(function.run(*(tree.rebuild(cx, leaves) for tree in trees)))
 
     path = regions.explore(cx, run, list(sources))
     if path.refusal:
@@ -55,7 +55,7 @@ def source_of(
     block = path.scope.block
     if not path.finishes:
         return _raising(cx, function, examples)
-    block.yields = list(variables(speller.operands))
+    block.yields = list(variables(reifier.operands))
     parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names]
     for var in block.free_variables():
         names.append(unused_name(var.name or var.hint or "earlier", names))
@@ -65,7 +65,7 @@ def source_of(
     copier = Copier(Builder(), outside=set())
     sources = dict(zip(copier.cloned(list(sources)), sources.values()))
     copier.out = Builder(list(sources))
-    block, result = copier.run(block), (path.value, speller.operands)
+    block, result = copier.run(block), (path.value, reifier.operands)
     found = pipeline.differentiate(block, Translation(block, result, cx).read_rule, fold=True)
     title = " of the ".join([*reversed(transforms), "loss that the rest of the program incurs."])
     name = "_".join(["future_loss", *transforms])

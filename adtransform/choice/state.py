@@ -9,18 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from adtransform.frontend import records, regions
-from adtransform.frontend.context import Context
-from adtransform.frontend.templates import (
+from adtransform.frontend.core import records, regions
+from adtransform.frontend.core.abstract import (
+    Abstract,
     Packer,
-    Template,
     describe,
     join,
     leaf_types,
     loosened,
     new_leaves,
 )
-from adtransform.frontend.values import Cell, Closure, Value
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.values import Cell, Closure, Value
 from adtransform.ir.nodes import Operand, Var, next_serial
 
 
@@ -50,9 +50,9 @@ class SharedState:
     def __init__(self, cx: Context) -> None:
         self.cx, self.horizon = cx, next_serial()
         self.mark = len(cx.trail)
-        self.templates: dict[Cell, Template] = {}
+        self.templates: dict[Cell, Abstract] = {}
 
-    def describe(self, value: Value) -> Template:
+    def describe(self, value: Value) -> Abstract:
         return describe(self.cx, value, self.horizon)
 
     def initial(self) -> dict[Cell, Value]:

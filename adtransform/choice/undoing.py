@@ -18,10 +18,11 @@ from adtransform.choice import memory
 from adtransform.choice.outline import Outline
 from adtransform.choice.scopes import END
 from adtransform.choice.state import reachable
-from adtransform.frontend import opaque, regions
-from adtransform.frontend.context import Context, Unreachable
-from adtransform.frontend.templates import Packer
-from adtransform.frontend.values import Cell, class_of, is_opaque
+from adtransform.frontend.core import regions
+from adtransform.frontend.core.abstract import Packer
+from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.values import Cell, class_of, is_opaque
+from adtransform.frontend.objects import opaque
 from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.nodes import Block, Operand, Statement, Var, variables

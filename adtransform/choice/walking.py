@@ -20,11 +20,13 @@ from adtransform.choice.outline import Outline, ends
 from adtransform.choice.recording import ASK
 from adtransform.choice.scopes import END, Scope
 from adtransform.choice.state import Retry
-from adtransform.frontend import inlining, operators, regions
-from adtransform.frontend.context import Context, Unreachable
-from adtransform.frontend.replay import Traced
-from adtransform.frontend.templates import Packer
-from adtransform.frontend.values import Value
+from adtransform.frontend.calls import inlining
+from adtransform.frontend.core import regions
+from adtransform.frontend.core.abstract import Packer
+from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.values import Value
+from adtransform.frontend.objects import operators
+from adtransform.frontend.transforms.replay import Traced
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Operand, Statement, Var
 from adtransform.ir.types import Opaque
@@ -99,7 +101,7 @@ class Walk(Copier, abc.ABC):
             return self.finish_after(parent, yields)
         if parent.op is control.FOR:
             index, step = self.values([parent.blocks[0].params[0], parent.args[2]])
-            yields.insert(1, operators.binary(self.cx, operator.add, index, step))
+            yields.insert(1, self.cx.binary(operator.add, index, step))
         return self.iterate(parent, yields)
 
     def finish_after(self, statement: Statement, results: Sequence[Operand]) -> Value:
@@ -165,10 +167,8 @@ class Walk(Copier, abc.ABC):
             if loop.op is not control.FOR:
                 return True
             stop, step = self.values(loop.args[1:3])
-            left = operators.binary(cx, operator.sub, stop, carried[0])
-            return operators.binary(
-                cx, operator.gt, operators.binary(cx, operator.mul, left, step), 0
-            )
+            left = cx.binary(operator.sub, stop, carried[0])
+            return cx.binary(operator.gt, cx.binary(operator.mul, left, step), 0)
 
         return regions.branch(
             cx,

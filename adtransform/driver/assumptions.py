@@ -12,7 +12,7 @@ from adtransform.driver.dispatch import Dispatcher
 from adtransform.driver.guessing.examples import Choice, Examples, Key
 from adtransform.driver.program import Program
 from adtransform.errors import DifferentiationError
-from adtransform.frontend.transforms import Selector
+from adtransform.frontend.transforms.requests import Selector
 from adtransform.primitives import verbatim
 from adtransform.runtime.arguments import describe
 

@@ -14,8 +14,8 @@ from adtransform.driver.runner import Inconclusive, Runner
 from adtransform.driver.status import announcing
 from adtransform.driver.workload import TooSlow
 from adtransform.errors import NotNativeError
-from adtransform.frontend.context import Lessons
-from adtransform.frontend.transforms import Request
+from adtransform.frontend.core.context import Hints
+from adtransform.frontend.transforms.requests import Request
 from adtransform.ir import control
 from adtransform.ir.nodes import is_array, shape_of
 from adtransform.ir.switches import turned_off
@@ -75,12 +75,12 @@ class Dispatcher(Request):
         return function, *self.signature.parameters, *defaults, *options, *chosen
 
     def program(
-        self, arguments: Sequence[Any], lessons: Lessons | None = None, name: str = ""
+        self, arguments: Sequence[Any], hints: Hints | None = None, name: str = ""
     ) -> Program:
         """A new program for arguments like these, which are given in the signature's order."""
         named = dict(zip(self.signature.parameters, arguments))
         with announcing(f"differentiating {name or self.name}"):
-            return Program(self, named, name or self.name, self.description, self.fold, lessons)
+            return Program(self, named, name or self.name, self.description, self.fold, hints)
 
     def known_runner(self, arguments: Sequence[Any]) -> tuple[Runner, dict[str, Any]] | None:
         for runner in tuple(self._runners):
@@ -106,16 +106,16 @@ class Dispatcher(Request):
         # are not worth a compilation each.
         least_rank = 1 if any(statement.op in control.LOOPS for statement in statements) else 2
         has_short_axes = any(is_array(e.var) and len(shape_of(e.var)) >= least_rank for e in inputs)
-        short_axes = has_short_axes and not any(r.program.lessons.short_axes for r in self._runners)
+        short_axes = has_short_axes and not any(r.program.hints.short_axes for r in self._runners)
         journaled = has_effects(program.translation.block)
         if (short_axes or journaled) and runner.general is program:
-            lessons = Lessons(
-                examples=program.lessons.examples,
+            hints = Hints(
+                examples=program.hints.examples,
                 short_axes=short_axes,
                 journaled=journaled,
                 is_live=True,
             )
-            fitted = self._add(self.program(arguments, lessons), program)
+            fitted = self._add(self.program(arguments, hints), program)
         else:
             fitted = runner
         try:
@@ -172,8 +172,8 @@ class Dispatcher(Request):
         if known and known[0].lease and known[0].lease.is_over():
             self._forget(known[0])
             known = self.known_runner(arguments)
-        runner = known[0] if known else self._add(self.program(arguments, Lessons(is_live=True)))
-        runner.general.lessons.library_effort = 0  # the limit is on the work for one call
+        runner = known[0] if known else self._add(self.program(arguments, Hints(is_live=True)))
+        runner.general.hints.library_effort = 0  # the limit is on the work for one call
         while True:
             hidden = known[1] if known else _hidden_for(runner, arguments)
             if not runner.is_settled and (
@@ -203,7 +203,7 @@ class Dispatcher(Request):
                 known, runner = None, self._made_careful(runner)
                 continue
             except NewKind as new:
-                runner.program.lessons.examples[new.site.key].append(new.value)
+                runner.program.hints.examples[new.site.key].append(new.value)
             finally:
                 self._enter = self._entry_after(runner)
             # A dynamic site met a new kind of value. The journal keeps effects from repeating.
@@ -213,7 +213,7 @@ class Dispatcher(Request):
             self._runners[:] = [
                 each for each in self._runners if each.general is not runner.general
             ]
-            known, runner = None, self._add(self.program(arguments, runner.general.lessons))
+            known, runner = None, self._add(self.program(arguments, runner.general.hints))
 
 
 def _is_running(function: types.FunctionType) -> bool:

@@ -16,8 +16,8 @@ from adtransform.driver.kernels import Kernel, Parameter, declaration, passing
 from adtransform.driver.loading import load_source
 from adtransform.driver.pipeline import Haste
 from adtransform.driver.tapes import out_of_memory
-from adtransform.frontend.defaults import Default
-from adtransform.frontend.inputs import Input, Inputs
+from adtransform.frontend.core.defaults import Default
+from adtransform.frontend.core.inputs import Input, Inputs
 from adtransform.ir.nodes import Spelling, Symbol, Var
 from adtransform.ir.types import Array, Opaque, Scalar
 from adtransform.runtime.callers import Leniency, is_interruption

@@ -14,6 +14,7 @@ import numba
 import numpy as np
 
 from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.decisions import Decisions
 from adtransform.driver import cache, pipeline
 from adtransform.driver.kernels import Kernel
 from adtransform.driver.loading import load_source
@@ -36,20 +37,19 @@ from adtransform.ir.nodes import (
 from adtransform.ir.switches import is_on
 from adtransform.ir.types import Array, Flavor, ListOf, Scalar
 from adtransform.lower import heaps, loops, machine, rounding, short_arrays
-from adtransform.lower.blocking import block_sums
-from adtransform.lower.counters import solve_counters
-from adtransform.lower.decisions import Decisions
 from adtransform.lower.division import spell_out_divisions
-from adtransform.lower.forms import bail_out_on_nan, expand_forms, flag_nan
+from adtransform.lower.legalize import bail_out_on_nan, expand_forms, flag_nan
 from adtransform.lower.lowering import Lowering, numba_type
 from adtransform.lower.orders import needs_arguments_by_rows
-from adtransform.lower.selecting import select_in_loops
 from adtransform.lower.threads import share_loops
 from adtransform.lower.unreachable import drop_unreachable
-from adtransform.lower.unrolling import unroll_short_loops
 from adtransform.lower.watches import watched
 from adtransform.lower.widening import widen_sums
 from adtransform.optimize.dead_code import remove_dead_code
+from adtransform.optimize.loops.blocking import block_sums
+from adtransform.optimize.loops.if_conversion import select_in_loops
+from adtransform.optimize.loops.induction_variables import solve_counters
+from adtransform.optimize.loops.unrolling import unroll_short_loops
 from adtransform.optimize.simplify import simplify
 from adtransform.primitives.base import RuleReader
 from adtransform.primitives.journals import has_effects
@@ -91,7 +91,7 @@ def lowered(
     outermost = program.translation.cx.outermost
     if program.is_for_gpu and not layout:
         raise NotNativeError("native code runs on the CPU, and these are CuPy arrays", outermost)
-    if program.lessons.trapping:
+    if program.hints.trapping:
         raise NotNativeError(
             "this cannot run as native code: NumPy's warnings may be exceptions here",
             outermost,

@@ -21,9 +21,9 @@ from adtransform.driver.kernels import Kernel, hidden_inputs, kernels, written_i
 from adtransform.driver.pipeline import Care
 from adtransform.emit.python import Module, emit_module
 from adtransform.errors import DifferentiationError, Location
-from adtransform.frontend.context import Lessons
-from adtransform.frontend.inputs import Input
-from adtransform.frontend.transforms import Request
+from adtransform.frontend.core.context import Hints
+from adtransform.frontend.core.inputs import Input
+from adtransform.frontend.transforms.requests import Request
 from adtransform.frontend.translate import definition_site, translate
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import Attrs, Block, Statement, is_array, variables
@@ -86,16 +86,16 @@ class Program:
         name: str,
         docstring: str,
         fold: bool = True,
-        lessons: Lessons | None = None,
+        hints: Hints | None = None,
     ) -> None:
         self.request, self.name, self.docstring, self.fold = request, name, docstring, fold
-        self.lessons = lessons or Lessons()
+        self.hints = hints or Hints()
         with compiling(), reporting_faults(definition_site(request)):
-            self.translation = translation = translate(request, arguments, self.lessons)
+            self.translation = translation = translate(request, arguments, self.hints)
             self.written = [
                 each for each in written_inputs(translation) if isinstance(each.var.type, Array)
             ]
-            if self.lessons.is_live and not self.is_repeatable and has_limits(translation.block):
+            if self.hints.is_live and not self.is_repeatable and has_limits(translation.block):
                 translation.keep_journal()
             self.may_be_hasty = self.can_fall_back and is_on("haste")
             self.kernels = self.differentiated(hasty=self.may_be_hasty)
@@ -113,7 +113,7 @@ class Program:
     @property
     def can_fall_back(self) -> bool:
         """Whether careful code can take over a call, or a call of its pullback."""
-        is_live, translation = self.lessons.is_live, self.translation
+        is_live, translation = self.hints.is_live, self.translation
         is_journaled = is_live and bool(translation.journal) and not self._writes_globals
         can_rerun = self.is_repeatable or (is_journaled and not translation.pullback)
         is_reachable = is_live or not translation.pullback

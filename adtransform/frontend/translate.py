@@ -10,27 +10,28 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.errors import Location
-
-from adtransform.frontend import calls, growing, opaque, outside, transforms  # isort: skip
-from adtransform.errors import DifferentiationError
-from adtransform.frontend.context import (
+from adtransform.errors import DifferentiationError, Location
+from adtransform.frontend.core import growing
+from adtransform.frontend.core.abstract import ListsDiffer
+from adtransform.frontend.core.context import (
     REWRITE_ADVICE,
     Context,
     Frame,
-    Lessons,
+    Hints,
     NeedsConstant,
     Raised,
     Restart,
     Unreachable,
     Unsupported,
 )
-from adtransform.frontend.inputs import Input, Inputs, Path
-from adtransform.frontend.reach import is_changeable
-from adtransform.frontend.regions import emit_raise
-from adtransform.frontend.spelling import Speller
-from adtransform.frontend.templates import ListsDiffer
-from adtransform.frontend.values import Function, class_of
+from adtransform.frontend.core.inputs import Input, Path
+from adtransform.frontend.core.reach import is_changeable
+from adtransform.frontend.core.regions import emit_raise
+from adtransform.frontend.core.values import Function, class_of
+from adtransform.frontend.interpreter import Translator
+from adtransform.frontend.objects import global_state, opaque
+from adtransform.frontend.objects.reify import Reifier
+from adtransform.frontend.transforms import requests
 from adtransform.ir.builder import Builder, closed_over
 from adtransform.ir.nodes import (
     Attrs,
@@ -102,21 +103,18 @@ class Translation:
         cx.slope_of = slope_of
         with cx.building(out):
             try:
-                return calls.call_rule(cx, rule, *args, **attrs)
+                return cx.call_rule(rule, *args, **attrs)
             except (Unsupported, NeedsConstant) as failure:
                 raise failure.error from None
             finally:
                 cx.slope_of = None
 
 
-def translate(
-    request: transforms.Request, arguments: Mapping[str, Any], lessons: Lessons
-) -> Translation:
-    cx = Context(Builder(), lessons)
+def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hints) -> Translation:
+    cx = Translator(hints, arguments)
     for _ in range(_MOST_ATTEMPTS):
-        effort, cx = cx.effort, Context(Builder(), lessons)
+        effort, cx = cx.effort, Translator(hints, arguments)
         cx.effort = effort  # the limit is on all attempts together
-        cx.inputs = Inputs(cx, cx.out, arguments)
         try:
             try:
                 return _attempt(cx, request, arguments)
@@ -141,18 +139,18 @@ def translate(
 
 def _make_constant(cx: Context, need: NeedsConstant) -> None:
     """Pin the inputs and the lists that the wanted values come from, or note that none is left."""
-    lessons, origins = cx.lessons, cx.provenance(need.wanted)
-    inputs = cx.inputs.sources(origins) - lessons.pinned
+    hints, origins = cx.hints, cx.provenance(need.wanted)
+    inputs = cx.inputs.sources(origins) - hints.pinned
     lists = {site for var in origins for site in cx.lists.get(var, ())}
-    lessons.pinned |= inputs
-    if not lessons.fix_lengths(lists) and not inputs:
-        if need.place in lessons.hopeless:
+    hints.pinned |= inputs
+    if not hints.fix_lengths(lists) and not inputs:
+        if need.place in hints.hopeless:
             raise need.error from None
-        lessons.hopeless.add(need.place)
+        hints.hopeless.add(need.place)
 
 
 def definition_site(function: Any) -> Location | None:
-    while isinstance(function, transforms.Request):
+    while isinstance(function, requests.Request):
         function = function.primal
     while isinstance(function, functools.partial):
         function = function.func
@@ -160,32 +158,32 @@ def definition_site(function: Any) -> Location | None:
     return code and Location(code.co_filename, code.co_name, code.co_firstlineno, 0, None, "", None)
 
 
-def _attempt(cx: Context, request: transforms.Request, arguments: Mapping[str, Any]) -> Translation:
+def _attempt(cx: Context, request: requests.Request, arguments: Mapping[str, Any]) -> Translation:
     cx.frame = Frame("", Function(_attempt), None, set(), lambda _: None, None, is_rule=True)  # type: ignore[arg-type]
     cx.out.location = cx.outermost = definition_site(request)
-    speller, template, pullback = Speller(cx), "None", None
+    reifier, template, pullback = Reifier(cx), "None", None
     try:
         loaded = {
             name: cx.inputs.load(value, Path(None, name, name, position, private=True))
             for position, (name, value) in enumerate(arguments.items())
         }
-        result = transforms.apply_by_name(cx, request, loaded)
-        outside.publish_changes(cx)
+        result = requests.apply_by_name(cx, request, loaded)
+        global_state.publish_changes(cx)
         if request.kind == "vjp":
             pullback, captured = _split_off(cx, result[1])
-            held = speller.arguments([PULLBACK, *captured], {})
-            template = f"({speller.text(result[0])}, {speller.hole(functools.partial)}({held}))"
+            held = reifier.arguments([PULLBACK, *captured], {})
+            template = f"({reifier.text(result[0])}, {reifier.hole(functools.partial)}({held}))"
         else:
-            template = speller.text(result)
+            template = reifier.text(result)
     except Raised as raised:
         emit_raise(cx, raised)
     except Unreachable:
         pass
-    block = cx.out.finish(variables(speller.operands))
+    block = cx.out.finish(variables(reifier.operands))
     block.statements[:0] = cx.inputs.prologue.current.statements
-    outside.reconcile(cx, block)
-    translation = Translation(block, (template, speller.operands), cx, pullback)
-    if translation.has_sites or cx.lessons.journaled:
+    global_state.reconcile(cx, block)
+    translation = Translation(block, (template, reifier.operands), cx, pullback)
+    if translation.has_sites or cx.hints.journaled:
         translation.keep_journal()
     return translation
 
@@ -197,9 +195,7 @@ def _kept_for_later(cx: Context, var: Var) -> Operand:
     return cx.emit(arrays.snapshot, var) if is_array(var) else var
 
 
-def _split_off(
-    cx: Context, pullback: transforms.PullbackFunction
-) -> tuple[Pullback, list[Operand]]:
+def _split_off(cx: Context, pullback: requests.PullbackFunction) -> tuple[Pullback, list[Operand]]:
     like, seeds, spellings = pullback.outputs.leaves(), [], pullback.outputs.spellings("{0}")
     for position, leaf in enumerate(like):
         dtype = dtype_of(leaf.value) if dtype_of(leaf.value).kind in "fc" else FLOAT64
@@ -211,11 +207,11 @@ def _split_off(
         else:
             seeds.append(Var(Scalar(np.result_type(dtype, FLOAT64)), "d_value"))
             spellings[position] = f"{seeds[-1].type}({spellings[position]})"
-    speller = Speller(cx)
+    reifier = Reifier(cx)
     with cx.out.block(seeds) as block:
-        template = speller.text(pullback.on_leaves(seeds))
-        block.yields = list(variables(speller.operands))
+        template = reifier.text(pullback.on_leaves(seeds))
+        block.yields = list(variables(reifier.operands))
     # With parameters of its own, the optimiser cannot look through them at the outer block.
     block, captured = closed_over(block)
     kept = [_kept_for_later(cx, var) for var in captured]
-    return Pullback(block, (template, speller.operands), len(captured), spellings), kept
+    return Pullback(block, (template, reifier.operands), len(captured), spellings), kept

@@ -105,3 +105,10 @@ def keep_results(branch: Statement, kept: Sequence[int]) -> None:
     if "always_defined" in branch.attrs:
         count = sum(position < branch.attrs["always_defined"] for position in kept)
         branch.attrs = {**branch.attrs, "always_defined": count}
+
+
+def defined_in(body: Block) -> set[Var]:
+    inside = set(body.params)
+    for statement in body.walk():
+        inside.update(statement.results, *(block.params for block in statement.blocks))
+    return inside

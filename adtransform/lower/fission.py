@@ -15,7 +15,7 @@ from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.nodes import Effect, Role, Statement, Var, variables
 from adtransform.ir.types import FLOAT64
-from adtransform.lower import hoisting, machine
+from adtransform.lower import machine
 from adtransform.lower.machine import Machine, number
 from adtransform.primitives import arithmetic as ops
 
@@ -59,7 +59,7 @@ def _independent(loop: Statement, aliases: Aliases) -> list[Statement]:
     """What each iteration computes from its counter and from memory that the loop leaves alone."""
     (body,) = loop.blocks
     written = aliases.written_in(body)
-    dependent: set[Var] = hoisting.defined_in(body) - {body.params[0]}
+    dependent: set[Var] = control.defined_in(body) - {body.params[0]}
     found, is_guarded = [], False
     for statement in body.statements:
         is_guarded |= any(s.op.effect in (Effect.EXIT, Effect.WORLD) for s in statement.walk())

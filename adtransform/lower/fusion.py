@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from adtransform.analysis.aliases import Aliases, is_reference
+from adtransform.analysis.extents import is_costly
 from adtransform.ir import control
 from adtransform.ir.builder import DIM
 from adtransform.ir.nodes import (
@@ -29,7 +30,6 @@ from adtransform.ir.nodes import (
 from adtransform.ir.sizes import Size
 from adtransform.ir.switches import is_on
 from adtransform.lower import scalars
-from adtransform.lower.extents import is_costly
 from adtransform.primitives import arithmetic, arrays, indexing
 from adtransform.primitives.elementwise import Elementwise
 

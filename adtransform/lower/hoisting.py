@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from adtransform.analysis.aliases import Aliases, views_of
 from adtransform.ir import control
+from adtransform.ir.control import defined_in
 from adtransform.ir.nodes import (
     Block,
     Operand,
@@ -47,13 +48,6 @@ def linear_form(operand: Operand) -> LinearForm:
         for term, factor in linear_form(part).items():
             form[term] = form.get(term, 0) + weight * factor
     return {term: factor for term, factor in form.items() if factor}
-
-
-def defined_in(body: Block) -> set[Var]:
-    inside = set(body.params)
-    for statement in body.walk():
-        inside.update(statement.results, *(block.params for block in statement.blocks))
-    return inside
 
 
 def is_entered(out: Machine, loop: Statement) -> Operand:

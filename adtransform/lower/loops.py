@@ -89,7 +89,7 @@ class _Innermost(Flattener):
     def __init__(self, out: Machine, loop: Statement, aliases: Aliases) -> None:
         super().__init__(out)
         self.loop, self.aliases, (self.body,) = loop, aliases, loop.blocks
-        self.inside, self.counter = hoisting.defined_in(self.body), self.body.params[0]
+        self.inside, self.counter = control.defined_in(self.body), self.body.params[0]
         self.accesses: dict[Var, list[Statement]] = defaultdict(list)
         for statement in self.body.walk():
             if statement.op is machine.read or statement.op.effect is Effect.WRITE:

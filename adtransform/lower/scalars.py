@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from adtransform.analysis import decisions
 from adtransform.ir import control, sizes, types
 from adtransform.ir.builder import DIM
 from adtransform.ir.nodes import (
@@ -24,7 +25,7 @@ from adtransform.ir.nodes import (
     size_of,
 )
 from adtransform.ir.types import BOOL, FLOAT64, INT64, PY_BOOL, DType, Flavor, Scalar
-from adtransform.lower import decisions, faithful, integers, machine
+from adtransform.lower import faithful, integers, machine
 from adtransform.lower.machine import Machine, number
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.elementwise import MATH, NATIVE, OPERATOR, Elementwise

@@ -17,6 +17,7 @@ from typing import Any, cast
 import numpy as np
 
 from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.decisions import Decisions
 from adtransform.ir import control
 from adtransform.ir.builder import Builder
 from adtransform.ir.flatten import Flattener, Slot, when
@@ -36,7 +37,6 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.types import DType, Flavor, Scalar
 from adtransform.lower import faithful
-from adtransform.lower.decisions import Decisions
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
 from adtransform.primitives.elementwise import NUMPY, Elementwise

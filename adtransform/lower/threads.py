@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from adtransform.analysis.aliases import Aliases, is_reference, views_of
+from adtransform.analysis.extents import guessed, guessed_count, is_costly
 from adtransform.analysis.sums import is_only_added_to
 from adtransform.ir import control, sizes
 from adtransform.ir.builder import DIM, Builder, Rewriter
@@ -28,7 +29,6 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.types import INT64, PY_INT, ListOf, Scalar
 from adtransform.lower import faithful, fusion, scalars
-from adtransform.lower.extents import guessed, guessed_count, is_costly
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, lists, verbatim
 from adtransform.primitives.base import Function

@@ -10,7 +10,6 @@ import enum
 import functools
 import importlib.util
 import inspect
-import pkgutil
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -183,26 +182,25 @@ _TYPED_BY_SAMPLE: dict[int, object] = {}
 ARRAY_PROPERTIES: dict[str, Rule] = {}
 
 SAMPLES: dict[Rule, Sequence[Rule]] = {}
-_LIBRARY = "adtransform.primitives.library"
+_LIBRARY = Path(__file__).parent.with_name("library")
+
+
+def _import_rules(place: Path) -> None:
+    """From a folder, or from the file of that name."""
+    for file in sorted([*place.rglob("[!_]*.py"), *place.parent.glob(f"{place.name}.py")]):
+        parts = file.relative_to(_LIBRARY).with_suffix("").parts
+        importlib.import_module(".".join(["adtransform.library", *parts]))
 
 
 @functools.cache
-def _rule_modules() -> list[str]:
-    return [
-        module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "library")])
-    ]
-
-
-@functools.cache
-def load_rules(library: str) -> None:
-    """Import the rules for scipy.x from scipy_x*.py, for pandas likewise, or NumPy's: the rest."""
-    prefix = (
-        library.replace(".", "_") if library.startswith("scipy.") else library.split(".")[0] + "_"
-    )
-    for name in _rule_modules():
-        is_extra = name.startswith(("scipy_", "pandas_"))
-        if name.startswith(prefix) and prefix != "scipy_" if is_extra else library == "numpy":
-            importlib.import_module(f"{_LIBRARY}.{name}")
+def load_rules(module: str) -> None:
+    """Import the rules for pandas or scipy.x, or for "numpy" those of Python too."""
+    home, _, part = module.partition(".")
+    if module == "numpy":
+        _import_rules(_LIBRARY / "numpy")
+        _import_rules(_LIBRARY / "python")
+    elif home == "pandas" or (home == "scipy" and part):
+        _import_rules(_LIBRARY / home / (part if home == "scipy" else ""))
 
 
 def _key(function: object) -> object:
@@ -224,7 +222,7 @@ def composite(
     then runs as written if no derivative passes through it.
 
     samples: lambdas that call the real functions, for the check that every rule passes. Their
-    parameters' names choose the inputs: see INPUTS in tests/test_rules.py.
+    parameters' names choose the inputs: see INPUTS in tests/library/test_rules.py.
     """
 
     def decorate(rule: F) -> F:
@@ -275,9 +273,10 @@ def is_typed_by_sample(function: object) -> bool:
 
 def registered() -> list[tuple[object, Rule]]:
     """Every library function that has a rule, with that rule."""
-    for name in _rule_modules():
-        if not name.startswith("pandas_") or importlib.util.find_spec("pandas"):
-            importlib.import_module(f"{_LIBRARY}.{name}")
+    load_rules("numpy")
+    _import_rules(_LIBRARY / "scipy")
+    if importlib.util.find_spec("pandas"):
+        load_rules("pandas")
     return list(_RULES.values())
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from adtransform.driver.building.namespace import Namespace, NotPortable
 from adtransform.driver.program import Program
-from adtransform.frontend.inputs import Path
+from adtransform.frontend.core.inputs import Path
 from adtransform.ir.types import FLOAT64, INT64, Array, Flavor, Scalar, Type
 from adtransform.runtime import arguments
 

@@ -37,7 +37,7 @@ from adtransform.primitives import lists, verbatim
 from adtransform.runtime import helpers, sums
 
 _HOMES = {"numpy": "cupy", "scipy": "cupyx.scipy"}
-_FOR_NUMPY = ("numpy.", "scipy.", "adtransform.primitives.")
+_FOR_NUMPY = ("numpy.", "scipy.", "adtransform.primitives.", "adtransform.library.")
 
 
 def to_host(value: Any) -> Any:

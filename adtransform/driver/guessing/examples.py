@@ -17,8 +17,8 @@ from adtransform.driver.guessing import hints
 from adtransform.driver.guessing.hints import UNSTATED, ArrayKind
 from adtransform.driver.guessing.reading import usages
 from adtransform.driver.guessing.usage import Usage
-from adtransform.frontend.kinds import is_plain_class
-from adtransform.frontend.transforms import Request, Selector
+from adtransform.frontend.core.kinds import is_plain_class
+from adtransform.frontend.transforms.requests import Request, Selector
 from adtransform.runtime.helpers import with_fields
 from adtransform.signatures import annotations_of
 

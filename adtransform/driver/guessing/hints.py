@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import numpy as np
 import numpy.typing as npt
 
-from adtransform.frontend.transforms import Selector, parse_selector
+from adtransform.frontend.transforms.requests import Selector, parse_selector
 from adtransform.signatures import annotations_of
 
 UNSTATED = inspect.Parameter.empty

@@ -23,8 +23,8 @@ from adtransform.driver.guessing.usage import (
     inexact,
     union,
 )
-from adtransform.frontend.source import NoSource, function_tree
-from adtransform.frontend.transforms import Request, Selector
+from adtransform.frontend.core.source import NoSource, function_tree
+from adtransform.frontend.transforms.requests import Request, Selector
 from adtransform.origins import is_library, package
 
 _MOST_CALLS = 500

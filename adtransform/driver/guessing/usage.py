@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from adtransform.frontend.transforms import Selector
+from adtransform.frontend.transforms.requests import Selector
 
 
 @dataclass

@@ -1,0 +1,215 @@
+"""Hand a function to a solver, and differentiate it in what it captures.
+
+See `primitives/solvers.py` for what each of these means.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from adtransform.analysis.aliases import Aliases
+from adtransform.frontend.calls.intrinsics.switches import Callback
+from adtransform.frontend.calls.intrinsics.table import intrinsic
+from adtransform.frontend.core import regions
+from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.reach import is_changeable
+from adtransform.frontend.core.values import Builtin, Symbolic, Value, class_of
+from adtransform.frontend.objects import opaque
+from adtransform.frontend.objects.pytrees import tree_of
+from adtransform.frontend.objects.reify import Reifier
+from adtransform.frontend.transforms import requests
+from adtransform.ir import control
+from adtransform.ir.builder import DIM, Rewriter, closed_over
+from adtransform.ir.nodes import (
+    Block,
+    Operand,
+    Var,
+    dtype_of,
+    is_array,
+    numeric_type,
+    variables,
+)
+from adtransform.ir.types import Flavor, Opaque, Scalar, is_inexact, refreshed, type_of_value
+from adtransform.primitives import arrays, effects, solvers, verbatim
+from adtransform.primitives.journals import has_effects
+
+intrinsic(solvers.may_move, lazy=True)(Context.may_move)
+
+
+@contextmanager
+def _undifferentiated(cx: Context) -> Iterator[None]:
+    were_open = cx.requests
+    cx.requests = [each for each in were_open if isinstance(each, requests.Request)]
+    try:
+        yield
+    finally:
+        cx.requests = were_open
+
+
+def _traced(cx: Context, function: Value, examples: Sequence[Operand]) -> Block:
+    """The function's own code. The lengths of arrays from outside are read outside."""
+    kinds = [Opaque() if example is None else numeric_type(example) for example in examples]
+    params = [
+        Var(Scalar(kind.dtype, Flavor.EITHER) if isinstance(kind, Scalar) else kind)
+        for kind in kinds
+    ]
+
+    def run() -> list[Operand]:
+        result = cx.call(function, params, {})
+        return [result] if isinstance(result, Var) else tree_of(cx, result).values()
+
+    with _undifferentiated(cx):
+        path = regions.explore(cx, run, params)
+    block = path.scope.block
+    if path.refusal:
+        raise path.refusal
+    if not path.finishes:  # it raises, or has met a dynamic site for the first time
+        copier = Rewriter(cx.out)
+        copier.bind(params, examples)
+        copier.inline(block)
+        raise Unreachable
+    block.yields, free, aliases = path.value, set(block.free_variables()), Aliases(block)
+    if path.changes or has_effects(block) or any(map(aliases.is_written, free)):
+        cx.refuse(
+            "the function that this solver calls has side effects",
+            "Its derivative calls it again. Have it only compute its result.",
+        )
+    for inner in [block, *(each for statement in block.walk() for each in statement.blocks)]:
+        for length in [s for s in inner.statements if s.op is DIM and s.args[0] in free]:
+            inner.statements.remove(length)
+            cx.out.append(length)
+    return block
+
+
+@intrinsic(solvers.closed, lazy=True)
+def _closed(cx: Context, *given: tuple[Value, ...]) -> Value:
+    if cx.is_under_rule:
+        cx.refuse("the rule for the enclosing function gives the derivative")
+    functions = [_at_one_site(cx, call[0], position) for position, call in enumerate(given)]
+    blocks = [_traced(cx, function, call[1:]) for function, call in zip(functions, given)]
+    free = dict.fromkeys(var for block in blocks for var in block.free_variables())
+    moving = [var for var in free if cx.may_move(var)]
+    if any(not hasattr(var.type, "shape") or dtype_of(var).kind == "c" for var in moving):
+        cx.refuse(
+            "the function that this solver calls reads a long list or a complex number that varies",
+            "Make a real array of it first.",
+        )
+    shapes = tuple(cx.out.shape(var) if is_array(var) else None for var in moving)
+
+    def call(function: Value, *args: Value) -> Value:
+        if args[-1] is None:
+            return cx.call(function, args[:-1], {})
+        parts = cx.call_rule(solvers.unpacked, args[-1], shapes)
+        replacements = {var: _retyped(cx, part, var) for var, part in zip(moving, parts)}
+        copier, block, mark = Rewriter(cx.out), cx.out.current, len(cx.out.current.statements)
+        copier.env.update(replacements)
+        try:
+            result = tree_of(cx, cx.call(function, args[:-1], {}))
+        finally:
+            for statement in Block(statements=block.statements[mark:]).walk():
+                statement.args = copier.values(statement.args)
+                for inner in statement.blocks:
+                    inner.yields = copier.values(inner.yields)
+        return result.rebuild(cx, iter(copier.values(result.values())))
+
+    opened = tuple(Builtin(functools.partial(call, function)) for function in functions)
+    return opened, cx.call_rule(solvers.packed, tuple(moving))
+
+
+def _at_one_site(cx: Context, function: Value, position: int) -> Builtin:
+    """`function`, such that what one translation of it learns holds for the others."""
+    home = (*cx.path, cx.node, position), cx.out.location, cx.frame, cx.node
+
+    def call(*args: Value) -> Value:
+        saved, (cx.path, location, frame, node) = cx.path, home
+        try:
+            with cx.running(frame), cx.out.acting(cx.out.role, location):
+                cx.node = node
+                return cx.call(function, args, {})
+        finally:
+            cx.path = saved
+
+    return Builtin(call)
+
+
+def _retyped(cx: Context, part: Operand, like: Var) -> Var:
+    is_python = isinstance(like.type, Scalar) and like.type.flavor is Flavor.PYTHON
+    typed: Var = cx.emit(arrays.cast, part, dtype=dtype_of(like), python=is_python)
+    typed.type, typed.name = replace(like.type), like.name
+    return typed
+
+
+@dataclass(eq=False, repr=False)
+class _Lent(Symbolic):
+    function: Value
+    examples: Sequence[Operand]
+
+
+intrinsic(solvers.lent, lazy=True)(lambda cx, function, *examples: _Lent(function, examples))
+
+
+class _Speller(Reifier):
+    def text(self, value: Value) -> str:
+        cx = self.cx
+        if cx.hints.volatile and is_changeable(value) and effects.is_inert(class_of(value)):
+            # The solver may run again after the object has been changed.
+            value = opaque.typed_call(cx, verbatim.observe, copy.deepcopy, [value], value.type)
+        if not isinstance(value, _Lent):
+            return super().text(value)
+        block = _traced(cx, value.function, value.examples)
+        block, captured = closed_over(block)
+        given: list[Operand] = [Callback("callback", block, len(captured))]
+        given += [cx.emit(arrays.hold, var) if cx.may_move(var) else var for var in captured]
+        return f"{self.hole(functools.partial)}({', '.join(map(self.hole, given))})"
+
+
+@intrinsic(solvers.outside, lazy=True)
+def _outside(cx: Context, solver: Value, /, *args: Value, like: Value, **kwargs: Value) -> Value:
+    reifier = _Speller(cx)
+    text = f"{reifier.text(solver)}({reifier.arguments(args, kwargs)})" + "[0]" * (len(like) == 1)
+    kinds = [each.type if isinstance(each, Var) else type_of_value(each) for each in like]
+    refusal = cx.error(
+        "no derivative is known for this part of what the solver returns, or for its options",
+        "Use only its solution, or hold the rest constant with stop_gradient.",
+    )
+    results = verbatim.compute.emit(
+        cx.out,
+        (text, reifier.operands),
+        [Opaque() if each is None else refreshed(kind) for each, kind in zip(like, kinds)],
+        checked=solver is not solvers.same_object,
+        refusal=refusal,
+    )
+    for position, result in enumerate(results):
+        cx.sites[result] = cx.site(position)
+        result.varied = is_inexact(result.type) and any(
+            v.varied for v in variables(reifier.operands)
+        )
+    return tuple(results)
+
+
+@intrinsic(solvers.refuse_if, lazy=True)
+def _refuse_if(cx: Context, condition: Operand, message: tuple[str, str]) -> None:
+    with cx.out.block() as refusing:
+        verbatim.refuse(cx.out, cx.error(*message))
+    cx.out.add(control.IF, [condition], [], [refusing, Block()])
+
+
+@intrinsic(solvers.jacobian_of, lazy=True)
+def _jacobian_of(cx: Context, function: Value, wrt: int | tuple[int, ...] = 0) -> Builtin:
+    def call(*args: Value) -> Value:
+        names = [f"x{k}" for k in range(len(args))]
+        request = requests.Request()
+        request.primal, request.kind, request.mode, request.order = function, "jacobian", "auto", 1
+        request.is_tuple, request.tangent_names = isinstance(wrt, tuple), ()
+        request.selectors = tuple((names[k],) for k in (wrt if isinstance(wrt, tuple) else [wrt]))
+        request.signature = request.primal_signature = inspect.Signature(
+            [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+        )
+        return requests.apply(cx, request, args, {})
+
+    return Builtin(call)

@@ -1,0 +1,84 @@
+"""What earlier attempts to translate a function found out.
+
+An attempt assumes the cheapest form for everything: lists have a constant length, dicts constant
+keys, and objects dissolve into their attributes. Where that fails it records a lesson and starts
+again. Each lesson can be learnt, and perhaps withdrawn, only once, so the attempts end.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from adtransform.errors import DifferentiationError
+from adtransform.frontend.core.source import Node
+from adtransform.frontend.core.values import Site
+
+if TYPE_CHECKING:
+    from adtransform.frontend.core.abstract import Abstract
+
+
+class Restart(Exception):
+    """`Hints` has grown, and the translation starts again."""
+
+
+@dataclass
+class Hints:
+    growing: dict[Site, Abstract] = field(default_factory=dict)  # lists, and their elements
+    # Lists that may not grow, and dicts with run-time keys. False if that was tried in vain.
+    fixed: dict[Site, bool] = field(default_factory=dict)
+    tables: dict[Site, bool] = field(default_factory=dict)
+    heap: dict[Hashable, list[Any]] = field(default_factory=dict)  # families, and their keys
+    copied: set[Site] = field(default_factory=set)  # long lists among the arguments that change
+    translated: set[Site] = field(
+        default_factory=set
+    )  # library calls whose results get derivatives
+    resumed: set[Site] = field(default_factory=set)  # generators that are read in several goes
+    cleanups: set[Node] = field(default_factory=set)  # with effects, even after an exception
+    opaque: set[Site] = field(default_factory=set)  # objects that unknown code may change
+    exposures: dict[Site, DifferentiationError] = field(default_factory=dict)  # and that code
+    pinned: set[str] = field(default_factory=set)  # inputs whose sizes or values are constants
+    counts: set[Site] = field(default_factory=set)  # integers in wrt that must stay integers
+    large: set[Site] = field(default_factory=set)  # integers in jitted code that are no counters
+    hopeless: set[Hashable] = field(default_factory=set)  # places where no constant would help
+    examples: dict[Site, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    objects_apart: bool = False  # an existing object is never merged with a new one
+    numbers_apart: bool = False  # an integer that is merged with a float stays an integer
+    volatile: bool = False  # objects that pure library calls make or read are changed later
+    eager: bool = False  # what unknown code returns is looked at at once, since it is written
+    trapping: bool = False  # NumPy's floating-point warnings may be exceptions
+    boxed: bool = False  # np.where on numbers gives an array of rank 0, which the program can tell
+    filters_matter: bool = False  # warnings are not merely ignored, so each filter keeps its place
+    # Set by the driver.
+    short_axes: bool = False  # the lengths of the inputs' short axes are constants
+    journaled: bool = False  # effects go through a journal even without dynamic sites
+
+    is_live: bool = False  # it is called through the driver, which can unwind and fall back
+    library_effort: int = 0  # the steps spent on installed code, in all attempts
+
+    def fix_lengths(self, sites: set[Site]) -> bool:
+        """Keep the lists from `sites` from growing. Returns whether that is news."""
+        new = sites - self.fixed.keys() - {None}
+        for site in new:
+            self.fixed[site] = True
+            self.growing.pop(site, None)
+        return bool(new)
+
+    def need_filters(self) -> None:
+        if not self.filters_matter:
+            self.filters_matter = True
+            raise Restart
+
+    def need_traps(self) -> None:
+        if not self.trapping:
+            self.trapping = self.filters_matter = True
+            raise Restart
+
+
+def learn(lesson: set[Site], site: Site) -> None:
+    """Start again with `site` in `lesson`, unless it is there already."""
+    if site is not None and site not in lesson:
+        lesson.add(site)
+        raise Restart

@@ -1,0 +1,203 @@
+"""Dicts. One whose keys are constants has a cell for each; any other becomes a run-time table."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NoReturn
+
+from adtransform.frontend.core import heap, records, regions
+from adtransform.frontend.core.context import Context, Raised
+from adtransform.frontend.core.hints import Restart
+from adtransform.frontend.core.kinds import has_identity_only, is_immutable
+from adtransform.frontend.core.records import may_vary
+from adtransform.frontend.core.values import (
+    UNBOUND,
+    Function,
+    Record,
+    Symbolic,
+    Value,
+    is_static,
+    like_tuple,
+)
+from adtransform.frontend.objects import attributes, opaque, operators
+from adtransform.ir.nodes import Var
+from adtransform.library.python import tables
+
+_MOST_COMPARED_KEYS = 16
+
+
+def new(
+    cx: Context, entries: Sequence[tuple[Value, Value]], cls: type = dict, factory: Value = None
+) -> Value:
+    site = cx.site(dict)
+    made = records.new_record(cls, {}, site)
+    made.factory = factory
+    if site in cx.hints.opaque:
+        real = opaque.real_object(cx, made, site)
+        for key, value in entries:
+            opaque.store_item(cx, real, key, value)
+        return real
+    if cx.hints.tables.get(site):
+        made.table = cx.call_rule(tables.new_table)
+    for key, value in entries:
+        regions.dispatch(cx, opaque.observed(cx, key), _setter(cx, made, value))
+    return heap.settle(cx, made)
+
+
+def _setter(cx: Context, record: Record, value: Value) -> Callable[[Value], None]:
+    return lambda key: set_item(cx, record, key, value)
+
+
+def _constant_key(cx: Context, key: Value) -> Any:
+    """What `key` is among a record's cells, or UNBOUND if that is only known at run time."""
+    if isinstance(key, tuple):
+        parts = [_constant_key(cx, part) for part in key]
+        return UNBOUND if any(part is UNBOUND for part in parts) else like_tuple(type(key), parts)
+    if isinstance(key, Record) and key.path and issubclass(key.cls, Hashable):
+        cx.inputs.guard(key.path, "{0} is {1}", key.original)
+        return key.original
+    if isinstance(key, Record) and has_identity_only(key.cls):
+        return UNBOUND if key.address or key.twins or key.frozen else key
+    if isinstance(key, Function) and key.path:
+        cx.inputs.guard(key.path, "{0} is {1}", key.real)
+        return key.real
+    return key if is_static(key) else UNBOUND
+
+
+def _as_value(cx: Context, key: Any) -> Value:
+    if isinstance(key, tuple):
+        return like_tuple(type(key), [_as_value(cx, part) for part in key])
+    if isinstance(key, Symbolic) or is_immutable(key):
+        return key
+    return cx.inputs.load(key, cx.inputs.root(key, "key"))
+
+
+def _leaves(key: Value) -> list[Value]:
+    return [leaf for part in key for leaf in _leaves(part)] if isinstance(key, tuple) else [key]
+
+
+def _make_table(cx: Context, record: Record) -> None:
+    """Start again with run-time keys for this dict, unless that has been tried."""
+    sites: set[Hashable] = {each.site for each in (record, *record.twins) if not each.path}
+    if new_sites := sites - cx.hints.tables.keys() - {None}:
+        cx.hints.tables.update(dict.fromkeys(new_sites, True))
+        raise Restart
+
+
+def _need_constant_key(cx: Context, record: Record, key: Value) -> NoReturn:
+    if any(map(opaque.is_formatted, _leaves(key))):
+        cx.prefer_constant(*_leaves(key))
+    _make_table(cx, record)
+    if cx.out.location in cx.hints.hopeless:
+        records.give_up_on(cx, record.site)
+    cx.need_constant("the keys of this dict must be known in advance", *_leaves(key))
+
+
+def keys(cx: Context, record: Record) -> Value:
+    if record.table:
+        return cx.call_rule(tables.keys, record.table)
+    entries = records.stored(cx, record)
+    for value in entries.values():
+        if records.may_be_absent(value):
+            _make_table(cx, record)
+            cx.need_constant("which keys this dict has is only known at run time", value.tag)
+    if record.order_varies:
+        _make_table(cx, record)
+        cx.need_constant("the order of this dict's keys is only known at run time")
+    return tuple(_as_value(cx, key) for key in entries)
+
+
+def length(cx: Context, record: Record) -> Value:
+    if record.table:
+        return cx.call_rule(tables.count, record.table)
+    return len(keys(cx, record))
+
+
+def _by_comparison(
+    cx: Context,
+    record: Record,
+    key: Value,
+    found: Callable[[Value], Value],
+    absent: Callable[[], Value],
+) -> Value:
+    """Compare a run-time key with each key of the dict in turn."""
+    if any(map(opaque.is_formatted, _leaves(key))):
+        cx.prefer_constant(*_leaves(key))
+    candidates = keys(cx, record)
+    if any(_constant_key(cx, candidate) is UNBOUND for candidate in candidates):
+        records.give_up_on(cx, record.site)
+    if len(candidates) > _MOST_COMPARED_KEYS:
+        _make_table(cx, record)
+        if record.path and not any(map(may_vary, records.held_by(record))):
+            records.give_up_on(cx, record.site)
+
+    def search(position: int) -> Value:
+        if position == len(candidates):
+            return absent()
+        is_here = operators.truth(cx, operators.equal(cx, key, candidates[position]))
+        return regions.branch(
+            cx, is_here, lambda: found(candidates[position]), lambda: search(position + 1)
+        )
+
+    return search(0)
+
+
+def _absent(cx: Context, record: Record, key: Value) -> Value:
+    if issubclass(record.cls, collections.defaultdict) and record.factory is not None:
+        value = cx.call(record.factory, [], {})
+        set_item(cx, record, key, value)
+        return value
+    if attributes.defines(cx, record, "__missing__"):
+        return attributes.call_special(cx, record, "__missing__", key)
+    raise Raised(cx.call(KeyError, [key] if isinstance(key, Var) or is_static(key) else [], {}))
+
+
+def get_item(cx: Context, record: Record, key: Value) -> Value:
+    def absent() -> Value:
+        return _absent(cx, record, key)
+
+    if record.table:
+        slot = cx.call_rule(tables.find, record.table, key)
+        return regions.branch(
+            cx,
+            cx.call_rule(tables.is_found, slot),
+            lambda: cx.call_rule(tables.value_at, record.table, slot),
+            absent,
+        )
+    if (constant := _constant_key(cx, key)) is UNBOUND:
+        return _by_comparison(cx, record, key, lambda k: get_item(cx, record, k), absent)
+    return regions.bound(cx, records.entry(cx, record, constant), absent)
+
+
+def contains(cx: Context, record: Record, key: Value) -> Value:
+    if record.table:
+        slot = cx.call_rule(tables.find, record.table, key)
+        return cx.call_rule(tables.is_found, slot)
+    if (constant := _constant_key(cx, key)) is UNBOUND:
+        return _by_comparison(cx, record, key, lambda _: True, lambda: False)
+    value = records.entry(cx, record, constant)
+    return regions.dispatch(cx, value, lambda option: option is not UNBOUND)
+
+
+def set_item(cx: Context, record: Record, key: Value, value: Value) -> None:
+    if record.table:
+        cx.call_rule(tables.store, record.table, key, value)
+    elif (constant := _constant_key(cx, key)) is UNBOUND:
+        _need_constant_key(cx, record, key)
+    else:
+        records.set_entry(cx, record, constant, value)
+
+
+def delete_item(cx: Context, record: Record, key: Value) -> None:
+    if record.table:
+        cx.call_rule(tables.remove, record.table, key)
+        return
+    if (constant := _constant_key(cx, key)) is UNBOUND:
+        _need_constant_key(cx, record, key)
+
+    def absent() -> NoReturn:
+        raise Raised(KeyError(constant))
+
+    regions.bound(cx, records.entry(cx, record, constant), absent)
+    records.set_entry(cx, record, constant, UNBOUND)

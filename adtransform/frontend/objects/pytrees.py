@@ -1,0 +1,181 @@
+"""Nests of containers, as the arguments and results of derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from adtransform.frontend.core import records, regions
+from adtransform.frontend.core.abstract import Leaf
+from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.kinds import is_cached_property
+from adtransform.frontend.core.records import items_of
+from adtransform.frontend.core.values import (
+    Choice,
+    FixedList,
+    GrowingList,
+    Record,
+    Value,
+    class_of,
+    is_numeric,
+    is_opaque,
+    like_tuple,
+)
+from adtransform.frontend.objects import arrays, attributes, containers, opaque, series
+from adtransform.ir.nodes import Operand, dtype_of, is_array, shape_of
+from adtransform.ir.types import Opaque, Scalar
+from adtransform.library.python import builtin
+from adtransform.primitives import verbatim
+
+_DEEPEST = 64
+
+
+@dataclass
+class Tree:
+    """A container with keys and children, one leaf, or (with neither) a constant."""
+
+    cls: type | None = None
+    keys: Sequence[Any] = ()
+    children: Sequence[Tree] = ()
+    value: Value = None
+    is_leaf: bool = False  # a leaf with a class is a long list of numbers, held as one array
+
+    def leaves(self) -> list[Tree]:
+        return [self] if self.is_leaf else [leaf for c in self.children for leaf in c.leaves()]
+
+    def values(self) -> list[Operand]:
+        return [leaf.value for leaf in self.leaves()]
+
+    def rebuild(self, cx: Context, leaves: Iterator[Value], constants: bool = True) -> Value:
+        """The same containers around other leaves. Constants become None unless `constants`."""
+        if self.is_leaf:
+            leaf = next(leaves)
+            return (
+                cx.call_rule(builtin.along_last_axis, leaf, self.cls)
+                if self.cls and is_array(leaf)
+                else leaf
+            )
+        if self.cls is None:
+            return self.value if constants else None
+        parts = []
+        for position, child in enumerate(self.children):
+            with cx.at(position):
+                parts.append(child.rebuild(cx, leaves, constants))
+        if issubclass(self.cls, tuple):
+            return like_tuple(self.cls, parts)
+        if self.cls is list:
+            return cx.new_list(parts)
+        return records.new_record(self.cls, dict(zip(self.keys, parts)))
+
+    def spellings(self, whole: str) -> list[str]:
+        """For each leaf, source that gets it from the source `whole` of such a tree."""
+        if self.is_leaf or self.cls is None:
+            return [whole] * self.is_leaf
+        is_instance = not issubclass(self.cls, tuple | list | dict)
+        parts = (f"{whole}.{key}" if is_instance else f"{whole}[{key!r}]" for key in self.keys)
+        return [text for child, part in zip(self.children, parts) for text in child.spellings(part)]
+
+    def matching(self, cx: Context, other: Value) -> list[Value]:
+        """The parts of `other` that are where this tree's leaves are."""
+        if self.is_leaf:
+            return [other if other is None else arrays.as_operand(cx, other)]
+        if self.cls is None:
+            return []
+        is_instance = not issubclass(self.cls, tuple | list | dict)
+        get = attributes.get if is_instance else containers.get_item
+        pairs = zip(self.keys, self.children)
+        return [
+            leaf
+            for key, child in pairs
+            if child.leaves()
+            for leaf in child.matching(cx, get(cx, other, key))
+        ]
+
+
+def _settled(cx: Context, value: Value) -> Value:
+    """Of several kinds that a value may have, the one that a derivative is meant for."""
+    value = opaque.observed(cx, value)
+    if not isinstance(value, Choice):
+        return value
+
+    def merit(option: Value) -> tuple[bool, bool, int, int, int]:
+        if not is_numeric(option):
+            return option is not None, False, 0, 0, 0
+        dtype = dtype_of(option)
+        return True, True, len(shape_of(option)), "fc".find(dtype.kind), dtype.itemsize
+
+    best = max(_occurring(cx, value), key=merit)
+
+    def as_best(option: Value) -> Value:
+        if option is best:
+            return option
+        if not (is_numeric(option) and is_numeric(best)) or merit(option)[2] != merit(best)[2]:
+            cx.refuse(
+                f"the result is a {class_of(option).__name__} here, "
+                f"but a {class_of(best).__name__} on other paths",
+                "Return the same kind of value on every path.",
+            )
+        if dtype_of(option).kind == "c" != dtype_of(best).kind:
+            cx.refuse("the result is complex")  # never reached: the dynamic site comes first
+        converted = cx.as_array(option, dtype_of(best))
+        return converted if is_array(best) else cx.get_item(converted, ())
+
+    return regions.dispatch(cx, value, as_best)
+
+
+def _occurring(cx: Context, value: Choice) -> Sequence[Value]:
+    """The options that a dynamic site has seen, where one is needed or is there anyway.
+
+    A result that may be complex, like an eigenvalue, is thus real until it is seen not to be.
+    """
+    are_complex = [is_numeric(option) and dtype_of(option).kind == "c" for option in value.options]
+    if len(set(are_complex)) == 1 and not any(cx.hints.examples.values()):
+        return value.options
+    # A site tells tuples apart by their lengths.
+    markers = tuple((None,) * position for position in range(len(value.options)))
+    (marker,) = verbatim.compute.emit(cx.out, ("{0}[int({1})]", [markers, value.tag]), [Opaque()])
+    key = cx.sites[marker] = cx.site(*map(class_of, value.options))
+    opaque.observed(cx, marker)
+    return [value.options[len(example)] for example in cx.hints.examples[key]]
+
+
+def tree_of(
+    cx: Context, value: Value, is_leaf: Callable[[Value], bool] = is_numeric, depth: int = 0
+) -> Tree:
+    value = _settled(cx, value)
+    if value is None and depth == 0 and is_leaf is is_numeric and cx.has_unseen_site:
+        # The paths that return something may lie beyond a site that has not been reached yet.
+        verbatim.refuse(cx.out, cx.error("the function returns None", "Return a number."))
+        raise Unreachable
+    if depth > _DEEPEST:
+        cx.refuse(
+            "this value contains itself, or nests too deeply", "Pass its numbers on their own."
+        )
+    if series.is_table(value) and is_leaf is is_numeric and isinstance(value, Record):
+        value = cx.as_array(value)
+    if isinstance(value, GrowingList):
+        holds_numbers = isinstance(value.element, Leaf) and isinstance(value.element.type, Scalar)
+        if not holds_numbers and value.element is not None:
+            cx.need_constant("the length of this list must be known in advance", *value.columns)
+        return Tree(value.cls, value=cx.as_array(value), is_leaf=True)
+    if isinstance(value, tuple | FixedList):
+        entries = dict(enumerate(items_of(cx, value)))
+    elif isinstance(value, Record):
+        if value.stands_for or issubclass(value.cls, list):
+            cx.refuse(f"a {class_of(value).__name__} cannot be returned", "Make a list of it.")
+        entries = records.stored(cx, value)
+    elif is_leaf is is_numeric and is_opaque(value) and value.definition:
+        cx.refuse(
+            f"the result holds a {class_of(value).__name__} that the derivative cannot look into",
+            "Return numbers and arrays, or tuples, lists, dicts and dataclasses of them.",
+        )
+    else:
+        return Tree(value=value, is_leaf=is_leaf(value))
+    children = [
+        Tree(value=item)  # it follows from the other fields, and is computed again
+        if is_leaf is not is_numeric and is_cached_property(class_of(value), key)
+        else tree_of(cx, item, is_leaf, depth + 1)
+        for key, item in entries.items()
+    ]
+    return Tree(class_of(value), list(entries), children)

@@ -1,0 +1,1 @@
+"""Calls to derivatives, custom rules and the other directives."""

@@ -1,0 +1,1 @@
+"""Rules for SciPy, under the names of its sub-packages."""

@@ -1,0 +1,1 @@
+"""Loop passes that run before differentiation, for native code."""
