@@ -157,7 +157,7 @@ def _sparing_arguments(cx: Context, handling: Handling, outcome: Value, first: i
         return outcome
     template = describe(cx, outcome, horizon=0)  # it may hold an argument, with its changes
     leaves = Packer(cx).flatten(outcome, template)
-    regions.set_cells(cx, cells)
+    cx.set_cells(cells)
     with cx.out.block() as copying:
         for var in written:
             copy = cx.emit(arrays.snapshot, var, argument=True) if is_array(var) else None

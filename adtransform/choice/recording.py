@@ -102,12 +102,12 @@ class Question:
 
     @contextmanager
     def located(self, cx: Context) -> Iterator[None]:
-        saved = cx.path, cx.node, cx.out.location, cx.heir
-        cx.path, cx.node, cx.out.location, cx.heir = self.path, self.node, self.location, None
+        saved = cx.path, cx.node, cx.out.location
+        cx.path, cx.node, cx.out.location = self.path, self.node, self.location
         try:
             yield
         finally:
-            cx.path, cx.node, cx.out.location, cx.heir = saved
+            cx.path, cx.node, cx.out.location = saved
 
 
 def copied(cx: Context, leaves: Sequence[Operand]) -> list[Operand]:
@@ -143,7 +143,7 @@ def ask(cx: Context, operation: Choice, proposal: Value) -> Value:
     cx.out.add(ASK, args, [*sums, *held, *answer], attrs={"question": question})
     if question.answer is None:
         raise Unreachable
-    regions.set_cells(cx, dict(zip(totals, sums)))
+    cx.set_cells(dict(zip(totals, sums)))
     state.unpack(packer, held)
     return Packer(cx).rebuild(question.answer, iter(answer))
 

@@ -85,8 +85,7 @@ class SharedState:
         """Set the cells from leaves: all of them, or `only` those with these ids."""
         remaining = iter(leaves)
         values = {c: packer.rebuild(t, remaining) for c, t in self.templates.items()}
-        regions.set_cells(
-            self.cx,
+        self.cx.set_cells(
             {
                 c: v
                 for c, v in values.items()

@@ -16,6 +16,8 @@ from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Subprogram
 from adtransform.ir.switches import is_on
 from adtransform.ir.verify import verify
+from adtransform.optimize.attempts import reuse_attempts
+from adtransform.optimize.branches import join_branches
 from adtransform.optimize.caveats import settle_caveats
 from adtransform.optimize.copies import drop_snapshots
 from adtransform.optimize.dead_code import remove_dead_code
@@ -38,7 +40,8 @@ def run(block: Block, *passes: Pass) -> Block:
 
 def tidy(block: Block, fold: bool = True) -> Block:
     folding = [simplify, remove_dead_code] if fold else []
-    return run(block, remove_dead_code, *folding, drop_snapshots, *folding)
+    joining = [join_branches] * fold
+    return run(block, remove_dead_code, *folding, *joining, drop_snapshots, *folding)
 
 
 class Haste(enum.Flag):
@@ -96,5 +99,5 @@ def differentiate(
                 statement.args[position] = replace(
                     arg, block=differentiate(own, read_rule, fold)[0]
                 )
-    block = run(block, inline_trials) if prepare else block
+    block = run(block, inline_trials if prepare else reuse_attempts)
     return block, haste | Haste.BY_NAN if tools.was_hasty else haste

@@ -56,11 +56,15 @@ class Loop:
 
 @dataclass
 class Attempt:
-    """Sets the position, from 1, of the class that `body` raises; then the exception itself."""
+    """Sets the position of the class that `body` raises, then the exception. The first passes."""
 
     targets: list[Var]
     classes: list[Operand]
     body: list[Node]
+
+    @property
+    def covers_first(self) -> bool:
+        return issubclass(self.classes[0], tuple(self.classes[1:]))
 
 
 @dataclass

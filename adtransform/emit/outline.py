@@ -175,7 +175,10 @@ class Outliner:
         if op in control.LOOPS:
             return self.loop(statement)
         if op is control.ATTEMPT:
-            return [Attempt(results, statement.args, self.block(statement.blocks[0], lambda _: []))]
+            (tried,) = statement.blocks
+            own = len(results) - len(tried.yields)
+            body = self.block(tried, lambda given: [self.moves(results[own:], given)])
+            return [Attempt(results[:own], statement.args, body)]
         if op is control.IF:
             nodes = self.branch(statement, lambda given: [self.moves(results, given)])
             if (value := _as_expression(nodes[0], statement)) is None:

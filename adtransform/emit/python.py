@@ -153,7 +153,7 @@ def _walk(nodes: Sequence[Node]) -> Iterator[Operand]:
             case Loop(_, head, body):
                 yield from (head, *_walk(body))
             case Attempt(_, classes, body):
-                yield from (*classes, *_walk(body))
+                yield from (*classes[not node.covers_first :], *_walk(body))
 
 
 def _negates(part: Operand) -> bool:
@@ -263,14 +263,19 @@ class _Writer:
             kept = [gast.Assign([self.tree(var)], exception, None) for var in caught]
             return self.line(Line([which], position)) + kept
 
+        passing, *classes = node.classes
         handlers = [
             gast.ExceptHandler(
                 self.tree(cls),
                 _name(error, gast.Store) if caught else None,
                 outcome(k, _name(error)),
             )
-            for k, cls in enumerate(node.classes, 1)
+            for k, cls in enumerate(classes, 1)
         ]
+        if node.covers_first:
+            handlers.insert(
+                0, gast.ExceptHandler(self.tree(passing), None, [gast.Raise(None, None)])
+            )
         return gast.Try(self.statements(node.body) + outcome(0, self.tree(None)), handlers, [], [])
 
     def branch(self, node: Branch) -> list[Tree]:

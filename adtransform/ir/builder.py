@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,6 +53,7 @@ class Builder:
         self.scopes = [Scope(Block(list(params)))]
         self.location: Location | None = None
         self.role = Role.PRIMAL
+        self.observer: Callable[[Statement], None] | None = None  # of each statement appended
         for param in params:
             self.offer_sizes(param)
 
@@ -116,6 +117,8 @@ class Builder:
 
     def append(self, statement: Statement) -> None:
         self.current.statements.append(statement)
+        if self.observer:
+            self.observer(statement)
         for position, result in enumerate(statement.results):
             result.definition = statement
             # A value that one arm leaves undefined cannot speak for a size.

@@ -6,7 +6,7 @@
     WHILE     go_on, *first               *carried        go_on, *next   last
     ROUTINE   arguments                   parameters      values         values
     RECURSE   arguments                   (runs the enclosing ROUTINE with the same label)
-    ATTEMPT   exception classes           (a dry run)                    which one it raised
+    ATTEMPT   exception classes           (a dry run)                    outcome, exception
     CUSTOM    arguments                   (two blocks)                   values
     LINEAR    *tangents, *values          (one or two blocks)            the values' tangents
     FORWARD   *point, *tangents           point           values         *values, *tangents
@@ -14,6 +14,8 @@
 
 FOR runs its range last to first if attrs["backwards"]. A ROUTINE with attrs["checkpoint"] is run
 again in the reverse sweep.
+ATTEMPT changes nothing and is not differentiated. It lets its first class pass, and its outcome is
+the position of the class that it caught, or 0. The exception is a result only if it is needed.
 CUSTOM holds a function, then its rule, which also takes and yields tangents.
 LINEAR, in a rule, holds the transpose of a map on tangents, then the map itself if that is known.
 FORWARD and REVERSE ask for the derivative of their first attrs["outputs"] values; `autodiff`

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from agreement import V, W, at
 
-from adtransform import DifferentiationError, gradient
+from adtransform import gradient
 
 TABLE = {1: 2.0, 2: 3.0}
 LOCK = threading.Lock()
@@ -275,7 +275,7 @@ def test_recursion_that_writes_before_it_raises(x, n):
 
 def guarded_power(x, n):
     try:
-        return x * sum(guarded_power(x, k) for k in range(n))
+        return x * sum((guarded_power(x, k) for k in range(n)), 1.0)
     except OverflowError:
         return 0.0
 
@@ -307,9 +307,8 @@ def test_recursion_that_only_an_exception_ends_natively():
     assert slope(np.array([2.0, 3.0, 5.0]), 0).tolist() == [15, 10, 6]
 
 
-def test_recursion_inside_try_that_cannot_be_taken_apart_is_refused():
-    with pytest.raises(DifferentiationError, match="a statement of its own"):
-        gradient(guarded_power, backend="numpy")(1.0, 3)
+def test_a_recursive_call_in_a_comprehension_inside_try():
+    assert gradient(guarded_power, backend="numpy")(1.0, 3) == 20  # of x * (1 + x) ** 3
 
 
 @at(V, 3)

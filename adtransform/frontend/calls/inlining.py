@@ -71,18 +71,14 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
         raise Raised(TypeError(f"{name}() {error}")) from None
     caller, call_site = None if cx.out.location is cx.outermost else cx.out.location, cx.node
 
-    def run(
-        values: Mapping[str, Value],
-        handlers: list[exceptions.Handler],
-        consumer: Consumer | None = None,
-    ) -> Value:
+    def run(values: Mapping[str, Value], consumer: Consumer | None = None) -> Value:
         frame = Frame(name, home, scope, scope.locals, outer, caller, rule, consumer=consumer)
         frame.first_argument = next(iter(values.values()), None)
         for parameter, value in values.items():
             if isinstance(value, Var) and value.hint is None:
                 value.hint = parameter
             frame.cells[parameter] = Cell(value, None if rule else parameter, serial=frame.serial)
-        with cx.running(frame), cx.at((call_site, node)), exceptions.catching(frame, handlers):
+        with cx.running(frame), cx.at((call_site, node)):
             try:
                 cx.run_block(scope.body)
             except Raised as raised:
@@ -93,7 +89,9 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
                 ):
                     cx.refuse(f"these arguments are not supported: {raised.exception}")
                 raise
-            return _result(cx, frame, handlers)
+            return regions.branch(
+                cx, frame.returned.value, lambda: frame.result.value, lambda: None
+            )
 
     def produce(consumer: Consumer) -> None:
         if any(map(is_endless, gast.walk(node))):
@@ -105,7 +103,7 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
             cx.need_constant("a generator that calls itself needs a depth that is known in advance")
         cx.activations.append(_Activation(node, name, cx.depth))
         try:
-            run(bound, exceptions.inherit(cx), consumer)
+            run(bound, consumer)
         finally:
             cx.activations.pop()
 
@@ -115,11 +113,10 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
         )
     if scope.is_generator:
         return generators.new(cx, produce)
-    inherited = [] if rule else exceptions.inherit(cx)
     code = callee if isinstance(callee, Closure) else real
     key = None if rule else (node, _shape(code), _shape(tuple(bound.values())))
     is_installed = not rule and is_library(real)
-    this = _Activation(key, name, cx.depth, inherited, is_installed)
+    this = _Activation(key, name, cx.depth, is_installed)
     return _activate(cx, this, bound, run)
 
 
@@ -131,14 +128,7 @@ def call_recursive(
     run: Callable[[Mapping[str, Value]], Value],
 ) -> Value:
     """`run(bound)`, which becomes a routine if it comes back here with the same `key`."""
-    return _activate(cx, _Activation(key, name, cx.depth), bound, lambda values, _: run(values))
-
-
-def _result(cx: Context, frame: Frame, handlers: list[exceptions.Handler]) -> Value:
-    def returned() -> Value:
-        return regions.branch(cx, frame.returned.value, lambda: frame.result.value, lambda: None)
-
-    return regions.branch(cx, exceptions.has_failed(cx, handlers), lambda: DEAD, returned)
+    return _activate(cx, _Activation(key, name, cx.depth), bound, run)
 
 
 def _bind(
@@ -209,7 +199,6 @@ class _Activation:
     key: object
     name: str
     depth: int
-    handlers: list[exceptions.Handler] = field(default_factory=list)  # from the caller's `try`
     is_installed: bool = False
     self_calls: int = 0
     # Once it is known to be a routine: what passes in and out, as the arguments or the result
@@ -219,11 +208,11 @@ class _Activation:
     cells: list[Cell] = field(default_factory=list)
     inward: list[Abstract] = field(default_factory=list)
     outward: list[Abstract] = field(default_factory=list)
-    # It calls itself inside `try`, where a dry run cannot help. So it returns its exceptions.
+    # An exit cannot leave a routine, so one whose exceptions may be caught returns them.
     reports: bool = False
 
 
-_Body = Callable[[Mapping[str, Value], list[exceptions.Handler]], Value]
+_Body = Callable[[Mapping[str, Value]], Value]
 
 
 class _IsRecursive(Exception):
@@ -237,7 +226,7 @@ def _activate(cx: Context, this: _Activation, bound: dict[str, Value], run: _Bod
     earlier = next((a for a in cx.activations if this.key is not None and a.key == this.key), None)
     if earlier and earlier.label:
         outcome = _recurse(cx, earlier, list(bound.values()))
-        return exceptions.unwrap(cx, outcome, this.handlers) if earlier.reports else outcome
+        return exceptions.unwrap(cx, outcome) if earlier.reports else outcome
     if earlier:
         earlier.self_calls += 1
         if cx.depth > earlier.depth or earlier.self_calls > _MOST_INLINED_SELF_CALLS:
@@ -248,9 +237,9 @@ def _activate(cx: Context, this: _Activation, bound: dict[str, Value], run: _Bod
         while True:
             try:
                 if not this.label:
-                    return run(bound, this.handlers)
+                    return run(bound)
                 outcome = _routine(cx, this, bound, run)
-                return exceptions.unwrap(cx, outcome, this.handlers) if this.reports else outcome
+                return exceptions.unwrap(cx, outcome) if this.reports else outcome
             except _IsRecursive as found:
                 if found.activation is not this:
                     raise
@@ -259,7 +248,7 @@ def _activate(cx: Context, this: _Activation, bound: dict[str, Value], run: _Bod
             if not this.label:
                 this.label, this.horizon = control.Label(this.name.strip("<>")), next_serial()
                 this.inward = [_anywhere(cx, value, this) for value in bound.values()]
-                this.outward = [None]
+                this.outward, this.reports = [None], bool(cx.catchers)
     finally:
         cx.activations.pop()
 
@@ -293,14 +282,14 @@ def _results(cx: Context, routine: _Activation) -> tuple[list[Var], Callable[[],
         value, *held = (
             Packer(cx).rebuild(t, iter(each)) for t, each in zip(routine.outward, leaves)
         )
-        regions.set_cells(cx, dict(zip(routine.cells, held)))
+        cx.set_cells(dict(zip(routine.cells, held)))
         return value
 
     return [leaf for each in leaves for leaf in each], rebuild
 
 
 def _recurse(cx: Context, routine: _Activation, values: list[Value]) -> Value:
-    if cx.dry_runs and cx.dry_runs[-1] > routine.horizon and not routine.reports:
+    if cx.catchers and not routine.reports:
         routine.reports, routine.outward[0] = True, None
         raise _IsRecursive(routine)
     values += [cell.value for cell in routine.cells]
@@ -328,11 +317,9 @@ def _routine(cx: Context, this: _Activation, bound: dict[str, Value], run: _Body
         for copy in packer.copies:
             if copy.site is not None or not isinstance(copy, Record):  # **kwargs is its own
                 cx.freeze(copy)  # the caller's object would not see a change
-        regions.set_cells(cx, dict(zip(this.cells, values[len(bound) :])))
+        cx.set_cells(dict(zip(this.cells, values[len(bound) :])))
         given = dict(zip(bound, values))
-        if this.reports:
-            return exceptions.wrap(cx, lambda handlers: run(given, handlers))
-        return run(given, this.handlers)
+        return exceptions.wrap(cx, lambda: run(given)) if this.reports else run(given)
 
     path = regions.explore(cx, body, params, this.horizon)
     if changed := [cell for cell in path.changes if cell not in this.cells]:

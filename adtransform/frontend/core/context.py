@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import linecache
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -56,7 +56,6 @@ __all__ = [
     "Unsupported",
 ]
 
-STATE_CHANGE = Op("state_change")  # in a dry run: marks where a cell from outside is written
 MOST_STEPS = 400_000
 MOST_LIBRARY_STEPS = 40_000
 _TOO_LARGE: set[Hashable] = set()
@@ -73,6 +72,7 @@ class Raised(Interruption):
     def __init__(self, exception: Value, deliberate: bool = False) -> None:
         self.exception, self.deliberate = exception, deliberate
         self.location: Location | None = None  # noted as it leaves its frame
+        self.catchers: tuple[Catcher, ...] | None = None  # if not all that it meets may catch it
 
 
 class Unsupported(Interruption):
@@ -93,6 +93,24 @@ class NeedsConstant(Exception):
 
 
 @dataclass(eq=False)
+class Catcher:
+    """An open block whose exceptions the program catches."""
+
+    classes: tuple[type, ...]
+    may_swallow: bool  # or else it only cleans up, and raises them again
+    horizon: int = field(default_factory=next_serial)
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """How things stood when a statement was emitted inside a catcher."""
+
+    time: int  # the length of the history
+    catchers: tuple[Catcher, ...]
+    loses_changes: bool  # its changes to cells are only made once it has finished
+
+
+@dataclass(eq=False)
 class Frame:
     """One activation of a function or a comprehension."""
 
@@ -110,12 +128,10 @@ class Frame:
     cleanups: list[Any] = field(default_factory=list)  # of the open `try` and `with` statements
     protected: int = 0  # how many try statements are open
     loops: list[tuple[Cell, Cell]] = field(default_factory=list)  # (broke, continued)
-    handlers: list[Any] = field(default_factory=list)
     handling: list[Value] = field(default_factory=list)
     consumer: Callable[[Value], Operand] | None = None  # of a generator; says whether to go on
     first_argument: Value = None
     statement: Node = None
-    evaluated: dict[Node, Value] = field(default_factory=dict)  # the statement's finished steps
 
     def __post_init__(self) -> None:
         self.result, self.returned = Cell(DEAD, "result"), Cell(False, "returned")
@@ -165,15 +181,17 @@ class Context(Interpreter):
         self.lists: dict[Var, tuple[Site, ...]] = {}  # where each run-time list was made
         self.heap: Site = None
         self.heap_scopes: dict[Site, BlockScope] = {}
-        self.dry_runs: list[int] = []  # the serials at which the open dry runs began
-        self.heir: Frame | None = None  # the frame whose handlers the next call inherits
         self.origins: dict[Var, list[Operand]] = {}  # where the parameters of regions come from
         self.promoted: dict[Var, Site] = {}
         self.sites: dict[Var, Site] = {}  # of opaque values
         self.ignored_errors: set[str] = set()  # of floating point, as np.errstate names them
         self.ignored_warnings: dict[tuple[str, type], None] = {}  # messages and categories
         self.unboxed: set[Var] = set()  # numbers that stand for arrays of rank 0
-        self.catchers = 0  # how many blocks that catch exceptions are open, in any frame
+        self.catchers: tuple[Catcher, ...] = ()  # in any frame, outermost first
+        self.history: list[tuple[Cell, Value, Value]] = []  # each change, while a catcher is open
+        self.stamps: dict[Statement, Stamp] = {}
+        self.thrown: dict[Statement, Raised] = {}
+        self.defers_changes = False
         self.silencers = 0  # how many blocks of warnings.catch_warnings are open
         self.slope_of: Statement | None = None
         self.effort = 0
@@ -235,6 +253,34 @@ class Context(Interpreter):
         finally:
             self.requests.pop()
 
+    @contextmanager
+    def caught_by(self, catchers: tuple[Catcher, ...]) -> Iterator[None]:
+        saved, self.catchers = self.catchers, catchers
+        try:
+            yield
+        except Raised as raised:
+            if raised.catchers is None and len(catchers) < len(saved):
+                raised.catchers = catchers
+            raise
+        finally:
+            self.catchers = saved
+
+    @contextmanager
+    def deferring_changes(self, has_changes: bool) -> Iterator[None]:
+        saved, self.defers_changes = self.defers_changes, self.defers_changes or has_changes
+        try:
+            yield
+        finally:
+            self.defers_changes = saved
+
+    @property
+    def may_swallow(self) -> bool:
+        return any(catcher.may_swallow for catcher in self.catchers)
+
+    def stamp(self, statement: Statement) -> None:
+        if statement not in self.stamps:
+            self.stamps[statement] = Stamp(len(self.history), self.catchers, self.defers_changes)
+
     def locate(self, node: Node) -> None:
         """Blame `node` for what happens next, unless it is part of a rule."""
         self.node, frame = node, self.frame
@@ -295,7 +341,7 @@ class Context(Interpreter):
             raise Raised(error) from None
         statement = self.out.current.statements[-1]
         if self.out.role is Role.PRIMAL and isinstance(op, Primitive):
-            statement.checked |= bool(self.catchers) and op.may_overflow(args, attrs)
+            statement.checked |= self.may_swallow and op.may_overflow(args, attrs)
             statement.checked |= self.hints.trapping and any(
                 is_inexact(result.type) for result in statement.results
             )
@@ -375,14 +421,18 @@ class Context(Interpreter):
             self.need_constant("this changes an object that is kept in a list of run-time length")
         self._spoil_twins(owner, {owner})
         self.written.append(cell)
-        self.note_change(cell.serial)
-        self.trail.append((cell, cell.value))
-        cell.value = value
+        self.set_cells({cell: value})
 
-    def note_change(self, serial: int = 0) -> None:
-        """Tell an open dry run that something as old as `serial` changes here."""
-        if self.dry_runs and serial < self.dry_runs[-1]:
-            self.out.add(STATE_CHANGE, [])
+    def set_cells(self, changes: Mapping[Cell, Value]) -> None:
+        """Unlike `write`, this is the compiler's doing and not the program's."""
+        for cell, value in changes.items():
+            self.trail.append((cell, cell.value))
+            self._put(cell, value)
+
+    def _put(self, cell: Cell, value: Value) -> None:
+        if self.out.observer:
+            self.history.append((cell, cell.value, value))
+        cell.value = value
 
     def _spoil_twins(self, owner: Mutable, seen: set[Mutable]) -> None:
         for twin in owner.twins:
@@ -400,21 +450,21 @@ class Context(Interpreter):
                 changed[cell] = cell.value
         for cell, value in reversed(self.trail[mark:]):
             if cell in changed:
-                cell.value = value
+                self._put(cell, value)
         del self.trail[mark:]
         return {cell: value for cell, value in changed.items() if value is not cell.value}
 
     def checkpoint(self) -> Callable[[], None]:
         """A function that takes back everything emitted and written from now on."""
         scope, mark = self.out.scopes[-1], len(self.trail)
-        node, location, heir = self.node, self.out.location, self.heir
+        node, location = self.node, self.out.location
         emitted = len(scope.block.statements)
         tables: list[dict[Any, Any]] = [scope.providers, scope.known]
         lengths = [len(table) for table in tables]
 
         def roll_back() -> None:
             self.undo(mark)
-            self.node, self.out.location, self.heir = node, location, heir
+            self.node, self.out.location = node, location
             del scope.block.statements[emitted:]
             for table, length in zip(tables, lengths):
                 while len(table) > length:

@@ -50,6 +50,16 @@ def emit_raise(cx: Context, raised: Raised) -> None:
         else:
             cls, args = recipe_for(exception)
             verbatim.raise_error(cx.out, cls, *args)
+    cx.thrown[cx.out.current.statements[-1]] = raised
+
+
+def check_depth(cx: Context, depth: int) -> None:
+    if depth >= DEEPEST_NESTING:
+        raise cx.error(
+            f"branches and loops nest more than {DEEPEST_NESTING} deep here, "
+            "counting each elif and each early exit as a level",
+            "Keep a long table in an array, and look it up with np.searchsorted.",
+        )
 
 
 def explore(
@@ -57,12 +67,7 @@ def explore(
 ) -> Path:
     """Translate `run` into a new block, and undo its changes to the state."""
     horizon, mark, location = horizon or next_serial(), len(cx.trail), cx.out.location
-    if cx.depth >= DEEPEST_NESTING:
-        raise cx.error(
-            f"branches and loops nest more than {DEEPEST_NESTING} deep here, "
-            "counting each elif and each early exit as a level",
-            "Keep a long table in an array, and look it up with np.searchsorted.",
-        )
+    check_depth(cx, cx.depth)
     with cx.out.block(params):
         path = Path(cx.out.scopes[-1], finishes=False)
         cx.depth += 1
@@ -87,9 +92,7 @@ def explore(
 def resumed(cx: Context, path: Path) -> Iterator[None]:
     """Append to a path's block again, in the state that it ended with."""
     mark = len(cx.trail)
-    for cell, value in path.changes.items():
-        cx.trail.append((cell, cell.value))
-        cell.value = value
+    cx.set_cells(path.changes)
     cx.out.scopes.append(path.scope)
     try:
         yield
@@ -103,14 +106,8 @@ def adopt(cx: Context, path: Path) -> Value:
     for statement in path.scope.block.statements:
         cx.out.append(statement)
     cx.out.scopes[-1].known.update(path.scope.known)
-    set_cells(cx, path.changes)
+    cx.set_cells(path.changes)
     return path.value
-
-
-def set_cells(cx: Context, changes: dict[Cell, Value]) -> None:
-    for cell, value in changes.items():
-        cx.trail.append((cell, cell.value))
-        cell.value = value
 
 
 def known_truth(cx: Context, condition: Operand) -> bool | None:
@@ -157,27 +154,42 @@ def branch(
             return condition
         if first.value is False and second.value is True:
             return cx.emit(arithmetic.logical_not, condition)
-    held = [[path.value, *(path.changes.get(c, c.value) for c in cells)] for path in paths]
-    described = []
-    for path, values in zip(paths, held):
-        with resumed(cx, path):
-            described.append([describe(cx, value, horizon) for value in values])
-    merged = [join(cx, a, b) for a, b in zip(*described)]
-    packer = Packer(cx)
-    for path, values in zip(paths, held):
-        packer.seen.clear()
-        with resumed(cx, path):
-            path.scope.block.yields = flatten_all(packer, values, merged)
-    results = [new_leaves(t, name) for t, name in zip(merged, [None, *(c.name for c in cells)])]
-    flat = [leaf for leaves in results for leaf in leaves]
-    for position, leaf in enumerate(flat):
+    merge = Merge(cx, paths, cells, horizon)
+    results = merge.new_leaves()
+    for position, leaf in enumerate(results):
         leaf.varied = any(getattr(p.scope.block.yields[position], "varied", False) for p in paths)
-    fork = cx.out.add(control.IF, [condition], flat, [path.scope.block for path in paths])
+    fork = cx.out.add(control.IF, [condition], results, [path.scope.block for path in paths])
     fork.attrs = {} if cx.frame.is_rule else {"is_users": True}
     cx.state_changes.append((fork, [path.changes for path in paths]))
-    value, *rest = (packer.rebuild(t, iter(leaves)) for t, leaves in zip(merged, results))
-    set_cells(cx, dict(zip(cells, rest)))
-    return value
+    return merge.finish(results)
+
+
+class Merge:
+    """Makes several paths yield their value and their cells as the same leaves."""
+
+    def __init__(self, cx: Context, paths: list[Path], cells: list[Cell], horizon: int) -> None:
+        self.cx, self.cells, self.packer = cx, cells, Packer(cx)
+        held = [[path.value, *(path.changes.get(c, c.value) for c in cells)] for path in paths]
+        described = []
+        for path, values in zip(paths, held):
+            with resumed(cx, path):
+                described.append([describe(cx, value, horizon) for value in values])
+        self.forms = [abstract.joined(cx, column) for column in zip(*described)]
+        for path, values in zip(paths, held):
+            self.packer.seen.clear()
+            with resumed(cx, path):
+                path.scope.block.yields = flatten_all(self.packer, values, self.forms)
+
+    def new_leaves(self) -> list[Var]:
+        names = [None, *(cell.name for cell in self.cells)]
+        return [leaf for pair in zip(self.forms, names) for leaf in new_leaves(*pair)]
+
+    def finish(self, leaves: Sequence[Operand]) -> Value:
+        """Set the cells from the merged leaves, and return the value."""
+        remaining = iter(leaves)
+        value, *held = (self.packer.rebuild(form, remaining) for form in self.forms)
+        self.cx.set_cells(dict(zip(self.cells, held)))
+        return value
 
 
 def flatten_all(
@@ -282,7 +294,7 @@ def loop(
             return {c: packer.rebuild(t, remaining) for c, t in zip(cells, merged)}  # noqa: B023
 
         def run() -> Operand:
-            set_cells(cx, rebuild(params))  # noqa: B023
+            cx.set_cells(rebuild(params))  # noqa: B023
             return body(*index)  # noqa: B023
 
         path = explore(cx, run, index + params, horizon)
@@ -318,4 +330,4 @@ def loop(
         control.FOR if is_for else control.WHILE, [*head, *firsts], results, [path.scope.block]
     )
     packer.copies.clear()
-    set_cells(cx, rebuild(results))
+    cx.set_cells(rebuild(results))

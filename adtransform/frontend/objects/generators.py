@@ -43,15 +43,17 @@ def make_resumable(cx: Context, generator: Cursor) -> NoReturn:
     cx.refuse("this generator cannot be resumed", _ADVICE)
 
 
-def push(cx: Context, generator: Cursor, consume: Consumer) -> None:
-    produce, has_stopped = cx.read(generator.source), False
+def push(cx: Context, generator: Cursor, consume: Consumer, is_thrown_in: bool = False) -> None:
+    """What the consumer raises passes the generator's own handlers, unless it `is_thrown_in`."""
+    produce, has_stopped, catchers = cx.read(generator.source), False, cx.catchers
     if not callable(produce):
         make_resumable(cx, generator)
     cx.write(generator.source, None)
 
     def watched(item: Value) -> Operand:
         nonlocal has_stopped
-        go_on = consume(item)
+        with cx.caught_by(cx.catchers if is_thrown_in else catchers):
+            go_on = consume(item)
         has_stopped |= go_on is not True
         return go_on
 
@@ -103,7 +105,7 @@ def _run_ahead(cx: Context, produce: Producer) -> Indexed:
     effects = (s for s in block.walk() if s.op.effect is Effect.WORLD)
     if any(s.op is not verbatim.observe for s in effects):
         refuse("has side effects")
-    if cx.catchers and any(s.checked or s.op is verbatim.throw for s in block.walk()):
+    if cx.may_swallow and any(s.checked or s.op is verbatim.throw for s in block.walk()):
         refuse("could raise early, inside `try`")
     if any(is_outside(place) or place in yielded for place in cx.written[earlier_writes:]):
         refuse("changes something that its reader can see")

@@ -35,13 +35,14 @@ class Cleanup:
 def _translated(cx: Context, cleanup: Cleanup) -> Block:
     error, start_afresh = Var(Opaque(BaseException), "error"), cx.fresh_start()
     block, pending, cx.frame.cleanups = Block([error]), cx.frame.cleanups, []
-    statement, handlers, cx.frame.handlers = cx.frame.statement, cx.frame.handlers, []
+    statement = cx.frame.statement
     try:
-        block = regions.explore(cx, lambda: cleanup.run(error), [error]).scope.block
+        with cx.caught_by(()):
+            block = regions.explore(cx, lambda: cleanup.run(error), [error]).scope.block
     except (NeedsConstant, Unsupported):
         pass  # the translation that counts will meet it too
     finally:
-        cx.frame.cleanups, cx.frame.statement, cx.frame.handlers = pending, statement, handlers
+        cx.frame.cleanups, cx.frame.statement = pending, statement
     start_afresh()
     if any(s.attrs.get("unseen") for s in block.walk()) and not cx.hints.eager:
         cx.hints.eager = True  # nothing can be learnt while unwinding

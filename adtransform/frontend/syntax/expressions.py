@@ -34,7 +34,6 @@ from adtransform.frontend.objects import (
     opaque,
     operators,
 )
-from adtransform.frontend.syntax import exceptions
 from adtransform.ir.nodes import Operand, Var
 from adtransform.library.python import builtin
 from adtransform.origins import is_platform
@@ -66,8 +65,6 @@ OPERATORS: dict[type, Any] = {
 
 
 def evaluate(cx: Context, node: Node) -> Value:
-    if node in cx.frame.evaluated:
-        return cx.frame.evaluated[node]
     match node:
         case None:
             return None
@@ -142,10 +139,9 @@ def _kept(cx: Context, node: Node, value: Value) -> Value:
 
 def test(cx: Context, node: Node) -> Operand:
     """The truth of an expression."""
-    is_new = node not in cx.frame.evaluated
-    if is_new and isinstance(node, gast.BoolOp):
+    if isinstance(node, gast.BoolOp):
         return _short_circuit(cx, node, node.values, test)
-    if is_new and isinstance(node, gast.UnaryOp) and isinstance(node.op, gast.Not):
+    if isinstance(node, gast.UnaryOp) and isinstance(node.op, gast.Not):
         return operators.negation(cx, test(cx, node.operand))
     value = evaluate(cx, node)
     cx.locate(node)
@@ -183,7 +179,7 @@ def _variable(cx: Context, node: Node) -> Value:
     held = regions.narrowed(cx, cx.read(cell))
     value = regions.bound(cx, held, missing)
     if value is not held and not cell.path:
-        regions.set_cells(cx, {cell: value})  # it need not be checked again
+        cx.set_cells({cell: value})  # it need not be checked again
     return value
 
 
@@ -329,7 +325,6 @@ def _comprehension(cx: Context, node: Node) -> Value:
             parent.name, parent.home, None, names, parent.cell, parent.caller, parent.is_rule
         )
         frame.statement, frame.first_argument = statement, parent.first_argument
-        frame.handlers.append(exceptions.inherit(cx))
         with cx.running(frame), cx.at((path, node)):
             _clause(cx, node, 0, first, consume)
 
@@ -348,21 +343,16 @@ def _clause(cx: Context, node: Node, position: int, iterable: Value, consume: Co
     lambdas = [inner for inner in gast.walk(node) if isinstance(inner, gast.Lambda)]
     captured = set().union(*(scope_of(inner).outer for inner in lambdas))
 
-    def with_value(part: Node, then: Consumer, compute: Any = evaluate) -> Operand:
-        return exceptions.protected(cx, lambda: compute(cx, part), then, if_caught=False)
-
     def if_kept(conditions: Sequence[Node]) -> Operand:
-        def decide(keep: Operand) -> Operand:
-            return regions.branch(cx, keep, lambda: if_kept(conditions[1:]), lambda: True)
-
         if conditions:
-            return with_value(conditions[0], decide, test)
+            keep = test(cx, conditions[0])
+            return regions.branch(cx, keep, lambda: if_kept(conditions[1:]), lambda: True)
         if position + 1 < len(node.generators):
-            following = node.generators[position + 1].iter
-            return with_value(following, lambda v: _clause(cx, node, position + 1, v, consume))
+            following = evaluate(cx, node.generators[position + 1].iter)
+            return _clause(cx, node, position + 1, following, consume)
         if isinstance(node, gast.DictComp):
             return consume(tuple(_spread(cx, [node.key, node.value])))
-        return with_value(node.elt, consume)
+        return consume(evaluate(cx, node.elt))
 
     def body(item: Value) -> Operand:
         with cx.running(frame):

@@ -12,13 +12,12 @@ import gast
 import numpy as np
 
 from adtransform.frontend.core import regions, source
+from adtransform.frontend.core.catching import Handler
 from adtransform.frontend.core.context import Context, Raised
 from adtransform.frontend.core.scopes import mentioned_names, parameters
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import (
-    DEAD,
     SILENCER,
-    Cell,
     Cursor,
     Function,
     Record,
@@ -26,7 +25,7 @@ from adtransform.frontend.core.values import (
     Value,
     is_opaque,
 )
-from adtransform.frontend.objects import attributes, iteration, opaque, operators
+from adtransform.frontend.objects import attributes, generators, opaque, operators
 from adtransform.frontend.syntax import cleanups, exceptions
 from adtransform.ir.types import PY_BOOL
 from adtransform.primitives import verbatim
@@ -62,11 +61,8 @@ def run_with(cx: Context, node: Node, items: Sequence[Node]) -> None:
             cx.assign(items[0].optional_vars, entered)
         run_with(cx, node, items[1:])
 
-    def manage(manager: Value) -> None:
-        observed = opaque.observed(cx, manager)
-        regions.dispatch(cx, observed, lambda each: _manage(cx, each, body, items[0]))
-
-    exceptions.protected(cx, lambda: cx.evaluate(items[0].context_expr), manage)
+    manager = opaque.observed(cx, cx.evaluate(items[0].context_expr))
+    regions.dispatch(cx, manager, lambda each: _manage(cx, each, body, items[0]))
 
 
 def _manage(cx: Context, manager: Value, body: Body, item: Node) -> None:
@@ -79,36 +75,23 @@ def _manage(cx: Context, manager: Value, body: Body, item: Node) -> None:
         finally:
             cx.silencers -= 1
     if isinstance(manager, Record) and manager.cls is contextlib.suppress:
-        handler = exceptions.Handler(attributes.get(cx, manager, "_exceptions"))
-        with (
-            exceptions.keeping_variables(cx.frame),
-            exceptions.catching(cx.frame, [handler]),
-            exceptions.watching(cx, [handler]),
-        ):
-            return body(None)
-    cx.note_change()  # by the clean-up, which a dry run that raises would skip
+        handler = Handler(attributes.get(cx, manager, "_exceptions"))
+        return exceptions.catch(cx, lambda: body(None), [handler])
     if isinstance(manager, GeneratorManager):
         return _at_the_yield(cx, manager.generator, body)
-
-    def enter() -> Value:
-        return cx.call(attributes.get(cx, manager, "__enter__"), [], {})
-
-    exceptions.protected(cx, enter, lambda entered: _until_exit(cx, manager, entered, body, item))
+    _until_exit(cx, manager, cx.call(attributes.get(cx, manager, "__enter__"), [], {}), body, item)
 
 
 def _at_the_yield(cx: Context, generator: Cursor, body: Body) -> None:
     frame = cx.frame
-    outer = exceptions.open_handlers(frame)
 
     def consume(entered: Value) -> bool:
-        own = [handler for handler in exceptions.open_handlers(cx.frame) if handler not in outer]
-        with cx.running(frame), exceptions.catching(frame, own):
+        with cx.running(frame):
             body(entered)
         return True
 
-    cx.heir = frame
     with exceptions.keeping_variables(frame):
-        iteration.for_each(cx, generator, consume)
+        generators.push(cx, generator, consume, is_thrown_in=True)
 
 
 def _until_exit(cx: Context, manager: Value, entered: Value, body: Body, item: Node) -> None:
@@ -118,10 +101,8 @@ def _until_exit(cx: Context, manager: Value, entered: Value, body: Body, item: N
         kind = None if exception is None else cx.call(type, [exception], {})
         return cx.call(attributes.get(cx, manager, "__exit__"), [kind, exception, None], {})
 
-    caught = Cell(DEAD, "error")
     may_swallow = _looks_at_exceptions(cx, manager)
-    is_told = item in cx.hints.cleanups or may_swallow
-    handlers = [exceptions.Handler(Exception, caught)] if is_told else []
+    handlers = exceptions.passing_through(cx, may_swallow or item in cx.hints.cleanups)
     cleanup = cleanups.Cleanup(item, leave, frozenset())
 
     def finish(exception: Value = None) -> Value:
@@ -129,19 +110,13 @@ def _until_exit(cx: Context, manager: Value, entered: Value, body: Body, item: N
         return leave(exception)
 
     def handle() -> None:
-        def pass_on() -> None:
-            exceptions.protected(cx, lambda: exceptions.throw(cx, caught.value))
-
-        regions.branch(cx, operators.truth(cx, finish(caught.value)), lambda: None, pass_on)
+        caught = handlers[0].caught
+        is_swallowed = operators.truth(cx, finish(caught))
+        regions.branch(cx, is_swallowed, lambda: None, lambda: exceptions.throw(cx, caught))
 
     try:
-        with (
-            exceptions.keeping_variables(cx.frame),
-            cleanups.deferred(cx, cleanup),
-            exceptions.catching(cx.frame, handlers),
-            exceptions.watching(cx, handlers * may_swallow),
-        ):
-            body(entered)
+        with cleanups.deferred(cx, cleanup):
+            exceptions.catch(cx, lambda: body(entered), handlers, may_swallow)
     except Raised:
         finish()
         raise

@@ -13,7 +13,8 @@ from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import Value, class_of
 from adtransform.frontend.objects import attributes, containers, iteration, opaque, operators
-from adtransform.frontend.syntax import expressions, statements
+from adtransform.frontend.syntax import expressions
+from adtransform.frontend.syntax.jumps import forget_dead, live_after
 from adtransform.ir.nodes import Operand
 
 Test = Callable[[], Operand]
@@ -39,7 +40,7 @@ def run_match(cx: Context, node: Node) -> None:
         finish()
 
     def finish() -> None:
-        statements.forget_dead(cx, statements.live_after(cx, node))
+        forget_dead(cx, live_after(cx, node))
 
     regions.dispatch(cx, subject, partial(from_case, 0))
 

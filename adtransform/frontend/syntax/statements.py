@@ -1,13 +1,9 @@
-"""Run statements.
-
-`break`, `continue` and `return` set a flag. While a flag may be set, the statements that remain
-run in a branch on it, so every block of the IR has one exit.
-"""
+"""Run statements."""
 
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 import gast
 
@@ -15,18 +11,23 @@ from adtransform.frontend.core import regions
 from adtransform.frontend.core.context import Context, Raised, evaluate_now
 from adtransform.frontend.core.scopes import bound_names, is_endless
 from adtransform.frontend.core.source import Node
-from adtransform.frontend.core.values import DEAD, UNBOUND, Cell, GrowingList, Value, is_number
+from adtransform.frontend.core.values import UNBOUND, Cell, GrowingList, Value, is_number
 from adtransform.frontend.objects import (
     attributes,
     containers,
-    generators,
     iteration,
     memos,
     operators,
 )
 from adtransform.frontend.syntax import cleanups, exceptions, expressions, managers, patterns
+from adtransform.frontend.syntax.jumps import (
+    clear_exits,
+    forget_dead,
+    has_exited,
+    live_after,
+    unless_exited,
+)
 from adtransform.ir.nodes import Effect, Operand, Var, is_array
-from adtransform.primitives import arithmetic as ops
 
 _JUMPS = (gast.Return, gast.Break, gast.Continue, gast.Raise)
 
@@ -50,65 +51,6 @@ def _jumps(block: Sequence[Node]) -> bool:
     )
 
 
-def any_flag(cx: Context, flags: Iterable[Cell]) -> Operand:
-    result: Operand = False
-    for flag in flags:
-        known = regions.known_truth(cx, flag.value)
-        if known:
-            return True
-        if known is None and result is False:
-            result = flag.value
-        elif known is None:
-            result = cx.apply(ops.bitwise_or, result, flag.value)
-    return result
-
-
-def has_exited(cx: Context) -> Operand:
-    return any_flag(cx, cx.frame.exits)
-
-
-def _clear_exits(cx: Context) -> None:
-    regions.set_cells(cx, dict.fromkeys(cx.frame.exits, False))
-
-
-def unless_exited(cx: Context, run: Callable[[], None], last: Node) -> None:
-    """Run code that ends with the statement `last`, on the paths that have not jumped."""
-
-    def skip() -> None:
-        flags = [flag for flag in cx.frame.exits if flag.value is not False]
-        if len(flags) == 1:
-            cx.write(flags[0], True)
-        forget_dead(cx, frozenset())
-
-    def carry_on() -> None:
-        _clear_exits(cx)
-        run()
-        forget_dead(cx, live_after(cx, last))
-
-    regions.branch(cx, has_exited(cx), skip, carry_on)
-
-
-def live_after(cx: Context, node: Node) -> frozenset[str]:
-    assert cx.frame.scope
-    return cx.frame.scope.live_after.get(node, frozenset())
-
-
-def forget_dead(cx: Context, live: frozenset[str]) -> None:
-    """Drop the variables that nothing will read, so that they need not be merged."""
-    frame = cx.frame
-    if frame.protected or not frame.scope:
-        return
-    if any(flag.value is True for flag in frame.exits):
-        live = frozenset()
-    live = live.union(*(names for flag, names in frame.exits.items() if flag.value is not False))
-    dead = (
-        c
-        for name, c in frame.cells.items()
-        if name not in live and name not in frame.scope.captured
-    )
-    regions.set_cells(cx, {cell: DEAD for cell in dead if cell.value is not DEAD})
-
-
 def _run(cx: Context, node: Node) -> None:
     cx.spend()
     cx.frame.statement = node
@@ -125,14 +67,9 @@ def _run(cx: Context, node: Node) -> None:
         case gast.Match():
             patterns.run_match(cx, node)
         case gast.Expr(value=gast.Yield() | gast.YieldFrom()):
-            expression = node.value
-            exceptions.protected(
-                cx,
-                lambda: cx.evaluate(expression.value),
-                lambda value: _yield(cx, expression, value),
-            )
+            _yield(cx, node.value, cx.evaluate(node.value.value))
         case _:
-            exceptions.run_statement(cx, node, lambda: _simple(cx, node))
+            _simple(cx, node)
             if cx.frame.cleanups:
                 cleanups.renew(cx, set(bound_names(node)))
 
@@ -234,16 +171,14 @@ def _augmented(cx: Context, node: Node) -> None:
     owner = evaluate(cx, target.value)
     if isinstance(target, gast.Attribute):
         name = expressions.mangled(cx, target.attr)
-        is_read = target in cx.frame.evaluated
-        old = evaluate(cx, target) if is_read else attributes.get(cx, owner, name)
+        old = attributes.get(cx, owner, name)
         operand = evaluate(cx, node.value)
         cx.locate(node)
         return attributes.assign(cx, owner, name, operators.in_place(cx, function, old, operand))
     index = evaluate(cx, target.slice)
     cx.locate(target)
-    is_read = target in cx.frame.evaluated
-    old = evaluate(cx, target) if is_read else cx.get_item(owner, index)
-    read = old.definition if is_array(owner) and isinstance(old, Var) and not is_read else None
+    old = cx.get_item(owner, index)
+    read = old.definition if is_array(owner) and isinstance(old, Var) else None
     mark = len(cx.out.current.statements)
     operand = evaluate(cx, node.value)
     cx.locate(node)
@@ -311,14 +246,7 @@ def _yield(cx: Context, node: Node, value: Value) -> None:
     if isinstance(node, gast.Yield):
         give(value)
     else:
-        iteration.for_each(cx, _bequeathed(cx, value), give)
-
-
-def _bequeathed(cx: Context, iterable: Value) -> Value:
-    """If it is a generator, what it raises goes to the handlers of the loop that reads it."""
-    iterable = iteration.resolved(cx, iterable)
-    cx.heir = cx.frame if generators.is_pushing(cx, iterable) else None
-    return iterable
+        iteration.for_each(cx, value, give)
 
 
 def _if(cx: Context, node: Node, arms: Sequence[Sequence[Node]], last: Node) -> None:
@@ -328,12 +256,10 @@ def _if(cx: Context, node: Node, arms: Sequence[Sequence[Node]], last: Node) -> 
         run_block(cx, block)
         forget_dead(cx, live_after(cx, last))
 
-    def decide(condition: Operand) -> None:
-        if not isinstance(condition, Var):
-            memos.check_skipped(cx, node.test, lambda: run_block(cx, arms[bool(condition)]))
-        regions.branch(cx, condition, lambda: arm(arms[0]), lambda: arm(arms[1]))
-
-    exceptions.protected(cx, lambda: expressions.test(cx, node.test), decide)
+    condition = expressions.test(cx, node.test)
+    if not isinstance(condition, Var):
+        memos.check_skipped(cx, node.test, lambda: run_block(cx, arms[bool(condition)]))
+    regions.branch(cx, condition, lambda: arm(arms[0]), lambda: arm(arms[1]))
 
 
 def _loop(cx: Context, node: Node) -> None:
@@ -348,7 +274,7 @@ def _loop(cx: Context, node: Node) -> None:
             frame.exits.update(flags)
             frame.loops.append((broke, continued))
             try:
-                _clear_exits(cx)
+                clear_exits(cx)
                 frame.statement = node
                 for value in item:
                     assign(cx, node.target, value)
@@ -364,18 +290,16 @@ def _loop(cx: Context, node: Node) -> None:
 
     def test() -> Operand:
         frame.statement = node
-        return exceptions.protected(cx, lambda: expressions.test(cx, node.test), if_caught=False)
+        return expressions.test(cx, node.test)
 
-    def start(iterable: Value = None) -> None:
-        forget_dead(cx, at_head)
-        assigned = [c for name in sorted(bound_names(node)) if (c := frame.cells.get(name))]
-        cx.locate(node.iter if isinstance(node, gast.For) else node.test)
-        if isinstance(node, gast.For):
-            iteration.for_each(cx, _bequeathed(cx, iterable), body, assigned)
-        else:
-            iteration.repeat_while(cx, test, body, assigned)
-
-    exceptions.protected(cx, lambda: cx.evaluate(getattr(node, "iter", None)), start)
+    iterable = cx.evaluate(getattr(node, "iter", None))
+    forget_dead(cx, at_head)
+    assigned = [c for name in sorted(bound_names(node)) if (c := frame.cells.get(name))]
+    cx.locate(node.iter if isinstance(node, gast.For) else node.test)
+    if isinstance(node, gast.For):
+        iteration.for_each(cx, iterable, body, assigned)
+    else:
+        iteration.repeat_while(cx, test, body, assigned)
     if is_endless(node) and len(frame.exits) == 1:
         cx.write(frame.returned, True)
     if node.orelse:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.abstract import Packer, describe, new_leaves
 from adtransform.frontend.core.context import Context, Unreachable
 from adtransform.frontend.core.values import Value
 from adtransform.frontend.objects.pytrees import tree_of
@@ -32,21 +31,14 @@ def _call_unrecorded(cx: Context, function: Value, /, *args: Value, **kwargs: Va
     if not path.finishes:
         regions.adopt(cx, path)
         raise path.refusal or Unreachable
-    packer, held = Packer(cx), [path.value, *path.changes.values()]
-    with regions.resumed(cx, path):
-        templates = [describe(cx, value, horizon) for value in held]
-        path.scope.block.yields = regions.flatten_all(packer, held, templates)
-    leaves = [new_leaves(template) for template in templates]
+    merge = regions.Merge(cx, [path], list(path.changes), horizon)
     label = control.Label(
         getattr(getattr(function, "real", function), "__name__", "checkpoint").strip("<>")
     )
-    results = [leaf for each in leaves for leaf in each]
-    cx.out.add(
-        control.ROUTINE, [], results, [path.scope.block], {"label": label, "checkpoint": True}
-    )
-    value, *changed = (packer.rebuild(t, iter(each)) for t, each in zip(templates, leaves))
-    regions.set_cells(cx, dict(zip(path.changes, changed)))
-    return value
+    results, attrs = merge.new_leaves(), {"label": label, "checkpoint": True}
+    with cx.deferring_changes(bool(path.changes)):
+        cx.out.add(control.ROUTINE, [], results, [path.scope.block], attrs)
+    return merge.finish(results)
 
 
 def _marked_items(iterable: Iterable[Any], snapshots: int) -> Iterator[Any]:

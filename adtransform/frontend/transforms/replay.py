@@ -122,7 +122,9 @@ class Traced:
         self.saved = {v: cx.emit(arrays.snapshot, v) for v in block.free_variables() if is_array(v)}
         copier = self._copier()
         copier.bind(block.params, self.point)
-        return self._publish(copier.inline(block))
+        with cx.deferring_changes(bool(self.cells)):
+            yields = copier.inline(block)
+        return self._publish(yields)
 
     def _copier(self) -> Rewriter:
         cx, copier = self.cx, Rewriter(self.cx.out)
@@ -139,7 +141,7 @@ class Traced:
         if not self.has_run and self.cells:
             packer, rest = Packer(self.cx), iter(yields[len(self.outputs) :])
             held = [packer.rebuild(template, rest) for template in self.templates]
-            regions.set_cells(self.cx, dict(zip(self.cells, held)))
+            self.cx.set_cells(dict(zip(self.cells, held)))
         self.has_run = True
         return list(yields[: len(self.outputs)])
 
@@ -166,7 +168,8 @@ class Traced:
             isinstance(each, Traced) or getattr(each, "only_collects", False)
             for each in cx.requests
         )
-        cx.out.add(mode, [*self.point, *seeds], values + derivatives, [body], attrs)
+        with cx.deferring_changes(bool(self.cells) and not self.has_run):
+            cx.out.add(mode, [*self.point, *seeds], values + derivatives, [body], attrs)
         return self._publish(values), list(derivatives)
 
 
