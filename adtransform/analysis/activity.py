@@ -10,6 +10,7 @@ from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Effect, Operand, Statement, Var, is_array, variables
 from adtransform.ir.types import Opaque, Scalar, is_inexact
+from adtransform.ir.units import CALL
 from adtransform.primitives import arithmetic, arrays, lists, verbatim
 from adtransform.primitives.base import Linearity, Primitive
 
@@ -55,6 +56,9 @@ class Activity:
             if op is control.CUSTOM:
                 captured = statement.blocks[0].free_variables()
                 connect([*args, *captured], statement.results)
+            elif op is CALL:
+                for result, sources in zip(statement.results, args[0].sources):
+                    connect([args[1 + k] for k in sources], [result])
             elif op is control.LINEAR:
                 connect(args[: len(statement.blocks[0].yields)], statement.results)
             elif not control.is_control(statement):

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from adtransform.analysis.aliases import Aliases
 from adtransform.autodiff import checkpoints
 from adtransform.autodiff.custom import MapExpander
-from adtransform.autodiff.linearize import derivative_variable, linearize
+from adtransform.autodiff.linearize import linearize
+from adtransform.autodiff.naming import derivative_variable
 from adtransform.autodiff.transpose import transpose
 from adtransform.autodiff.usage import track_usage
 from adtransform.autodiff.vector_mode import vectorize
@@ -20,6 +21,7 @@ from adtransform.autodiff.zeros import guard_zeros
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Statement, Var, is_array, type_of
+from adtransform.ir.units import has_calls
 from adtransform.primitives import arithmetic, arrays
 from adtransform.primitives.base import RuleReader
 from adtransform.primitives.steering import unrecorded
@@ -33,6 +35,7 @@ class Tools:
 
     read_rule: RuleReader
     simplify: Callable[[Block], Block]  # so that a slope that recurs is recorded once
+    finish: Callable[[Block], Block]  # all the passes, for the derivative of a unit
     preallocate: bool  # whether tapes may be arrays
     hasty: bool  # whether doubtful guards may be left out; see zeros.py
     was_hasty: bool = False  # set once one has been
@@ -59,7 +62,7 @@ class _Expander(Rewriter):
         tools, read_rule = self.tools, self.tools.read_rule
         body = checkpoints.isolate(statement.blocks[0], aliases)
         count, reverse = len(body.params), statement.op is control.REVERSE
-        block = linearize(body, attrs["outputs"], aliases, read_rule, reverse)
+        block = linearize(body, attrs["outputs"], aliases, read_rule, reverse, tools.finish)
         if reverse:
             seeds = [
                 derivative_variable(Var(type_of(value)))
@@ -70,7 +73,10 @@ class _Expander(Rewriter):
             block = MapExpander(Builder(block.params)).run(block)
         # Any other derivative's NaN could get lost, in a comparison for one.
         hasty = tools.hasty and attrs.get("is_returned", False)
-        block, has_doubts = guard_zeros(block, count, attrs["sparse"], reverse, aliases, hasty)
+        has_doubts = False
+        # A guard cannot see across a call, so there every NaN is left to the careful code.
+        if not attrs.get("is_unguarded") and not has_calls(block):
+            block, has_doubts = guard_zeros(block, count, attrs["sparse"], reverse, aliases, hasty)
         tools.was_hasty |= hasty and has_doubts
         if has_doubts and not hasty:
             block = track_usage(block, block.params[count:], aliases, read_rule)

@@ -20,10 +20,10 @@ import numpy as np
 from adtransform.analysis.activity import Activity, data_operands
 from adtransform.analysis.aliases import Aliases
 from adtransform.analysis.escapes import escape, verify_routes
-from adtransform.autodiff import custom
-from adtransform.autodiff.naming import name_derivative
+from adtransform.autodiff import calls, custom
+from adtransform.autodiff.naming import derivative_variable, name_derivative
 from adtransform.errors import DifferentiationError
-from adtransform.ir import control, types
+from adtransform.ir import control, types, units
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import (
     UNDEFINED,
@@ -39,6 +39,7 @@ from adtransform.ir.nodes import (
     next_serial,
     numeric_type,
     shape_of,
+    type_of,
     variables,
 )
 from adtransform.ir.types import Array, DType, Flavor, ListOf, Opaque, Scalar, Type
@@ -48,13 +49,18 @@ from adtransform.primitives.elementwise import Elementwise
 
 
 def linearize(
-    block: Block, outputs: int, outer: Aliases, read_rule: RuleReader, reverse: bool
+    block: Block,
+    outputs: int,
+    outer: Aliases,
+    read_rule: RuleReader,
+    reverse: bool,
+    finish: calls.Finish,
 ) -> Block:
     tangents = [derivative_variable(param) for param in block.params]
     out = Builder(block.params + tangents)
     differentiated = Block(block.params, block.statements, block.yields[:outputs])
     linearizer = Linearizer(out, differentiated, Aliases(block, outer), read_rule)
-    linearizer.tangents_first = not reverse
+    linearizer.tangents_first, linearizer.finish = not reverse, finish
     linearizer.start(block, tangents)
     values = linearizer.inline(block)
     linear = out.finish(values + linearizer.dense(differentiated.yields))
@@ -63,16 +69,9 @@ def linearize(
     return linear
 
 
-def derivative_variable(var: Var) -> Var:
-    """A fresh variable for a tangent or cotangent of `var`."""
-    type_ = var.type
-    derivative = Var(Scalar(type_.dtype, Flavor.EITHER) if isinstance(type_, Scalar) else type_)
-    name_derivative(derivative, var)
-    return derivative
-
-
 class Linearizer(Rewriter):
     tangents_first = False
+    finish: calls.Finish
 
     def __init__(self, out: Builder, block: Block, aliases: Aliases, read: RuleReader) -> None:
         super().__init__(out)
@@ -81,6 +80,7 @@ class Linearizer(Rewriter):
         self.tangent: dict[Var, Operand] = {}
         self.from_rules: set[Statement] = set()  # the user's own rules answer for these
         self.routines: dict[control.Label, tuple[list[int], list[int]]] = {}
+        self.calls = [statement for statement in block.walk() if statement.op is units.CALL]
         # Whether a reshape copies depends on the layout, so these shadows must match it.
         self.reshaped = {aliases.root(s.result) for s in block.walk() if s.op is arrays.reshape}
 
@@ -129,6 +129,8 @@ class Linearizer(Rewriter):
             self.custom(statement)
         elif op is control.IF or op in control.REPEATING or op is control.RECURSE:
             self.region(statement)
+        elif op is units.CALL and self.active(statement.results):
+            self.call(statement)
         elif isinstance(op, verbatim.Verbatim):
             self.verbatim(statement)
         elif control.is_control(statement):
@@ -175,6 +177,37 @@ class Linearizer(Rewriter):
         tangents = [derivative_variable(var) for var in primals]
         self.tangent.update(zip(primals, tangents))
         return tangents
+
+    def call(self, statement: Statement) -> None:
+        out, unit, given = self.out, statement.args[0], statement.args[1:]
+        # One derivative serves all calls, so it is for whatever is active in any.
+        alike = [each for each in self.calls if each.args[0] is unit]
+        inward = sorted({k for each in alike for k in self.active(each.args[1:])})
+        outward = sorted({k for each in alike for k in self.active(each.results)})
+        mode = control.FORWARD if self.tangents_first else control.REVERSE
+        derivative = calls.derived(unit, mode, inward, outward, self.finish)
+        args, tangents = self.values(given), self.dense([given[k] for k in inward])
+        slopes = [derivative_variable(statement.results[k]) for k in outward]
+        if mode is control.FORWARD:
+            results = self.cloned(statement.results) + slopes
+            self.restate(statement, [derivative, *args, *tangents], results)
+        else:
+            results = self.keep(statement).results
+            with (
+                out.block([slope.clone() for slope in slopes]) as pullback,
+                out.acting(Role.ADJOINT),
+            ):
+                pullback.yields = [
+                    derivative_variable(Var(type_of(args[k]), hint=unit.block.params[k].name))
+                    for k in inward
+                ]
+                out.add(units.CALL, [derivative, *args, *pullback.params], pullback.yields)
+            with out.acting(Role.TANGENT):
+                values = [results[k] for k in outward]
+                out.add(control.LINEAR, [*tangents, *values], slopes, [pullback])
+        with out.acting(Role.TANGENT):
+            for k, slope in zip(outward, slopes):
+                self.define(statement.results[k], slope, next_serial())
 
     def custom(self, statement: Statement) -> None:
         out, rule, count = self.out, statement.blocks[1], len(statement.results)

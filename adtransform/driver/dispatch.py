@@ -18,7 +18,9 @@ from adtransform.frontend.core.context import Hints
 from adtransform.frontend.transforms.requests import Request
 from adtransform.ir import control
 from adtransform.ir.nodes import is_array, shape_of
-from adtransform.ir.switches import turned_off
+from adtransform.ir.switches import is_on, turned_off
+from adtransform.ir.units import has_calls
+from adtransform.optimize.inlining import is_too_large
 from adtransform.origins import names_used_by
 from adtransform.primitives.journals import has_effects
 from adtransform.runtime.helpers import Journal
@@ -80,7 +82,12 @@ class Dispatcher(Request):
         """A new program for arguments like these, which are given in the signature's order."""
         named = dict(zip(self.signature.parameters, arguments))
         with announcing(f"differentiating {name or self.name}"):
-            return Program(self, named, name or self.name, self.description, self.fold, hints)
+            return Program(
+                self, named, name or self.name, self.description, self.fold, hints or self._hints()
+            )
+
+    def _hints(self, is_live: bool = False) -> Hints:
+        return Hints(is_live=is_live, shares_calls=self.backend != "numba" and is_on("sharing"))
 
     def known_runner(self, arguments: Sequence[Any]) -> tuple[Runner, dict[str, Any]] | None:
         for runner in tuple(self._runners):
@@ -101,14 +108,20 @@ class Dispatcher(Request):
     def _made_native(self, runner: Runner, arguments: Sequence[Any]) -> Runner:
         """A runner for the same call, compiled if it can be."""
         program = runner.program
-        inputs, statements = program.translation.inputs, list(program.translation.block.walk())
+        inputs, statements = (
+            program.translation.inputs,
+            list(program.translation.block.walk_with_subprograms()),
+        )
         # The first native program takes short axes as constants. If other lengths follow, they
         # are not worth a compilation each.
         least_rank = 1 if any(statement.op in control.LOOPS for statement in statements) else 2
         has_short_axes = any(is_array(e.var) and len(shape_of(e.var)) >= least_rank for e in inputs)
         short_axes = has_short_axes and not any(r.program.hints.short_axes for r in self._runners)
         journaled = has_effects(program.translation.block)
-        if (short_axes or journaled) and runner.general is program:
+        has_units = has_calls(program.translation.block) and not is_too_large(
+            program.translation.block
+        )
+        if (short_axes or journaled or has_units) and runner.general is program:
             hints = Hints(
                 examples=program.hints.examples,
                 short_axes=short_axes,
@@ -172,7 +185,9 @@ class Dispatcher(Request):
         if known and known[0].lease and known[0].lease.is_over():
             self._forget(known[0])
             known = self.known_runner(arguments)
-        runner = known[0] if known else self._add(self.program(arguments, Hints(is_live=True)))
+        runner = (
+            known[0] if known else self._add(self.program(arguments, self._hints(is_live=True)))
+        )
         runner.general.hints.library_effort = 0  # the limit is on the work for one call
         while True:
             hidden = known[1] if known else _hidden_for(runner, arguments)

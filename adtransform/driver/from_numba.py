@@ -23,6 +23,7 @@ from adtransform.driver.kernels import Parameter
 from adtransform.driver.loading import load_source
 from adtransform.driver.program import Program
 from adtransform.errors import NotNativeError
+from adtransform.frontend.core.hints import Hints
 from adtransform.ir.nodes import is_array
 from adtransform.ir.types import Opaque, Scalar
 
@@ -116,7 +117,7 @@ def _implementation(
         given = examples | dict(zip(flags, values))
         arguments = [given.get(name, {}) for name in derivative.signature.parameters]
         test = " and ".join(f"{name} == {value}" for name, value in zip(flags, values)) or "True"
-        body, constants = _attempts(derivative.program(arguments), arguments, freshness)
+        body, constants = _attempts(derivative.program(arguments, Hints()), arguments, freshness)
         lines += [f"    if {test}:", *(f"        {line}" for line in body)]
         namespace |= constants
     lines.append(f"    raise ValueError({derivative.name + ': ' + _FAILED!r})")

@@ -36,6 +36,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.switches import is_on
 from adtransform.ir.types import Array, Flavor, ListOf, Scalar
+from adtransform.ir.units import inline_calls
 from adtransform.lower import heaps, loops, machine, rounding, short_arrays
 from adtransform.lower.division import spell_out_divisions
 from adtransform.lower.legalize import bail_out_on_nan, expand_forms, flag_nan
@@ -46,6 +47,7 @@ from adtransform.lower.unreachable import drop_unreachable
 from adtransform.lower.watches import watched
 from adtransform.lower.widening import widen_sums
 from adtransform.optimize.dead_code import remove_dead_code
+from adtransform.optimize.inlining import MOST_INLINED, is_too_large
 from adtransform.optimize.loops.blocking import block_sums
 from adtransform.optimize.loops.if_conversion import select_in_loops
 from adtransform.optimize.loops.induction_variables import solve_counters
@@ -97,11 +99,18 @@ def lowered(
             outermost,
             'Use the default backend="auto", which then runs the NumPy code.',
         )
+    if is_too_large(program.translation.block):
+        raise NotNativeError(
+            "this cannot run as native code: "
+            f"inlining its helpers takes over {MOST_INLINED:,} statements",
+            outermost,
+            'Use the default backend="auto", which then runs the NumPy code.',
+        )
     read_rule = program.read_rule
     aliases = Aliases(program.translation.block)
     written = {each.var for each in program.written if aliases.is_written(each.var)}
     with compiling():
-        same_layout = needs_arguments_by_rows(program.translation.block)
+        same_layout = needs_arguments_by_rows(inline_calls(program.translation.block))
         decisions = Decisions()
         prepare = _switched_on(
             unrolling=unroll_short_loops,

@@ -15,6 +15,7 @@ from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Subprogram
 from adtransform.ir.switches import is_on
+from adtransform.ir.units import Unit, has_calls
 from adtransform.ir.verify import verify
 from adtransform.optimize.attempts import reuse_attempts
 from adtransform.optimize.branches import join_branches
@@ -22,6 +23,7 @@ from adtransform.optimize.caveats import settle_caveats
 from adtransform.optimize.copies import drop_snapshots
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.detaching import detach_finished_arrays
+from adtransform.optimize.inlining import settle_calls
 from adtransform.optimize.loose_views import settle_loose_views
 from adtransform.optimize.simplify import simplify
 from adtransform.optimize.smoothing import smooth_squares
@@ -65,12 +67,17 @@ def differentiate(
     prepare: Sequence[Pass] = (),
     preallocate: bool = False,
     care: Care = Care.ALONE,
+    is_unit: bool = False,
 ) -> tuple[Block, Haste]:
     """Turn what the front end made into code that computes every derivative that it asks for.
 
     Native code has passes that `prepare` for this, and may get tapes that are arrays.
     """
     hasty, haste = care is Care.HASTY, Haste.NONE
+    if not is_unit:
+        block = settle_calls(block, may_keep=hasty and not prepare)
+    if hasty and has_calls(block):
+        haste |= Haste.BY_NAN
     block = run(block, settle_caveats, settle_loose_views)
     verify(block)  # a value that has leaked out of its branch would get a wrong derivative
     block, has_shortcuts = follow_shortcuts(run(block, remove_dead_code), hasty and bool(prepare))
@@ -83,7 +90,12 @@ def differentiate(
         block = run(block, hold_limits)
     if any(statement.op is control.REVERSE for statement in block.walk()) and is_on("detaching"):
         block = run(block, detach_finished_arrays)
-    tools = Tools(read_rule, simplify if fold else lambda same: same, preallocate, hasty)
+
+    def finish(unit: Block) -> Block:
+        own = Rewriter(Builder(unit.params)).run(unit)  # passes change theirs
+        return differentiate(own, read_rule, fold, is_unit=True)[0]
+
+    tools = Tools(read_rule, simplify if fold else lambda same: same, finish, preallocate, hasty)
     for each in prepare:
         block = tidy(run(block, each))
     while has_requests(block):
@@ -94,7 +106,13 @@ def differentiate(
     block = tidy(run(block, drop_steering), fold)
     for statement in block.walk():
         for position, arg in enumerate(statement.args):
-            if isinstance(arg, Subprogram):
+            if isinstance(arg, Unit):
+                if not arg.is_finished and fold not in arg.derived:
+                    arg.derived[fold] = Unit(
+                        arg.name, finish(arg.block), arg.sources, is_finished=True
+                    )
+                statement.args[position] = arg.derived.get(fold, arg)
+            elif isinstance(arg, Subprogram):
                 own = Rewriter(Builder(arg.block.params)).run(arg.block)  # passes change theirs
                 statement.args[position] = replace(
                     arg, block=differentiate(own, read_rule, fold)[0]

@@ -229,7 +229,9 @@ class Runner:
 
 
 def _uses_numpy(function: Block) -> bool:
-    steps = (s for s in function.walk() if not s.blocks and s.op is not arrays.snapshot)
+    steps = (
+        s for s in function.walk_with_subprograms() if not s.blocks and s.op is not arrays.snapshot
+    )
     values = [*function.params, *(result for step in steps for result in step.results)]
     kinds = (var.type for var in values if isinstance(var.type, Scalar | Array))
     return any(isinstance(kind, Array) or kind.flavor is not Flavor.PYTHON for kind in kinds)

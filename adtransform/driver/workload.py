@@ -20,6 +20,8 @@ from adtransform.ir import control, sizes
 from adtransform.ir.nodes import Block, Statement, is_array, shape_of, size_of
 from adtransform.ir.sizes import Atom
 from adtransform.ir.types import Array
+from adtransform.ir.units import inline_calls
+from adtransform.optimize.inlining import is_too_large
 
 _SECONDS_PER_NUMBER = 8e-8
 _SECONDS_PER_ARRAY = 1e-6
@@ -66,7 +68,9 @@ def _with_ticks(source: str) -> ast.Module:
 class Estimator:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.has_loops = any(statement.op in control.REPEATING for statement in kernel.block.walk())
+        # What the units hold is seen through a copy, which is for estimates alone.
+        self.block = kernel.block if is_too_large(kernel.block) else inline_calls(kernel.block)
+        self.has_loops = any(statement.op in control.REPEATING for statement in self.block.walk())
         self._last: tuple[object, float] = None, 0.0
         self._readers = {
             param: (root, compile(re.sub(r"\{0\}", "value", template), "<size>", "eval"))
@@ -85,7 +89,7 @@ class Estimator:
                 (atom, min(n, 1e18)) for size, n in pairs if (atom := sizes.sole_atom(size))
             )
         if self.has_loops and self._last[0] != known:
-            self._last = known, _seconds(self.kernel.block, known)
+            self._last = known, _seconds(self.block, known)
         return self._last[1]
 
 

@@ -65,6 +65,7 @@ class Pullback:
 
 PULLBACK = Symbol("pullback")
 _MOST_ATTEMPTS = 2000
+_MOST_TIDYINGS = 2  # attempts that only make the code shorter
 
 
 @dataclass
@@ -111,13 +112,16 @@ class Translation:
 
 
 def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hints) -> Translation:
-    cx = Translator(hints, arguments)
+    cx, tidyings = Translator(hints, arguments), 0
     for _ in range(_MOST_ATTEMPTS):
         effort, cx = cx.effort, Translator(hints, arguments)
         cx.effort = effort  # the limit is on all attempts together
         try:
             try:
-                return _attempt(cx, request, arguments)
+                translation = _attempt(cx, request, arguments)
+                tidyings += 1
+                if not cx.could_share_more or tidyings > _MOST_TIDYINGS:
+                    return translation
             except ListsDiffer as differ:
                 growing.learn(cx, differ)
         except Restart:
@@ -140,6 +144,10 @@ def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hi
 def _make_constant(cx: Context, need: NeedsConstant) -> None:
     """Pin the inputs and the lists that the wanted values come from, or note that none is left."""
     hints, origins = cx.hints, cx.provenance(need.wanted)
+    if shared := [cx.usages[var] for var in origins if var in cx.usages]:
+        for usage in shared:  # inlined, it may show the constant
+            usage.is_impure = True
+        return
     inputs = cx.inputs.sources(origins) - hints.pinned
     lists = {site for var in origins for site in cx.lists.get(var, ())}
     hints.pinned |= inputs

@@ -137,8 +137,13 @@ class Block:
 
     def subprograms(self) -> list[Subprogram]:
         """Those that the block hands on, and those that they do."""
-        own = (x for s in self.walk() for x in s.args if isinstance(x, Subprogram))
-        return [found for each in dict.fromkeys(own) for found in (each, *each.block.subprograms())]
+        found: dict[Subprogram, None] = {}
+        blocks = [self]
+        for block in blocks:
+            for arg in (x for s in block.walk() for x in s.args if isinstance(x, Subprogram)):
+                blocks += [arg.block] * (arg not in found)
+                found[arg] = None
+        return list(found)
 
     def walk_with_subprograms(self) -> Iterator[Statement]:
         blocks = [self, *(each.block for each in self.subprograms())]

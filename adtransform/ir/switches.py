@@ -20,6 +20,7 @@ NAMES = (
     "vectorising",
     "regrouping",
     "haste",
+    "sharing",
 )
 
 

@@ -51,7 +51,7 @@ def _is_pure(statement: Statement) -> bool:
 def _after_success(
     outcome: Var, following: list[Statement]
 ) -> Iterator[tuple[Statement, Block | None]]:
-    """The statements that come next, each with its arm if that runs only when nothing was raised."""
+    """The statements that come next, each with its arm if that runs only after a success."""
     for statement in following:
         test = defined_by(statement.args[0], ops.greater) if statement.op is control.IF else None
         if test and test.args[0] is outcome:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import gast
 
+from adtransform.frontend.calls import sharing
 from adtransform.frontend.core import abstract, records, regions, source
 from adtransform.frontend.core.abstract import Abstract, Packer, describe, join, new_leaves
 from adtransform.frontend.core.context import Context, Frame, Raised, Unreachable
@@ -116,8 +117,20 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
     code = callee if isinstance(callee, Closure) else real
     key = None if rule else (node, _shape(code), _shape(tuple(bound.values())))
     is_installed = not rule and is_library(real)
-    this = _Activation(key, name, cx.depth, is_installed)
-    return _activate(cx, this, bound, run)
+
+    def activate(values: Mapping[str, Value]) -> Value:
+        return _activate(cx, _Activation(key, name, cx.depth, is_installed), dict(values), run)
+
+    if rule or home.dialect or any(each.key == key for each in cx.activations):
+        return activate(bound)
+    return sharing.call(
+        cx,
+        node,
+        callee if callee is not home or home.path or home.captured else real,
+        bound,
+        activate,
+        is_installed,
+    )
 
 
 def call_recursive(

@@ -46,6 +46,7 @@ class Handler:
     classes: Value  # a class, or a tuple of them
     exception: Cell | None = None  # where to put it, if the handler looks at it
     flag: Cell = field(default_factory=lambda: Cell(False, "failed"))
+    otherwise: dict[Var, bool] = field(default_factory=dict)  # flags, if nothing was raised
 
     @property
     def caught(self) -> Value:
@@ -104,6 +105,12 @@ def catch(
         cx.set_cells(handler.signal(True, ending.exception))
     elif ending:
         raise ending
+
+
+def assume_success(cx: Context, handlers: Sequence[Handler]) -> None:
+    """On a path where no handler's flag is set, so that `return` inside `try` stays certain."""
+    for flag, truth in handlers[0].otherwise.items() if handlers else ():
+        cx.out.remember(("truth", flag), truth)
 
 
 @contextlib.contextmanager
@@ -191,7 +198,11 @@ class _Region:
             result.varied = any(getattr(p.scope.block.yields[position], "varied", 0) for p in paths)
         last = end.scope.block.yields if normal.finishes else None
         regions.check_depth(cx, cx.depth + exits.depth(block))
-        merge.finish(exits.into_branches(cx.out, block, last, results, horizon))
+        leaves = exits.into_branches(cx.out, block, last, results, horizon)
+        merge.finish(leaves)
+        for leaf, value in zip(leaves, last or ()):
+            if isinstance(leaf, Var) and isinstance(value, bool):
+                self.handlers[0].otherwise[leaf] = value
 
     def add_exits(self, block: Block, states: dict[Statement, State]) -> None:
         cx, pending = self.cx, block.statements[::-1]

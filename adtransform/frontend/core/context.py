@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from adtransform.errors import DifferentiationError, Location
-from adtransform.frontend.core.hints import Hints, Restart
+from adtransform.frontend.core.hints import Hints, Restart, Usage
 from adtransform.frontend.core.interpreter import Interpreter
 from adtransform.frontend.core.scopes import Scope
 from adtransform.frontend.core.source import Node, file_of
@@ -177,7 +177,8 @@ class Context(Interpreter):
         self.eager_refusal = False  # whether the caller has a fallback for unsupported code
         self.marked: list[Mutable] = []  # those that have gone stale or been frozen, in order
         self.written: list[Var | Cell] = []  # every array, list and cell that was written
-        self.consulted: list[Cell] | None = None  # the cells read by a generator that runs ahead
+        self.readers: list[list[Cell]] = []  # each is told of the cells that are read
+        self.runs_ahead = False  # in a generator whose items are wanted all at once
         self.lists: dict[Var, tuple[Site, ...]] = {}  # where each run-time list was made
         self.heap: Site = None
         self.heap_scopes: dict[Site, BlockScope] = {}
@@ -192,6 +193,11 @@ class Context(Interpreter):
         self.stamps: dict[Statement, Stamp] = {}
         self.thrown: dict[Statement, Raised] = {}
         self.defers_changes = False
+        self.units: dict[Hashable, Any] = {}  # the functions that calls share
+        self.usages: dict[Var, Usage] = {}  # of the calls that gave these
+        self.inlined: set[Usage] = set()
+        self.could_share_more = False  # another attempt would need fewer copies of some function
+        self.reshaped: list[int] = []  # the serials of the objects that have gained or lost entries
         self.silencers = 0  # how many blocks of warnings.catch_warnings are open
         self.slope_of: Statement | None = None
         self.effort = 0
@@ -272,6 +278,14 @@ class Context(Interpreter):
             yield
         finally:
             self.defers_changes = saved
+
+    @contextmanager
+    def noting_reads(self, cells: list[Cell]) -> Iterator[None]:
+        self.readers.append(cells)
+        try:
+            yield
+        finally:
+            self.readers.pop()
 
     @property
     def may_swallow(self) -> bool:
@@ -390,8 +404,8 @@ class Context(Interpreter):
         if (cell.owner or cell).stale:
             self.disentangle(cell.owner or cell)
             self.need_constant("this object was changed under another name in a branch or a loop")
-        if self.consulted is not None:
-            self.consulted.append(cell)
+        for reader in self.readers:
+            reader.append(cell)
         return cell.value
 
     def disentangle(self, *copied: Mutable) -> None:
@@ -432,6 +446,8 @@ class Context(Interpreter):
     def _put(self, cell: Cell, value: Value) -> None:
         if self.out.observer:
             self.history.append((cell, cell.value, value))
+        if cell.path or (cell.owner and (cell.value is UNBOUND or value is UNBOUND)):
+            self.reshaped.append(cell.serial)
         cell.value = value
 
     def _spoil_twins(self, owner: Mutable, seen: set[Mutable]) -> None:

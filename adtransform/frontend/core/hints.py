@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.source import Node
@@ -22,6 +22,24 @@ if TYPE_CHECKING:
 
 class Restart(Exception):
     """`Hints` has grown, and the translation starts again."""
+
+
+class Slot(NamedTuple):
+    """What all calls of a function agree on about one size or number among its arguments."""
+
+    constant: object  # None if they do not
+    first: int  # the first slot that it always equals
+
+
+@dataclass(eq=False)
+class Usage:
+    """How a function is called with arguments of certain kinds."""
+
+    sites: set[Site] = field(default_factory=set)
+    slots: list[Slot] | None = None
+    effort: int = 0  # the most steps that inlining it has taken
+    is_impure: bool = False  # it cannot be a unit
+    is_better_inlined: bool = False
 
 
 @dataclass
@@ -44,6 +62,8 @@ class Hints:
     large: set[Site] = field(default_factory=set)  # integers in jitted code that are no counters
     hopeless: set[Hashable] = field(default_factory=set)  # places where no constant would help
     examples: dict[Site, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    usages: dict[Hashable, Usage] = field(default_factory=dict)
+    inlines_all: bool = False  # an analysis has to see into every function
     objects_apart: bool = False  # an existing object is never merged with a new one
     numbers_apart: bool = False  # an integer that is merged with a float stays an integer
     volatile: bool = False  # objects that pure library calls make or read are changed later
@@ -52,6 +72,7 @@ class Hints:
     boxed: bool = False  # np.where on numbers gives an array of rank 0, which the program can tell
     filters_matter: bool = False  # warnings are not merely ignored, so each filter keeps its place
     # Set by the driver.
+    shares_calls: bool = False  # people may read the code, so helpers stay functions
     short_axes: bool = False  # the lengths of the inputs' short axes are constants
     journaled: bool = False  # effects go through a journal even without dynamic sites
 

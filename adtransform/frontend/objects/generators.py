@@ -64,7 +64,7 @@ def push(cx: Context, generator: Cursor, consume: Consumer, is_thrown_in: bool =
 
 def forbid_running_ahead(cx: Context) -> None:
     """Called where a loop that never ends by itself is about to produce items."""
-    if cx.consulted is not None:
+    if cx.runs_ahead:
         cx.refuse("a generator without an end cannot be read in several goes", _ADVICE)
 
 
@@ -91,12 +91,12 @@ def _run_ahead(cx: Context, produce: Producer) -> Indexed:
         cx.out.location = location
         cx.refuse(f"this generator is read in several goes, and {reason}", _ADVICE)
 
-    outer, consulted = cx.consulted, list[Cell]()
-    cx.consulted = consulted
+    outer, cx.runs_ahead, consulted = cx.runs_ahead, True, list[Cell]()
     try:
-        items = cx.indexed(cx.collect(cursor(noting_arrays)))
+        with cx.noting_reads(consulted):
+            items = cx.indexed(cx.collect(cursor(noting_arrays)))
     finally:
-        cx.consulted = None if outer is None else outer + consulted
+        cx.runs_ahead = outer
 
     def is_outside(place: Cell | Var) -> bool:
         return place.serial < horizon and not isinstance(place, Bookmark)

@@ -19,11 +19,13 @@ from adtransform.analysis.activity import Activity
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core import records, regions
 from adtransform.frontend.core.context import Context, NeedsConstant, Unsupported
+from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import UNBOUND, Cell, Record, Value, is_numeric
 from adtransform.ir import control
 from adtransform.ir.nodes import Aliasing, Block, Operand, Statement, Var, variables
+from adtransform.ir.units import has_calls
 from adtransform.primitives import arithmetic, arrays, indexing, verbatim
 
 _ORDERINGS = (arithmetic.less, arithmetic.less_equal, arithmetic.greater, arithmetic.greater_equal)
@@ -203,6 +205,9 @@ def refuse_hits(cx: Context, block: Block, outputs: Sequence[Operand], horizon: 
     results = [var for was, new in state.stores if state.depends_on_the_point(new) for var in was]
     if not results or not state.forks:
         return
+    if has_calls(block):
+        cx.hints.inlines_all = True
+        raise Restart
     yielding = Block(block.params, block.statements, list(outputs))
     activity = Activity(yielding, Aliases(yielding), results)
     reused = [var for var in dict.fromkeys(results) if activity.is_active(var)]

@@ -134,9 +134,8 @@ def unwrap(cx: Context, outcome: Value) -> Value:
     result, failed, exception = outcome
     if exception is DEAD:
         return result
-    return regions.branch(
-        cx, result is DEAD or failed, lambda: throw(cx, exception), lambda: result
-    )
+    failed = result is DEAD or failed
+    return regions.branch(cx, failed, lambda: throw(cx, exception), lambda: result)
 
 
 def has_failed(cx: Context, handlers: Sequence[Handler]) -> Operand:
@@ -168,7 +167,9 @@ def run_try(cx: Context, node: Node) -> None:
     def pass_on() -> None:
         unless_exited(cx, lambda: throw(cx, handlers[0].caught), node)
 
-    regions.branch(cx, has_failed(cx, handlers), pass_on, lambda: None)
+    regions.branch(
+        cx, has_failed(cx, handlers), pass_on, lambda: catching.assume_success(cx, handlers)
+    )
 
 
 def _run_handled(cx: Context, node: Node) -> None:
@@ -189,6 +190,7 @@ def _run_handled(cx: Context, node: Node) -> None:
 
     def choose(position: int) -> None:
         if position == len(handlers):
+            catching.assume_success(cx, handlers)
             return unless_exited(cx, lambda: cx.run_block(node.orelse), node)
         pair = handlers[position], node.handlers[position]
         regions.branch(cx, pair[0].flag.value, lambda: handle(*pair), lambda: choose(position + 1))

@@ -12,7 +12,7 @@ import gast
 import numpy as np
 
 from adtransform.frontend.core import regions, source
-from adtransform.frontend.core.catching import Handler
+from adtransform.frontend.core.catching import Handler, assume_success
 from adtransform.frontend.core.context import Context, Raised
 from adtransform.frontend.core.scopes import mentioned_names, parameters
 from adtransform.frontend.core.source import Node
@@ -120,8 +120,12 @@ def _until_exit(cx: Context, manager: Value, entered: Value, body: Body, item: N
     except Raised:
         finish()
         raise
-    failed = exceptions.has_failed(cx, handlers)
-    regions.branch(cx, failed, handle, lambda: exceptions.clean_up(cx, item, finish))
+
+    def carry_on() -> None:
+        assume_success(cx, handlers)
+        exceptions.clean_up(cx, item, finish)
+
+    regions.branch(cx, exceptions.has_failed(cx, handlers), handle, carry_on)
 
 
 def _looks_at_exceptions(cx: Context, manager: Value) -> bool:

@@ -57,8 +57,9 @@ class Traced:
         function: Callable[..., Value],
         point: Sequence[Operand],
         arguments: Sequence[Value],
+        keeps_calls: bool = False,
     ) -> None:
-        self.cx, self.point = cx, list(point)
+        self.cx, self.point, self.keeps_calls = cx, list(point), keeps_calls
         self.journal: Var | None = None
         self.cells: list[Cell] = []
         self.saved: dict[Var, Var] = {}

@@ -148,7 +148,8 @@ class _Problem:
             }
             return evaluate(given)
 
-        self.traced = Traced(cx, function, self.inputs.values(), list(arguments.values()))
+        keeps_calls = request.kind != "estimate_error"
+        self.traced = Traced(cx, function, self.inputs.values(), [*arguments.values()], keeps_calls)
         self.point, self.outputs = tuple(self.traced.point), self.traced.result
 
     def _make_real(self, leaf: Tree, position: int) -> None:
