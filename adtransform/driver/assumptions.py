@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import difflib
+import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from adtransform.driver.dispatch import Dispatcher
-from adtransform.driver.guessing.examples import Choice, Examples, Key
-from adtransform.driver.program import Program
+from adtransform.driver.guessing.examples import HIGHEST_RANK, Choice, Examples, Key
+from adtransform.driver.guessing.probing import Fact, Misuse, Probe
+from adtransform.driver.program import Program, compiling, reporting_faults
 from adtransform.errors import DifferentiationError
+from adtransform.frontend.core.hints import Hints
 from adtransform.frontend.transforms.requests import Selector
+from adtransform.frontend.translate import translate
 from adtransform.primitives import verbatim
 from adtransform.runtime.arguments import describe
 
 MOST_ATTEMPTS = 32
+MOST_REMEDIES = 12  # that are tried for one misuse
 STATE_THE_TYPES = "Annotate the parameters, or give their types with --types or example arguments."
 
 
@@ -45,8 +52,7 @@ def assumptions(
         near = difflib.get_close_matches(unknown, parameters, n=1)
         hint = f"did you mean {near[0]!r}?" if near else f"it has {', '.join(parameters)}"
         raise ValueError(f"the function has no parameter {unknown!r}; {hint}")
-    examples = Examples(derivative, stated or {})
-    examples.arguments({})
+    examples = fitted_examples(derivative, stated or {})
     failures: list[DifferentiationError] = []
     fewest_faults: int | None = None
     for picks in _combinations(examples.choices):
@@ -66,6 +72,63 @@ def assumptions(
             fewest_faults = faults
     if fewest_faults is None:
         raise failures[0]
+
+
+def fitted_examples(derivative: Dispatcher, stated: Mapping[Selector, Any]) -> Examples:
+    """Examples that suit the body, under each of the options that choose among its paths."""
+    examples = Examples(derivative, stated)
+    _fit(examples, {})
+    for key, choice in list(examples.choices.items()):
+        for pick in range(1, len(choice.options) * (key[1] != "rank")):
+            _fit(examples, {key: pick})
+    examples.choices.clear()
+    examples.arguments({})
+    return examples
+
+
+def _fit(examples: Examples, picks: Mapping[Key, int]) -> None:
+    """Add facts until no misuse is left. One that no remedy gets past is the function's own."""
+    excused: set[Hashable] = set()
+    misuse, _ = _probe(examples, picks, examples.facts, excused)
+    while misuse:
+        known, place = examples.facts, misuse.place
+        trials = [[*known, fact] for fact in misuse.remedies]
+        for facts in itertools.islice(trials, MOST_REMEDIES):
+            if isinstance(rank := facts[-1][1], int) and rank > HIGHEST_RANK:
+                continue
+            misuse, reached = _probe(examples, picks, facts, excused)
+            if misuse and misuse.place == place:
+                further = ([*facts, fact] for fact in misuse.remedies)
+                trials += [new for new in further if set(new) not in map(set, trials)]
+            elif place[0] in reached or facts[-1][1] == "scalar":
+                break
+        else:
+            excused.add(place)
+            misuse, _ = _probe(examples, picks, known, excused)
+
+
+def _probe(
+    examples: Examples, picks: Mapping[Key, int], facts: list[Fact], excused: set[Hashable]
+) -> tuple[Misuse | None, set[Hashable]]:
+    """The first misuse in the function itself, and the places that came before it."""
+    examples.facts, request = facts, copy.copy(examples.request)
+    examples.marks.update(fact for fact in facts if fact[1] == "scalar")
+    arguments = dict(zip(request.signature.parameters, examples.arguments(picks)))
+    request.kind, request.order = "derivative", 0
+    wrt = {selector[0] for selector in request.selectors}
+    reached: set[Hashable] = set()
+    guessed = sorted(examples.guessed, key=lambda path: path[0] not in wrt)
+    probe = functools.partial(
+        Probe, guessed=guessed, wrt=wrt, excused=excused, marks=examples.marks, reached=reached
+    )
+    # Any other failure comes again, and is reported, when the derivative is made.
+    with compiling(), contextlib.suppress(DifferentiationError), reporting_faults(None):
+        try:
+            if guessed:
+                translate(request, arguments, Hints(), probe)
+        except Misuse as misuse:
+            return misuse, reached
+    return None, reached
 
 
 def _described(arguments: Mapping[str, Any]) -> str:

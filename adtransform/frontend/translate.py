@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,10 +110,15 @@ class Translation:
                 cx.slope_of = None
 
 
-def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hints) -> Translation:
-    cx = Translator(hints, arguments)
+def translate(
+    request: requests.Request,
+    arguments: Mapping[str, Any],
+    hints: Hints,
+    translator: Callable[[Hints, Mapping[str, Any]], Context] = Translator,
+) -> Translation:
+    cx = translator(hints, arguments)
     for _ in range(_MOST_ATTEMPTS):
-        effort, cx = cx.effort, Translator(hints, arguments)
+        effort, cx = cx.effort, translator(hints, arguments)
         cx.effort = effort  # the limit is on all attempts together
         try:
             try:

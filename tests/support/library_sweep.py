@@ -22,7 +22,7 @@ import types
 import warnings
 
 import adtransform
-from adtransform.driver.guessing.examples import Examples
+from adtransform.driver.assumptions import fitted_examples
 
 # These act when they are imported, or are tests.
 SKIPPED = {"antigravity", "this", "idlelib", "turtledemo", "__main__", "test", "tests", "conftest"}
@@ -61,7 +61,7 @@ def outcome(function, order=1):
     subject = function if function.__code__.co_argcount else lambda x: x * function()
     derivative = adtransform.derivative(subject, order=order)
     try:
-        program = derivative.program(Examples(derivative, {}).arguments({}))
+        program = derivative.program(fitted_examples(derivative, {}).arguments({}))
         compile(program.module.source, "generated", "exec")
         refusal = program.certain_refusal()
     except adtransform.DifferentiationError as error:

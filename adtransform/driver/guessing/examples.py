@@ -15,16 +15,15 @@ import numpy as np
 
 from adtransform.driver.guessing import hints
 from adtransform.driver.guessing.hints import UNSTATED, ArrayKind
-from adtransform.driver.guessing.reading import usages
-from adtransform.driver.guessing.usage import Usage
+from adtransform.driver.guessing.probing import Fact
 from adtransform.frontend.core.kinds import is_plain_class
 from adtransform.frontend.transforms.requests import Request, Selector
 from adtransform.runtime.helpers import with_fields
 from adtransform.signatures import annotations_of
 
+HIGHEST_RANK = 4
 _LENGTH = 3
 _LIST_LENGTH = 16  # long enough to be read as data, so that the code is for any length
-_HIGHEST_RANK = 4
 
 
 class Choice(NamedTuple):
@@ -45,18 +44,13 @@ class Examples:
         self.choices: dict[Key, Choice] = {}
         self.picks: Mapping[Key, int] = {}
         self.annotations = _parameter_annotations(request)
-        classes = {
-            path: cls
-            for path, cls in {**self.annotations, **stated}.items()
-            if isinstance(cls, type) and cls is not UNSTATED and _is_record(cls)
-        }
-        self.usages = usages(request, classes)
-        for path in stated:
-            self.usages.setdefault(path, Usage())
+        self.facts: list[Fact] = [(path, 0) for path in (*request.selectors, *stated)]
+        self.marks: set[Fact] = set()
+        self.guessed: list[Selector] = []  # what the facts have a say in
 
     def arguments(self, picks: Mapping[Key, int]) -> list[Any]:
         """In the order of the derivative's signature."""
-        self.picks, request = picks, self.request
+        self.picks, self.guessed, request = picks, [], self.request
         primals = dict(zip(request.tangent_names, request.selectors))
         made: dict[str, Any] = {}
         for name, parameter in request.signature.parameters.items():
@@ -70,8 +64,7 @@ class Examples:
             elif parameter.kind is parameter.VAR_POSITIONAL and (name,) not in self.stated:
                 chosen = [s[1][0] for s in request.selectors if s[0] == name and s[1:]]
                 least = max(chosen, default=-1) + 1
-                is_read = (name,) in self.usages
-                count = self.choose((name,), "length", range(least, least + 1 + 3 * is_read))
+                count = self.choose((name,), "length", range(least, least + 4))
                 made[name] = tuple(self.value((name, (k,)), annotation) for k in range(count))
             else:
                 made[name] = self.value((name,), annotation, parameter.default)
@@ -79,7 +72,7 @@ class Examples:
 
     def choose(self, path: Selector, what: str, options: Sequence[Any], likely: int = 0) -> Any:
         if len(options) > 1:
-            self.choices[path, what] = Choice(options, likely or len(options))
+            self.choices[path, what] = Choice(options, min(likely or len(options), len(options)))
         return options[min(self.picks.get((path, what), 0), len(options) - 1)]
 
     def value(self, path: Selector, annotation: Any, default: Any = UNSTATED) -> Any:
@@ -96,7 +89,7 @@ class Examples:
         if default is UNSTATED:
             return self.guess(path)
         if default is None or type(default) is int:
-            counts = self.usages.get(path, Usage()).counts and default is not None
+            counts = (path, "count") in self.facts and default is not None
             is_wrt = path in self.request.selectors
             options = [default] if counts else [default, self.guess(path)]
             return self.choose(path, "given", options[::-1] if is_wrt else options)
@@ -119,7 +112,7 @@ class Examples:
         if origin in (tuple, list, collections.abc.Sequence) and args:
             return self.sequence(path, origin, args, default)
         if (origin or kind) is dict and default is UNSTATED:
-            return self.entries(path, args[1] if args else UNSTATED) or UNSTATED
+            return self.entries(path, args[1] if args else UNSTATED)
         if isinstance(kind, type) and kind is not UNSTATED:
             return self.instance(path, kind, default)
         if type(kind) in (tuple, list):
@@ -178,41 +171,46 @@ class Examples:
 
     def steps_from(self, path: Selector) -> list[Any]:
         """The fields and keys of `path` that the body reads or that wrt names."""
-        known = [*self.usages, *self.request.selectors]
-        inside = (each for each in known if each[: len(path)] == path != each)
+        self.guessed.append(path)
+        inside = (each for each, _ in self.facts if each[: len(path)] == path != each)
         return list(dict.fromkeys(each[len(path)] for each in inside))
 
     def entries(self, path: Selector, annotation: Any) -> dict[Any, Any]:
         keys = [s[0] for s in self.steps_from(path) if type(s) is tuple and type(s[0]) is str]
         return {key: self.value((*path, (key,)), annotation) for key in keys}
 
+    def least_rank(self, path: Selector) -> int:
+        """A use as a number withdraws the ranks that were guessed before it."""
+        ranks = [f for each, f in self.facts if each == path and f != "count"]
+        return next((0 if isinstance(f, str) else f for f in reversed(ranks)), 0)
+
     def guess(self, path: Selector) -> Any:
-        usage, steps = self.usages.get(path, Usage()), self.steps_from(path)
+        steps, uses = self.steps_from(path), {use for each, use in self.marks if each == path}
         if entries := self.entries(path, UNSTATED):
             return entries
         if names := [step for step in steps if isinstance(step, str)]:
             return types.SimpleNamespace(**{n: self.value((*path, n), UNSTATED) for n in names})
-        if usage.rank or steps:
+        if self.least_rank(path) or steps:
             return self.array(path, ArrayKind(), UNSTATED)
-        if usage.counts:
+        if (path, "count") in self.facts:
             return _LENGTH
-        ranks = [0] if usage.is_scalar else [0, *sorted(usage.other_ranks)]
-        likely = len(ranks)
-        ranks += [r for r in (1, 2) if r not in ranks and not usage.is_scalar and not usage.in_loop]
-        rank = self.choose(path, "rank", ranks, likely)
+        ranks = [0] if uses & {"scalar", "looped"} else [0, 1, 2]
+        rank = self.choose(path, "rank", ranks, 1 + ("elementwise" in uses))
         return np.ones((_LENGTH,) * rank) if rank else 1.0
 
     def array(self, path: Selector, kind: ArrayKind, default: Any) -> Any:
-        usage, shape = self.usages.get(path, Usage()), kind.shape
+        shape = kind.shape
         if isinstance(default, np.ndarray) and path not in self.stated:
             return default
         if shape is None:
-            least = max(usage.rank, 1)
-            likely = {least, *(rank for rank in usage.other_ranks if rank > least)}
-            likely |= set() if usage.is_indexed else {least + 1, max(least, 3)}
-            ranks = [*sorted(likely), *sorted(set(range(least, _HIGHEST_RANK + 1)) - likely)]
-            shape = (None,) * self.choose(path, "rank", ranks, len(likely))
-        dtype = kind.dtype if kind.dtype is not None else int if usage.counts else float
+            self.guessed.append(path)
+            least = max(self.least_rank(path), 1)
+            most = max(least + 1, 3) if (path, "indexed") not in self.marks else least
+            most = max(most, 2 * ((path, "multiplied") in self.marks))
+            ranks = range(least, HIGHEST_RANK + 1)
+            shape = (None,) * self.choose(path, "rank", ranks, most - least + 1)
+        dtype = int if (path, "count") in self.facts else float
+        dtype = dtype if kind.dtype is None else kind.dtype
         return np.ones([_LENGTH if length is None else length for length in shape], dtype)
 
 

@@ -248,6 +248,9 @@ class Context(Interpreter):
             file, frame.name, node.lineno, node.col_offset, end, text, frame.caller
         )
 
+    def note_use(self, value: Value, use: str, detail: Any = None) -> None:
+        """The program is about to use `value` so. Only the guessing of arguments listens."""
+
     def error(self, reason: str, advice: str = REWRITE_ADVICE) -> DifferentiationError:
         location = self.out.location
         return DifferentiationError(reason, location, _advice_on_a_package(location) or advice)

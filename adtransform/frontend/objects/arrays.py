@@ -175,6 +175,7 @@ def reject_float(cx: Context, value: Value, error: Exception) -> NoReturn:
         cx.hints.counts |= counts
         raise Restart
     _keep_numbers_apart(cx, sources)
+    cx.note_use(value, "count")
     raise Raised(error)
 
 

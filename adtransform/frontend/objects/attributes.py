@@ -101,6 +101,8 @@ def get(cx: Context, value: Value, name: str, default: Value = UNBOUND) -> Value
         return regions.dispatch(cx, value, lambda option: get(cx, option, name, default))
     if name == "__class__":
         return class_of(value)
+    if default is UNBOUND:
+        cx.note_use(value, "attribute", name)
     match value:
         case types.ModuleType():
             return _of_module(cx, value, name)

@@ -148,6 +148,7 @@ def indexed(cx: Context, value: Value) -> Indexed:
             return Indexed(
                 length, lambda k: regions.dispatch(cx, value, lambda o: indexed(cx, o).item(k))
             )
+    cx.note_use(value, "iterated")
     if is_array(value) and shape_of(value):
         return Indexed(
             cx.out.dim(value, 0), lambda k: cx.emit(indexing.load, value, k, pattern="i")
@@ -412,6 +413,7 @@ def unpack(cx: Context, value: Value, count: int, starred: int | None) -> Sequen
             cx, value, lambda v: tuple(unpack(cx, v, count, starred))
         )
         return unpacked
+    cx.note_use(value, "unpacked", count - (starred is not None))
     source = indexed(cx, value)
     length = source.length
 

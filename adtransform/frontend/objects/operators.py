@@ -110,6 +110,7 @@ def truth(cx: Context, value: Value) -> Operand:
     value = opaque.observed(cx, value)
     if isinstance(value, Choice):
         return regions.dispatch(cx, value, lambda option: truth(cx, option))
+    cx.note_use(value, "scalar")
     if is_array(value):
         value = array_values.only_element(cx, value, "the truth value of an array is ambiguous")
     if is_opaque(value):
