@@ -7,7 +7,7 @@ import copy
 import difflib
 import functools
 import itertools
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,7 +79,7 @@ def fitted_examples(derivative: Dispatcher, stated: Mapping[Selector, Any]) -> E
     examples = Examples(derivative, stated)
     _fit(examples, {})
     for key, choice in list(examples.choices.items()):
-        for pick in range(1, len(choice.options) * (key[1] != "rank")):
+        for pick in range(1, len(choice.options)) if key[1] not in ("rank", "kind") else ():
             _fit(examples, {key: pick})
     examples.choices.clear()
     examples.arguments({})
@@ -88,47 +88,39 @@ def fitted_examples(derivative: Dispatcher, stated: Mapping[Selector, Any]) -> E
 
 def _fit(examples: Examples, picks: Mapping[Key, int]) -> None:
     """Add facts until no misuse is left. One that no remedy gets past is the function's own."""
-    excused: set[Hashable] = set()
-    misuse, _ = _probe(examples, picks, examples.facts, excused)
+    search, function = examples.search, copy.copy(examples.request)
+    function.kind, function.order = "derivative", 0
+
+    def first_misuse(facts: list[Fact]) -> Misuse | None:
+        examples.facts, search.reached = facts, set()
+        arguments = dict(zip(function.signature.parameters, examples.arguments(picks)))
+        # Any other failure comes again, and is reported, when the derivative is made.
+        with compiling(), contextlib.suppress(DifferentiationError), reporting_faults(None):
+            try:
+                if search.guessed:
+                    translate(function, arguments, Hints(), functools.partial(Probe, search))
+            except Misuse as misuse:
+                return misuse
+        return None
+
+    misuse = first_misuse(examples.facts)
     while misuse:
         known, place = examples.facts, misuse.place
         trials = [[*known, fact] for fact in misuse.remedies]
         for facts in itertools.islice(trials, MOST_REMEDIES):
-            if isinstance(rank := facts[-1][1], int) and rank > HIGHEST_RANK:
+            if isinstance(last := facts[-1][1], int) and last > HIGHEST_RANK:
                 continue
-            misuse, reached = _probe(examples, picks, facts, excused)
-            if misuse and misuse.place == place:
+            if is_withdrawal := last in ("scalar", "called"):
+                search.marks.add(facts[-1])
+            misuse = first_misuse(facts)
+            if misuse and misuse.place == place and not is_withdrawal:
                 further = ([*facts, fact] for fact in misuse.remedies)
                 trials += [new for new in further if set(new) not in map(set, trials)]
-            elif place[0] in reached or facts[-1][1] == "scalar":
+            elif is_withdrawal or place[0] in search.reached:
                 break
         else:
-            excused.add(place)
-            misuse, _ = _probe(examples, picks, known, excused)
-
-
-def _probe(
-    examples: Examples, picks: Mapping[Key, int], facts: list[Fact], excused: set[Hashable]
-) -> tuple[Misuse | None, set[Hashable]]:
-    """The first misuse in the function itself, and the places that came before it."""
-    examples.facts, request = facts, copy.copy(examples.request)
-    examples.marks.update(fact for fact in facts if fact[1] == "scalar")
-    arguments = dict(zip(request.signature.parameters, examples.arguments(picks)))
-    request.kind, request.order = "derivative", 0
-    wrt = {selector[0] for selector in request.selectors}
-    reached: set[Hashable] = set()
-    guessed = sorted(examples.guessed, key=lambda path: path[0] not in wrt)
-    probe = functools.partial(
-        Probe, guessed=guessed, wrt=wrt, excused=excused, marks=examples.marks, reached=reached
-    )
-    # Any other failure comes again, and is reported, when the derivative is made.
-    with compiling(), contextlib.suppress(DifferentiationError), reporting_faults(None):
-        try:
-            if guessed:
-                translate(request, arguments, Hints(), probe)
-        except Misuse as misuse:
-            return misuse, reached
-    return None, reached
+            search.excused.add(place)
+            misuse = first_misuse(known)
 
 
 def _described(arguments: Mapping[str, Any]) -> str:

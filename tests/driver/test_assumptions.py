@@ -61,6 +61,31 @@ class Spring:
         return self.stiffness * self.stretch(x) ** 2
 
 
+class Slotted:
+    __slots__ = ("rest", "unread")
+
+    def stretch(self, x):
+        return x - self.rest[0]
+
+
+def scaled_later(k, x):
+    return np.sum(k * x) + math.sin(k)
+
+
+def pairs(points, box):
+    total = 0.0
+    for i in range(1, len(points)):
+        gap = points[i] - points[i - 1] + box
+        total += np.dot(gap, gap)
+    return total
+
+
+def has_its_own_error(x, y):
+    if y < 0:
+        return len(None)
+    return x[0, 0] * y
+
+
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
@@ -90,6 +115,18 @@ class Spring:
             derivative(Spring.energy, wrt="x"),
             "self: Spring(stiffness: float32, rest: float64[:]), x: float",
         ),
+        (scaled_later, "k: float, x: float64[:]"),
+        (pairs, "points: float64[:, :], box: float"),
+        (has_its_own_error, "x: float64[:, :], y: float"),
+        (lambda x, n, m: x[n + m], "x: float64[:], n: int, m: int"),
+        (lambda x, n: x[int(n)], "x: float64[:], n: float"),
+        (lambda x, n: sum([x] * n), "x: float, n: int"),
+        (lambda x: x.shape[1] * x.sum(), "x: float64[:, :]"),
+        (lambda a: np.trace(a), "a: float64[:, :]"),
+        (lambda p: sum(p[key] for key in "ab"), "p: {'a': float, 'b': float}"),
+        (lambda p: p.inner.w[0] * p.b, "p: SimpleNamespace(b: float)"),
+        (lambda x, w, on=False: x * w[0] if on else x, "x: float, w: float64[:], on: False"),
+        (derivative(Slotted.stretch, wrt="x"), "self: Slotted, x: float"),
         (hvp(loop), "x: float64[:], d_x: float64[:], k: float, steps: int"),
         (jvp(loop, wrt="x[7]"), "x: float64[:], d_x_7: float, k: float, steps: int"),
     ],
@@ -217,6 +254,11 @@ def test_a_failure_says_what_was_assumed():
         DifferentiationError, match=r"(?s)not subscriptable.*This assumed x: float\."
     ):
         derivative(function).source()
+
+
+def test_a_method_is_not_taken_for_a_field():
+    with pytest.raises(DifferentiationError, match=r"(?s)no attribute 'draw'.*rng: float\."):
+        derivative(lambda x, rng: x * rng.draw()).source()
 
 
 def test_source_prefers_the_last_call_to_any_assumption():

@@ -15,7 +15,7 @@ import numpy as np
 
 from adtransform.driver.guessing import hints
 from adtransform.driver.guessing.hints import UNSTATED, ArrayKind
-from adtransform.driver.guessing.probing import Fact
+from adtransform.driver.guessing.probing import Fact, Search
 from adtransform.frontend.core.kinds import is_plain_class
 from adtransform.frontend.transforms.requests import Request, Selector
 from adtransform.runtime.helpers import with_fields
@@ -45,12 +45,13 @@ class Examples:
         self.picks: Mapping[Key, int] = {}
         self.annotations = _parameter_annotations(request)
         self.facts: list[Fact] = [(path, 0) for path in (*request.selectors, *stated)]
-        self.marks: set[Fact] = set()
-        self.guessed: list[Selector] = []  # what the facts have a say in
+        self.search = Search({selector[0] for selector in request.selectors})
+        self.marks, self.guessed = self.search.marks, self.search.guessed
 
     def arguments(self, picks: Mapping[Key, int]) -> list[Any]:
         """In the order of the derivative's signature."""
-        self.picks, self.guessed, request = picks, [], self.request
+        self.picks, request = picks, self.request
+        self.guessed.clear()
         primals = dict(zip(request.tangent_names, request.selectors))
         made: dict[str, Any] = {}
         for name, parameter in request.signature.parameters.items():
@@ -89,10 +90,11 @@ class Examples:
         if default is UNSTATED:
             return self.guess(path)
         if default is None or type(default) is int:
-            counts = (path, "count") in self.facts and default is not None
-            is_wrt = path in self.request.selectors
-            options = [default] if counts else [default, self.guess(path)]
-            return self.choose(path, "given", options[::-1] if is_wrt else options)
+            is_wrt, guess = path in self.request.selectors, self.guess(path)
+            options = [default] if type(guess) is type(default) else [default, guess]
+            return self.choose(
+                path, "given" if default is None else "kind", options[::-1] if is_wrt else options
+            )
         return self.of_type(path, bool, default) if type(default) is bool else default
 
     def of_type(self, path: Selector, kind: Any, default: Any) -> Any:
@@ -172,7 +174,8 @@ class Examples:
     def steps_from(self, path: Selector) -> list[Any]:
         """The fields and keys of `path` that the body reads or that wrt names."""
         self.guessed.append(path)
-        inside = (each for each, _ in self.facts if each[: len(path)] == path != each)
+        known = (each for each, _ in self.facts if (each, "called") not in self.marks)
+        inside = (each for each in known if each[: len(path)] == path != each)
         return list(dict.fromkeys(each[len(path)] for each in inside))
 
     def entries(self, path: Selector, annotation: Any) -> dict[Any, Any]:
@@ -181,8 +184,8 @@ class Examples:
 
     def least_rank(self, path: Selector) -> int:
         """A use as a number withdraws the ranks that were guessed before it."""
-        ranks = [f for each, f in self.facts if each == path and f != "count"]
-        return next((0 if isinstance(f, str) else f for f in reversed(ranks)), 0)
+        last = [0, *(fact for each, fact in self.facts if each == path and fact != "count")][-1]
+        return last if isinstance(last, int) else 0
 
     def guess(self, path: Selector) -> Any:
         steps, uses = self.steps_from(path), {use for each, use in self.marks if each == path}
@@ -209,8 +212,8 @@ class Examples:
             most = max(most, 2 * ((path, "multiplied") in self.marks))
             ranks = range(least, HIGHEST_RANK + 1)
             shape = (None,) * self.choose(path, "rank", ranks, most - least + 1)
-        dtype = int if (path, "count") in self.facts else float
-        dtype = dtype if kind.dtype is None else kind.dtype
+        guessed = int if (path, "count") in self.facts else float
+        dtype = guessed if kind.dtype is None else kind.dtype
         return np.ones([_LENGTH if length is None else length for length in shape], dtype)
 
 

@@ -148,7 +148,7 @@ def indexed(cx: Context, value: Value) -> Indexed:
             return Indexed(
                 length, lambda k: regions.dispatch(cx, value, lambda o: indexed(cx, o).item(k))
             )
-    cx.note_use(value, "iterated")
+    cx.note_use(value, "indexed")
     if is_array(value) and shape_of(value):
         return Indexed(
             cx.out.dim(value, 0), lambda k: cx.emit(indexing.load, value, k, pattern="i")
