@@ -1,3 +1,4 @@
+import ast
 import dataclasses
 import itertools
 import math
@@ -24,6 +25,7 @@ from adtransform.choice import (
     loss,
     reset,
 )
+from adtransform.frontend import extension
 
 ROOT = Path(__file__).parent.parent
 other = Choice("other")
@@ -641,3 +643,19 @@ def test_the_manual_prints_what_it_shows(tmp_path, capsys):
     (tmp_path / "page.py").write_text("\n".join(code))
     runpy.run_path(str(tmp_path / "page.py"))
     assert capsys.readouterr().out == "".join(shown)
+
+
+def test_it_reaches_the_front_end_only_through_the_extension_module():
+    files = list((ROOT / "adtransform" / "choice").glob("*.py"))
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
+    imported = {
+        f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".")
+        for node in nodes
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    }
+    front_end = {name for name in imported if name.startswith("adtransform.frontend")}
+    assert front_end and all(name.startswith(extension.__name__) for name in front_end)
+    attributes = (node for node in nodes if isinstance(node, ast.Attribute))
+    used = {node.attr for node in attributes if ast.unparse(node.value).split(".")[-1] == "cx"}
+    assert used == {"out", *extension.CONTEXT_METHODS}

@@ -26,10 +26,8 @@ from adtransform.choice.outline import Outline
 from adtransform.choice.recording import Question, continuation
 from adtransform.choice.showing import source_of
 from adtransform.choice.walking import LOCAL_ADVICE, Goal, Walk
-from adtransform.frontend.core import regions
-from adtransform.frontend.core.abstract import Packer
-from adtransform.frontend.core.values import Builtin, Value
-from adtransform.frontend.transforms.local_derivatives import Showable
+from adtransform.frontend import extension
+from adtransform.frontend.extension import Builtin, Packer, Showable, Value
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Op, Operand, Statement, Var
 from adtransform.ir.types import PY_BOOL, PY_FLOAT, refreshed
@@ -67,7 +65,7 @@ class Run(Walk):
     def look_ahead(self, statement: Statement, values: Mapping[Var, Operand]) -> Operand:
         """The loss of the rest of the program, from a run that leaves no trace."""
         cx, question = self.cx, self.outline.questions[statement]
-        if self.open_derivatives() > DEEPEST_DERIVATIVES:
+        if extension.open_derivatives(cx) > DEEPEST_DERIVATIVES:
             cx.out.location = question.location
             raise cx.error(
                 f"this choice is inside the derivatives of {DEEPEST_DERIVATIVES} earlier ones",
@@ -119,8 +117,8 @@ class Run(Walk):
             results = run.cloned(statement.results)
             self.out.add(control.IF, [is_answered], results, [Block(yields=[*given]), asked])
             values = {**live, **dict(zip(statement.results, results))}
-            future = regions.explore(self.cx, lambda: self.imagine(statement, values))
-            regions.adopt(self.cx, future)
+            future = extension.explore(self.cx, lambda: self.imagine(statement, values))
+            extension.adopt(self.cx, future)
             body.yields = [future.value if future.finishes else 0.0]
         blank = [arrays.stand_in(self.cx.out, var.type) for var in given]
         return self.call(control.ROUTINE, label, [False, *blank], body)
@@ -160,7 +158,7 @@ class Run(Walk):
         cx, question = self.cx, self.outline.questions[statement]
 
         def run() -> list[Operand]:
-            mark = len(cx.trail)
+            mark = extension.writes_so_far(cx)
             value = question.call_handler(
                 cx, *self.enter_handler(statement), Builtin(continuation(cx, lambda answer: answer))
             )
@@ -168,8 +166,8 @@ class Run(Walk):
             cx.undo(mark, older_than=self.state.horizon)
             return [*self.values(statement.args[2:][: question.totals]), *leaves]
 
-        path = regions.explore(cx, run)
-        results = regions.adopt(cx, path)
+        path = extension.explore(cx, run)
+        results = extension.adopt(cx, path)
         if not path.finishes:
             results = [arrays.stand_in(cx.out, var.type) for var in statement.results]
         self.bind(statement.results, results)

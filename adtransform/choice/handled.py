@@ -18,12 +18,19 @@ from adtransform.choice.recording import Handling
 from adtransform.choice.scopes import Scope
 from adtransform.choice.state import Retry, SharedState, reachable
 from adtransform.choice.walking import Goal
-from adtransform.errors import Location
-from adtransform.frontend.calls.intrinsics import intrinsic
-from adtransform.frontend.core import records, regions
-from adtransform.frontend.core.abstract import Abstract, Packer, describe
-from adtransform.frontend.core.context import Context, Unreachable
-from adtransform.frontend.core.values import Builtin, Record, Value, is_opaque
+from adtransform.frontend import extension
+from adtransform.frontend.extension import (
+    Abstract,
+    Builtin,
+    Context,
+    Packer,
+    Record,
+    Unreachable,
+    Value,
+    abstract,
+    intrinsic,
+    is_opaque,
+)
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.nodes import Block, Operand, is_array
 from adtransform.primitives import arrays
@@ -96,22 +103,16 @@ def _handle_in_compiled_code(
     cx: Context, program: Value, handlers: Value, *, backend: Value = None
 ) -> Builtin:
     is_table = isinstance(handlers, Record) and handlers.is_dict
-    table = records.stored(cx, handlers) if is_table else {choose: handlers}
+    table = extension.stored(cx, handlers) if is_table else {choose: handlers}
     return Builtin(functools.partial(_call, cx, program, table))
 
 
 @intrinsic(_call_handled, lazy=True)
 def _call_made_outside(cx: Context, handled: Handled, /, *args: Value, **kwargs: Value) -> Value:
-    def load(value: object, name: str) -> Value:
-        return cx.inputs.load(value, cx.inputs.root(value, name))
-
-    program = handled.program_as_written
-    if cx.requests == [handled] and (code := getattr(program, "__code__", None)):
-        # Errors that have no line of their own point at the program.
-        place = Location(code.co_filename, code.co_name, code.co_firstlineno, 0, None, "", None)
-        cx.out.location = cx.outermost = place
-    handlers = {op: load(handler, "handler") for op, handler in handled.handlers.items()}
-    return _call(cx, load(program, "program"), handlers, *args, **kwargs)
+    extension.stand_for(cx, handled, handled.program_as_written)
+    handlers = {op: extension.load(cx, each, "handler") for op, each in handled.handlers.items()}
+    program = extension.load(cx, handled.program_as_written, "program")
+    return _call(cx, program, handlers, *args, **kwargs)
 
 
 def _call(
@@ -155,7 +156,8 @@ def _sparing_arguments(cx: Context, handling: Handling, outcome: Value, first: i
     written = [var for var in written if not is_opaque(var)]
     if not cells and not written:
         return outcome
-    template = describe(cx, outcome, horizon=0)  # it may hold an argument, with its changes
+    # It may hold an argument, with its changes.
+    template = abstract.describe(cx, outcome, horizon=0)
     leaves = Packer(cx).flatten(outcome, template)
     cx.set_cells(cells)
     with cx.out.block() as copying:
@@ -186,7 +188,7 @@ def _attempt(cx: Context, handling: Handling, program: Callable[[], Value]) -> V
         result = state.describe(value)
         return [scope.total.value, *state.pack(packer), *packer.flatten(value, result)]
 
-    path = regions.explore(cx, record, horizon=state.horizon)
+    path = extension.explore(cx, record, horizon=state.horizon)
     if path.refusal:
         raise path.refusal
     block = path.scope.block

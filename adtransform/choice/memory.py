@@ -5,18 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.frontend.core.context import Context, viewed
+from adtransform.frontend import extension
+from adtransform.frontend.extension import Context, viewed
 from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.flatten import counted_loop
-from adtransform.ir.nodes import (
-    Aliasing,
-    Statement,
-    Var,
-    defined_by,
-    dtype_of,
-    is_array,
-)
+from adtransform.ir.nodes import Aliasing, Statement, Var, defined_by, dtype_of, is_array
 from adtransform.ir.types import ListOf, Scalar
 from adtransform.primitives import arrays, lists
 
@@ -69,7 +63,7 @@ def _is_whole(cx: Context, array: Var) -> bool:
     """Whether it is known to share memory only with its own views."""
     source = array.definition
     if source is None:
-        return any(each.var is array for each in cx.inputs.inputs)
+        return extension.is_input(cx, array)
     is_item = isinstance(source.op, lists.ListOp)
     return source.op.aliasing is Aliasing.FRESH and not (control.is_control(source) or is_item)
 

@@ -10,10 +10,7 @@ from typing import Any, TypeVar
 
 from adtransform.choice import recording, scopes
 from adtransform.errors import DifferentiationError, Location
-from adtransform.frontend.calls.intrinsics import intrinsic
-from adtransform.frontend.core.context import Context
-from adtransform.frontend.core.kinds import Compiled
-from adtransform.frontend.core.values import Value
+from adtransform.frontend.extension import Compiled, Context, Value, intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 _discarding = contextvars.ContextVar("discarding", default=False)

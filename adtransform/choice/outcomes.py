@@ -9,10 +9,8 @@ from adtransform.choice import scopes
 from adtransform.choice.outline import Outline
 from adtransform.choice.recording import Question, copied
 from adtransform.errors import DifferentiationError
-from adtransform.frontend.core import regions
-from adtransform.frontend.core.abstract import Packer
-from adtransform.frontend.core.context import Context, Unreachable
-from adtransform.frontend.core.values import Value
+from adtransform.frontend import extension
+from adtransform.frontend.extension import Context, Packer, Unreachable, Value
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Operand, Statement, Var
 from adtransform.ir.types import Opaque
@@ -47,14 +45,14 @@ def loss_in(cx: Context, outcome: Value) -> Operand:
                 "a handler of this choice does not return a pair of a result and a loss",
                 "Return what resume returns.",
             )
-        return regions.dispatch(cx, cx.get_item(pair, 1), lambda amount: scopes.as_loss(cx, amount))
+        return extension.dispatch(cx, cx.get_item(pair, 1), lambda each: scopes.as_loss(cx, each))
 
-    return regions.dispatch(cx, outcome, second)
+    return extension.dispatch(cx, outcome, second)
 
 
 def loss_block(cx: Context, run: Callable[[], Value]) -> Block:
     """A block that yields the loss of an outcome, or nothing if it never finishes."""
-    path = regions.explore(cx, lambda: loss_in(cx, run()))
+    path = extension.explore(cx, lambda: loss_in(cx, run()))
     if path.refusal:
         raise path.refusal
     path.scope.block.yields = [path.value] * path.finishes

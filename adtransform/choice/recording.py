@@ -11,25 +11,27 @@ is first translated on its own, to see what it passes to `future_loss` and `resu
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn
-
-import gast
+from typing import TYPE_CHECKING, NoReturn
 
 from adtransform.choice import scopes
 from adtransform.choice.scopes import Marker, Scope
 from adtransform.choice.state import Retry, SharedState
 from adtransform.errors import Location
-from adtransform.frontend.core import regions
-from adtransform.frontend.core.abstract import Abstract, Packer, join, loosened, new_leaves
-from adtransform.frontend.core.context import Context, Unreachable
-from adtransform.frontend.core.source import Node
-from adtransform.frontend.core.values import Builtin, Cell, Site, Value
-from adtransform.frontend.transforms.local_derivatives import Showable
-from adtransform.frontend.transforms.replay import Traced
+from adtransform.frontend import extension
+from adtransform.frontend.extension import (
+    Abstract,
+    Builtin,
+    Cell,
+    Context,
+    Packer,
+    Showable,
+    Site,
+    Unreachable,
+    Value,
+    abstract,
+)
 from adtransform.ir.nodes import Operand, Var, is_array
 from adtransform.ir.types import PY_FLOAT
 from adtransform.primitives import arrays, verbatim
@@ -70,9 +72,7 @@ class Question:
     local: Scope | None  # the innermost one, at whose end its future stops
     totals: int
     proposal: Abstract
-    path: tuple[object, ...]
-    node: Node
-    location: Location | None
+    position: extension.Position
     answer: Abstract = None
     # Whether the handler only ever ends in `return resume(...)`. The program can then carry on
     # where it is, and needs no continuation but for `future_loss`.
@@ -81,15 +81,19 @@ class Question:
 
     @property
     def site(self) -> Site:
-        return self.path, self.node
+        return self.position.path, self.position.node
+
+    @property
+    def location(self) -> Location | None:
+        return self.position.location
 
     def proposed(self, cx: Context, leaves: Sequence[Operand]) -> Value:
         return Packer(cx).rebuild(self.proposal, iter(leaves))
 
     def answer_leaves(self, cx: Context, value: Value) -> list[Operand]:
         state = self.handling.state
-        wider = loosened(join(cx, self.answer, state.describe(value)))
-        if wider != loosened(self.answer):
+        wider = abstract.loosened(abstract.join(cx, self.answer, state.describe(value)))
+        if wider != abstract.loosened(self.answer):
             self.handling.answers[self.site] = wider
             raise Retry(state)
         return copied(cx, Packer(cx).flatten(value, self.answer))
@@ -97,17 +101,11 @@ class Question:
     def call_handler(self, cx: Context, incurred: Operand, *args: Value) -> Value:
         """Handlers run outside the program, so their own choices and losses go further out."""
         standing_in = Scope("handler", self.handling, Cell(incurred))
-        with scopes.inside(cx, [*self.handling.outer, standing_in]), self.located(cx):
+        with (
+            scopes.inside(cx, [*self.handling.outer, standing_in]),
+            extension.back_at(cx, self.position),
+        ):
             return cx.call(self.handling.handlers[self.operation], args, {})
-
-    @contextmanager
-    def located(self, cx: Context) -> Iterator[None]:
-        saved = cx.path, cx.node, cx.out.location
-        cx.path, cx.node, cx.out.location = self.path, self.node, self.location
-        try:
-            yield
-        finally:
-            cx.path, cx.node, cx.out.location = saved
 
 
 def copied(cx: Context, leaves: Sequence[Operand]) -> list[Operand]:
@@ -129,15 +127,13 @@ def ask(cx: Context, operation: Choice, proposal: Value) -> Value:
 
     state, packer = handling.state, Packer(cx)
     template = state.describe(proposal)
-    question = Question(
-        operation, handling, local, len(totals), template, cx.path, cx.node, cx.out.location
-    )
+    question = Question(operation, handling, local, len(totals), template, extension.position(cx))
     offered = copied(cx, Packer(cx).flatten(proposal, template))
     args = [incurred, nested, *(cell.value for cell in totals), *state.pack(packer), *offered]
     _try_handler(cx, question, incurred, offered)
 
     sums = [Var(PY_FLOAT, cell.name) for cell in totals]
-    held, answer = state.new_leaves(), new_leaves(question.answer)
+    held, answer = state.new_leaves(), abstract.new_leaves(question.answer)
     for total in sums:
         total.varied = True
     cx.out.add(ASK, args, [*sums, *held, *answer], attrs={"question": question})
@@ -165,23 +161,23 @@ def _try_handler(
     cx: Context, question: Question, incurred: Operand, offered: Sequence[Operand]
 ) -> None:
     """Find the template of the answer, and whether the handler resumes only as its last act."""
-    state, requests_open = question.handling.state, len(cx.requests)
+    state, transforms = question.handling.state, extension.open_transforms(cx)
 
     def note(value: Value) -> None:
         state.pack(Packer(cx))
         found = state.describe(value)
-        question.answer = join(cx, question.answer, found) if question.answer else found
+        question.answer = abstract.join(cx, question.answer, found) if question.answer else found
 
     def future_loss(value: Value) -> Var:
         note(value)
-        question.is_differentiated |= len(cx.requests) > requests_open
+        question.is_differentiated |= extension.open_transforms(cx) > transforms
         (amount,) = verbatim.compute.emit(cx.out, ("0.0", []), [PY_FLOAT])
         amount.varied = True
         return amount
 
     def resume(value: Value) -> object:
         note(value)
-        if _is_last_act(cx.path[len(question.path) :], cx.node):
+        if extension.is_tail_call(cx, question.position):
             return _RESUMED
         give_up()
 
@@ -197,12 +193,12 @@ def _try_handler(
             cx, incurred, proposal, future, Builtin(continuation(cx, resume))
         )
 
-    path = regions.explore(cx, run)
+    path = extension.explore(cx, run)
     question.is_tail &= not path.finishes or path.value is _RESUMED
     if known := question.handling.answers.get(question.site):
-        question.answer = join(cx, question.answer, known)
+        question.answer = abstract.join(cx, question.answer, known)
     if known or not question.is_tail:  # the trial saw only some of the answers
-        question.answer = loosened(question.answer)
+        question.answer = abstract.loosened(question.answer)
 
 
 def continuation(cx: Context, run: Callable[[Value], Value]) -> Callable[..., Value]:
@@ -210,7 +206,7 @@ def continuation(cx: Context, run: Callable[[Value], Value]) -> Callable[..., Va
 
     The program carries on outside that handler: meeting the handler again is not recursion.
     """
-    calls_open, requests_open = len(cx.activations), len(cx.requests)
+    outside_the_handler = extension.way_out(cx)
 
     def carry_on(*args: Value, **kwargs: Value) -> Value:
         if len(args) != 1 or kwargs:
@@ -218,42 +214,7 @@ def continuation(cx: Context, run: Callable[[Value], Value]) -> Callable[..., Va
                 "future_loss and resume take one positional argument, which is the answer",
                 "Put several values in a tuple.",
             )
-        saved = cx.activations, cx.requests
-        derivatives = [each for each in cx.requests[requests_open:] if isinstance(each, Traced)]
-        cx.activations = cx.activations[:calls_open]
-        cx.requests = cx.requests[:requests_open] + derivatives
-        try:
+        with outside_the_handler():
             return run(*args)
-        finally:
-            cx.activations, cx.requests = saved
 
     return carry_on
-
-
-def _is_last_act(steps: Sequence[Any], call: Node) -> bool:
-    """Whether each function that `steps` went through returns what the next call gives it."""
-    entered = [
-        step
-        for step in steps
-        if isinstance(step, tuple) and isinstance(step[-1], gast.FunctionDef | gast.Lambda)
-    ]
-    onward = [*(site for site, _ in entered[1:]), call]
-    return all(site in _returned(function) for (_, function), site in zip(entered, onward))
-
-
-@functools.lru_cache(maxsize=256)
-def _returned(function: Node) -> list[Node]:
-    """The expressions after which nothing more of the function runs."""
-    is_lambda = isinstance(function, gast.Lambda)
-    found: list[Node] = [function.body] if is_lambda else []
-    pending = [] if is_lambda else list(function.body)
-    while pending:
-        node = pending.pop()
-        if isinstance(node, gast.Return):
-            found.append(node.value)
-        elif not isinstance(node, gast.Try | gast.With | gast.FunctionDef):
-            pending += gast.iter_child_nodes(node)
-    for node in found:
-        if isinstance(node, gast.IfExp):
-            found += [node.body, node.orelse]
-    return found

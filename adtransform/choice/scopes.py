@@ -12,8 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from adtransform.frontend.core.context import Context, Raised
-from adtransform.frontend.core.values import Cell, Value, class_of, is_numeric
+from adtransform.frontend.extension import Cell, Context, Raised, Value, class_of, is_numeric
 from adtransform.ir.nodes import Effect, Op, Operand, Var, dtype_of, shape_of
 
 if TYPE_CHECKING:

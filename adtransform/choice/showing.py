@@ -10,12 +10,16 @@ from adtransform.driver import pipeline
 from adtransform.driver.kernels import Kernel
 from adtransform.emit.names import unused_name
 from adtransform.emit.python import emit_module
-from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, Unreachable
-from adtransform.frontend.core.values import Builtin, Value
-from adtransform.frontend.objects.pytrees import tree_of
-from adtransform.frontend.objects.reify import Reifier
-from adtransform.frontend.translate import Translation
+from adtransform.frontend import extension
+from adtransform.frontend.extension import (
+    Builtin,
+    Context,
+    Reifier,
+    Translation,
+    Unreachable,
+    Value,
+    tree_of,
+)
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import Spelling, Var, numeric_type, variables
 from adtransform.ir.types import refreshed
@@ -49,7 +53,7 @@ def source_of(
     def run() -> str:
         return reifier.text(function.run(*(tree.rebuild(cx, leaves) for tree in trees)))
 
-    path = regions.explore(cx, run, list(sources))
+    path = extension.explore(cx, run, list(sources))
     if path.refusal:
         raise path.refusal
     block = path.scope.block

@@ -9,18 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from adtransform.frontend.core import records, regions
-from adtransform.frontend.core.abstract import (
-    Abstract,
-    Packer,
-    describe,
-    join,
-    leaf_types,
-    loosened,
-    new_leaves,
-)
-from adtransform.frontend.core.context import Context
-from adtransform.frontend.core.values import Cell, Closure, Value
+from adtransform.frontend import extension
+from adtransform.frontend.extension import Abstract, Cell, Closure, Context, Packer, Value, abstract
 from adtransform.ir.nodes import Operand, Var, next_serial
 
 
@@ -42,42 +32,42 @@ def reachable(values: Iterable[Value], earlier: Mapping[Cell, Value]) -> set[int
         if id(value) not in found and not isinstance(value, Closure):
             found.add(id(value))
             was_changed = isinstance(value, Cell) and value in earlier
-            pending += [earlier[value]] if was_changed else records.held_by(value)
+            pending += [earlier[value]] if was_changed else extension.held_by(value)
     return found
 
 
 class SharedState:
     def __init__(self, cx: Context) -> None:
         self.cx, self.horizon = cx, next_serial()
-        self.mark = len(cx.trail)
+        self.mark = extension.writes_so_far(cx)
         self.templates: dict[Cell, Abstract] = {}
 
     def describe(self, value: Value) -> Abstract:
-        return describe(self.cx, value, self.horizon)
+        return abstract.describe(self.cx, value, self.horizon)
 
     def initial(self) -> dict[Cell, Value]:
         """The cells that have changed, and what they held when the handled call began."""
-        return dict(reversed(self.cx.trail[self.mark :]))
+        return dict(reversed(extension.writes_since(self.cx, self.mark)))
 
     def pack(self, packer: Packer) -> list[Operand]:
         """The cells' values, as leaves. Retries if they no longer fit, or others have changed."""
         cx, wider = self.cx, dict(self.templates)
-        for cell, before in cx.trail[self.mark :]:
+        for cell, before in extension.writes_since(cx, self.mark):
             if cell.serial < self.horizon and cell not in wider and cell.value is not before:
                 wider[cell] = self.describe(before)
         for cell, template in wider.items():
-            wider[cell] = loosened(join(cx, template, self.describe(cell.value)))
+            wider[cell] = abstract.loosened(abstract.join(cx, template, self.describe(cell.value)))
         if wider != self.templates:
             self.templates = wider
             raise Retry(self)
         known = self.templates
-        return regions.flatten_all(packer, [cell.value for cell in known], list(known.values()))
+        return extension.flatten_all(packer, [cell.value for cell in known], list(known.values()))
 
     def new_leaves(self) -> list[Var]:
-        return [leaf for c, t in self.templates.items() for leaf in new_leaves(t, c.name)]
+        return [leaf for c, t in self.templates.items() for leaf in abstract.new_leaves(t, c.name)]
 
     def cell_of_each_leaf(self) -> list[Cell]:
-        return [cell for cell, template in self.templates.items() for _ in leaf_types(template)]
+        return [cell for cell, t in self.templates.items() for _ in abstract.leaf_types(t)]
 
     def unpack(
         self, packer: Packer, leaves: Sequence[Operand], only: set[int] | None = None

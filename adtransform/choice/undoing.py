@@ -18,11 +18,8 @@ from adtransform.choice import memory
 from adtransform.choice.outline import Outline
 from adtransform.choice.scopes import END
 from adtransform.choice.state import reachable
-from adtransform.frontend.core import regions
-from adtransform.frontend.core.abstract import Packer
-from adtransform.frontend.core.context import Context, Unreachable
-from adtransform.frontend.core.values import Cell, class_of, is_opaque
-from adtransform.frontend.objects import opaque
+from adtransform.frontend import extension
+from adtransform.frontend.extension import Cell, Context, Packer, Unreachable, class_of, is_opaque
 from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.nodes import Block, Operand, Statement, Var, variables
@@ -55,7 +52,7 @@ def rewind_generators(ledger: Ledger) -> None:
 
 
 def _perform(cx: Context, function: Callable[..., Any], *args: Operand) -> Var:
-    return opaque.typed_call(cx, verbatim.perform, function, args, Opaque(dict), is_undoing=True)
+    return extension.typed_call(cx, verbatim.perform, function, args, Opaque(dict), is_undoing=True)
 
 
 def _is_generator(value: Operand) -> bool:
@@ -219,7 +216,7 @@ class Fork:
     def own_copy(self) -> dict[Var, Operand]:
         """The program's values, for one resumption."""
         cx = self.cx
-        regions.branch(cx, self.has_resumed.value, self._rewind, lambda: None)
+        extension.branch(cx, self.has_resumed.value, self._rewind, lambda: None)
         cx.write(self.has_resumed, True)
         self.state.unpack(Packer(cx), self.held, only=self.owned)
         return {**self.live, **{var: memory.copy(cx, self.live[var]) for var in self.copied}}

@@ -20,13 +20,8 @@ from adtransform.choice.outline import Outline, ends
 from adtransform.choice.recording import ASK
 from adtransform.choice.scopes import END, Scope
 from adtransform.choice.state import Retry
-from adtransform.frontend.calls import inlining
-from adtransform.frontend.core import regions
-from adtransform.frontend.core.abstract import Packer
-from adtransform.frontend.core.context import Context, Unreachable
-from adtransform.frontend.core.values import Value
-from adtransform.frontend.objects import operators
-from adtransform.frontend.transforms.replay import Traced
+from adtransform.frontend import extension
+from adtransform.frontend.extension import Context, Packer, Unreachable, Value
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Operand, Statement, Var
 from adtransform.ir.types import Opaque
@@ -124,7 +119,7 @@ class Walk(Copier, abc.ABC):
         if statement.op is not control.IF:
             refuse_inside(self.cx, statement)
         known = dict(self.env)
-        return regions.branch(
+        return extension.branch(
             self.cx,
             args[0],
             lambda: self.fork(known).finish(statement.blocks[0], statement),
@@ -170,9 +165,9 @@ class Walk(Copier, abc.ABC):
             left = cx.binary(operator.sub, stop, carried[0])
             return cx.binary(operator.gt, cx.binary(operator.mul, left, step), 0)
 
-        return regions.branch(
+        return extension.branch(
             cx,
-            regions.branch(cx, go_on, within_bounds, lambda: False),
+            extension.branch(cx, go_on, within_bounds, lambda: False),
             lambda: self.fork(known).finish(body, loop),
             lambda: self.fork(known).finish_after(loop, carried[loop.op is control.FOR :]),
         )
@@ -182,7 +177,7 @@ class Walk(Copier, abc.ABC):
         if loop.op is control.FOR:
             go_on, start, *carried = entry
             stop, step = self.values(loop.args[1:3])
-            args = [start, operators.select(self.cx, go_on, stop, start), step, *carried]
+            args = [start, extension.select(self.cx, go_on, stop, start), step, *carried]
         body = self.nested(loop.blocks[0])
         results = self.restate(loop, args, self.cloned(loop.results), [body]).results
         return self.finish_after(loop, results)
@@ -196,7 +191,7 @@ class Walk(Copier, abc.ABC):
         *extra: Operand,
     ) -> Value:
         """`run(values, *extra)`, as a routine if `loops` bring it back here."""
-        cx, active, depth = self.cx, self.goal.active, self.open_derivatives()
+        cx, active, depth = self.cx, self.goal.active, extension.open_derivatives(self.cx)
         if active.get(key, depth) < depth:
             self.unroll(loops)
         passes = itertools.count()
@@ -213,7 +208,7 @@ class Walk(Copier, abc.ABC):
         is_first, active[key] = key not in active, depth
         try:
             bound = dict(zip(names, [*passed, *extra]))
-            return inlining.call_recursive(cx, key, "carry_on", bound, body)
+            return extension.call_recursive(cx, key, "carry_on", bound, body)
         finally:
             if is_first:
                 del active[key]
@@ -227,6 +222,3 @@ class Walk(Copier, abc.ABC):
         if isinstance(value, Var) or not isinstance(var.type, Opaque):
             return value
         return verbatim.extract.emit(self.out, ("{0}", [value]), [var.type])[0]
-
-    def open_derivatives(self) -> int:
-        return sum(isinstance(request, Traced) for request in self.cx.requests)
