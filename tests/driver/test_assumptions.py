@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, TypedDict
 import numpy as np
 import numpy.typing as npt
 import pytest
+from scipy import special
 
 from adtransform import DifferentiationError, checkpoint, derivative, gradient, hvp, jvp
 from adtransform.driver.assumptions import assumptions
@@ -254,6 +255,19 @@ def test_a_failure_says_what_was_assumed():
         DifferentiationError, match=r"(?s)not subscriptable.*This assumed x: float\."
     ):
         derivative(function).source()
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: special.erf(x), ["x: float", "x: float64[:]"]),
+        (lambda x: np.exp(x) * math.sin(x), ["x: float"]),
+        (lambda x: np.exp(x) if x > 0 else x, ["x: float"]),
+        (lambda x: np.sum(x[1:]), ["x: float64[:]"]),
+    ],
+)
+def test_the_likely_kinds(function, expected):
+    assert [str(each) for each in assumptions(derivative(function)) if each.is_likely] == expected
 
 
 def test_a_method_is_not_taken_for_a_field():

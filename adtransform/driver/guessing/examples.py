@@ -209,7 +209,7 @@ class Examples:
             self.guessed.append(path)
             least = max(self.least_rank(path), 1)
             most = max(least + 1, 3) if (path, "indexed") not in self.marks else least
-            most = max(most, 2 * ((path, "multiplied") in self.marks))
+            most = max(most, 2 * ((path, "matrix") in self.marks))
             ranks = range(least, HIGHEST_RANK + 1)
             shape = (None,) * self.choose(path, "rank", ranks, most - least + 1)
         guessed = int if (path, "count") in self.facts else float

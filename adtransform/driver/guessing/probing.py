@@ -30,7 +30,8 @@ from adtransform.primitives import arrays, base, indexing
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import matmul
 
-# A parameter or a part of one, with its least rank or with a word for how it is used.
+# A parameter or a part of one, with its least rank or a word for how it is used: as a "count" or a
+# "scalar", "indexed", "called", "elementwise", inside a loop ("looped"), or perhaps as a "matrix".
 Fact = tuple[Selector, int | str]
 
 # NumPy lets these take numbers, as it does the functions with an axis, but that is seldom meant.
@@ -181,7 +182,7 @@ class Probe(Translator):
         for operand in variables(operands):
             self.note_use(operand, "indexed")
             if (path := self.selectors.get(operand)) and operands[0] is not operands[-1]:
-                self.mark(operand, "multiplied")
+                self.mark(operand, "matrix")
                 # By convention, matrices have capital letters.
                 self.want_rank(operand, 1 + str(path[-1]).strip("('")[:1].isupper())
 
@@ -204,6 +205,7 @@ class Probe(Translator):
     def note_call(self, function: Any, rule: base.Rule | None, args: Arguments) -> None:
         home = package(function, whole=True)
         name = getattr(function, "__name__", "") if rule else ""
+        is_numpy = isinstance(function, np.ufunc) or home.startswith(("numpy", "scipy"))
         is_choice = (function is max or function is min) and len(args) > 1
         if is_choice or function is float or (home == "math" and name not in ("fsum", "prod")):
             self.note_use(tuple(args), "scalar")
@@ -215,11 +217,13 @@ class Probe(Translator):
         elif name and "linalg" in home and name != "norm":
             for operand, rank in zip(args, (2, int("solve" in name or name == "lstsq"))):
                 self.want_rank(operand, rank)
-        elif home.startswith(("numpy", "scipy")) and not name.endswith("space"):
+        elif is_numpy and not name.endswith("space"):
             has_axis = inspect.isfunction(rule) and "axis" in inspect.signature(rule).parameters
             for operand in args[: 1 + (name in _OF_TWO_ARRAYS)]:
                 self.want_rank(operand, int(has_axis or name.endswith(_OF_AN_ARRAY)))
             self.mark(tuple(args), "elementwise")
+            rows = (path for path, _, changes in self.sources(args[0]) if has_axis and changes == 1)
+            self.marks.update((path, "matrix") for path in rows if (path, "looped") in self.marks)
 
 
 def _measured(container: Value) -> Value:
