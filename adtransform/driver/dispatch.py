@@ -27,6 +27,7 @@ from adtransform.runtime.helpers import Journal
 from adtransform.runtime.sites import NewKind
 from adtransform.runtime.unwinding import unwinding
 
+_MOST_EXACT_SHAPES = 8  # programs that are each for one shape of a package's arguments
 MOST_PROGRAMS = 64  # for one derivative; the least recently used goes first
 
 
@@ -87,7 +88,10 @@ class Dispatcher(Request):
             )
 
     def _hints(self, is_live: bool = False) -> Hints:
-        return Hints(is_live=is_live, shares_calls=self.backend != "numba" and is_on("sharing"))
+        shares_calls = self.backend != "numba" and is_on("sharing")
+        fitted = sum(runner.program.hints.exact_shapes for runner in self._runners)
+        may_fix_shapes = is_live and fitted < _MOST_EXACT_SHAPES
+        return Hints(is_live=is_live, shares_calls=shares_calls, may_fix_shapes=may_fix_shapes)
 
     def known_runner(self, arguments: Sequence[Any]) -> tuple[Runner, dict[str, Any]] | None:
         for runner in tuple(self._runners):
@@ -124,6 +128,7 @@ class Dispatcher(Request):
         if (short_axes or journaled or has_units) and runner.general is program:
             hints = Hints(
                 examples=program.hints.examples,
+                exact_shapes=program.hints.exact_shapes,
                 short_axes=short_axes,
                 journaled=journaled,
                 is_live=True,

@@ -144,7 +144,7 @@ def call(
 
 
 def _keeps_calls(cx: Context) -> bool:
-    """Solvers, custom rules, error estimates and choices all search the code that they are given."""
+    """Solvers, custom rules, error estimates and choices search the code that they are given."""
     if cx.hints.inlines_all or cx.inputs.is_for_gpu or cx.is_under_rule or not cx.requests:
         return False
     are_plain = (isinstance(r, Request) or getattr(r, "keeps_calls", False) for r in cx.requests)

@@ -12,6 +12,7 @@ from adtransform.errors import DifferentiationError, Location
 from adtransform.frontend.core.hints import Hints, Restart, Usage
 from adtransform.frontend.core.interpreter import Interpreter
 from adtransform.frontend.core.scopes import Scope
+from adtransform.frontend.core.small_arrays import sharpened
 from adtransform.frontend.core.source import Node, file_of
 from adtransform.frontend.core.values import (
     DEAD,
@@ -58,6 +59,7 @@ __all__ = [
 
 MOST_STEPS = 400_000
 MOST_LIBRARY_STEPS = 40_000
+_STEPS_FOR_ANY_SHAPE = 600  # of installed code, after which the shapes at hand are assumed
 _TOO_LARGE: set[Hashable] = set()
 REWRITE_ADVICE = "Rewrite this line, or move it to a helper and give that a rule with custom_jvp."
 
@@ -345,6 +347,8 @@ class Context(Interpreter):
         """A call that has used up the limit once is not tried again."""
         call = next((each.key for each in self.activations if each.is_installed), None)
         self.hints.library_effort += 1
+        if self.hints.library_effort > _STEPS_FOR_ANY_SHAPE and self.hints.may_fix_shapes:
+            self.hints.start_over_with_exact_shapes()
         if self.hints.library_effort > MOST_LIBRARY_STEPS or call in _TOO_LARGE:
             _TOO_LARGE.update([call] * (call is not None))
             raise self.error(
@@ -373,6 +377,8 @@ class Context(Interpreter):
         if any(arg.varied for arg in variables(args)):
             for var in [*statement.results, *targets]:
                 var.varied = is_inexact(var.type)
+        if self.hints.exact_shapes and isinstance(result, Var) and self.requests:
+            return sharpened(self.out.scopes[-1], result)
         return result
 
     def sources_of_copies(self, arrays: list[Var]) -> list[Var]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.source import Node
@@ -64,6 +64,7 @@ class Hints:
     examples: dict[Site, list[Any]] = field(default_factory=lambda: defaultdict(list))
     usages: dict[Hashable, Usage] = field(default_factory=dict)
     inlines_all: bool = False  # an analysis has to see into every function
+    exact_shapes: bool = False  # every input's shape is a constant
     objects_apart: bool = False  # an existing object is never merged with a new one
     numbers_apart: bool = False  # an integer that is merged with a float stays an integer
     volatile: bool = False  # objects that pure library calls make or read are changed later
@@ -73,6 +74,7 @@ class Hints:
     filters_matter: bool = False  # warnings are not merely ignored, so each filter keeps its place
     # Set by the driver.
     shares_calls: bool = False  # people may read the code, so helpers stay functions
+    may_fix_shapes: bool = False  # if a package's code would take long for all shapes
     short_axes: bool = False  # the lengths of the inputs' short axes are constants
     journaled: bool = False  # effects go through a journal even without dynamic sites
 
@@ -86,6 +88,13 @@ class Hints:
             self.fixed[site] = True
             self.growing.pop(site, None)
         return bool(new)
+
+    def start_over_with_exact_shapes(self) -> NoReturn:
+        """The lists that had to grow for unknown shapes may not need to now."""
+        self.exact_shapes, self.may_fix_shapes = True, False
+        for found in (self.growing, self.fixed, self.hopeless):
+            found.clear()
+        raise Restart
 
     def need_filters(self) -> None:
         if not self.filters_matter:

@@ -294,6 +294,7 @@ class Inputs:
                 self.integers[var] = int(value)
             return var
         self.guard(path, "{0}.dtype == {1}", value.dtype)
+        pinned |= self.cx.hints.exact_shapes
         if pinned:
             self.guard(path, f"{{0}}.shape == {value.shape}")
         else:
