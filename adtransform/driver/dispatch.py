@@ -45,6 +45,7 @@ class Dispatcher(Request):
 
     def __init__(self) -> None:
         self._runners: list[Runner] = []
+        self._seen = Hints().seen
         self._enter: Callable[..., Any] = self._enter_slowly
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -79,6 +80,8 @@ class Dispatcher(Request):
     ) -> Program:
         """A new program for arguments like these, which are given in the signature's order."""
         named = dict(zip(self.signature.parameters, arguments))
+        if hints and hints.is_live:
+            hints.seen = self._seen
         with announcing(f"differentiating {name or self.name}"):
             return Program(self, named, name or self.name, self.description, self.fold, hints)
 

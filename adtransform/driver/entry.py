@@ -17,7 +17,9 @@ from adtransform.driver.loading import load_source
 from adtransform.driver.pipeline import Haste
 from adtransform.driver.tapes import out_of_memory
 from adtransform.frontend.core.defaults import Default
-from adtransform.frontend.core.inputs import Input, Inputs
+from adtransform.frontend.core.guards import conjunction
+from adtransform.frontend.core.inputs import Inputs
+from adtransform.frontend.core.paths import Input
 from adtransform.ir.nodes import Spelling, Symbol, Var
 from adtransform.ir.types import Array, Opaque, Scalar
 from adtransform.runtime.callers import Leniency, is_interruption
@@ -27,6 +29,10 @@ from adtransform.runtime.helpers import NeedsCare, has_nan
 LARGEST_NATIVE_ARGUMENT = 2**40
 _LENIENCY = Leniency()
 _FOR_PYTHON_ALONE = RecursionError, FloatingPointError
+# The user's parameters may hide these, so the IR's templates reach them by other names.
+_BUILTINS = (type, len, list, int, float, complex, tuple, dict, range, zip, map)
+_WORDS = {"np": np} | {f.__name__: f for f in _BUILTINS}
+_WORD = re.compile(rf"(?<![\w.'\"])(?:(?:{'|'.join(_WORDS)})(?=[(,])|np(?=\.))")
 
 
 class Entries:
@@ -37,26 +43,9 @@ class Entries:
     ) -> None:
         self.kernel, self.hidden, self.names = kernel, hidden, list(names)
         self.namespace: dict[str, Any] = dict(inputs.constants)
-        # The user's parameters may shadow builtins, so the guards reach those by other names.
-        self.namespace.update(
-            _ad_type=type, _ad_len=len, _ad_list=list, _ad_np=np, _ad_getattr=getattr
-        )
-        self.namespace.update(
-            _ad_float=float, _ad_complex=complex, _ad_tuple=tuple, _ad_zip=zip, _ad_map=map
-        )
+        self.namespace.update({f"_ad_{name}": value for name, value in _WORDS.items()})
         self.namespace.update(_ad_Exception=Exception, _ad_is_interruption=is_interruption)
-        conditions = (
-            self._unshadowed(test).replace("{}", path.text) for path, test in inputs.guards
-        )
-        self.test = " and ".join(dict.fromkeys(conditions)) or "True"
-
-    @staticmethod
-    def _unshadowed(text: str) -> str:
-        return re.sub(
-            r"(?<![\w.'\"])(type|len|list|float|complex|tuple|zip|map)(?=[(,])|(?<![\w.'\"])np(?=\.)",
-            r"_ad_\g<0>",
-            text,
-        )
+        self.test = conjunction(inputs.guards, self.constant)
 
     def constant(self, value: object) -> str:
         self.namespace[f"_ad_{id(value):x}"] = value
@@ -133,7 +122,8 @@ class Entries:
             else self.constant(symbols[x] if isinstance(x, Symbol) else x)
             for x in operands
         ]
-        return re.sub(r"\{(\d+)\}", lambda match: texts[int(match[1])], self._unshadowed(template))
+        unshadowed = _WORD.sub(r"_ad_\g<0>", template)
+        return re.sub(r"\{(\d+)\}", lambda match: texts[int(match[1])], unshadowed)
 
     def calling_native(
         self,

@@ -127,7 +127,8 @@ def _require_independence(program: Program) -> None:
     if error := program.certain_refusal() or program.dynamic_site():
         raise error
     inputs, where = program.translation.cx.inputs, program.translation.cx.outermost
-    pinned = [p for p, _ in inputs.guards if p.private and p.text in program.hints.pinned]
+    paths = (guard.path for guard in inputs.guards)
+    pinned = [p for p in paths if p.private and p.text in program.hints.pinned]
     if pinned:
         reason = f"it is compiled for one size or value of {pinned[0].name}"
     elif not program.is_repeatable:

@@ -13,7 +13,7 @@ from adtransform.analysis.aliases import Aliases
 from adtransform.driver.pipeline import Haste
 from adtransform.emit.names import unused_name
 from adtransform.emit.python import Function
-from adtransform.frontend.core.inputs import Input
+from adtransform.frontend.core.paths import Input
 from adtransform.frontend.transforms.requests import Request
 from adtransform.frontend.translate import PULLBACK, Translation
 from adtransform.ir import control

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from adtransform.errors import DifferentiationError, Location
-from adtransform.frontend.core import growing
+from adtransform.frontend.core import growing, unrolling
 from adtransform.frontend.core.abstract import ListsDiffer
 from adtransform.frontend.core.context import (
     REWRITE_ADVICE,
@@ -24,7 +25,7 @@ from adtransform.frontend.core.context import (
     Unreachable,
     Unsupported,
 )
-from adtransform.frontend.core.inputs import Input, Path
+from adtransform.frontend.core.paths import Input, Path
 from adtransform.frontend.core.reach import is_changeable
 from adtransform.frontend.core.regions import emit_raise
 from adtransform.frontend.core.values import Function, class_of
@@ -116,16 +117,11 @@ def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hi
         effort, cx = cx.effort, Translator(hints, arguments)
         cx.effort = effort  # the limit is on all attempts together
         try:
-            try:
-                return _attempt(cx, request, arguments)
-            except ListsDiffer as differ:
-                growing.learn(cx, differ)
-        except Restart:
-            continue
-        except Unsupported as unsupported:
-            raise unsupported.error from None
-        except NeedsConstant as need:
-            _make_constant(cx, need)
+            with contextlib.suppress(Restart):
+                if translation := _attempt_or_learn(cx, request, arguments):
+                    return translation
+            with contextlib.suppress(Restart):
+                unrolling.follow_hints(cx)
         except RecursionError:
             raise DifferentiationError(
                 "the calls or the objects in this function nest too deeply",
@@ -135,6 +131,25 @@ def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hi
     raise DifferentiationError(
         "the kinds of the values in this function never settle", cx.outermost, REWRITE_ADVICE
     )
+
+
+def _attempt_or_learn(
+    cx: Context, request: requests.Request, arguments: Mapping[str, Any]
+) -> Translation | None:
+    try:
+        try:
+            try:
+                return _attempt(cx, request, arguments)
+            except ListsDiffer as differ:
+                growing.learn(cx, differ)
+        except NeedsConstant as need:
+            _make_constant(cx, need)
+    except (Unsupported, DifferentiationError) as failure:
+        unrolling.retry(cx)
+        if isinstance(failure, Unsupported):
+            raise failure.error from None
+        raise
+    return None
 
 
 def _make_constant(cx: Context, need: NeedsConstant) -> None:
@@ -182,6 +197,7 @@ def _attempt(cx: Context, request: requests.Request, arguments: Mapping[str, Any
     block = cx.out.finish(variables(reifier.operands))
     block.statements[:0] = cx.inputs.prologue.current.statements
     global_state.reconcile(cx, block)
+    unrolling.check(cx, block)
     translation = Translation(block, (template, reifier.operands), cx, pullback)
     if translation.has_sites or cx.hints.journaled:
         translation.keep_journal()

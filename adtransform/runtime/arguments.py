@@ -48,6 +48,16 @@ def is_array(value: Any, dtype: Any, *ranks: int) -> bool:
     return array.ndim in ranks and (array.dtype == dtype or converts)
 
 
+def class_name(cls: type) -> tuple[str, Any]:
+    """How a built module knows a class that it cannot import."""
+    return cls.__name__, getattr(cls, "_fields", None)
+
+
+def are_of(items: Any, names: frozenset[tuple[str, Any]]) -> bool:
+    """Whether the class of every item has one of these names."""
+    return set(map(class_name, set(map(type, items)))) <= names
+
+
 def describe(value: Any) -> str:
     """The kind of `value`, spelled as --types spells it."""
     if type(value) is np.ndarray:

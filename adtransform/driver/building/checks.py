@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import re
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,14 +12,10 @@ import numpy as np
 
 from adtransform.driver.building.namespace import Namespace, NotPortable
 from adtransform.driver.program import Program
-from adtransform.frontend.core.inputs import Path
+from adtransform.frontend.core.guards import Guard, Test
+from adtransform.frontend.core.paths import Path
 from adtransform.ir.types import FLOAT64, INT64, Array, Flavor, Scalar, Type
 from adtransform.runtime import arguments
-
-_RANK = re.compile(r"\{\}\.ndim == (\d+)")
-_CLASS = re.compile(r"type\(\{\}\) is (\w+)")
-_ROWS = re.compile(r"_[0-9a-f]+\(\{\}\) == _[0-9a-f]+")  # a long list, read as data
-_IDENTITY = re.compile(r"\{\} is (_[0-9a-f]+)")
 
 
 def root_of(path: Path) -> Path:
@@ -29,10 +24,12 @@ def root_of(path: Path) -> Path:
 
 def argument_classes(program: Program) -> dict[type, Path]:
     """Where among the arguments there is an instance of each class."""
-    inputs, found = program.translation.cx.inputs, {}
-    for path, condition in reversed(inputs.guards):
-        if path.argument is not None and (match := _CLASS.fullmatch(condition)):
-            found[inputs.constants[match[1]]] = path
+    found, guards = {}, program.translation.cx.inputs.guards
+    for guard in (each for each in reversed(guards) if each.path.argument is not None):
+        if guard.test is Test.CLASS:
+            found[guard.expected[0]] = guard.path
+        elif guard.test is Test.ITEM_CLASSES and len(guard.expected[0]) == 1:
+            found[next(iter(guard.expected[0]))] = guard.path.derived("{}[0]")
     return found
 
 
@@ -92,7 +89,7 @@ class _Translator:
         self, program: Program, namespace: Namespace, default_of: Callable[[str], tuple[Any, str]]
     ) -> None:
         self.inputs, self.namespace = program.translation.cx.inputs, namespace
-        self.default_of, self.result = default_of, Checks()
+        self.default_of, self.result, self.pinned = default_of, Checks(), program.hints.pinned
         self.numeric = {
             each.path.text: each.var.type
             for each in self.inputs.inputs
@@ -101,11 +98,11 @@ class _Translator:
 
     def run(self) -> Checks:
         settled: set[str] = set()
-        for path, condition in self.inputs.guards:
-            root = root_of(path)
+        for guard in self.inputs.guards:
+            path, root = guard.path, root_of(guard.path)
             if root.argument is None or root.text in settled:
                 continue  # what is not reached from an argument is frozen
-            if path.argument is None or ".__code__" in condition:
+            if path.argument is None or guard.test is Test.CODE:
                 # A closure or a bound method is compiled in whole, with what it holds.
                 settled.add(root.text)
                 self.result.checks = [c for c in self.result.checks if c not in self.on(root)]
@@ -115,7 +112,7 @@ class _Translator:
                 self.add(f"{self.namespace.word('hasattr')}({path.parent.text}, {path.name!r})")
             elif path.parent and path.step.startswith(("{}['", '{}["')):
                 self.add(f"{path.step[3:-1]} in {path.parent.text}")
-            self.guard(path, condition)
+            self.guard(guard)
         return self.result
 
     def on(self, root: Path) -> list[Check]:
@@ -132,28 +129,44 @@ class _Translator:
             raise NotPortable(value or default)
         return text
 
-    def guard(self, path: Path, condition: str) -> None:
-        spell, where, type_ = self.namespace.constant, path.text, self.numeric.get(path.text)
-        is_class = _CLASS.fullmatch(condition)
-        if isinstance(type_, Array) and (
-            is_class or ".dtype" in condition or _RANK.match(condition)
-        ):
-            test = f"{spell(arguments.is_array)}({where}, {spell(type_.dtype.type)}, {{}})"
-            self.add(test, [len(type_.shape)])
-        elif isinstance(type_, Array) and condition.startswith("{}.shape"):
-            shape = condition.removeprefix("{}.shape")
-            self.add(f"{self.namespace.word('np')}.shape({where}){shape}")
-            self.result.fixed.append(f"{where}.shape{shape}")
-        elif _ROWS.fullmatch(condition) and self.inputs.constants[condition.split()[-1]] is float:
-            self.add(f"{spell(arguments.is_array)}({where}, {spell(np.float64)}, {{}})", [1])
-        elif is_class:
-            self.has_class(where, self.inputs.constants[is_class[1]])
-        elif match := _IDENTITY.fullmatch(condition):
-            self.is_object(path, self.inputs.constants[match[1]])
-        else:
-            self.add(text := self.respelled(condition).replace("{}", where, condition.count("{}")))
-            if condition.startswith("{} == "):
-                self.result.fixed.append(text)
+    def guard(self, guard: Guard) -> None:
+        spell, word = self.namespace.constant, self.namespace.word
+        where, type_ = guard.path.text, self.numeric.get(guard.path.text)
+        own = f"{word('getattr')}({where}, '__dict__', ())"
+        match guard.test, *guard.expected:
+            case (Test.CLASS | Test.DTYPE | Test.RANK, _) if isinstance(type_, Array):
+                self.is_array(where, type_.dtype.type, len(type_.shape))
+            case (Test.SHAPE | Test.AXIS, *axis, size) if isinstance(type_, Array):
+                shape = f"{axis or ''} == {size}"
+                self.add(f"{word('np')}.shape({where}){shape}")
+                self.result.fixed.append(f"{where}.shape{shape}")
+            case Test.CLASS, cls:
+                self.has_class(where, cls)
+            case Test.ITEM_CLASSES, classes:
+                self.has_item_classes(guard, classes)
+            case (Test.IS, value) if not isinstance(value, Path):
+                self.is_object(guard.path, value)
+            case Test.OWN_ATTRIBUTES, names:
+                self.add(f"{word('list')}({own}) == {spell(names)}")
+            case Test.LACKS_OWN_ATTRIBUTE, name:
+                self.add(f"{spell(name)} not in {own}")
+            case _:
+                self.add(text := guard.source(spell))
+                self.result.fixed += [text] * (guard.test is Test.EQUALS and where in self.pinned)
+
+    def is_array(self, where: str, dtype: type, rank: int) -> None:
+        spell = self.namespace.constant
+        self.add(f"{spell(arguments.is_array)}({where}, {spell(dtype)}, {{}})", [rank])
+
+    def has_item_classes(self, guard: Guard, classes: frozenset[type]) -> None:
+        spell, where = self.namespace.constant, guard.path.text
+        if classes and all(issubclass(cls, float) for cls in classes):
+            return self.is_array(where, np.float64, 1)
+        try:
+            self.add(guard.source(spell))
+        except NotPortable:
+            kinds = frozenset(map(arguments.class_name, classes))
+            self.add(f"{spell(arguments.are_of)}({where}, {spell(kinds)})")
 
     def has_class(self, where: str, cls: type) -> None:
         spell, type_word = self.namespace.constant, self.namespace.word("type")
@@ -181,16 +194,3 @@ class _Translator:
             test = f"{cls} == {type(value).__name__!r} and {path.text}.name == {value.name!r}"
             default, text = self.default_of(root_of(path).text)
             self.add(f"({path.text} is {text} or {test})" if default is value else test)
-
-    def respelled(self, condition: str) -> str:
-        def replace(match: re.Match[str]) -> str:
-            if match[0] in self.inputs.constants:
-                return self.namespace.constant(self.inputs.constants[match[0]])
-            return self.namespace.word(match[0]) if match[1] else match[0]
-
-        if "{}.__dict__" in condition:
-            vars_ = f"{self.namespace.word('getattr')}({{}}, '__dict__', ())"
-            return self.respelled(condition.replace("{}.__dict__", "<vars>")).replace(
-                "<vars>", vars_
-            )
-        return re.sub(r"(?<![\w.'\"])(?:_[0-9a-f]+\b|(type|len|list)(?=\())", replace, condition)

@@ -17,7 +17,7 @@ from adtransform.driver.kernels import Kernel, Parameter
 from adtransform.emit.names import unused_name
 from adtransform.emit.python import Function
 from adtransform.errors import DifferentiationError, Location
-from adtransform.frontend.core.inputs import Input, Path
+from adtransform.frontend.core.paths import Input, Path
 from adtransform.ir import control
 from adtransform.ir.nodes import Operand, Statement, Symbol
 from adtransform.origins import is_library

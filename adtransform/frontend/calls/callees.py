@@ -17,6 +17,7 @@ from adtransform.frontend.core.context import (
     Raised,
     is_inner_use,
 )
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.kinds import is_left_whole, overrides_numpy
 from adtransform.frontend.core.reach import translate_origins
 from adtransform.frontend.core.records import may_vary
@@ -226,7 +227,7 @@ def _must_recompute(cx: Context, cached: Any) -> bool:
 def _implementation(cx: Context, generic: Any, value: Value) -> Value:
     root, cls = cx.inputs.root(generic), class_of(value)
     chosen = generic.dispatch(cls)
-    cx.inputs.guard(root, "{0}.dispatch({1}) is {2}", cls, chosen)
+    cx.inputs.guard(root, Test.DISPATCHES, cls, chosen)
     return chosen
 
 

@@ -14,6 +14,7 @@ import gast
 from adtransform.frontend.core import abstract, records, regions, source
 from adtransform.frontend.core.abstract import Abstract, Packer, describe, join, new_leaves
 from adtransform.frontend.core.context import Context, Frame, Raised, Unreachable
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.scopes import is_endless, scope_of
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import (
@@ -47,7 +48,7 @@ def is_rule(function: types.FunctionType) -> bool:
 def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     if isinstance(callee, types.FunctionType):
         if not is_platform(callee):
-            cx.inputs.guard(cx.inputs.root(callee), "{0}.__code__ is {1}", callee.__code__)
+            cx.inputs.guard(cx.inputs.root(callee), Test.CODE, callee.__code__)
         callee = Function(callee)
     home = callee.home if isinstance(callee, Closure) else callee
     real = home.real
@@ -185,7 +186,7 @@ def _default(cx: Context, callee: Value, name: str, positional: list[str]) -> Va
     if callee.path and not is_platform(callee.real):
         return inputs.load(value, path)
     if not is_platform(callee.real):
-        inputs.guard(path, "{0} is {1}", value)
+        inputs.guard(path, Test.IS, value)
     return inputs.library_value(value, path)
 
 

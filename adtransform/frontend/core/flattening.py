@@ -54,7 +54,7 @@ def take_apart(cx: Context, value: Value) -> tuple[Hashable, Sequence[Value], An
         case FixedList():
             return list, [cx.read(value.cell)], lambda parts: records.fixed_list(*parts)
         case GrowingList():
-            kind = GrowingList, value.element, value.cls
+            kind = GrowingList, value.element, value.cls, *filter(None, [value.source])
             return (
                 kind,
                 value.columns,
@@ -95,7 +95,7 @@ def _take_record_apart(cx: Context, record: Record) -> tuple[Hashable, Sequence[
         made.table, made.factory = table, factory
         return made
 
-    kind = record.cls, address and (address.heap, address.family), bool(record.table), *entries
+    kind = record.cls, address and (address.heap, address.family), len(record.table or ()), *entries
     return kind, [address and address.index, record.table, record.factory, *entries.values()], make
 
 

@@ -83,6 +83,8 @@ def _item(cx: Context, source: GrowingList, leaves: Sequence[Var]) -> Value:
 def _own(cx: Context, target: GrowingList) -> tuple[Var, ...]:
     if target.shared:
         records.give_up_on(cx, target.sites[0])
+    if target.source:  # it has to be copied into real lists
+        learn(cx, ListsDiffer(target.sites, target.element))
     if target.serial == 0:
         learn_hint(cx.hints.copied, target.sites[0])
     return target.columns
@@ -99,6 +101,8 @@ def put(cx: Context, target: GrowingList, index: Operand, item: Value) -> None:
 
 
 def get(cx: Context, source: GrowingList, index: Operand) -> Value:
+    if source.source:
+        return source.source.get(cx, source, index)
     return _item(cx, source, [cx.emit(lists.get, column, index) for column in source.columns])
 
 
@@ -107,5 +111,7 @@ def pop(cx: Context, source: GrowingList) -> Value:
 
 
 def length(cx: Context, source: GrowingList) -> Operand:
+    if source.source:
+        return source.columns[1]
     cx.lists[source.columns[0]] = source.sites
     return cx.emit(lists.length, source.columns[0])

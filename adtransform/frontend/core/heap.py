@@ -17,7 +17,7 @@ from typing import Any
 from adtransform.frontend.core import growing, records
 from adtransform.frontend.core.context import Context, Restart
 from adtransform.frontend.core.values import UNBOUND, GrowingList, Record, Value
-from adtransform.ir.nodes import Var, next_serial
+from adtransform.ir.nodes import next_serial
 
 _ROSTER = object()  # the column that every object has, and that so counts them
 
@@ -53,7 +53,7 @@ class Address:
 
     heap: Hashable
     family: Hashable
-    index: Var
+    index: Value
 
     def keys(self, cx: Context) -> list[Any]:
         return list(cx.hints.heap[self.family])

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.source import Node
@@ -40,6 +40,7 @@ class Hints:
     opaque: set[Site] = field(default_factory=set)  # objects that unknown code may change
     exposures: dict[Site, DifferentiationError] = field(default_factory=dict)  # and that code
     pinned: set[str] = field(default_factory=set)  # inputs whose sizes or values are constants
+    unrolled: set[str] = field(default_factory=set)  # containers that cannot be read as columns
     counts: set[Site] = field(default_factory=set)  # integers in wrt that must stay integers
     large: set[Site] = field(default_factory=set)  # integers in jitted code that are no counters
     hopeless: set[Hashable] = field(default_factory=set)  # places where no constant would help
@@ -54,6 +55,8 @@ class Hints:
     # Set by the driver.
     short_axes: bool = False  # the lengths of the inputs' short axes are constants
     journaled: bool = False  # effects go through a journal even without dynamic sites
+    # The lengths, keys and strings that containers have had, in all programs of one derivative.
+    seen: dict[Hashable, set[Any]] = field(default_factory=lambda: defaultdict(set))
 
     is_live: bool = False  # it is called through the driver, which can unwind and fall back
     library_effort: int = 0  # the steps spent on installed code, in all attempts
@@ -65,6 +68,14 @@ class Hints:
             self.fixed[site] = True
             self.growing.pop(site, None)
         return bool(new)
+
+    def unroll(self, containers: set[str]) -> NoReturn:
+        """Start again without their columns, and without the lessons that may have come of them."""
+        self.unrolled |= containers
+        self.growing, self.fixed, self.tables, self.heap = {}, {}, {}, {}
+        self.copied, self.opaque, self.pinned, self.hopeless = set(), set(), set(), set()
+        self.counts, self.exposures = set(), {}
+        raise Restart
 
     def need_filters(self) -> None:
         if not self.filters_matter:

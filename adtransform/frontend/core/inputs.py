@@ -7,35 +7,33 @@ relies on becomes a guard, and a call that fails a guard is compiled afresh.
 
 from __future__ import annotations
 
-import re
 import types
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from adtransform.frontend.core import growing, records
-from adtransform.frontend.core.abstract import Abstract, Either, Leaf, Struct
+from adtransform.frontend.core import data, growing, records
+from adtransform.frontend.core.columns import Column
 from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.guards import Guard, Test
 from adtransform.frontend.core.kinds import (
     BY_IDENTITY,
     BY_VALUE,
-    Compiled,
-    Mixed,
     is_cached_property,
     is_immutable,
     is_known_by_identity,
     is_plain_class,
     is_plain_dict,
-    row_kind,
+    slot_names,
 )
+from adtransform.frontend.core.paths import CLASS_NAMESPACE, Input, Path, Paths
 from adtransform.frontend.core.values import (
     UNBOUND,
     Cell,
     Function,
-    GrowingList,
     Items,
     Method,
     Mutable,
@@ -44,71 +42,22 @@ from adtransform.frontend.core.values import (
     class_of,
     like_tuple,
 )
-from adtransform.ir import control, sizes
+from adtransform.ir import sizes
 from adtransform.ir.builder import Builder
-from adtransform.ir.identifiers import is_plain_name
 from adtransform.ir.nodes import Var, is_array
 from adtransform.ir.types import (
     INT64,
-    PYTHON_DTYPES,
     Array,
-    Flavor,
     Opaque,
     Scalar,
     Type,
     refreshed,
     type_of_value,
 )
-from adtransform.origins import Origin, is_on_gpu, is_platform, origin_of
-from adtransform.primitives import arrays, indexing, lists
+from adtransform.origins import is_on_gpu, is_platform, origin_of
 
-CLASS_NAMESPACE = "{}.__dict__"
 _STEADY_PACKAGES = ("adtransform", "builtins", "cmath", "math", "numpy", "scipy")
-_LONGEST_UNROLLED_DATA = 12
 _SHORT_VECTOR, _SHORT_AXIS = 8, 4
-
-
-__all__ = ["Compiled", "Input", "Inputs", "Path"]
-
-
-@dataclass(frozen=True, eq=False)
-class Path:
-    """How to reach a value: `step` is source text, with {} for the parent's value."""
-
-    parent: Path | None
-    step: str
-    name: str
-    argument: int | None = None  # its root's position, if it can be read from the arguments alone
-    private: bool = False  # it is the caller's, so the derivative must not change it
-    steady: bool = False  # it is the namespace of a library whose tables never change
-    home: Origin = Origin.USER  # whose namespace it is, if it is a root
-
-    def lineage(self) -> list[Path]:
-        """It and the paths to what holds it, from the root down."""
-        return [*self.parent.lineage(), self] if self.parent else [self]
-
-    @property
-    def origin(self) -> Origin:
-        return self.lineage()[0].home
-
-    @property
-    def is_steady(self) -> bool:
-        return self.parent.is_steady if self.parent else self.steady
-
-    @property
-    def text(self) -> str:
-        return self.step.replace("{}", self.parent.text) if self.parent else self.step
-
-    def relative(self) -> str:
-        """The same, with {0} for the argument at its root."""
-        return self.step.replace("{}", self.parent.relative()) if self.parent else "{0}"
-
-
-@dataclass
-class Input:
-    var: Var
-    path: Path
-    conversion: str = "{}"
 
 
 def _instance_dict(instance: object) -> dict[str, Any]:
@@ -116,16 +65,18 @@ def _instance_dict(instance: object) -> dict[str, Any]:
     return object.__getattribute__(instance, "__dict__") if has_dict else {}
 
 
-class Inputs:
+class Inputs(Paths):
     def __init__(self, cx: Context, function: Builder, arguments: Mapping[str, Any]) -> None:
-        self.cx, self.function, self.arguments = cx, function, dict(arguments)
+        super().__init__(arguments)
+        self.cx, self.function = cx, function
         self.prologue = Builder()
         self.inputs: list[Input] = []
-        self.guards: list[tuple[Path, str]] = []  # a condition, with {} for the path's value
-        self.constants: dict[str, Any] = {}  # the objects that paths and guards mention
+        self.guards: list[Guard] = []
         self.variables: dict[object, Cell] = {}  # globals and captured variables
         self.initial: dict[Cell, Value] = {}  # what those held before the call
         self.objects: dict[int, tuple[Value, Path]] = {}  # by the id of the real one
+        self.data: dict[str, data.Data] = {}  # the containers that are read as columns
+        self.columns: dict[str, Column] = {}
         self.exposed: set[Record] = set()  # handed to code that may change them
         self.is_for_gpu = False  # whether any is a CuPy array
         self.remembered: list[Value] = []  # what cached properties held before the call
@@ -134,49 +85,8 @@ class Inputs:
         self._loaded: dict[str, Value] = {}
         self._absent: dict[type, set[str]] = {}  # the names that each class must not define
 
-    def constant(self, value: object) -> str:
-        name = f"_{id(value):x}"
-        self.constants[name] = value
-        return name
-
-    def root(self, value: object, name: str = "") -> Path:
-        is_namespace = isinstance(value, dict | type | types.FunctionType | types.ModuleType)
-        home = origin_of(value) if is_namespace else Origin.USER
-        return Path(None, self.constant(value), name, home=home)
-
-    def value_at(self, path: Path) -> Any:
-        """The real object, while the call is being translated."""
-        return eval(path.text, {**self.constants, **self.arguments})
-
-    def attribute_path(self, parent: Path, name: str) -> Path:
-        step = f"{{}}.{name}" if is_plain_name(name) else f"getattr({{}}, {self.constant(name)})"
-        is_data = is_plain_name(name) and not name.startswith("__")
-        return Path(parent, step, name, parent.argument if is_data else None, parent.private)
-
-    def item_path(self, parent: Path, key: Any) -> Path:
-        is_literal = type(key) in (int, str)
-        text = repr(key) if is_literal else self.constant(key)
-        # Steps are filled in and renamed as text, which must not happen inside a key.
-        text = re.sub(r"[{}(,]|(?<=np)\.", lambda match: f"\\x{ord(match[0]):x}", text)
-        name = key if isinstance(key, str) and key.isidentifier() else f"{parent.name}_{key}"
-        argument = parent.argument if is_literal else None
-        return Path(parent, f"{{}}[{text}]", name, argument, parent.private)
-
-    def guard(self, path: Path, condition: str, *objects: object) -> None:
-        self.guards.append((path, condition.format("{}", *map(self.constant, objects))))
-
-    def guards_on_globals(self, is_wanted: Callable[[Path], bool]) -> list[str]:
-        """The conditions that can be tested without the arguments."""
-        chosen = (
-            (path, test) for path, test in self.guards if not path.private and is_wanted(path)
-        )
-        hidden = (test.replace("{}", path.text) for path, test in chosen)
-        return [
-            text
-            for text in dict.fromkeys(hidden)
-            if not re.search(r" is (not )?(?!_[0-9a-f]+\b|not )", text)
-            and ".version ==" not in text
-        ]
+    def guard(self, path: Path, test: Test, *expected: object) -> None:
+        self.guards.append(Guard(path, test, expected))
 
     def load(self, value: Any, path: Path) -> Value:
         if path.text not in self._loaded:
@@ -188,12 +98,13 @@ class Inputs:
         if path.is_steady and is_immutable(value):
             return value
         if isinstance(value, BY_VALUE):
-            self.guard(path, "type({0}) is {1} and {0} == {2}", cls, value)
+            self.guard(path, Test.CLASS, cls)
+            self.guard(path, Test.EQUALS, value)
             return value
         if is_known_by_identity(value):
-            self.guard(path, "{0} is {1}", value)
+            self.guard(path, Test.IS, value)
             return value
-        self.guard(path, "type({0}) is {1}", cls)
+        self.guard(path, Test.CLASS, cls)
         if isinstance(value, np.memmap):
             return self._number_or_array(np.asarray(value), path, "np.asarray({})")
         if is_on_gpu(value):
@@ -202,12 +113,8 @@ class Inputs:
         if not isinstance(type_, Opaque):
             return self._number_or_array(value, path)
         if isinstance(value, types.FunctionType):
-            self.guard(
-                path,
-                "{0}.__code__ is {1} and {0}.__globals__ is {2}",
-                value.__code__,
-                value.__globals__,
-            )
+            self.guard(path, Test.CODE, value.__code__)
+            self.guard(path, Test.GLOBALS, value.__globals__)
             return Function(value, path, serial=0)
         if isinstance(value, types.MethodType):
             parts = [self.attribute_path(path, name) for name in ("__func__", "__self__")]
@@ -234,7 +141,7 @@ class Inputs:
         """One symbolic object for each real one, however many paths lead to it."""
         if id(value) in self.objects:
             known, first_path = self.objects[id(value)]
-            self.guards.append((path, "{} is " + first_path.text))
+            self.guard(path, Test.IS, first_path)
             is_copied = first_path.text in self.cx.hints.copied  # for the arguments alone
             if is_copied and (first_path.parent is None) != (path.parent is None):
                 self.cx.refuse(
@@ -255,9 +162,16 @@ class Inputs:
         own = next((path for known, path in self.objects.values() if known is changed), None)
         for other, path in self.objects.values():
             if own and other is not changed and class_of(other) is class_of(changed):
-                self.guards.append((path, "{} is not " + own.text))
+                self.guard(path, Test.IS_NOT, own)
+        for column in self.columns.values():
+            if own and class_of(changed) in column.classes:
+                if id(self.value_at(own)) in map(id, column.items):
+                    column.unroll()
+                self.guard(column.path, Test.LACKS_ITEM, own)
 
     def _record(self, value: Any, path: Path) -> Record:
+        if columns := data.mapping(self.cx, value, path):
+            return columns
         is_view = isinstance(value, types.MappingProxyType)
         record = Record(dict if is_view else type(value), original=value, serial=0)
         if isinstance(value, defaultdict):
@@ -287,17 +201,17 @@ class Inputs:
         type_, pinned = type_of_value(value), path.text in self.cx.hints.pinned
         if isinstance(type_, Scalar):
             if pinned:
-                self.guard(path, "{0} == {1}", value)
+                self.guard(path, Test.EQUALS, value)
                 return value
             var = self.parameter(refreshed(type_), path)
             if type_.dtype == INT64:
                 self.integers[var] = int(value)
             return var
-        self.guard(path, "{0}.dtype == {1}", value.dtype)
+        self.guard(path, Test.DTYPE, value.dtype)
         if pinned:
-            self.guard(path, f"{{0}}.shape == {value.shape}")
+            self.guard(path, Test.SHAPE, value.shape)
         else:
-            self.guard(path, f"{{0}}.ndim == {value.ndim}")
+            self.guard(path, Test.RANK, value.ndim)
         if not pinned:
             type_ = self._with_unknown_lengths(value, path)
         array = self.parameter(type_, path, conversion)
@@ -310,17 +224,15 @@ class Inputs:
         shape: list[sizes.Size] = []
         for axis, length in enumerate(array.shape):
             if 0 < length <= longest:
-                self.guard(path, f"{{0}}.shape[{axis}] == {length}")
+                self.guard(path, Test.AXIS, axis, length)
             shape.append(length if 0 < length <= longest else sizes.unknown_length())
         return Array(array.dtype, tuple(shape))
 
     def _sequence(self, value: Any, path: Path) -> Value:
         hints = self.cx.hints
-        is_data = len(value) > _LONGEST_UNROLLED_DATA or path.text in hints.growing
-        kind = row_kind(value) if is_data and type(value) in (list, tuple) else None
-        if kind and path.text not in hints.pinned and not hints.fixed.get(path.text):
-            return self._columns(value, path, kind)
-        self.guard(path, f"len({{0}}) == {len(value)}")
+        if columns := data.sequence(self.cx, value, path):
+            return columns
+        self.guard(path, Test.LENGTH, len(value))
         items = tuple(self.load(item, self.item_path(path, k)) for k, item in enumerate(value))
         if isinstance(value, tuple):
             return like_tuple(type(value), items)
@@ -333,62 +245,16 @@ class Inputs:
         fixed.serial = fixed.cell.serial = 0
         return fixed
 
-    def _columns(self, value: Any, path: Path, kind: Any) -> GrowingList:
-        """A long list of numbers, or of rows of numbers, whose length is not compiled in."""
-        self.guard(path, "{1}({0}) == {2}", row_kind, kind)
-        columns: list[Var] = []
-        leaves: list[Abstract] = []
-        for k, cls in enumerate(kind if isinstance(kind, tuple) else [kind]):
-            source = f"[row[{k}] for row in {{}}]" if isinstance(kind, tuple) else "{}"
-            parts = [(source, float if cls is Mixed else cls)]
-            self.cx.has_widened |= cls is Mixed
-            if cls is Mixed and self.cx.hints.numbers_apart:
-                tags, whole = "type(v) is int", "v if type(v) is int else 0"
-                parts = [(f"[{tags} for v in {source}]", bool), *parts]
-                parts.append((f"[{whole} for v in {source}]", int))
-            made = [self._column(path, *part) for part in parts]
-            options = tuple(Leaf(element) for _, element in made)
-            columns += [column for column, _ in made]
-            leaves.append(Either(options[1:]) if options[1:] else options[0])
-        template: Abstract = leaves[0]
-        if isinstance(kind, tuple):
-            template = Struct((tuple, len(kind)), tuple(leaves), tuple)
-        return GrowingList(
-            tuple(columns), template, (path.text,), type(value), not path.private, serial=0
-        )
-
-    def _column(self, path: Path, source: str, cls: type) -> tuple[Var, Scalar]:
-        out, dtype, python = self.prologue, np.dtype(cls), cls in PYTHON_DTYPES
-        type_ = Array(dtype, (sizes.unknown_length(),))
-        array = self.parameter(type_, path, f"np.array({source}, np.{dtype.name})")
-        element = Scalar(dtype, Flavor.PYTHON if python else Flavor.NUMPY)
-        column = out.emit(lists.new_list, element=element)
-        index = Var(Scalar(INT64, size=sizes.unknown(0, sizes.add(type_.shape[0], -1))), "k")
-        length = out.dim(array, 0)
-        with out.block([index]) as body:
-            item = out.emit(indexing.load, array, index, pattern="i")
-            out.emit(lists.append, column, out.emit(arrays.cast, item, dtype=dtype, python=python))
-            body.yields = [True]
-        out.add(control.FOR, [0, length, 1], [], [body])
-        column.serial, column.name = 0, array.name
-        self.cx.lists[column] = (path.text,)
-        return column, element
-
     def keys(self, record: Record) -> list[Any]:
         assert record.path
         if record.is_dict:
-            self.guard(record.path, "list({0}) == {1}", list(record.original))
+            data.notice_keys(self.cx, record.original, record.path)
+            self.guard(record.path, Test.KEYS, list(record.original))
             return list(record.original)
         names = list(_instance_dict(record.original))
         if names:
-            self.guard(record.path, "list({0}.__dict__) == {1}", names)
-        slots = (
-            n
-            for c in record.cls.__mro__
-            for n, v in vars(c).items()
-            if isinstance(v, types.MemberDescriptorType)
-        )
-        return [*names, *(name for name in slots if not name.startswith("__"))]
+            self.guard(record.path, Test.OWN_ATTRIBUTES, names)
+        return [*names, *slot_names(record.cls)]
 
     def entry(self, record: Record, key: Any) -> Value:
         """A key of a real dict, or an attribute that a real instance holds itself."""
@@ -397,7 +263,7 @@ class Inputs:
         if record.is_dict:
             if key in real:
                 return self.load(real[key], self.item_path(path, key))
-            self.guard(path, "{1} not in {0}", key)
+            self.guard(path, Test.LACKS_KEY, key)
             return UNBOUND
         in_slot = isinstance(getattr(record.cls, key, None), types.MemberDescriptorType)
         if key in _instance_dict(real) or (in_slot and hasattr(real, key)):
@@ -405,7 +271,7 @@ class Inputs:
             self.remembered += [value] * is_cached_property(record.cls, key)
             return value
         if type(real).__dictoffset__:
-            self.guard(path, "{1} not in {0}.__dict__", key)
+            self.guard(path, Test.LACKS_OWN_ATTRIBUTE, key)
         return UNBOUND
 
     def holds_itself(self, instance: Var, name: str) -> bool:
@@ -415,7 +281,7 @@ class Inputs:
             return False
         if name in _instance_dict(self.value_at(path)):
             return True
-        self.guard(path, "{1} not in {0}.__dict__", name)
+        self.guard(path, Test.LACKS_OWN_ATTRIBUTE, name)
         return False
 
     def library_value(self, value: Any, path: Path) -> Value:
@@ -435,9 +301,9 @@ class Inputs:
                 value = (self.library_value if trusted else self.load)(namespace[name], path)
                 is_setting = isinstance(value, str | int | float | types.NoneType)
                 if trusted and is_setting and not root.steady:
-                    self.guard(path, "{0} is {1}", value)
+                    self.guard(path, Test.IS, value)
             elif not trusted:
-                self.guard(root, "{1} not in {0}", name)
+                self.guard(root, Test.LACKS_KEY, name)
             self._add_variable(key, value, name, path)
         return self.variables[key]
 
@@ -469,7 +335,7 @@ class Inputs:
                 return Cell(UNBOUND, name, serial=0)
             known = self._add_variable(id(cell), self.load(contents, path), name, path)
         elif known.path and known.path.parent and known.path.text != path.text:
-            self.guards.append((holder, "{} is " + known.path.parent.text))
+            self.guard(holder, Test.IS, known.path.parent)
         return known
 
     def attribute_cell(self, owner: Any, name: str) -> Cell:
@@ -479,7 +345,7 @@ class Inputs:
             path = self._own_attribute_path(owner, name)
             value = self.load(vars(owner)[name], path) if name in vars(owner) else UNBOUND
             if value is UNBOUND:
-                self.guard(self.root(owner), "{1} not in {0}.__dict__", name)
+                self.guard(self.root(owner), Test.LACKS_OWN_ATTRIBUTE, name)
             self._add_variable(key, value, name, path)
         return self.variables[key]
 
@@ -505,7 +371,7 @@ class Inputs:
 
     def guard_read_only(self, array: Var) -> None:
         path = next(each.path for each in self.inputs if each.var is array)
-        self.guard(path, "not {0}.flags.writeable")
+        self.guard(path, Test.WRITEABLE, False)
 
     def _guard_absent(self, cls: type, name: str) -> None:
         """One test for each class, on a live view of its names, since there are many of these."""
@@ -513,7 +379,7 @@ class Inputs:
             self._absent[cls] = set()
             if not is_platform(cls):
                 view = replace(self.root(vars(cls).keys()), home=origin_of(cls))
-                self.guard(view, "{0}.isdisjoint({1})", self._absent[cls])
+                self.guard(view, Test.LACKS_KEYS, self._absent[cls])
         self._absent[cls].add(name)
 
     def sources(self, found: set[Var]) -> set[str]:

@@ -8,7 +8,6 @@ import random
 import re
 import types
 from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,11 +55,8 @@ _UNREAD_MODULES = (  # and whose methods are not worth reading
 )
 _OPAQUE_MODULES = (*_UNREAD_MODULES, "random", "scipy.sparse")
 _DICT_PROTOCOL = ("__getitem__", "__setitem__", "__contains__", "__iter__", "__len__", "__new__")
+NUMPY_NUMBERS = {np.dtype(code).type for code in "?bhilBHILefdFD"}
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
-
-
-class Mixed(float):
-    """The kind of a column that holds both ints and floats."""
 
 
 class Compiled:
@@ -117,20 +113,10 @@ def is_plain_dict(cls: type) -> bool:
     return not any(name in vars(subclass) for subclass in subclasses for name in _DICT_PROTOCOL)
 
 
-def row_kind(items: Sequence[Any]) -> object:
-    """What every item is, if all are numbers or equal tuples of numbers of one kind each."""
-    kinds = set(map(type, items))
-    if kinds == {tuple} and len(set(map(len, items))) == 1:
-        columns = tuple(row_kind(column) for column in zip(*items))
-        return columns if columns and all(isinstance(c, type) for c in columns) else None
-    if kinds == {int}:
-        return int if min(items) >= -(2**63) and max(items) < 2**63 else None
-    if len(kinds) == 1:
-        return kinds.pop() if kinds <= {float, np.float64, np.int64} else None
-    if kinds == {float, np.float64}:
-        return float
-    is_mixed = int in kinds and kinds <= {int, float, np.float64}
-    return Mixed if is_mixed and all(abs(v) <= 2**53 for v in items if type(v) is int) else None
+def slot_names(cls: type) -> list[str]:
+    members = (pair for base in cls.__mro__ for pair in vars(base).items())
+    slots = (name for name, member in members if isinstance(member, types.MemberDescriptorType))
+    return [name for name in slots if not name.startswith("__")]
 
 
 def is_immutable(value: Any) -> bool:

@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import learn
-from adtransform.frontend.core.inputs import Inputs, Path
+from adtransform.frontend.core.inputs import Inputs
 from adtransform.frontend.core.kinds import is_left_whole
+from adtransform.frontend.core.paths import Path
 from adtransform.frontend.core.values import class_of, is_opaque
 from adtransform.ir.nodes import Block, Operand, Statement, Var, variables
 from adtransform.ir.types import Opaque

@@ -27,8 +27,9 @@ from adtransform.ir.types import (
 if TYPE_CHECKING:
     from adtransform.frontend.calls.jitted.dialect import Dialect
     from adtransform.frontend.core.abstract import Abstract
+    from adtransform.frontend.core.columns import Source
     from adtransform.frontend.core.heap import Address
-    from adtransform.frontend.core.inputs import Path
+    from adtransform.frontend.core.paths import Path
 
 Value: TypeAlias = Any
 Site: TypeAlias = Hashable  # a place in the program that is the same in each attempt to compile it
@@ -100,6 +101,8 @@ class GrowingList(Symbolic):
     sites: tuple[Site, ...]
     cls: type = list
     shared: bool = False  # it stands for a global, so writes would have to be published
+    # If it is read from an input's columns. `columns` is then its start, its length and a view.
+    source: Source | None = None
 
 
 @dataclass(eq=False, repr=False)

@@ -13,6 +13,7 @@ import numpy as np
 
 from adtransform.frontend.core import records, regions
 from adtransform.frontend.core.context import Context, Raised, evaluate_now
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.kinds import Compiled, class_member, has_member
 from adtransform.frontend.core.reach import translate_origins
 from adtransform.frontend.core.records import may_vary
@@ -122,7 +123,7 @@ def get(cx: Context, value: Value, name: str, default: Value = UNBOUND) -> Value
             return get(cx, value.function, name)
         case Function() | types.FunctionType():
             if isinstance(value, Function) and value.path:
-                cx.inputs.guard(value.path, "{0} is {1}", value.real)
+                cx.inputs.guard(value.path, Test.IS, value.real)
             value = value.real if isinstance(value, Function) else value
             if not is_platform(value) and not hasattr(types.FunctionType, name):
                 cell = cx.inputs.attribute_cell(value, name)
@@ -169,7 +170,7 @@ def _of_module(cx: Context, module: types.ModuleType, name: str) -> Value:
     def on_demand() -> Value:
         root = cx.inputs.root(module)
         if not hasattr(module, name):
-            cx.inputs.guard(root, "not {2}({0}, {1})", name, hasattr)
+            cx.inputs.guard(root, Test.LACKS_ATTRIBUTE, name)
         load = cx.inputs.library_value if trusted else cx.inputs.load
         return load(evaluate_now(getattr, module, name), cx.inputs.attribute_path(root, name))
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import Restart
-from adtransform.frontend.core.inputs import Input
+from adtransform.frontend.core.paths import Input
 from adtransform.frontend.core.reach import (
     Reaches,
     is_changeable,
@@ -92,7 +93,7 @@ def note_gaps(cx: Context, block: Block, aliases: Aliases) -> None:
         for array in [*inner.params, *(r for s in inner.statements for r in s.results)]:
             if array in paths and is_array(array) and aliases.root(array) in at_risk:
                 is_dense = cx.inputs.value_at(paths[array]).flags.forc
-                cx.inputs.guard(paths[array], "{0}.flags.forc is {1}", is_dense)
+                cx.inputs.guard(paths[array], Test.DENSE, is_dense)
                 if not is_dense:
                     with cx.out.block() as noting:
                         whose = f"the caller's {paths[array].name}"

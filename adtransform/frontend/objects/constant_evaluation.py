@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adtransform.frontend.core.context import Context, evaluate_now
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.kinds import is_immutable
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.values import (
@@ -74,8 +75,7 @@ def evaluated(
     except LookupError:
         return None
     if hasattr(function, "cache_info") and not is_library(function):  # its cache may be cleared
-        condition = "[{0}(*{1}, **{2})] == [{3}]"
-        cx.inputs.guard(cx.inputs.root(function), condition, real_args, real_kwargs, result)
+        cx.inputs.guard(cx.inputs.root(function), Test.RETURNS, real_args, real_kwargs, result)
     return (known,)
 
 

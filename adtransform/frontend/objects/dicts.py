@@ -6,23 +6,30 @@ import collections
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
-from adtransform.frontend.core import heap, records, regions
+import numpy as np
+
+from adtransform.frontend.core import columns, data, flattening, growing, heap, records, regions
 from adtransform.frontend.core.context import Context, Raised
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.kinds import has_identity_only, is_immutable
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import (
     UNBOUND,
+    Choice,
     Function,
     Record,
     Symbolic,
     Value,
+    class_of,
     is_static,
     like_tuple,
 )
 from adtransform.frontend.objects import attributes, opaque, operators
 from adtransform.ir.nodes import Var
+from adtransform.ir.types import PY_INT, Opaque
 from adtransform.library.python import tables
+from adtransform.primitives import verbatim
 
 _MOST_COMPARED_KEYS = 16
 
@@ -55,12 +62,12 @@ def _constant_key(cx: Context, key: Value) -> Any:
         parts = [_constant_key(cx, part) for part in key]
         return UNBOUND if any(part is UNBOUND for part in parts) else like_tuple(type(key), parts)
     if isinstance(key, Record) and key.path and issubclass(key.cls, Hashable):
-        cx.inputs.guard(key.path, "{0} is {1}", key.original)
+        cx.inputs.guard(key.path, Test.IS, key.original)
         return key.original
     if isinstance(key, Record) and has_identity_only(key.cls):
         return UNBOUND if key.address or key.twins or key.frozen else key
     if isinstance(key, Function) and key.path:
-        cx.inputs.guard(key.path, "{0} is {1}", key.real)
+        cx.inputs.guard(key.path, Test.IS, key.real)
         return key.real
     return key if is_static(key) else UNBOUND
 
@@ -94,7 +101,36 @@ def _need_constant_key(cx: Context, record: Record, key: Value) -> NoReturn:
     cx.need_constant("the keys of this dict must be known in advance", *_leaves(key))
 
 
+def _slot(cx: Context, record: Record, key: Value) -> Value:
+    """Where a table has the key, or -1."""
+    if not columns.lists_of(record):
+        return cx.call_rule(tables.find, record.table, key)
+    source = record.table[0].source
+    if known := cx.out.recall((source.key, flattening.token(key))):
+        return known[0]
+    names = cx.inputs.columns[source.key]
+    is_cheaper = cx.inputs.data[names.root.text].is_optional and not data.has_varied(cx, names.root)
+    is_exact = all(
+        is_immutable(part)
+        or (isinstance(part, Var) and issubclass(class_of(part), int | np.integer | str))
+        for part in _leaves(key)
+    )
+    if isinstance(key, tuple) and any(isinstance(part, Choice) for part in key):
+        return regions.dispatch_all(cx, key, lambda *parts: _slot(cx, record, parts))
+    if not is_exact or (is_static(key) and is_cheaper):
+        names.unroll()
+    slots = names.parameter(names.path, "dict(zip({}, range(len({}))))", Opaque(dict))
+    return opaque.typed_call(cx, verbatim.compute, dict.get, [slots, key, -1], PY_INT)
+
+
+def _own(cx: Context, record: Record) -> None:
+    if found := columns.behind(cx, record):
+        found[0].unroll()
+
+
 def keys(cx: Context, record: Record) -> Value:
+    if columns.lists_of(record):
+        return record.table[0]
     if record.table:
         return cx.call_rule(tables.keys, record.table)
     entries = records.stored(cx, record)
@@ -109,6 +145,8 @@ def keys(cx: Context, record: Record) -> Value:
 
 
 def length(cx: Context, record: Record) -> Value:
+    if columns.lists_of(record):
+        return growing.length(cx, record.table[0])
     if record.table:
         return cx.call_rule(tables.count, record.table)
     return len(keys(cx, record))
@@ -158,13 +196,9 @@ def get_item(cx: Context, record: Record, key: Value) -> Value:
         return _absent(cx, record, key)
 
     if record.table:
-        slot = cx.call_rule(tables.find, record.table, key)
-        return regions.branch(
-            cx,
-            cx.call_rule(tables.is_found, slot),
-            lambda: cx.call_rule(tables.value_at, record.table, slot),
-            absent,
-        )
+        slot, values = _slot(cx, record, key), record.table[1 if columns.lists_of(record) else 2]
+        is_found = cx.call_rule(tables.is_found, slot)
+        return regions.branch(cx, is_found, lambda: cx.get_item(values, slot), absent)
     if (constant := _constant_key(cx, key)) is UNBOUND:
         return _by_comparison(cx, record, key, lambda k: get_item(cx, record, k), absent)
     return regions.bound(cx, records.entry(cx, record, constant), absent)
@@ -172,8 +206,7 @@ def get_item(cx: Context, record: Record, key: Value) -> Value:
 
 def contains(cx: Context, record: Record, key: Value) -> Value:
     if record.table:
-        slot = cx.call_rule(tables.find, record.table, key)
-        return cx.call_rule(tables.is_found, slot)
+        return cx.call_rule(tables.is_found, _slot(cx, record, key))
     if (constant := _constant_key(cx, key)) is UNBOUND:
         return _by_comparison(cx, record, key, lambda _: True, lambda: False)
     value = records.entry(cx, record, constant)
@@ -181,6 +214,7 @@ def contains(cx: Context, record: Record, key: Value) -> Value:
 
 
 def set_item(cx: Context, record: Record, key: Value, value: Value) -> None:
+    _own(cx, record)
     if record.table:
         cx.call_rule(tables.store, record.table, key, value)
     elif (constant := _constant_key(cx, key)) is UNBOUND:
@@ -190,6 +224,7 @@ def set_item(cx: Context, record: Record, key: Value, value: Value) -> None:
 
 
 def delete_item(cx: Context, record: Record, key: Value) -> None:
+    _own(cx, record)
     if record.table:
         cx.call_rule(tables.remove, record.table, key)
         return

@@ -14,7 +14,8 @@ import numpy as np
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core import records, regions, stores
 from adtransform.frontend.core.context import Context
-from adtransform.frontend.core.inputs import CLASS_NAMESPACE, Path
+from adtransform.frontend.core.guards import Test, conjunction
+from adtransform.frontend.core.paths import CLASS_NAMESPACE, Path
 from adtransform.frontend.core.reach import Reach, Reaches, runs_unknown_code
 from adtransform.frontend.core.values import (
     UNBOUND,
@@ -122,7 +123,7 @@ def _guard_changed_objects(cx: Context) -> None:
     for each in cx.inputs.inputs:
         is_plain = is_array(each.var) and each.conversion == "{}" and not cx.inputs.is_for_gpu
         if is_plain and each.var in arrays and each.var not in cx.inputs.read_only:
-            cx.inputs.guard(each.path, "{0}.flags.writeable")
+            cx.inputs.guard(each.path, Test.WRITEABLE, True)
     owners = {place.owner for place in written if isinstance(place, Cell)}
     for value, _ in list(cx.inputs.objects.values()):
         if value.columns[0] in written if isinstance(value, GrowingList) else value in owners:
@@ -166,7 +167,8 @@ def _check_after(
     inputs, written = cx.inputs, set(cx.written)
     hidden = (each for each in inputs.inputs if not each.path.private and not is_opaque(each.var))
     numbers = [each for each in hidden if reach.covers(inputs, each.path)]
-    guards = inputs.guards_on_globals(lambda path: reach.covers(inputs, path))
+    on_globals = (g for g in inputs.guards if not g.reads_arguments and g.test is not Test.VERSION)
+    guards = [guard for guard in on_globals if reach.covers(inputs, guard.path)]
     if not numbers and not guards:
         return []
     for var in (each.var for each in numbers if is_array(each.var)):
@@ -178,7 +180,7 @@ def _check_after(
                     cx, verbatim.perform, np.copy, [var], var.type, is_harmless=True
                 )
     sources = (each.conversion.replace("{}", each.path.text) for each in numbers)
-    reader = f"lambda: {' and '.join(guards) or True} and [{', '.join(sources)}]"
+    reader = f"lambda: {conjunction(guards, inputs.constant)} and [{', '.join(sources)}]"
     holes = ", ".join(f"{{{k + 1}}}" for k in range(len(numbers)))
     with cx.out.block() as checking, cx.out.acting(cx.out.role, call.location):
         error = cx.error(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.frontend.core import records, regions
+from adtransform.frontend.core import columns, records, regions
 from adtransform.frontend.core.context import Context, Raised, evaluate_now
 from adtransform.frontend.core.kinds import has_identity_only, overrides_numpy
 from adtransform.frontend.core.values import (
@@ -390,6 +390,8 @@ def is_same(cx: Context, a: Value, b: Value) -> Any:
 
 def _is_same_object(cx: Context, a: Value, b: Value) -> Any:
     """For two symbolic objects of one class, which may be copies of each other."""
+    for column, _ in filter(None, (columns.behind(cx, a), columns.behind(cx, b))):
+        column.unroll()
     if isinstance(a, Record) and isinstance(b, Record) and a.address and b.address:
         is_same_heap = (a.address.heap, a.address.family) == (b.address.heap, b.address.family)
         return is_same_heap and apply(cx, ops.equal, a.address.index, b.address.index)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from adtransform.frontend.core import records, regions
+from adtransform.frontend.core import columns, records, regions
 from adtransform.frontend.core.abstract import Leaf
+from adtransform.frontend.core.columns import Column
 from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.kinds import is_cached_property
+from adtransform.frontend.core.paths import Path
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.values import (
     Choice,
@@ -40,6 +43,7 @@ class Tree:
     children: Sequence[Tree] = ()
     value: Value = None
     is_leaf: bool = False  # a leaf with a class is a long list of numbers, held as one array
+    length: Operand = None  # of such a list
 
     def leaves(self) -> list[Tree]:
         return [self] if self.is_leaf else [leaf for c in self.children for leaf in c.leaves()]
@@ -51,11 +55,11 @@ class Tree:
         """The same containers around other leaves. Constants become None unless `constants`."""
         if self.is_leaf:
             leaf = next(leaves)
-            return (
-                cx.call_rule(builtin.along_last_axis, leaf, self.cls)
-                if self.cls and is_array(leaf)
-                else leaf
-            )
+            if self.cls and isinstance(leaf, tuple | FixedList | Record):
+                cx.prefer_constant(self.length)  # each item needs a container of its own
+            if self.cls and is_array(leaf):
+                return cx.call_rule(builtin.along_last_axis, leaf, self.cls)
+            return leaf
         if self.cls is None:
             return self.value if constants else None
         parts = []
@@ -91,6 +95,67 @@ class Tree:
             if child.leaves()
             for leaf in child.matching(cx, get(cx, other, key))
         ]
+
+
+@dataclass
+class Columns(Tree):
+    """A container that is read as data: `value`, with a child for each column of numbers."""
+
+    column: Any = None
+    view: columns.View = field(default_factory=columns.View)
+
+    def rebuild(self, cx: Context, leaves: Iterator[Value], constants: bool = True) -> Value:
+        parts = zip(self.keys, [child.rebuild(cx, leaves, constants) for child in self.children])
+        arrays = {key: part for key, part in parts if part is not None}
+        if not all(is_array(part) and len(shape_of(part)) == 1 for part in arrays.values()):
+            self.column.unroll()  # a Jacobian has more than a number for each number
+        view = columns.View(arrays, self.view.is_gradient or not constants)
+        return columns.with_view(cx, self.value, view)
+
+    def spellings(self, whole: str) -> list[str]:
+        self.column.unroll()  # type: ignore[no-any-return]
+
+    def matching(self, cx: Context, other: Value) -> list[Value]:
+        theirs, view = _whole_data(cx, other) or self.column.unroll()
+        leaves = {key: None for key, child in zip(self.keys, self.children) if child.is_leaf}
+
+        def line_up(own: Path | None, given: Path | None) -> None:
+            if own and given:
+                is_mixed = (own.argument is None) != (given.argument is None)
+                if is_mixed or cx.inputs.value_at(own) != cx.inputs.value_at(given):
+                    self.column.unroll()
+                cx.inputs.guard(given, Test.EQUALS, own)
+
+        def match(own: Column, given: Column | None) -> None:
+            if any(each.path.text in leaves for each in own.walk()):
+                if given is None or type(given) is not type(own):
+                    self.column.unroll()
+                line_up(own.outline, given.outline)
+                if isinstance(given, columns.Numbers):
+                    leaves[own.path.text] = given.array(view)
+                for key, part in own.parts().items():
+                    match(part, given.parts().get(key))
+
+        if isinstance(other, Record) != (self.cls is dict):
+            self.column.unroll()
+        if self.cls is dict:
+            line_up(*(each.root.derived("[*{}]") for each in (self.column, theirs)))
+        match(self.column, theirs)
+        return list(leaves.values())
+
+
+def _whole_data(cx: Context, value: Value) -> tuple[Column, columns.View] | None:
+    found = columns.behind(cx, value) if columns.lists_of(value) else None
+    return found if found and found[0] is cx.inputs.data[found[0].root.text].items else None
+
+
+def _tree_of_data(cx: Context, value: Value, is_leaf: Callable[[Value], bool]) -> Columns:
+    column, view = _whole_data(cx, value) or columns.behind(cx, value)[0].unroll()  # type: ignore[index]
+    if is_leaf is is_numeric and not view.is_gradient:
+        column.unroll()
+    numbers = {c.path.text: c.array(view) for c in column.walk() if isinstance(c, columns.Numbers)}
+    children = [Tree(value=array, is_leaf=is_leaf(array)) for array in numbers.values()]
+    return Columns(class_of(value), list(numbers), children, value, column=column, view=view)
 
 
 def _settled(cx: Context, value: Value) -> Value:
@@ -154,11 +219,14 @@ def tree_of(
         )
     if series.is_table(value) and is_leaf is is_numeric and isinstance(value, Record):
         value = cx.as_array(value)
+    element = value.element if isinstance(value, GrowingList) else None
+    holds_numbers = isinstance(element, Leaf) and isinstance(element.type, Scalar)
+    if columns.lists_of(value) and not holds_numbers:
+        return _tree_of_data(cx, value, is_leaf)
     if isinstance(value, GrowingList):
-        holds_numbers = isinstance(value.element, Leaf) and isinstance(value.element.type, Scalar)
         if not holds_numbers and value.element is not None:
             cx.need_constant("the length of this list must be known in advance", *value.columns)
-        return Tree(value.cls, value=cx.as_array(value), is_leaf=True)
+        return Tree(value.cls, value=cx.as_array(value), is_leaf=True, length=cx.length(value))
     if isinstance(value, tuple | FixedList):
         entries = dict(enumerate(items_of(cx, value)))
     elif isinstance(value, Record):

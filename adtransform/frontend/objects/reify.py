@@ -11,7 +11,7 @@ from typing import Any
 
 import gast
 
-from adtransform.frontend.core import records
+from adtransform.frontend.core import columns, records
 from adtransform.frontend.core.abstract import Abstract, Either, Leaf, Same, Struct
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.records import items_of
@@ -76,6 +76,8 @@ class Reifier:
         cx = self.cx
         if isinstance(value, Mutable | GrowingList):
             self.containers.append(value)
+        if (found := columns.behind(cx, value)) and (text := self._data(value, *found)):
+            return text
         match value:
             case tuple():
                 items = "".join(f"{self.text(item)}, " for item in value)
@@ -93,6 +95,9 @@ class Reifier:
             case FixedList():
                 return f"[{self.arguments(items_of(cx, value), {})}]"
             case GrowingList():
+                rows = cx.collect(value) if value.source else value
+                if rows is not value:
+                    return f"{value.cls.__name__}({self.text(rows)})"
                 return f"{value.cls.__name__}({self._rows(value.element, iter(value.columns))})"
             case Record(path=path) if path and not value.is_dict and not self._is_changed(value):
                 return self.hole(cx.inputs.whole(path, value.cls))
@@ -135,6 +140,24 @@ class Reifier:
         cx.refuse(
             f"this {class_of(value).__name__} cannot be handed to code that is not differentiated"
         )
+
+    def _data(self, value: Value, column: columns.Column, view: columns.View) -> str | None:
+        """What is read from columns, where that is not spelled item by item."""
+        *keys, items = columns.lists_of(value) or [None]
+        if items is None:
+            is_real = not (value.is_dict or view.arrays or view.is_gradient)
+            return (
+                f"{self.hole(column.whole)}[{self.hole(value.address.index[0])}]"
+                if is_real
+                else None
+            )
+        if not view.is_gradient or column is not self.cx.inputs.data[column.root.text].items:
+            return None
+        text = column.gradients(view, self.hole, self.hole(items.columns[1]))
+        if keys:
+            names = self.cx.inputs.columns[keys[0].source.key].whole
+            return f"dict(zip({self.hole(names)}, {text}))"
+        return f"{items.cls.__name__}({text})"
 
     def _dict(self, record: Record) -> str:
         cx = self.cx

@@ -20,6 +20,7 @@ import gast
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core import regions
 from adtransform.frontend.core.context import Context, Frame, Raised
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import learn
 from adtransform.frontend.core.scopes import mentioned_names
 from adtransform.frontend.core.source import Node
@@ -86,9 +87,7 @@ def watching(cx: Context, handlers: Sequence[Handler]) -> Iterator[None]:
     traps = FloatingPointError, RuntimeWarning
     if any(issubclass(trap, handler.classes) for handler in handlers for trap in traps):
         settings, is_lenient = cx.inputs.root(_LENIENCY), _LENIENCY.is_lenient()
-        cx.inputs.guard(
-            replace(settings, home=Origin.PLATFORM), "{0}.is_lenient() is {1}", is_lenient
-        )
+        cx.inputs.guard(replace(settings, home=Origin.PLATFORM), Test.LENIENT, is_lenient)
         if not is_lenient:
             cx.hints.need_traps()
     cx.catchers += bool(handlers)

@@ -14,7 +14,8 @@ import numpy as np
 from adtransform.frontend.core import records, regions
 from adtransform.frontend.core.context import Context, Raised
 from adtransform.frontend.core.defaults import Default
-from adtransform.frontend.core.inputs import Compiled
+from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.kinds import Compiled
 from adtransform.frontend.core.values import (
     Builtin,
     FixedList,
@@ -337,7 +338,7 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
         )
 
     kind = request.kind
-    cx.inputs.guard(cx.inputs.root(CUSTOM_RULES), f"{{0}}.version == {CUSTOM_RULES.version}")
+    cx.inputs.guard(cx.inputs.root(CUSTOM_RULES), Test.VERSION, CUSTOM_RULES.version)
     if kind == "estimate_error":
         scalar = problem(primal)
         scalar.require_scalar()

@@ -33,10 +33,6 @@ def is_found(slot: int) -> bool:
     return slot >= 0
 
 
-def value_at(table: Table, slot: int) -> Any:
-    return table[2][slot]
-
-
 def store(table: Table, key: Any, value: Any) -> None:
     slots, keys, values, exists = table
     slot = ask_slots(dict.setdefault, slots, key, len(values))
@@ -61,3 +57,11 @@ def count(table: Table) -> int:
 
 def keys(table: Table) -> list[Any]:
     return [key for key, exists in zip(table[1], table[3]) if exists]
+
+
+def position_in(length: int, index: int) -> int:
+    if index < 0:
+        index += length
+    if index < 0 or index >= length:
+        raise IndexError("list index out of range")
+    return index

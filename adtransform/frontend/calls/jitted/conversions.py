@@ -9,6 +9,7 @@ from adtransform.frontend.calls.jitted.inference import UINT64, NumbaType, dtype
 from adtransform.frontend.calls.jitted.magnitudes import LIMIT, Magnitudes
 from adtransform.frontend.core import regions
 from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.values import Value, class_of, is_number, like_tuple
 from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, numeric_type
 from adtransform.ir.types import (
@@ -99,7 +100,7 @@ def unboxed(cx: Context, value: Value, is_declared: bool) -> Value:
     if value in cx.inputs.integers:
         path = next(each.path for each in cx.inputs.inputs if each.var is value)
         is_signed = cx.inputs.integers[value] < LIMIT
-        cx.inputs.guard(path, f"{{0}} {'<' if is_signed else '>='} {LIMIT}")
+        cx.inputs.guard(path, Test.BELOW, LIMIT, is_signed)
         return value if is_signed else converted(cx, cx.emit(wrapping.add, value, 0), UINT64)
     magnitudes = Magnitudes(cx)
     if magnitudes.of(value) < LIMIT:

@@ -16,6 +16,7 @@ from adtransform.frontend.calls.jitted.inference import UINT64, NumbaType, Typin
 from adtransform.frontend.calls.jitted.magnitudes import COUNT, LIMIT, STEP, Magnitudes
 from adtransform.frontend.core import regions
 from adtransform.frontend.core.context import Context, Raised, viewed
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import learn
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import Builtin, Value, is_number, is_numeric
@@ -153,7 +154,7 @@ class Dialect:
         path = isinstance(node, gast.Name) and expressions.cell_named(cx, node.id).path
         if path and value in cx.inputs.integers:  # a constant to Numba, whose size sets its type
             value = cx.inputs.integers[value]
-            cx.inputs.guard(path, "{0} == {1}", value)
+            cx.inputs.guard(path, Test.EQUALS, value)
         dtype = inference.dtype_for(self._type_of(node, cx.frame.statement or node))
         if dtype is None or inference.unified(dtype_in_numba(value), dtype) != dtype:
             return value

@@ -25,6 +25,7 @@ from adtransform.frontend.calls.jitted.conversions import boxed, converted, to_t
 from adtransform.frontend.calls.jitted.inference import NumbaType, Typing, dtype_in_numba
 from adtransform.frontend.core import regions
 from adtransform.frontend.core.context import Context, Raised
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import (
@@ -50,7 +51,6 @@ from adtransform.primitives import base
 from adtransform.primitives.elementwise import BY_OPERATOR, NUMPY, Elementwise
 
 _TYPES: Any = numba.types
-_OVERLOADS = "list({0}.overloads.values()) == {1}"
 _NUMPY_FORMS: dict[tuple[Any, int], Any] = {(round, 2): np.round, (math.log, 1): np.log}
 _UNTRANSLATED = {
     "GUFunc": "@guvectorize",
@@ -227,7 +227,8 @@ def _as_compiled(
             freezing.note_compiled(dispatcher, overload)
             raise Restart  # earlier guards may list the overloads
     for dispatcher in dispatchers if names or always_watch else ():
-        cx.inputs.guard(cx.inputs.root(dispatcher), _OVERLOADS, [*dispatcher.overloads.values()])
+        overloads = [*dispatcher.overloads.values()]
+        cx.inputs.guard(cx.inputs.root(dispatcher), Test.OVERLOADS, overloads)
     if not compiled():
         return function
     return freezing.frozen(compiled()) or _refuse_changed(cx, function, names)
@@ -254,7 +255,7 @@ def _inlined(
 ) -> Value:
     misses = inference.infer.cache_info().misses
     typing = Typing() if None in kinds else inference.infer(dispatcher, function, kinds)
-    is_watching = any(".overloads" in condition for _, condition in cx.inputs.guards)
+    is_watching = any(guard.test is Test.OVERLOADS for guard in cx.inputs.guards)
     if is_watching and inference.infer.cache_info().misses > misses:
         raise Restart  # inference compiles what the function calls
     caller = cx.frame.home.dialect
@@ -314,7 +315,7 @@ def _held_by_input(cx: Context, value: Value) -> Value:
     for each in cx.inputs.inputs:
         if each.var is value and not each.path.private:
             real = eval(each.path.text, dict(cx.inputs.constants))
-            cx.inputs.guard(each.path, "{0} is {1}", real)
+            cx.inputs.guard(each.path, Test.IS, real)
             return real
     return value
 

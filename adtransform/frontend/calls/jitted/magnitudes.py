@@ -12,7 +12,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from adtransform.frontend.core.context import Context
-from adtransform.frontend.core.inputs import Input
+from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.paths import Input
 from adtransform.ir import control
 from adtransform.ir.builder import DIM
 from adtransform.ir.nodes import Operand, Statement, Var, dtype_of
@@ -37,7 +38,7 @@ class Magnitudes:
 
     def rely(self) -> None:
         for each in self.inputs:
-            self.cx.inputs.guard(each.path, f"-{COUNT} <= {{0}} <= {COUNT}")
+            self.cx.inputs.guard(each.path, Test.WITHIN, -COUNT, COUNT)
 
     def of(self, value: Operand, depth: int = 0) -> Bound:
         if not isinstance(value, Var):
