@@ -67,6 +67,26 @@ class Kernel:
         remaining = iter(values)
         return template, [next(remaining) if isinstance(x, Var) else x for x in operands]
 
+    def pass_keys_round(self) -> None:
+        """Have the result read the keys of a dict, which native code cannot hold, for itself."""
+        template, operands = self.result_from(self.block.yields)
+        kept, texts = [], []
+        for operand, original in zip(operands, self.result[1]):
+            if (
+                isinstance(operand, Var)
+                and operand.type == Opaque(tuple)
+                and operand in self.sources
+            ):
+                root, (source, _) = self.sources[operand]
+                texts.append(f"({source.replace('{0}', root)})")
+            else:
+                texts.append(f"{{{len(kept)}}}")
+                kept.append((original, operand))
+        if len(kept) < len(operands):
+            template = re.sub(r"\{(\d+)\}", lambda hole: texts[int(hole[1])], template)
+            self.result = template, [original for original, _ in kept]
+            self.block.yields = [value for original, value in kept if isinstance(original, Var)]
+
     def as_function(self) -> Function:
         """For the emitter: unpack the arguments, run the block, and pack the result."""
         by_name = {parameter.name: Var(Opaque(), parameter.name) for parameter in self.parameters}

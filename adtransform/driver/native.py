@@ -122,6 +122,8 @@ def lowered(
                     [p for p in kernel.block.params if p in written],
                     set(),
                 )
+            else:
+                kernel.pass_keys_round()
             forms = functools.partial(
                 expand_forms, read_rule=read_rule, blas=not plain, decisive=decisions
             )

@@ -35,6 +35,7 @@ from adtransform.primitives import arrays, indexing, verbatim
 from adtransform.runtime import containers
 
 MOST_FIELDS = 12  # of a tuple, and the most strings that get code of their own
+AS_TUPLE = "(*{},)"
 _MOST_VARIANTS = 4
 _DEEPEST = 12
 _REAL = frozenset({int, float, np.float64})
@@ -132,7 +133,8 @@ class Column:
 
     @property
     def whole(self) -> Var:
-        return self.parameter(self.path.derived("(*{},)"), "{}", Opaque(tuple))
+        path = self.path if self.path.step == AS_TUPLE else self.path.derived(AS_TUPLE)
+        return self.parameter(path, "{}", Opaque(tuple))
 
 
 class Numbers(Column):

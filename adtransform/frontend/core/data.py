@@ -65,7 +65,7 @@ def _read(cx: Context, path: Path, value: Any, steps: list[str]) -> list[Growing
         inputs.guards[mark:], inputs.columns = [], known
         return []
     inputs.data[path.text] = Data(path, found[-1])
-    count = Scalar(INT64, size=sizes.unknown_length())
+    count = Scalar(INT64, size=sizes.unknown(low=1))
     if path.argument is None:  # a built module keeps the number, and not the items
         length = outer.parameter(path.derived("{}.__len__()"), "{}", count)
     else:
@@ -126,5 +126,5 @@ def notice_keys(cx: Context, value: Any, path: Path) -> None:
 def mapping(cx: Context, value: Any, path: Path) -> Record | None:
     if type(value) is not dict or not value or not cx.hints.tables.get(path.text):
         return None
-    table = _read(cx, path, value, ["(*{},)", "[*{}.values()]"])
+    table = _read(cx, path, value, [columns.AS_TUPLE, "[*{}.values()]"])
     return Record(dict, table=tuple(table), serial=0) if table else None

@@ -6,6 +6,7 @@ from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core.columns import Arrays
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.reach import Reaches, runs_unknown_code
+from adtransform.ir import control
 from adtransform.ir.nodes import Block, is_array
 from adtransform.primitives import arrays, verbatim
 
@@ -38,11 +39,12 @@ def check(cx: Context, block: Block) -> None:
     if not inputs.data:
         return
     statements, aliases = list(block.walk_with_subprograms()), Aliases(block)
-    if any(
-        (s.op is verbatim.throw and "refusal" in s.attrs)
-        or (s.op is verbatim.classify and not cx.hints.is_live)
-        for s in statements
-    ):
+    # A refusal that is all there is to its branch is a rule's, for values that it cannot take.
+    arms = [arm for s in statements for arm in s.blocks if s.op is control.IF]
+    conditional = {arm.statements[0] for arm in arms if len(arm.statements) == 1}
+    throws = (s for s in statements if s.op is verbatim.throw and s not in conditional)
+    needs_compiler = not cx.hints.is_live and any(s.op is verbatim.classify for s in statements)
+    if needs_compiler or any("refusal" in throw.attrs for throw in throws):
         retry(cx)
     given = [s.result for s in statements if s.op is arrays.snapshot and s.attrs.get("argument")]
     given += [each.var for each in inputs.inputs if is_array(each.var)]

@@ -27,7 +27,7 @@ from adtransform.frontend.core.values import (
     is_static,
     like_tuple,
 )
-from adtransform.frontend.objects import attributes
+from adtransform.frontend.objects import attributes, iteration
 from adtransform.frontend.objects.pytrees import Tree, tree_of
 from adtransform.frontend.transforms import error_estimates, jacobians
 from adtransform.frontend.transforms.replay import Traced, reachable
@@ -316,8 +316,10 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
                 kwargs.update(records.stored(cx, given[name]))
             elif parameter.kind is parameter.KEYWORD_ONLY:
                 kwargs[name] = given[name]
+            elif parameter.kind is parameter.VAR_POSITIONAL:
+                args += iteration.all_items(cx, given[name])
             else:
-                args += given[name] if parameter.kind is parameter.VAR_POSITIONAL else [given[name]]
+                args.append(given[name])
         with cx.differentiating(request):
             return cx.call_primal(function, args, kwargs)
 

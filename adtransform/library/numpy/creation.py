@@ -122,7 +122,7 @@ def _like(make: Any, make_like: Any, a: Num, dtype: Any, order: str, shape: Any)
         return make_like(a, dtype=dtype)
     made = _in_order(make, shape, dtype, "C")
     if made.ndim == a.ndim > 1:  # NumPy keeps the order of `a`
-        caveats.unknown_order(made, function="empty_like")
+        caveats.unknown_order(made, whose="the result of empty_like")
     return made
 
 

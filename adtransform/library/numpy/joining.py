@@ -38,7 +38,7 @@ def _join(items: Any, prepare: Any, axis: int, dtype: Any = None) -> Num:
     if isinstance(items, np.ndarray) or not is_constant(len(items)):
         joined = _join_by_stores(items, prepare, axis)
         if joined.ndim > 1:
-            caveats.unknown_order(joined, function="concatenate")
+            caveats.unknown_order(joined, whose="the result of concatenate")
     else:
         rest = [prepare(np.asarray(item)) for item in items[1:]]
         joined = arrays.concatenate(first, *rest, axis=axis)
