@@ -70,7 +70,7 @@ class Kernel:
     def pass_keys_round(self) -> None:
         """Have the result read the keys of a dict, which native code cannot hold, for itself."""
         template, operands = self.result_from(self.block.yields)
-        kept, texts = [], []
+        kept, texts = list[tuple[Operand, Operand]](), []
         for operand, original in zip(operands, self.result[1]):
             if (
                 isinstance(operand, Var)

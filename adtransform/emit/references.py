@@ -77,6 +77,8 @@ class References:
         if word in _MODULE_ALIASES:
             return self.module(_MODULE_ALIASES[word])
         name = self._name(word, word)
+        if not hasattr(builtins, word):
+            return word  # the variable of a comprehension
         if name != word:
             self.imports[name] = f"from builtins import {word} as {name}"
         return name

@@ -133,7 +133,8 @@ class _Translator:
         spell, word = self.namespace.constant, self.namespace.word
         where, type_ = guard.path.text, self.numeric.get(guard.path.text)
         own = f"{word('getattr')}({where}, '__dict__', ())"
-        match guard.test, *guard.expected:
+        parts: tuple[Any, ...] = guard.test, *guard.expected
+        match parts:
             case (Test.CLASS | Test.DTYPE | Test.RANK, _) if isinstance(type_, Array):
                 self.is_array(where, type_.dtype.type, len(type_.shape))
             case (Test.SHAPE | Test.AXIS, *axis, size) if isinstance(type_, Array):

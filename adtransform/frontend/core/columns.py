@@ -287,9 +287,10 @@ class Variants(Column):
     def check(self) -> None:
         together = frozenset() if self.cx.hints.numbers_apart else self.classes & _REAL
         groups = [{cls} for cls in self.classes - together] + [set(together)] * bool(together)
-        if len(groups) > _MOST_VARIANTS or len({c.__name__ for c in self.classes}) < len(
-            self.classes
-        ):
+        numbers = self.classes & {*PYTHON_DTYPES, *kinds.NUMPY_NUMBERS}
+        would_round = len(numbers) > 1 and not numbers <= _REAL  # where the branches merge
+        has_namesakes = len({cls.__name__ for cls in self.classes}) < len(self.classes)
+        if len(groups) > _MOST_VARIANTS or would_round or has_namesakes:
             raise Unlike
         self.options = {test: self.inner(_selected(test)) for test in sorted(map(_is_of, groups))}
         self.outline = self.path.derived("[v.__class__.__name__ for v in {}]")
@@ -332,7 +333,7 @@ class Records(Column):
 
     def field(self, key: Any) -> tuple[str, Column | None]:
         """The test for having it, unless all do; and the values, unless none does."""
-        if type(key) not in (int, str):
+        if type(key) not in (int, str) or kinds.is_cached_property(self.cls, key):
             self.unroll()
         if key not in self.fields:
             try:
@@ -393,7 +394,7 @@ def _form(cx: Context, classes: frozenset[type], items: Sequence[Any]) -> type[C
     if not items or items[0] is None:
         return Column
     (cls,) = classes
-    if cls in PYTHON_DTYPES or (issubclass(cls, np.generic) and cls in kinds.NUMPY_NUMBERS):
+    if cls in PYTHON_DTYPES or cls in kinds.NUMPY_NUMBERS:
         return Numbers
     if cls is str or issubclass(cls, enum.Enum):
         return Words
@@ -401,7 +402,11 @@ def _form(cx: Context, classes: frozenset[type], items: Sequence[Any]) -> type[C
         return Tuples
     if cls in (list, tuple, np.ndarray):
         return Arrays if cls is np.ndarray else Sequences
-    if issubclass(cls, tuple) and getattr(cls, "_fields", ()) and kinds.is_plain_class(cls, tuple):
+    if (
+        issubclass(cls, tuple)
+        and getattr(cls, "_fields", None)
+        and kinds.is_plain_class(cls, tuple)
+    ):
         return Tuples
     is_instance = kinds.is_plain_class(cls) and not issubclass(cls, functools.partial)
     if cls is dict or (is_instance and not kinds.is_known_by_identity(items[0])):

@@ -28,13 +28,14 @@ class Data:
 
     path: Path
     items: Column
+    keys: Column | None = None  # if it is a dict
     is_copied: bool = False  # into a list that can be changed
 
     @property
     def is_plain(self) -> bool:
         """Whether it is a sequence of numbers, or of tuples of them."""
         parts = self.items.parts().values() if isinstance(self.items, Tuples) else [self.items]
-        return self.items.path is self.path and all(type(part) is Numbers for part in parts)
+        return not self.keys and all(type(part) is Numbers for part in parts)
 
     @property
     def is_optional(self) -> bool:
@@ -64,7 +65,7 @@ def _read(cx: Context, path: Path, value: Any, steps: list[str]) -> list[Growing
     except Unlike:
         inputs.guards[mark:], inputs.columns = [], known
         return []
-    inputs.data[path.text] = Data(path, found[-1])
+    inputs.data[path.text] = Data(path, *reversed(found))
     count = Scalar(INT64, size=sizes.unknown(low=1))
     if path.argument is None:  # a built module keeps the number, and not the items
         length = outer.parameter(path.derived("{}.__len__()"), "{}", count)
@@ -100,10 +101,11 @@ def _are_plain(items: Any) -> bool:
 
 
 def _copied(cx: Context, items: GrowingList, path: Path) -> GrowingList:
-    cx.inputs.data[path.text].is_copied = True
+    data = cx.inputs.data[path.text]
+    data.is_copied = True
 
     def add(index: Value) -> bool:
-        growing.append(cx, made, growing.get(cx, items, index))
+        growing.append(cx, made, data.items.item(index, View()))
         return True
 
     with cx.building(cx.inputs.prologue):

@@ -77,6 +77,7 @@ class Inputs(Paths):
         self.objects: dict[int, tuple[Value, Path]] = {}  # by the id of the real one
         self.data: dict[str, data.Data] = {}  # the containers that are read as columns
         self.columns: dict[str, Column] = {}
+        self.real: list[Path] = []  # the containers that ordinary Python handles
         self.exposed: set[Record] = set()  # handed to code that may change them
         self.is_for_gpu = False  # whether any is a CuPy array
         self.remembered: list[Value] = []  # what cached properties held before the call
@@ -128,6 +129,7 @@ class Inputs(Paths):
                 *(self.load(getattr(value, n), self.attribute_path(path, n)) for n in names)
             )
         if path.text in self.cx.hints.opaque:
+            self.real.append(path)
             return self.whole(path, cls)
         if isinstance(value, tuple) or cls is list:
             return self._once(value, path, self._sequence)
@@ -163,11 +165,27 @@ class Inputs(Paths):
         for other, path in self.objects.values():
             if own and other is not changed and class_of(other) is class_of(changed):
                 self.guard(path, Test.IS_NOT, own)
+        if own:
+            self._guard_outside_columns(own)
+
+    def _guard_outside_columns(self, path: Path) -> None:
+        value = self.value_at(path)
         for column in self.columns.values():
-            if own and class_of(changed) in column.classes:
-                if id(self.value_at(own)) in map(id, column.items):
+            if type(value) in column.classes:
+                if id(value) in map(id, column.items):
                     column.unroll()
-                self.guard(column.path, Test.LACKS_ITEM, own)
+                self.guard(column.path, Test.LACKS_ITEM, path)
+
+    def guard_real_objects(self) -> None:
+        """One that is changed for real must not also be read, under another name, as it was."""
+        for path in self.real:
+            self._guard_outside_columns(path)
+            value = self.value_at(path)
+            for key, (known, other) in self.objects.items():
+                if other.private == path.private and class_of(known) is type(value):
+                    if key == id(value):
+                        records.give_up_on(self.cx, other.text)
+                    self.guard(other, Test.IS_NOT, path)
 
     def _record(self, value: Any, path: Path) -> Record:
         if columns := data.mapping(self.cx, value, path):

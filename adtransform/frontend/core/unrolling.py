@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.frontend.core.columns import Arrays
+from adtransform.frontend.core.columns import Arrays, Sequences
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.reach import Reaches, runs_unknown_code
 from adtransform.ir import control
@@ -17,8 +17,7 @@ def follow_hints(cx: Context) -> None:
     for site, data in cx.inputs.data.items():
         is_needed = hints.fixed.get(site) or site in hints.pinned or hints.tables.get(site) is False
         is_changed = any(data.items.site in sites for sites in (hints.opaque, hints.growing))
-        is_dict = data.items.path is not data.path
-        if is_needed or is_changed or (is_dict and site in hints.growing):
+        if is_needed or is_changed or (data.keys and site in hints.growing):
             ruled_out.add(site)
         elif site in hints.opaque or (site in hints.growing and not data.is_copied):
             hints.growing = dict.fromkeys(hints.growing)  # their elements may mention its columns
@@ -52,7 +51,12 @@ def check(cx: Context, block: Block) -> None:
     calls = list(filter(runs_unknown_code, block.walk()))
     reaches = list(map(Reaches(inputs, block, aliases).of, calls)) if calls else []
     for column in list(inputs.columns.values()):
-        if inputs.data[column.root.text].is_plain:
+        data = inputs.data[column.root.text]
+        if cx.hints.counts and data.is_optional and column.root.text not in cx.hints.unrolled:
+            listed = column.contents if isinstance(column, Sequences) else data.items
+            if int in listed.classes:  # one that counts would leave all without a derivative
+                column.unroll()
+        if data.is_plain:
             continue  # it has no objects inside, and is checked after each unknown call
         is_reached = not column.root.private and any(
             reach.covers(inputs, column.root) or not reach.objects.isdisjoint(map(id, column.items))

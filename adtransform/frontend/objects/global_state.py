@@ -92,6 +92,7 @@ def changes_within(cx: Context, code: Origin) -> list[Cell]:
 def reconcile(cx: Context, block: Block) -> None:
     """Unknown code may read or change what the program itself stores outside, or reads there."""
     _guard_changed_objects(cx)
+    cx.inputs.guard_real_objects()
     for record in cx.inputs.exposed:
         if any(cell.value is not UNBOUND for cell in record.cells.values()):
             records.give_up_on(cx, record.site)

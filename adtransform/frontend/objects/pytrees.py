@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from adtransform.frontend.core import columns, records, regions
@@ -97,12 +97,12 @@ class Tree:
         ]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Columns(Tree):
     """A container that is read as data: `value`, with a child for each column of numbers."""
 
-    column: Any = None
-    view: columns.View = field(default_factory=columns.View)
+    column: Column
+    view: columns.View
 
     def rebuild(self, cx: Context, leaves: Iterator[Value], constants: bool = True) -> Value:
         parts = zip(self.keys, [child.rebuild(cx, leaves, constants) for child in self.children])
@@ -113,11 +113,11 @@ class Columns(Tree):
         return columns.with_view(cx, self.value, view)
 
     def spellings(self, whole: str) -> list[str]:
-        self.column.unroll()  # type: ignore[no-any-return]
+        self.column.unroll()
 
     def matching(self, cx: Context, other: Value) -> list[Value]:
         theirs, view = _whole_data(cx, other) or self.column.unroll()
-        leaves = {key: None for key, child in zip(self.keys, self.children) if child.is_leaf}
+        leaves = dict.fromkeys(key for key, child in zip(self.keys, self.children) if child.is_leaf)
 
         def line_up(own: Path | None, given: Path | None) -> None:
             if own and given:

@@ -143,21 +143,17 @@ class Reifier:
 
     def _data(self, value: Value, column: columns.Column, view: columns.View) -> str | None:
         """What is read from columns, where that is not spelled item by item."""
-        *keys, items = columns.lists_of(value) or [None]
-        if items is None:
-            is_real = not (value.is_dict or view.arrays or view.is_gradient)
-            return (
-                f"{self.hole(column.whole)}[{self.hole(value.address.index[0])}]"
-                if is_real
-                else None
-            )
-        if not view.is_gradient or column is not self.cx.inputs.data[column.root.text].items:
+        if not (lists := columns.lists_of(value)):
+            if value.is_dict or view.arrays or view.is_gradient:
+                return None
+            return f"{self.hole(column.whole)}[{self.hole(value.address.index[0])}]"
+        data = self.cx.inputs.data[column.root.text]
+        if not view.is_gradient or column is not data.items:
             return None
-        text = column.gradients(view, self.hole, self.hole(items.columns[1]))
-        if keys:
-            names = self.cx.inputs.columns[keys[0].source.key].whole
-            return f"dict(zip({self.hole(names)}, {text}))"
-        return f"{items.cls.__name__}({text})"
+        text = column.gradients(view, self.hole, self.hole(lists[0].columns[1]))
+        if data.keys:
+            return f"dict(zip({self.hole(data.keys.whole)}, {text}))"
+        return f"{value.cls.__name__}({text})"
 
     def _dict(self, record: Record) -> str:
         cx = self.cx
