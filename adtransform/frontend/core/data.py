@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from adtransform.frontend.core import columns, growing, regions
@@ -30,6 +30,7 @@ class Data:
     items: Column
     keys: Column | None = None  # if it is a dict
     is_copied: bool = False  # into a list that can be changed
+    lookups: set[bool] = field(default_factory=set)  # for each, whether its key is a constant
 
     @property
     def is_plain(self) -> bool:
@@ -65,7 +66,7 @@ def _read(cx: Context, path: Path, value: Any, steps: list[str]) -> list[Growing
     except Unlike:
         inputs.guards[mark:], inputs.columns = [], known
         return []
-    inputs.data[path.text] = Data(path, *reversed(found))
+    inputs.data[path.text] = Data(path, found[-1], found[0] if steps else None)
     count = Scalar(INT64, size=sizes.unknown(low=1))
     if path.argument is None:  # a built module keeps the number, and not the items
         length = outer.parameter(path.derived("{}.__len__()"), "{}", count)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core.columns import Arrays, Sequences
 from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.data import has_varied
 from adtransform.frontend.core.reach import Reaches, runs_unknown_code
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, is_array
@@ -52,6 +53,8 @@ def check(cx: Context, block: Block) -> None:
     reaches = list(map(Reaches(inputs, block, aliases).of, calls)) if calls else []
     for column in list(inputs.columns.values()):
         data = inputs.data[column.root.text]
+        if data.lookups == {True} and data.is_optional and not has_varied(cx, data.path):
+            column.unroll()  # constant keys then cost nothing at run time
         if cx.hints.counts and data.is_optional and column.root.text not in cx.hints.unrolled:
             listed = column.contents if isinstance(column, Sequences) else data.items
             if int in listed.classes:  # one that counts would leave all without a derivative

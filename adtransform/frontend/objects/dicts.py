@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adtransform.frontend.core import columns, data, flattening, growing, heap, records, regions
+from adtransform.frontend.core import columns, flattening, growing, heap, records, regions
 from adtransform.frontend.core.context import Context, Raised
 from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import Restart
@@ -109,7 +109,7 @@ def _slot(cx: Context, record: Record, key: Value) -> Value:
     if known := cx.out.recall((source.key, flattening.token(key))):
         return known[0]
     names = cx.inputs.columns[source.key]
-    is_cheaper = cx.inputs.data[names.root.text].is_optional and not data.has_varied(cx, names.root)
+    cx.inputs.data[names.root.text].lookups.add(is_static(key))
     is_exact = all(
         is_immutable(part)
         or (isinstance(part, Var) and issubclass(class_of(part), int | np.integer | str))
@@ -117,7 +117,7 @@ def _slot(cx: Context, record: Record, key: Value) -> Value:
     )
     if isinstance(key, tuple) and any(isinstance(part, Choice) for part in key):
         return regions.dispatch_all(cx, key, lambda *parts: _slot(cx, record, parts))
-    if not is_exact or (is_static(key) and is_cheaper):
+    if not is_exact:
         names.unroll()
     slots = names.parameter(names.path, "dict(zip({}, range(len({}))))", Opaque(dict))
     return opaque.typed_call(cx, verbatim.compute, dict.get, [slots, key, -1], PY_INT)
