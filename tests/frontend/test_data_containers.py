@@ -350,6 +350,13 @@ def test_parameters_may_have_the_names_that_conversions_use(backend):
         assert by_row[2]["seen"] == [2.0, 2.0] and by_name["row 2"] == 4.6
 
 
+def test_a_built_module_takes_an_empty_list(cli):  # noqa: F811
+    write("model.py", "def f(a: float, xs: list[float]): return sum(a * x for x in xs) + a")
+    assert cli("build", "model.py:f", "--wrt", "a", "-o", "alone/out.py").status == 0
+    use = "from out import f_da; assert (f_da(1.0, []), f_da(1.0, [2, 3.0])) == (1, 6)"
+    assert not subprocess.run([sys.executable, "-c", use], cwd="alone").returncode
+
+
 MODEL = """
 from dataclasses import dataclass
 

@@ -59,7 +59,8 @@ def _read(cx: Context, path: Path, value: Any, steps: list[str]) -> list[Growing
     """A list for each step, or none if the items are not alike."""
     inputs, mark = cx.inputs, len(cx.inputs.guards)
     known = dict(inputs.columns)
-    inputs.guard(path, Test.NOT_EMPTY)
+    if cx.hints.is_live:  # an empty one gets its own program, which a built module cannot make
+        inputs.guard(path, Test.NOT_EMPTY)
     outer = Column(cx, path, path, value)
     try:
         found = [outer.inner(step) for step in steps] or [columns.column(cx, path, path, value)]
@@ -67,7 +68,7 @@ def _read(cx: Context, path: Path, value: Any, steps: list[str]) -> list[Growing
         inputs.guards[mark:], inputs.columns = [], known
         return []
     inputs.data[path.text] = Data(path, found[-1], found[0] if steps else None)
-    count = Scalar(INT64, size=sizes.unknown(low=1))
+    count = Scalar(INT64, size=sizes.unknown(low=int(cx.hints.is_live)))
     if path.argument is None:  # a built module keeps the number, and not the items
         length = outer.parameter(path.derived("{}.__len__()"), "{}", count)
     else:
