@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,6 +66,7 @@ class Pullback:
 
 PULLBACK = Symbol("pullback")
 _MOST_ATTEMPTS = 2000
+_MOST_TIDYINGS = 2  # attempts that only make the code shorter
 
 
 @dataclass
@@ -111,15 +112,22 @@ class Translation:
                 cx.slope_of = None
 
 
-def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hints) -> Translation:
-    cx = Translator(hints, arguments)
+def translate(
+    request: requests.Request,
+    arguments: Mapping[str, Any],
+    hints: Hints,
+    translator: Callable[[Hints, Mapping[str, Any]], Context] = Translator,
+) -> Translation:
+    cx, tidyings = translator(hints, arguments), 0
     for _ in range(_MOST_ATTEMPTS):
-        effort, cx = cx.effort, Translator(hints, arguments)
+        effort, cx = cx.effort, translator(hints, arguments)
         cx.effort = effort  # the limit is on all attempts together
         try:
             with contextlib.suppress(Restart):
                 if translation := _attempt_or_learn(cx, request, arguments):
-                    return translation
+                    tidyings += 1
+                    if not cx.could_share_more or tidyings > _MOST_TIDYINGS:
+                        return translation
             with contextlib.suppress(Restart):
                 unrolling.follow_hints(cx)
         except RecursionError:
@@ -155,6 +163,10 @@ def _attempt_or_learn(
 def _make_constant(cx: Context, need: NeedsConstant) -> None:
     """Pin the inputs and the lists that the wanted values come from, or note that none is left."""
     hints, origins = cx.hints, cx.provenance(need.wanted)
+    if shared := [cx.usages[var] for var in origins if var in cx.usages]:
+        for usage in shared:  # inlined, it may show the constant
+            usage.is_impure = True
+        return
     inputs = cx.inputs.sources(origins) - hints.pinned
     lists = {site for var in origins for site in cx.lists.get(var, ())}
     hints.pinned |= inputs

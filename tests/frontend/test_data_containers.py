@@ -363,12 +363,12 @@ from dataclasses import dataclass
 @dataclass
 class Point:
     x: float
-    tag: str
-    extra: list
+    extra: list[float]
+    tag: str = "a"
 
-POINTS = [Point(1.0 + k, "ab"[k % 2], [0.5] * (k % 3)) for k in range(14)]
+POINTS = [Point(1.0 + k, [0.5] * (k % 3), "ab"[k % 2]) for k in range(14)]
 
-def loss(points: POINTS, a: float):
+def loss(points: list[Point], a: float):
     own = sum(a * p.x**2 + sum(p.extra) for p in points if p.tag == "a")
     return own + sum(a * p.x for p in POINTS)
 """
@@ -381,7 +381,7 @@ Point = make_dataclass("Point", ["x", "tag", "extra"])
 for count in (1, 50):
     points, a = slopes([Point(3.0, "a", [1.0, 2.0])] * count, 2.0)
     assert points == [Point(12.0, None, [1.0, 1.0])] * count and a == 9.0 * count + 105.0
-for bad in ([Point(3.0, "c", [1.0])], [{"x": 1.0}], [Point("3", "a", [1.0])]):
+for bad in ([Point(3.0, None, [1.0])], [{"x": 1.0}], [Point("3", "a", [1.0])]):
     try:
         slopes(bad, 2.0)
     except TypeError:

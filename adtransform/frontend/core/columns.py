@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -213,22 +214,28 @@ class Words(Column):
     """Strings, or members of an enum. Each of a few that repeat is a constant on its own path."""
 
     def check(self) -> None:
-        (cls,) = self.classes
-        is_text, self.names, names = cls is str, self.path, self.items
-        if not is_text:
+        (cls,), self.names = self.classes, self.path
+        # A built module cannot be compiled again for the words that a later caller has.
+        is_open = self.root.private and not self.cx.hints.is_live
+        if issubclass(cls, enum.Enum):
             self.names, names = self.derived("[v._name_ for v in {}]")
-        found, seen = set(names), self.cx.hints.seen[self.path.text, Words]
-        if len(seen) <= MOST_FIELDS:
-            seen.update(found if len(found) <= MOST_FIELDS else range(MOST_FIELDS + 1))
-        is_few = len(seen) <= MOST_FIELDS and (not is_text or 2 * len(found) <= len(names))
-        members = {name: name for name in seen} if is_text else cls.__members__  # type: ignore[attr-defined]
-        if not is_text and not (is_few and found <= members.keys()):
-            raise Unlike
-        self.options = {
-            name: members[name] for name in sorted(seen & members.keys(), key=str) if is_few
-        }
-        if is_few:
+            members = cls.__members__
+            known = members if is_open or len(members) <= MOST_FIELDS else self._seen(names)
+            if not set(names) <= members.keys() & known:
+                raise Unlike
+            self.options: dict[str, Any] = {n: members[n] for n in members if n in known}
+        else:
+            repeats = not is_open and 2 * len(set(self.items)) <= len(self.items)
+            self.options = {word: word for word in sorted(self._seen(self.items)) if repeats}
+        if self.options:
             self.cx.inputs.guard(self.names, Test.ITEM_VALUES, frozenset(self.options))
+
+    def _seen(self, words: Sequence[str]) -> set[str]:
+        """Those of all programs so far, so that few are made; none once there are too many."""
+        seen = self.cx.hints.seen[self.path.text, Words]
+        if len(seen) <= MOST_FIELDS:
+            seen.update(itertools.islice(set(words), MOST_FIELDS + 1))
+        return seen if len(seen) <= MOST_FIELDS else set()
 
     def item(self, position: Operand, view: View) -> Value:
         if view.is_gradient:
