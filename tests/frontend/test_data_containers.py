@@ -377,11 +377,11 @@ import sys
 sys.modules["adtransform"] = sys.modules["model"] = None
 from dataclasses import make_dataclass
 from out import slopes
-Point = make_dataclass("Point", ["x", "tag", "extra"])
+Point = make_dataclass("Point", ["x", "extra", "tag"])
 for count in (1, 50):
-    points, a = slopes([Point(3.0, "a", [1.0, 2.0])] * count, 2.0)
-    assert points == [Point(12.0, None, [1.0, 1.0])] * count and a == 9.0 * count + 105.0
-for bad in ([Point(3.0, None, [1.0])], [{"x": 1.0}], [Point("3", "a", [1.0])]):
+    points, a = slopes([Point(3.0, [1.0, 2.0], "a")] * count, 2.0)
+    assert points == [Point(12.0, [1.0, 1.0], None)] * count and a == 9.0 * count + 105.0
+for bad in ([Point(3.0, [1.0], None)], [{"x": 1.0}], [Point("3", [1.0], "a")]):
     try:
         slopes(bad, 2.0)
     except TypeError:
