@@ -13,7 +13,7 @@ from adtransform.analysis.aliases import Aliases
 from adtransform.driver.pipeline import Haste
 from adtransform.emit.names import unused_name
 from adtransform.emit.python import Function
-from adtransform.frontend.core.inputs import Input
+from adtransform.frontend.core.paths import Input
 from adtransform.frontend.transforms.requests import Request
 from adtransform.frontend.translate import PULLBACK, Translation
 from adtransform.ir import control
@@ -66,6 +66,26 @@ class Kernel:
         template, operands = self.result
         remaining = iter(values)
         return template, [next(remaining) if isinstance(x, Var) else x for x in operands]
+
+    def pass_keys_round(self) -> None:
+        """Have the result read the keys of a dict, which native code cannot hold, for itself."""
+        template, operands = self.result_from(self.block.yields)
+        kept, texts = list[tuple[Operand, Operand]](), []
+        for operand, original in zip(operands, self.result[1]):
+            if (
+                isinstance(operand, Var)
+                and operand.type == Opaque(tuple)
+                and operand in self.sources
+            ):
+                root, (source, _) = self.sources[operand]
+                texts.append(f"({source.replace('{0}', root)})")
+            else:
+                texts.append(f"{{{len(kept)}}}")
+                kept.append((original, operand))
+        if len(kept) < len(operands):
+            template = re.sub(r"\{(\d+)\}", lambda hole: texts[int(hole[1])], template)
+            self.result = template, [original for original, _ in kept]
+            self.block.yields = [value for original, value in kept if isinstance(original, Var)]
 
     def as_function(self) -> Function:
         """For the emitter: unpack the arguments, run the block, and pack the result."""

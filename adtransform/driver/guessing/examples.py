@@ -127,6 +127,9 @@ class Examples:
     def sequence(self, path: Selector, cls: Any, items: Sequence[Any], default: Any) -> Any:
         if cls is tuple and ... not in items:
             return self.of_type(path, tuple(items), default)
+        if cls in (list, tuple) and items[0] not in (float, int):
+            item = self.of_type((*path, (0,)), items[0], UNSTATED)
+            return UNSTATED if item is UNSTATED else cls([item] * _LIST_LENGTH)
         if items[0] not in (float, int):
             return UNSTATED
         if cls in (list, tuple):

@@ -16,7 +16,7 @@ import numpy as np
 
 from adtransform.frontend.core import values
 from adtransform.frontend.core.context import Hints, Raised
-from adtransform.frontend.core.inputs import Path
+from adtransform.frontend.core.paths import Path
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import Arguments, Keywords, Record, Value
@@ -234,4 +234,6 @@ def _measured(container: Value) -> Value:
 
 def _selector(path: Path | None) -> Selector:
     """Empty for whatever is not an argument, nor a field or an item of one."""
-    return parse_selector(path.text) if path and path.argument is not None else ()
+    with contextlib.suppress(ValueError):  # it is a column
+        return parse_selector(path.text) if path and path.argument is not None else ()
+    return ()

@@ -58,6 +58,7 @@ class Hints:
     opaque: set[Site] = field(default_factory=set)  # objects that unknown code may change
     exposures: dict[Site, DifferentiationError] = field(default_factory=dict)  # and that code
     pinned: set[str] = field(default_factory=set)  # inputs whose sizes or values are constants
+    unrolled: set[str] = field(default_factory=set)  # containers that cannot be read as columns
     counts: set[Site] = field(default_factory=set)  # integers in wrt that must stay integers
     large: set[Site] = field(default_factory=set)  # integers in jitted code that are no counters
     hopeless: set[Hashable] = field(default_factory=set)  # places where no constant would help
@@ -77,6 +78,8 @@ class Hints:
     may_fix_shapes: bool = False  # if a package's code would take long for all shapes
     short_axes: bool = False  # the lengths of the inputs' short axes are constants
     journaled: bool = False  # effects go through a journal even without dynamic sites
+    # The lengths, keys and strings that containers have had, in all programs of one derivative.
+    seen: dict[Hashable, set[Any]] = field(default_factory=lambda: defaultdict(set))
 
     is_live: bool = False  # it is called through the driver, which can unwind and fall back
     library_effort: int = 0  # the steps spent on installed code, in all attempts
@@ -90,10 +93,19 @@ class Hints:
         return bool(new)
 
     def start_over_with_exact_shapes(self) -> NoReturn:
-        """The lists that had to grow for unknown shapes may not need to now."""
-        self.exact_shapes, self.may_fix_shapes = True, False
-        for found in (self.growing, self.fixed, self.hopeless):
-            found.clear()
+        self.exact_shapes = True
+        self._start_over()
+
+    def unroll(self, containers: set[str]) -> NoReturn:
+        """Start again without their columns."""
+        self.unrolled |= containers
+        self.copied, self.opaque, self.counts, self.exposures = set(), set(), set(), {}
+        self._start_over()
+
+    def _start_over(self) -> NoReturn:
+        """Without the hints that may have come of what is no longer unknown."""
+        self.growing, self.fixed, self.tables, self.heap = {}, {}, {}, {}
+        self.pinned, self.hopeless = set(), set()
         raise Restart
 
     def need_filters(self) -> None:

@@ -11,6 +11,7 @@ import gast
 from adtransform.frontend.core import catching, regions
 from adtransform.frontend.core.catching import Handler
 from adtransform.frontend.core.context import Context, Frame, Raised
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import learn
 from adtransform.frontend.core.scopes import mentioned_names
 from adtransform.frontend.core.source import Node
@@ -39,9 +40,7 @@ def catch(
     traps = (FloatingPointError, RuntimeWarning) if may_swallow else ()
     if any(issubclass(trap, handler.classes) for handler in handlers for trap in traps):
         settings, is_lenient = cx.inputs.root(_LENIENCY), _LENIENCY.is_lenient()
-        cx.inputs.guard(
-            replace(settings, home=Origin.PLATFORM), "{0}.is_lenient() is {1}", is_lenient
-        )
+        cx.inputs.guard(replace(settings, home=Origin.PLATFORM), Test.LENIENT, is_lenient)
         if not is_lenient:
             cx.hints.need_traps()
     with keeping_variables(cx.frame):

@@ -14,7 +14,8 @@ import numpy as np
 from adtransform.frontend.core import records, regions
 from adtransform.frontend.core.context import Context, Raised
 from adtransform.frontend.core.defaults import Default
-from adtransform.frontend.core.inputs import Compiled
+from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.kinds import Compiled
 from adtransform.frontend.core.values import (
     Builtin,
     FixedList,
@@ -26,7 +27,7 @@ from adtransform.frontend.core.values import (
     is_static,
     like_tuple,
 )
-from adtransform.frontend.objects import attributes
+from adtransform.frontend.objects import attributes, iteration
 from adtransform.frontend.objects.pytrees import Tree, tree_of
 from adtransform.frontend.transforms import error_estimates, jacobians
 from adtransform.frontend.transforms.replay import Traced, reachable
@@ -316,8 +317,10 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
                 kwargs.update(records.stored(cx, given[name]))
             elif parameter.kind is parameter.KEYWORD_ONLY:
                 kwargs[name] = given[name]
+            elif parameter.kind is parameter.VAR_POSITIONAL:
+                args += iteration.all_items(cx, given[name])
             else:
-                args += given[name] if parameter.kind is parameter.VAR_POSITIONAL else [given[name]]
+                args.append(given[name])
         with cx.differentiating(request):
             return cx.call_primal(function, args, kwargs)
 
@@ -338,7 +341,7 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
         )
 
     kind = request.kind
-    cx.inputs.guard(cx.inputs.root(CUSTOM_RULES), f"{{0}}.version == {CUSTOM_RULES.version}")
+    cx.inputs.guard(cx.inputs.root(CUSTOM_RULES), Test.VERSION, CUSTOM_RULES.version)
     if kind == "estimate_error":
         scalar = problem(primal)
         scalar.require_scalar()
