@@ -17,7 +17,7 @@ from adtransform.driver import pickling
 from adtransform.driver.dispatch import MOST_PROGRAMS
 from adtransform.driver.gpu.arrays import to_host
 from adtransform.driver.runner import Runner
-from adtransform.frontend.core.hints import Hints
+from adtransform.frontend.core.hints import Hints, Variant
 from adtransform.origins import is_on_gpu
 
 if TYPE_CHECKING:
@@ -154,7 +154,7 @@ class Batch(Derivative):
             if (hidden := guard(*given.values())) is not None:
                 return kernel, hidden
         row = Derivative(self.loop.fill, order=0)
-        program = row.program(list(given.values()), Hints(short_axes=True), "one_row")
+        program = row.program(list(given.values()), Hints(Variant(short_axes=True)), "one_row")
         if error := program.certain_refusal() or program.dynamic_site():
             raise error
         guard, kernel = Runner(program, row).guard, RowKernel(program)

@@ -22,7 +22,7 @@ import scipy
 import adtransform
 from adtransform.driver.native import lowered
 from adtransform.frontend.calls import intrinsics
-from adtransform.frontend.core.hints import Hints
+from adtransform.frontend.core.hints import Hints, Variant
 from adtransform.ir.nodes import Effect
 from adtransform.library.scipy.stats.families import CONTINUOUS, DISCRETE
 from adtransform.primitives import base
@@ -98,7 +98,7 @@ def _lowering(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
     for derivative in ways if wrt else [adtransform.derivative(function, order=0)]:
         program = derivative.program(args)
         if any(each.op.effect is Effect.WORLD for each in program.translation.block.walk()):
-            program = derivative.program(args, Hints(journaled=True))  # as the dispatcher does
+            program = derivative.program(args, Hints(Variant(journaled=True)))  # as a call does
         with contextlib.suppress(adtransform.NotNativeError):
             kernels = lowered(program, optimistic=True).kernels
             return CALLS if any(kernel.calls_python for kernel in kernels) else LOOPS

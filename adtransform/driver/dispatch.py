@@ -7,6 +7,7 @@ import inspect
 import traceback
 import types
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from adtransform.driver.program import Program, compiling
@@ -15,6 +16,7 @@ from adtransform.driver.status import announcing
 from adtransform.driver.workload import TooSlow
 from adtransform.errors import NotNativeError
 from adtransform.frontend.core.context import Hints
+from adtransform.frontend.core.hints import Variant
 from adtransform.frontend.transforms.requests import Request
 from adtransform.ir import control
 from adtransform.ir.nodes import is_array, shape_of
@@ -82,19 +84,33 @@ class Dispatcher(Request):
         self, arguments: Sequence[Any], hints: Hints | None = None, name: str = ""
     ) -> Program:
         """A new program for arguments like these, which are given in the signature's order."""
-        named = dict(zip(self.signature.parameters, arguments))
-        if hints and hints.is_live:
-            hints.seen = self._seen
-        with announcing(f"differentiating {name or self.name}"):
-            return Program(
-                self, named, name or self.name, self.description, self.fold, hints or self._hints()
-            )
+        named, name = dict(zip(self.signature.parameters, arguments)), name or self.name
+        hints = hints or Hints(self._first_variant(is_live=False))
+        with announcing(f"differentiating {name}"):
+            return Program(self, named, name, self.description, self.fold, hints)
 
-    def _hints(self, is_live: bool = False) -> Hints:
-        shares_calls = self.backend != "numba" and is_on("sharing")
+    def _first_variant(self, is_live: bool) -> Variant:
         fitted = sum(runner.program.hints.exact_shapes for runner in self._runners)
-        may_fix_shapes = is_live and fitted < _MOST_EXACT_SHAPES
-        return Hints(is_live=is_live, shares_calls=shares_calls, may_fix_shapes=may_fix_shapes)
+        return Variant(
+            is_live,
+            shares_calls=self.backend != "numba" and is_on("sharing"),
+            may_fix_shapes=is_live and fitted < _MOST_EXACT_SHAPES,
+        )
+
+    def _native_variant(self, program: Program) -> Variant:
+        block, inputs = program.translation.block, program.translation.inputs
+        # The first native program takes short axes as constants. If other lengths follow, they
+        # are not worth a compilation each.
+        least_rank = 1 if any(s.op in control.LOOPS for s in block.walk_with_subprograms()) else 2
+        has_short_axes = any(is_array(e.var) and len(shape_of(e.var)) >= least_rank for e in inputs)
+        is_first = not any(runner.program.hints.variant.short_axes for runner in self._runners)
+        variant = program.hints.variant
+        return replace(
+            variant,
+            shares_calls=variant.shares_calls and not has_calls(block),
+            short_axes=has_short_axes and is_first and not program.hints.exact_shapes,
+            journaled=has_effects(block),
+        )
 
     def known_runner(self, arguments: Sequence[Any]) -> tuple[Runner, dict[str, Any]] | None:
         for runner in tuple(self._runners):
@@ -114,31 +130,15 @@ class Dispatcher(Request):
 
     def _made_native(self, runner: Runner, arguments: Sequence[Any]) -> Runner:
         """A runner for the same call, compiled if it can be."""
-        program = runner.program
-        inputs, statements = (
-            program.translation.inputs,
-            list(program.translation.block.walk_with_subprograms()),
-        )
-        # The first native program takes short axes as constants. If other lengths follow, they
-        # are not worth a compilation each.
-        least_rank = 1 if any(statement.op in control.LOOPS for statement in statements) else 2
-        has_short_axes = any(is_array(e.var) and len(shape_of(e.var)) >= least_rank for e in inputs)
-        short_axes = has_short_axes and not any(r.program.hints.short_axes for r in self._runners)
-        journaled = has_effects(program.translation.block)
-        has_units = has_calls(program.translation.block) and not is_too_large(
-            program.translation.block
-        )
-        if (short_axes or journaled or has_units) and runner.general is program:
+        program, fitted = runner.program, runner
+        known, variant = program.hints, self._native_variant(program)
+        is_worth_it = variant != known.variant and not is_too_large(program.translation.block)
+        if is_worth_it and runner.general is program:
             hints = Hints(
-                examples=program.hints.examples,
-                exact_shapes=program.hints.exact_shapes,
-                short_axes=short_axes,
-                journaled=journaled,
-                is_live=True,
+                replace(variant, shares_calls=False), examples=known.examples, seen=self._seen
             )
+            hints.exact_shapes = known.exact_shapes
             fitted = self._add(self.program(arguments, hints), program)
-        else:
-            fitted = runner
         try:
             fitted.settle_on_native()
         except NotNativeError as error:
@@ -194,7 +194,11 @@ class Dispatcher(Request):
             self._forget(known[0])
             known = self.known_runner(arguments)
         runner = (
-            known[0] if known else self._add(self.program(arguments, self._hints(is_live=True)))
+            known[0]
+            if known
+            else self._add(
+                self.program(arguments, Hints(self._first_variant(True), seen=self._seen))
+            )
         )
         runner.general.hints.library_effort = 0  # the limit is on the work for one call
         while True:

@@ -95,7 +95,11 @@ class Program:
             self.written = [
                 each for each in written_inputs(translation) if isinstance(each.var.type, Array)
             ]
-            if self.hints.is_live and not self.is_repeatable and has_limits(translation.block):
+            if (
+                self.hints.variant.is_live
+                and not self.is_repeatable
+                and has_limits(translation.block)
+            ):
                 translation.keep_journal()
             self.may_be_hasty = self.can_fall_back and is_on("haste")
             self.kernels = self.differentiated(hasty=self.may_be_hasty)
@@ -113,7 +117,7 @@ class Program:
     @property
     def can_fall_back(self) -> bool:
         """Whether careful code can take over a call, or a call of its pullback."""
-        is_live, translation = self.hints.is_live, self.translation
+        is_live, translation = self.hints.variant.is_live, self.translation
         is_journaled = is_live and bool(translation.journal) and not self._writes_globals
         can_rerun = self.is_repeatable or (is_journaled and not translation.pullback)
         is_reachable = is_live or not translation.pullback

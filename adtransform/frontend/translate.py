@@ -211,7 +211,7 @@ def _attempt(cx: Context, request: requests.Request, arguments: Mapping[str, Any
     global_state.reconcile(cx, block)
     unrolling.check(cx, block)
     translation = Translation(block, (template, reifier.operands), cx, pullback)
-    if translation.has_sites or cx.hints.journaled:
+    if translation.has_sites or cx.hints.variant.journaled or cx.hints.defers_cleanup:
         translation.keep_journal()
     return translation
 

@@ -123,7 +123,7 @@ def call(
     usage.sites.add(cx.site())
     usage.slots = _common(usage.slots, _facts(leaves))
     is_heavy = usage.effort > _HEAVY
-    is_read = cx.hints.shares_calls and len(cx.requests) == 2  # a first derivative
+    is_read = cx.hints.variant.shares_calls and len(cx.requests) == 2  # a first derivative
     is_read &= not (is_installed or usage.is_better_inlined)
     is_plain = cx.unboxed.isdisjoint(variables(leaves)) and not cx.frame.home.dialect
     if len(usage.sites) > 1 and not usage.is_impure and is_plain and (is_heavy or is_read):

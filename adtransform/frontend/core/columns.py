@@ -216,7 +216,7 @@ class Words(Column):
     def check(self) -> None:
         (cls,), self.names = self.classes, self.path
         # A built module cannot be compiled again for the words that a later caller has.
-        is_open = self.root.private and not self.cx.hints.is_live
+        is_open = self.root.private and not self.cx.hints.variant.is_live
         if issubclass(cls, enum.Enum):
             self.names, names = self.derived("[v._name_ for v in {}]")
             members = cls.__members__

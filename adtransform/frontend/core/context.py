@@ -347,7 +347,8 @@ class Context(Interpreter):
         """A call that has used up the limit once is not tried again."""
         call = next((each.key for each in self.activations if each.is_installed), None)
         self.hints.library_effort += 1
-        if self.hints.library_effort > _STEPS_FOR_ANY_SHAPE and self.hints.may_fix_shapes:
+        may_fix_shapes = self.hints.variant.may_fix_shapes and not self.hints.exact_shapes
+        if may_fix_shapes and self.hints.library_effort > _STEPS_FOR_ANY_SHAPE:
             self.hints.start_over_with_exact_shapes()
         if self.hints.library_effort > MOST_LIBRARY_STEPS or call in _TOO_LARGE:
             _TOO_LARGE.update([call] * (call is not None))

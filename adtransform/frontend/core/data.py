@@ -59,7 +59,9 @@ def _read(cx: Context, path: Path, value: Any, steps: list[str]) -> list[Growing
     """A list for each step, or none if the items are not alike."""
     inputs, mark = cx.inputs, len(cx.inputs.guards)
     known = dict(inputs.columns)
-    if cx.hints.is_live:  # an empty one gets its own program, which a built module cannot make
+    if (
+        cx.hints.variant.is_live
+    ):  # an empty one gets its own program, which a built module cannot make
         inputs.guard(path, Test.NOT_EMPTY)
     outer = Column(cx, path, path, value)
     try:
@@ -68,7 +70,7 @@ def _read(cx: Context, path: Path, value: Any, steps: list[str]) -> list[Growing
         inputs.guards[mark:], inputs.columns = [], known
         return []
     inputs.data[path.text] = Data(path, found[-1], found[0] if steps else None)
-    count = Scalar(INT64, size=sizes.unknown(low=int(cx.hints.is_live)))
+    count = Scalar(INT64, size=sizes.unknown(low=int(cx.hints.variant.is_live)))
     if path.argument is None:  # a built module keeps the number, and not the items
         length = outer.parameter(path.derived("{}.__len__()"), "{}", count)
     else:

@@ -1,8 +1,8 @@
 """What earlier attempts to translate a function found out.
 
 An attempt assumes the cheapest form for everything: lists have a constant length, dicts constant
-keys, and objects dissolve into their attributes. Where that fails it records a lesson and starts
-again. Each lesson can be learnt, and perhaps withdrawn, only once, so the attempts end.
+keys, and objects dissolve into their attributes. Where that fails it records a hint and starts
+again. Each hint can be learnt, and perhaps withdrawn, only once, so the attempts end.
 """
 
 from __future__ import annotations
@@ -42,17 +42,27 @@ class Usage:
     is_better_inlined: bool = False
 
 
+@dataclass(frozen=True)
+class Variant:
+    """Which of a derivative's programs is wanted, for the same kinds of arguments."""
+
+    is_live: bool = False  # it is called through the driver, which can unwind and fall back
+    shares_calls: bool = False  # people may read the code, so helpers stay functions
+    may_fix_shapes: bool = False  # if a package's code would take long for all shapes
+    short_axes: bool = False  # the lengths of the inputs' short axes are constants
+    journaled: bool = False  # effects go through a journal even without dynamic sites
+
+
 @dataclass
 class Hints:
+    variant: Variant = field(default_factory=Variant)
     growing: dict[Site, Abstract] = field(default_factory=dict)  # lists, and their elements
     # Lists that may not grow, and dicts with run-time keys. False if that was tried in vain.
     fixed: dict[Site, bool] = field(default_factory=dict)
     tables: dict[Site, bool] = field(default_factory=dict)
     heap: dict[Hashable, list[Any]] = field(default_factory=dict)  # families, and their keys
     copied: set[Site] = field(default_factory=set)  # long lists among the arguments that change
-    translated: set[Site] = field(
-        default_factory=set
-    )  # library calls whose results get derivatives
+    translated: set[Site] = field(default_factory=set)  # library calls that give derivatives
     resumed: set[Site] = field(default_factory=set)  # generators that are read in several goes
     cleanups: set[Node] = field(default_factory=set)  # with effects, even after an exception
     opaque: set[Site] = field(default_factory=set)  # objects that unknown code may change
@@ -73,15 +83,9 @@ class Hints:
     trapping: bool = False  # NumPy's floating-point warnings may be exceptions
     boxed: bool = False  # np.where on numbers gives an array of rank 0, which the program can tell
     filters_matter: bool = False  # warnings are not merely ignored, so each filter keeps its place
-    # Set by the driver.
-    shares_calls: bool = False  # people may read the code, so helpers stay functions
-    may_fix_shapes: bool = False  # if a package's code would take long for all shapes
-    short_axes: bool = False  # the lengths of the inputs' short axes are constants
-    journaled: bool = False  # effects go through a journal even without dynamic sites
+    defers_cleanup: bool = False  # so effects go through a journal
     # The lengths, keys and strings that containers have had, in all programs of one derivative.
     seen: dict[Hashable, set[Any]] = field(default_factory=lambda: defaultdict(set))
-
-    is_live: bool = False  # it is called through the driver, which can unwind and fall back
     library_effort: int = 0  # the steps spent on installed code, in all attempts
 
     def fix_lengths(self, sites: set[Site]) -> bool:

@@ -239,7 +239,9 @@ class Inputs(Paths):
         return array
 
     def _with_unknown_lengths(self, array: Any, path: Path) -> Array:
-        longest = (_SHORT_VECTOR if array.ndim == 1 else _SHORT_AXIS) * self.cx.hints.short_axes
+        longest = (
+            _SHORT_VECTOR if array.ndim == 1 else _SHORT_AXIS
+        ) * self.cx.hints.variant.short_axes
         shape: list[sizes.Size] = []
         for axis, length in enumerate(array.shape):
             if 0 < length <= longest:

@@ -43,7 +43,9 @@ def check(cx: Context, block: Block) -> None:
     arms = [arm for s in statements for arm in s.blocks if s.op is control.IF]
     conditional = {arm.statements[0] for arm in arms if len(arm.statements) == 1}
     throws = (s for s in statements if s.op is verbatim.throw and s not in conditional)
-    needs_compiler = not cx.hints.is_live and any(s.op is verbatim.classify for s in statements)
+    needs_compiler = not cx.hints.variant.is_live and any(
+        s.op is verbatim.classify for s in statements
+    )
     if needs_compiler or any("refusal" in throw.attrs for throw in throws):
         retry(cx)
     given = [s.result for s in statements if s.op is arrays.snapshot and s.attrs.get("argument")]

@@ -29,7 +29,7 @@ class Cleanup:
     reads: frozenset[str]  # the variables of its frame
 
     def is_deferred(self, cx: Context) -> bool:
-        return cx.hints.is_live and self.node in cx.hints.cleanups
+        return cx.hints.variant.is_live and self.node in cx.hints.cleanups
 
 
 def _translated(cx: Context, cleanup: Cleanup) -> Block:
@@ -68,10 +68,10 @@ def _tell(cx: Context, how: Callable[..., None], cleanup: Cleanup, block: Block 
 def deferred(cx: Context, cleanup: Cleanup) -> Iterator[None]:
     """Around the code that it follows. Call `begin` on each path where it then runs."""
     frame = cx.frame
-    if cx.hints.is_live:
+    if cx.hints.variant.is_live:
         block = _translated(cx, cleanup)
         if cleanup.is_deferred(cx):
-            cx.hints.journaled = True
+            cx.hints.defers_cleanup = True
             _tell(cx, unwinding.defer_cleanup, cleanup, block)
     frame.cleanups.append(cleanup)
     try:
@@ -83,7 +83,7 @@ def deferred(cx: Context, cleanup: Cleanup) -> Iterator[None]:
 def renew(cx: Context, assigned: set[str]) -> None:
     """A statement has assigned variables, which pending clean-up may read."""
     for cleanup in cx.frame.cleanups:
-        if cleanup.reads & assigned and cx.hints.is_live:
+        if cleanup.reads & assigned and cx.hints.variant.is_live:
             block = _translated(cx, cleanup)
             if cleanup.is_deferred(cx):
                 _tell(cx, unwinding.renew_cleanup, cleanup, block)
