@@ -63,6 +63,7 @@ def test_a_deep_tree_of_calls_grows_with_its_source(kind, mode):
     assert len(slope.source(0.7).splitlines()) < 200 * DEPTH
 
 
+@pytest.mark.slow
 def test_what_is_too_large_to_inline_is_refused_natively_and_at_second_order():
     f = tree("both arms")
     for derivative in (gradient(f, backend="numba"), hessian(f, backend="numpy")):
@@ -224,3 +225,16 @@ def test_a_statement_inside_try_is_translated_and_run_once(monkeypatch):
     assert assigned.count("low") == 1
     assert source.count("np.linalg.cholesky(a)") == 1
     assert_agrees(f, (np.ones(2), np.eye(2) + 0.1))
+
+
+def test_each_list_that_grows_costs_only_its_own_lines():
+    def steps_for(count):
+        block = "    a{0} = []\n    for v in x:\n        a{0}.append(v * t)\n    t = math.sin(sum(a{0}))\n"
+        f = load(
+            f"def f(x):\n    t = 1.0\n{''.join(map(block.format, range(count)))}    return t\n"
+        )
+        x, slope = np.array([0.3, 0.4]), gradient(f, backend="numpy")
+        assert_close(slope(x), differences(f, (x,)))
+        return slope._runners[0].program.translation.cx.effort
+
+    assert steps_for(40) < 5 * steps_for(10)

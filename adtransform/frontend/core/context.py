@@ -182,6 +182,7 @@ class Context(Interpreter):
         self.readers: list[list[Cell]] = []  # each is told of the cells that are read
         self.runs_ahead = False  # in a generator whose items are wanted all at once
         self.lists: dict[Var, tuple[Site, ...]] = {}  # where each run-time list was made
+        self.first_made: dict[Site, int] = {}  # the serial of each site's first list
         self.heap: Site = None
         self.heap_scopes: dict[Site, BlockScope] = {}
         self.origins: dict[Var, list[Operand]] = {}  # where the parameters of regions come from

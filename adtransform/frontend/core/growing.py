@@ -35,11 +35,13 @@ def learn(cx: Context, differ: ListsDiffer) -> NoReturn:
     is_known = sites <= hints.growing.keys() and all(old == element for old in known)
     if is_known or None in sites or abstract.mentions(element, sites):
         cx.need_constant("the items of this list cannot be kept in a list of run-time length")
+    changed = set(sites)
     for site, outer in hints.growing.items():
         if abstract.mentions(outer, sites):  # it holds these lists as they used to be
             hints.growing[site] = None
+            changed.add(site)
     hints.growing.update(dict.fromkeys(sites, element))
-    raise Restart
+    raise Restart(min(cx.first_made.get(site, 0) for site in changed))
 
 
 def new(cx: Context, items: Sequence[Value], site: Site, element: Abstract = None) -> GrowingList:

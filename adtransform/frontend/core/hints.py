@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 class Restart(Exception):
-    """`Hints` has grown, and the translation starts again."""
+    """`Hints` has grown, and the translation starts again: from the top, or from a serial."""
+
+    def __init__(self, since: int = 0) -> None:
+        self.since = since
 
 
 class Slot(NamedTuple):

@@ -28,7 +28,7 @@ from adtransform.frontend.core.values import (
     is_static,
 )
 from adtransform.frontend.objects import arrays, attributes, dicts, iteration, opaque, operators
-from adtransform.ir.nodes import Operand, Var, is_array, shape_of
+from adtransform.ir.nodes import Operand, Var, is_array, next_serial, shape_of
 from adtransform.library.python import builtin
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import base
@@ -38,6 +38,7 @@ _MOST_CASES = 4  # a run-time index into more items than this goes through a run
 
 def new_list(cx: Context, values: Sequence[Value]) -> Value:
     site = cx.site(list)
+    cx.first_made.setdefault(site, next_serial())
     if site in cx.hints.opaque:
         return opaque.real_object(cx, records.fixed_list(Items(tuple(values), None)), site)
     if site in cx.hints.growing:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import bisect
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import gast
 
 from adtransform.frontend.core import regions
 from adtransform.frontend.core.context import Context, Raised, evaluate_now
+from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.scopes import bound_names, is_endless
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import UNBOUND, Cell, GrowingList, Value, is_number
@@ -27,21 +29,42 @@ from adtransform.frontend.syntax.jumps import (
     live_after,
     unless_exited,
 )
-from adtransform.ir.nodes import Effect, Operand, Var, is_array
+from adtransform.ir.nodes import Effect, Operand, Var, is_array, next_serial
 
 _JUMPS = (gast.Return, gast.Break, gast.Continue, gast.Raise)
 
 
 def run_block(cx: Context, block: Sequence[Node]) -> None:
-    for position, node in enumerate(block):
-        rest = block[position + 1 :]
-        if isinstance(node, gast.If) and rest and (_jumps(node.body) or _jumps(node.orelse)):
-            # What follows belongs to the arm that does not jump, and then needs no flag.
-            arms = [arm if _jumps(arm) else [*arm, *rest] for arm in (node.body, node.orelse)]
-            return _if(cx, node, arms, block[-1])
-        _run(cx, node)
-        if rest and any(flag.value is not False for flag in cx.frame.exits):
-            return unless_exited(cx, lambda: run_block(cx, rest), block[-1])  # noqa: B023
+    """A hint about a list only takes it back to the statement that made the list."""
+    starts: list[tuple[int, Callable[[], None]]] = []
+    position = 0
+    while position < len(block):
+        if position == len(starts):
+            starts.append((next_serial(), cx.fresh_start()))
+        try:
+            position = _run_from(cx, block, position)
+        except Restart as restart:
+            position = bisect.bisect(starts, restart.since, key=lambda start: start[0]) - 1
+            if position < 0:
+                raise
+            starts[position][1]()
+            del starts[position + 1 :]
+            cx.units.clear()  # one may return the list as it used to be
+
+
+def _run_from(cx: Context, block: Sequence[Node], position: int) -> int:
+    """Run one statement, or all that remain if they need a branch. Returns the next position."""
+    node, rest = block[position], block[position + 1 :]
+    if isinstance(node, gast.If) and rest and (_jumps(node.body) or _jumps(node.orelse)):
+        # What follows belongs to the arm that does not jump, and then needs no flag.
+        arms = [arm if _jumps(arm) else [*arm, *rest] for arm in (node.body, node.orelse)]
+        _if(cx, node, arms, block[-1])
+        return len(block)
+    _run(cx, node)
+    if rest and any(flag.value is not False for flag in cx.frame.exits):
+        unless_exited(cx, lambda: run_block(cx, rest), block[-1])
+        return len(block)
+    return position + 1
 
 
 def _jumps(block: Sequence[Node]) -> bool:
