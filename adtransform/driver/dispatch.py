@@ -15,8 +15,7 @@ from adtransform.driver.runner import Inconclusive, Runner
 from adtransform.driver.status import announcing
 from adtransform.driver.workload import TooSlow
 from adtransform.errors import NotNativeError
-from adtransform.frontend.core.context import Hints
-from adtransform.frontend.core.hints import Variant
+from adtransform.frontend.core.hints import Hints, Variant
 from adtransform.frontend.transforms.requests import Request
 from adtransform.ir import control
 from adtransform.ir.nodes import is_array, shape_of

@@ -166,9 +166,9 @@ def hidden_inputs(request: Request, translation: Translation) -> dict[str, Input
 
 def _silencers(translation: Translation) -> list[Spelling]:
     cx, found = translation.cx, list[Spelling]()
-    if errors := ", ".join(f"{kind}='ignore'" for kind in sorted(cx.ignored_errors)):
+    if errors := ", ".join(f"{kind}='ignore'" for kind in sorted(cx.silenced.errors)):
         found.append((f"np.errstate({errors})", ()))
-    return found + [("{0}({1}, {2})", [helpers.ignoring, *each]) for each in cx.ignored_warnings]
+    return found + [("{0}({1}, {2})", [helpers.ignoring, *each]) for each in cx.silenced.warnings]
 
 
 def kernels(request: Request, translation: Translation, name: str, docstring: str) -> list[Kernel]:

@@ -21,7 +21,7 @@ from adtransform.driver.kernels import Kernel, hidden_inputs, kernels, written_i
 from adtransform.driver.pipeline import Care
 from adtransform.emit.python import Module, emit_module
 from adtransform.errors import DifferentiationError, Location
-from adtransform.frontend.core.context import Hints
+from adtransform.frontend.core.hints import Hints
 from adtransform.frontend.core.paths import Input
 from adtransform.frontend.transforms.requests import Request
 from adtransform.frontend.translate import definition_site, translate

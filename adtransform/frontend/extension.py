@@ -18,7 +18,8 @@ from adtransform.frontend.calls.inlining import call_recursive
 from adtransform.frontend.calls.intrinsics import intrinsic
 from adtransform.frontend.core import abstract
 from adtransform.frontend.core.abstract import Abstract, Packer
-from adtransform.frontend.core.context import Context, Raised, Unreachable, viewed
+from adtransform.frontend.core.context import Context, viewed
+from adtransform.frontend.core.interruptions import Raised, Unreachable
 from adtransform.frontend.core.kinds import Compiled
 from adtransform.frontend.core.records import held_by, stored
 from adtransform.frontend.core.regions import adopt, branch, dispatch, explore, flatten_all

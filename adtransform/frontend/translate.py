@@ -14,17 +14,10 @@ import numpy as np
 from adtransform.errors import DifferentiationError, Location
 from adtransform.frontend.core import growing, unrolling
 from adtransform.frontend.core.abstract import ListsDiffer
-from adtransform.frontend.core.context import (
-    REWRITE_ADVICE,
-    Context,
-    Frame,
-    Hints,
-    NeedsConstant,
-    Raised,
-    Restart,
-    Unreachable,
-    Unsupported,
-)
+from adtransform.frontend.core.context import REWRITE_ADVICE, Context
+from adtransform.frontend.core.frames import Frame
+from adtransform.frontend.core.hints import Hints, Restart
+from adtransform.frontend.core.interruptions import NeedsConstant, Raised, Unreachable, Unsupported
 from adtransform.frontend.core.paths import Input, Path
 from adtransform.frontend.core.reach import is_changeable
 from adtransform.frontend.core.regions import emit_raise
@@ -126,7 +119,7 @@ def translate(
             with contextlib.suppress(Restart):
                 if translation := _attempt_or_learn(cx, request, arguments):
                     tidyings += 1
-                    if not cx.could_share_more or tidyings > _MOST_TIDYINGS:
+                    if not cx.sharing.could_be_more or tidyings > _MOST_TIDYINGS:
                         return translation
             with contextlib.suppress(Restart):
                 unrolling.follow_hints(cx)
@@ -163,12 +156,12 @@ def _attempt_or_learn(
 def _make_constant(cx: Context, need: NeedsConstant) -> None:
     """Pin the inputs and the lists that the wanted values come from, or note that none is left."""
     hints, origins = cx.hints, cx.provenance(need.wanted)
-    if shared := [cx.usages[var] for var in origins if var in cx.usages]:
+    if shared := [cx.sharing.usages[var] for var in origins if var in cx.sharing.usages]:
         for usage in shared:  # inlined, it may show the constant
             usage.is_impure = True
         return
     inputs = cx.inputs.sources(origins) - hints.pinned
-    lists = {site for var in origins for site in cx.lists.get(var, ())}
+    lists = {site for var in origins for site in cx.facts.lists.get(var, ())}
     hints.pinned |= inputs
     if not hints.fix_lengths(lists) and not inputs:
         if need.place in hints.hopeless:

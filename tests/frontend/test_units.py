@@ -229,7 +229,8 @@ def test_a_statement_inside_try_is_translated_and_run_once(monkeypatch):
 
 def test_each_list_that_grows_costs_only_its_own_lines():
     def steps_for(count):
-        block = "    a{0} = []\n    for v in x:\n        a{0}.append(v * t)\n    t = math.sin(sum(a{0}))\n"
+        block = "    a{0} = []\n    for v in x:\n        a{0}.append(v * t)\n"
+        block += "    t = math.sin(sum(a{0}))\n"
         f = load(
             f"def f(x):\n    t = 1.0\n{''.join(map(block.format, range(count)))}    return t\n"
         )

@@ -290,6 +290,33 @@ LIMITS = Kind(
     may_be_nan=True,
 )
 
+HELPERS = Kind(
+    helpers="""
+def wave(t, scale=1.0):
+    return math.sin(t * scale) * math.cos(2 * t) + (t if t > 0.11 else t * t) / (2 + t * t)
+
+def smooth(a, b, gain):
+    out = np.sin(a * gain) * np.cos(b)
+    for j in range(1, len(out)):
+        out[j] += 0.3 * wave(out[j - 1])
+    return out
+
+def split(a, k):
+    try:
+        pick = wave(a[k]) * math.log(0.7 + a[0])
+    except (IndexError, ValueError):
+        pick = wave(a[0], 2.0)
+    return pick, [np.tanh(a * pick), pick * pick]
+""",
+    opening=(
+        "def blend(p):",
+        "    return np.tanh(p * b + np.sin(u) * pair.number - np.cos(p) * table['number'])",
+    ),
+    numbers=("wave($a)", "wave($a, $a)", "split($v, k + $i)[0]", "split($p, k)[1][1]"),
+    vectors=("smooth($v, $v, $a)", "smooth($p, $p[:1], 0.5)", "blend($v)", "split($v, k)[1][0]"),
+    statements=("$V = smooth($V, $v, $a)", "$p[:] $= blend($p)", "$A = wave($A) * wave($a)"),
+)
+
 KINDS = {
     "plain": Kind(),
     "objects": OBJECTS,
@@ -300,4 +327,5 @@ KINDS = {
     "orders": ORDERS,
     "shortcuts": SHORTCUTS,
     "limits": LIMITS,
+    "helpers": HELPERS,
 }

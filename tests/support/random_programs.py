@@ -191,7 +191,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     seeds, size = (
         range(given.first, given.first + given.count),
-        500 if given.backend == "numpy" else 50,
+        100 if given.backend == "numpy" else 25,
     )
     chunks = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     failures = 0

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from adtransform.frontend.core import values
-from adtransform.frontend.core.context import Hints, Raised
+from adtransform.frontend.core.hints import Hints
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.paths import Path
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.source import Node

@@ -12,12 +12,9 @@ import numpy as np
 from adtransform.frontend.calls import caveats, inlining, intrinsics
 from adtransform.frontend.calls.fallbacks import first_that_works, or_as_written
 from adtransform.frontend.core import diagnostics, heap, records, regions
-from adtransform.frontend.core.context import (
-    Context,
-    Raised,
-    is_inner_use,
-)
+from adtransform.frontend.core.context import Context, is_inner_use
 from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.kinds import is_left_whole, overrides_numpy
 from adtransform.frontend.core.reach import translate_origins
 from adtransform.frontend.core.records import may_vary

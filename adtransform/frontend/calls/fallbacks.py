@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from adtransform.frontend.core.context import Context, NeedsConstant, Unsupported
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import NeedsConstant, Unsupported
 from adtransform.frontend.core.values import Arguments, Keywords, Value, is_numeric, is_static
 from adtransform.frontend.objects import opaque
 from adtransform.origins import is_library

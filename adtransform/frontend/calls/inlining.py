@@ -14,8 +14,10 @@ import gast
 from adtransform.frontend.calls import sharing
 from adtransform.frontend.core import abstract, records, regions, source
 from adtransform.frontend.core.abstract import Abstract, Packer, describe, join, new_leaves
-from adtransform.frontend.core.context import Context, Frame, Raised, Unreachable
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.frames import Frame
 from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.interruptions import Raised, Unreachable
 from adtransform.frontend.core.scopes import is_endless, scope_of
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import (
@@ -321,7 +323,7 @@ def _routine(cx: Context, this: _Activation, bound: dict[str, Value], run: _Body
     )
     leaves = [new_leaves(template, name) for template, name in zip(this.inward, names)]
     params = [leaf for each in leaves for leaf in each]
-    cx.origins.update({param: [arg] for param, arg in zip(params, args)})
+    cx.facts.origins.update({param: [arg] for param, arg in zip(params, args)})
 
     def body() -> Value:
         packer = Packer(cx)

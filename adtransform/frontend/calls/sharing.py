@@ -13,8 +13,9 @@ from adtransform.analysis.activity import Activity
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core import flattening
 from adtransform.frontend.core.abstract import Abstract, ListsDiffer, Packer, describe
-from adtransform.frontend.core.context import Context, Interruption, NeedsConstant
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import Slot, Usage
+from adtransform.frontend.core.interruptions import Interruption, NeedsConstant
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import Cell, Record, Value, is_numeric, is_static, like_tuple
 from adtransform.frontend.transforms.requests import Request
@@ -125,21 +126,21 @@ def call(
     is_heavy = usage.effort > _HEAVY
     is_read = cx.hints.variant.shares_calls and len(cx.requests) == 2  # a first derivative
     is_read &= not (is_installed or usage.is_better_inlined)
-    is_plain = cx.unboxed.isdisjoint(variables(leaves)) and not cx.frame.home.dialect
+    is_plain = cx.facts.unboxed.isdisjoint(variables(leaves)) and not cx.frame.home.dialect
     if len(usage.sites) > 1 and not usage.is_impure and is_plain and (is_heavy or is_read):
         key = usage, *(flattening.token(part) for part in parts if not _is_leaf(part))
-        shared = cx.units.get(key)
+        shared = cx.sharing.units.get(key)
         if not shared or not shared.is_current(cx, usage.slots):
             shared = _translated(cx, usage, node, bound, leaves, run)
         if shared and (is_heavy or not usage.is_better_inlined):
-            is_second = key in cx.units and cx.units[key].slots != shared.slots
-            cx.could_share_more |= not is_heavy and (is_second or usage in cx.inlined)
-            cx.units[key] = shared
+            is_second = key in cx.sharing.units and cx.sharing.units[key].slots != shared.slots
+            cx.sharing.could_be_more |= not is_heavy and (is_second or usage in cx.sharing.inlined)
+            cx.sharing.units[key] = shared
             return _called(cx, shared, leaves, usage)
     effort = cx.effort
     result = run(bound)
     usage.effort = max(usage.effort, cx.effort - effort)
-    cx.inlined.add(usage)
+    cx.sharing.inlined.add(usage)
     return result
 
 
@@ -178,7 +179,9 @@ def _translated(
     assert usage.slots is not None
     horizon, mark, start_afresh = next_serial(), len(cx.trail), cx.fresh_start()
     given, slots = _parameters(leaves, usage.slots), usage.slots
-    cx.origins.update((param, [leaf]) for param, leaf in zip(given, leaves) if param is not leaf)
+    cx.facts.origins.update(
+        (param, [leaf]) for param, leaf in zip(given, leaves) if param is not leaf
+    )
     values = dict(zip(bound, _with_leaves(tuple(bound.values()), iter(given))))
     for name, value in values.items():
         if isinstance(value, Var) and value.serial > horizon:
@@ -191,7 +194,7 @@ def _translated(
             result = describe(cx, value, horizon)
             block = out.finish(packer.flatten(value, result))
         is_pure = all(cell.serial > horizon for cell, _ in cx.trail[mark:])
-        is_pure &= not packer.has_shared and cx.unboxed.isdisjoint(variables(block.yields))
+        is_pure &= not packer.has_shared and cx.facts.unboxed.isdisjoint(variables(block.yields))
         is_pure = is_pure and _is_self_contained(block)
     except (Interruption, NeedsConstant, ListsDiffer):
         is_pure = False
@@ -217,7 +220,7 @@ def _called(cx: Context, shared: _Shared, leaves: list[Operand], usage: Usage) -
     results = units.call(cx.out, shared.unit, args)
     for result, sources in zip(results, shared.unit.sources):
         result.varied = any(getattr(args[k], "varied", False) for k in sources)
-    cx.usages.update(dict.fromkeys(results, usage))
+    cx.sharing.usages.update(dict.fromkeys(results, usage))
     return Packer(cx).rebuild(shared.result, iter(results))
 
 

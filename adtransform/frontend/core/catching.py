@@ -21,15 +21,10 @@ from dataclasses import dataclass, field
 from adtransform.analysis.activity import can_vary
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import (
-    Catcher,
-    Context,
-    Interruption,
-    Raised,
-    Stamp,
-    Unsupported,
-)
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.dry_runs import dry_run, may_raise
+from adtransform.frontend.core.frames import Catcher, Stamp
+from adtransform.frontend.core.interruptions import Interruption, Raised, Unsupported
 from adtransform.frontend.core.values import DEAD, Cell, Items, Symbolic, Value, class_of
 from adtransform.ir import control
 from adtransform.ir.builder import Scope

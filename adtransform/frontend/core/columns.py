@@ -22,9 +22,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adtransform.frontend.core import flattening, growing, kinds, regions
-from adtransform.frontend.core.context import Context, Raised
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.heap import Address
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.paths import Path, literal
 from adtransform.frontend.core.values import UNBOUND, Choice, GrowingList, Record, Value, like_tuple
 from adtransform.ir import sizes
@@ -105,7 +106,7 @@ class Column:
             if isinstance(type_, np.dtype):
                 type_ = Array(type_, (sizes.unknown_length(),))
             var = self._parameters[key] = self.cx.inputs.parameter(type_, path, conversion)
-            self.cx.lists[var] = (self.root.text,)
+            self.cx.facts.lists[var] = (self.root.text,)
         return self._parameters[key]
 
     def load(self, array: Var, position: Operand, python: bool = True) -> Var:
@@ -165,7 +166,7 @@ class Numbers(Column):
             return None
         number = self.load(array, position, self.cls in PYTHON_DTYPES)
         if self.is_mixed:  # as if it came from a merge
-            self.cx.has_widened, self.cx.origins[number] = True, [array]
+            self.cx.has_widened, self.cx.facts.origins[number] = True, [array]
         return number
 
     def gradients(self, view: View, hole: Hole, count: str) -> str:

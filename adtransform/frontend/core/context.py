@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import linecache
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from adtransform.errors import DifferentiationError, Location
-from adtransform.frontend.core.hints import Hints, Restart, Usage
+from adtransform.frontend.core.frames import Frame
+from adtransform.frontend.core.hints import Hints, Usage
 from adtransform.frontend.core.interpreter import Interpreter
-from adtransform.frontend.core.scopes import Scope
+from adtransform.frontend.core.interruptions import NeedsConstant, Raised, Unsupported
 from adtransform.frontend.core.small_arrays import sharpened
 from adtransform.frontend.core.source import Node, file_of
+from adtransform.frontend.core.store import Store
 from adtransform.frontend.core.values import (
-    DEAD,
-    UNBOUND,
     Cell,
-    FixedList,
-    Function,
     Mutable,
     Record,
     Site,
@@ -35,116 +33,21 @@ from adtransform.ir.nodes import (
     Role,
     Statement,
     Var,
-    next_serial,
     variables,
 )
 from adtransform.ir.types import is_inexact
 from adtransform.origins import is_library, is_library_file, package
-from adtransform.primitives import base
 from adtransform.primitives.base import Primitive
 
 if TYPE_CHECKING:
     from adtransform.frontend.core.inputs import Inputs
 
-__all__ = [
-    "Context",
-    "Frame",
-    "Hints",
-    "NeedsConstant",
-    "Raised",
-    "Restart",
-    "Unreachable",
-    "Unsupported",
-]
 
 MOST_STEPS = 400_000
 MOST_LIBRARY_STEPS = 40_000
 _STEPS_FOR_ANY_SHAPE = 600  # of installed code, after which the shapes at hand are assumed
 _TOO_LARGE: set[Hashable] = set()
 REWRITE_ADVICE = "Rewrite this line, or move it to a helper and give that a rule with custom_jvp."
-
-
-class Interruption(Exception):
-    """Translation of the current path stops here."""
-
-
-class Raised(Interruption):
-    """The user's program always raises `exception` here: a real one, or an opaque variable."""
-
-    def __init__(self, exception: Value, deliberate: bool = False) -> None:
-        self.exception, self.deliberate = exception, deliberate
-        self.location: Location | None = None  # noted as it leaves its frame
-        self.catchers: tuple[Catcher, ...] | None = None  # if not all that it meets may catch it
-
-
-class Unsupported(Interruption):
-    def __init__(self, error: DifferentiationError) -> None:
-        self.error = error
-
-
-class Unreachable(Interruption):
-    """The code that was just emitted never finishes."""
-
-
-class NeedsConstant(Exception):
-    """This would work if loops were unrolled, or if the `wanted` values were known."""
-
-    def __init__(self, error: DifferentiationError, wanted: list[Var], place: Hashable) -> None:
-        self.error, self.wanted = error, wanted
-        self.place = place  # what to remember as hopeless if neither helps
-
-
-@dataclass(eq=False)
-class Catcher:
-    """An open block whose exceptions the program catches."""
-
-    classes: tuple[type, ...]
-    may_swallow: bool  # or else it only cleans up, and raises them again
-    horizon: int = field(default_factory=next_serial)
-
-
-@dataclass(frozen=True)
-class Stamp:
-    """How things stood when a statement was emitted inside a catcher."""
-
-    time: int  # the length of the history
-    catchers: tuple[Catcher, ...]
-    loses_changes: bool  # its changes to cells are only made once it has finished
-
-
-@dataclass(eq=False)
-class Frame:
-    """One activation of a function or a comprehension."""
-
-    name: str
-    home: Function
-    scope: Scope | None
-    locals: set[str]
-    outer: Callable[[str], Cell | None]
-    caller: Location | None
-    is_rule: bool
-    serial: int = field(default_factory=next_serial)
-    cells: dict[str, Cell] = field(default_factory=dict)
-    # Flags that skip the statements that remain, and the names still needed if each is set.
-    exits: dict[Cell, frozenset[str]] = field(default_factory=dict)
-    cleanups: list[Any] = field(default_factory=list)  # of the open `try` and `with` statements
-    protected: int = 0  # how many try statements are open
-    loops: list[tuple[Cell, Cell]] = field(default_factory=list)  # (broke, continued)
-    handling: list[Value] = field(default_factory=list)
-    consumer: Callable[[Value], Operand] | None = None  # of a generator; says whether to go on
-    first_argument: Value = None
-    statement: Node = None
-
-    def __post_init__(self) -> None:
-        self.result, self.returned = Cell(DEAD, "result"), Cell(False, "returned")
-        self.exits[self.returned] = frozenset()
-
-    def cell(self, name: str) -> Cell | None:
-        if name not in self.locals:
-            return None if self.scope and name in self.scope.globals else self.outer(name)
-        if name not in self.cells:
-            self.cells[name] = Cell(UNBOUND, None if self.is_rule else name, serial=self.serial)
-        return self.cells[name]
 
 
 def viewed(array: Operand) -> Iterator[Var]:
@@ -165,55 +68,67 @@ def _advice_on_a_package(location: Location | None) -> str | None:
     )
 
 
-class Context(Interpreter):
+@dataclass
+class Facts:
+    """What is known of IR values, beyond their types."""
+
+    origins: dict[Var, list[Operand]] = field(default_factory=dict)  # of regions' parameters
+    lists: dict[Var, tuple[Site, ...]] = field(default_factory=dict)  # where each was made
+    sites: dict[Var, Site] = field(default_factory=dict)  # of opaque values
+    promoted: dict[Var, Site] = field(default_factory=dict)  # integers in wrt, as floats
+    unboxed: set[Var] = field(default_factory=set)  # numbers that stand for arrays of rank 0
+
+
+@dataclass
+class Sharing:
+    """The functions that are translated once. See `calls/sharing.py`."""
+
+    units: dict[Hashable, Any] = field(default_factory=dict)
+    usages: dict[Var, Usage] = field(default_factory=dict)  # of the calls that gave these
+    inlined: set[Usage] = field(default_factory=set)
+    could_be_more: bool = False  # another attempt would need fewer copies of some function
+
+
+@dataclass
+class Silenced:
+    errors: set[str] = field(default_factory=set)  # of floating point, as np.errstate names them
+    warnings: dict[tuple[str, type], None] = field(default_factory=dict)  # messages and categories
+    depth: int = 0  # how many blocks of warnings.catch_warnings are open
+
+
+@dataclass
+class Memos:
+    """For finding remembered results. See `objects/memos.py`."""
+
+    forks: list[tuple[Statement, list[dict[Cell, Value]]]] = field(default_factory=list)
+    given: set[Mutable] = field(default_factory=set)  # the copies of arguments that hold the point
+    cached: dict[tuple[Record, str], Cell] = field(default_factory=dict)  # properties
+
+
+class Context(Store, Interpreter):
     frame: Frame
     inputs: Inputs
 
     def __init__(self, out: Builder, hints: Hints) -> None:
-        self.out, self.hints = out, hints
-        self.trail: list[tuple[Cell, Value]] = []
+        super().__init__(out, hints)
+        self.facts, self.sharing = Facts(), Sharing()
+        self.silenced, self.memos = Silenced(), Memos()
+        # Where the translation is.
         self.path: tuple[object, ...] = ()  # the calls and unrolled iterations that led here
-        self.node: Node = None
         self.activations: list[Any] = []
+        self.requests: list[Any] = []  # the derivatives whose functions are being translated
         self.depth = 0  # of run-time branches and loops
-        self.eager_refusal = False  # whether the caller has a fallback for unsupported code
-        self.marked: list[Mutable] = []  # those that have gone stale or been frozen, in order
-        self.written: list[Var | Cell] = []  # every array, list and cell that was written
-        self.readers: list[list[Cell]] = []  # each is told of the cells that are read
-        self.runs_ahead = False  # in a generator whose items are wanted all at once
-        self.lists: dict[Var, tuple[Site, ...]] = {}  # where each run-time list was made
-        self.first_made: dict[Site, int] = {}  # the serial of each site's first list
         self.heap: Site = None
         self.heap_scopes: dict[Site, BlockScope] = {}
-        self.origins: dict[Var, list[Operand]] = {}  # where the parameters of regions come from
-        self.promoted: dict[Var, Site] = {}
-        self.sites: dict[Var, Site] = {}  # of opaque values
-        self.ignored_errors: set[str] = set()  # of floating point, as np.errstate names them
-        self.ignored_warnings: dict[tuple[str, type], None] = {}  # messages and categories
-        self.unboxed: set[Var] = set()  # numbers that stand for arrays of rank 0
-        self.catchers: tuple[Catcher, ...] = ()  # in any frame, outermost first
-        self.history: list[tuple[Cell, Value, Value]] = []  # each change, while a catcher is open
-        self.stamps: dict[Statement, Stamp] = {}
-        self.thrown: dict[Statement, Raised] = {}
-        self.defers_changes = False
-        self.units: dict[Hashable, Any] = {}  # the functions that calls share
-        self.usages: dict[Var, Usage] = {}  # of the calls that gave these
-        self.inlined: set[Usage] = set()
-        self.could_share_more = False  # another attempt would need fewer copies of some function
-        self.reshaped: list[int] = []  # the serials of the objects that have gained or lost entries
-        self.silencers = 0  # how many blocks of warnings.catch_warnings are open
         self.slope_of: Statement | None = None
-        self.effort = 0
+        self.outermost: Location | None = None  # the function being differentiated
+        self.eager_refusal = False  # whether the caller has a fallback for unsupported code
+        self.runs_ahead = False  # in a generator whose items are wanted all at once
         self.is_under_rule = False  # in the body of a function whose rule gives its derivative
+        # What it has met.
+        self.effort = 0
         self.has_widened = False  # whether a merge has turned an integer into a float
         self.has_unseen_site = False  # so some paths are yet to be translated
-        self.outermost: Location | None = None  # the function being differentiated
-        self.state_changes: list[
-            tuple[Statement, list[dict[Cell, Value]]]
-        ] = []  # by branch and arm
-        self.given: set[Mutable] = set()  # the copies of arguments that hold the point
-        self.cached: dict[tuple[Record, str], Cell] = {}  # of cached properties, for this call
-        self.requests: list[Any] = []  # the derivatives whose functions are being translated
 
     def site(self, *detail: object) -> Site:
         return self.path, self.node, *detail
@@ -261,42 +176,6 @@ class Context(Interpreter):
             yield
         finally:
             self.requests.pop()
-
-    @contextmanager
-    def caught_by(self, catchers: tuple[Catcher, ...]) -> Iterator[None]:
-        saved, self.catchers = self.catchers, catchers
-        try:
-            yield
-        except Raised as raised:
-            if raised.catchers is None and len(catchers) < len(saved):
-                raised.catchers = catchers
-            raise
-        finally:
-            self.catchers = saved
-
-    @contextmanager
-    def deferring_changes(self, has_changes: bool) -> Iterator[None]:
-        saved, self.defers_changes = self.defers_changes, self.defers_changes or has_changes
-        try:
-            yield
-        finally:
-            self.defers_changes = saved
-
-    @contextmanager
-    def noting_reads(self, cells: list[Cell]) -> Iterator[None]:
-        self.readers.append(cells)
-        try:
-            yield
-        finally:
-            self.readers.pop()
-
-    @property
-    def may_swallow(self) -> bool:
-        return any(catcher.may_swallow for catcher in self.catchers)
-
-    def stamp(self, statement: Statement) -> None:
-        if statement not in self.stamps:
-            self.stamps[statement] = Stamp(len(self.history), self.catchers, self.defers_changes)
 
     def locate(self, node: Node) -> None:
         """Blame `node` for what happens next, unless it is part of a rule."""
@@ -388,7 +267,7 @@ class Context(Interpreter):
         found = list(arrays)
         for array in found:
             if array.definition and array.definition.attrs.get("argument"):
-                found += self.origins.get(array.definition.args[0], ())
+                found += self.facts.origins.get(array.definition.args[0], ())
         return found
 
     def provenance(self, values: list[Var]) -> set[Var]:
@@ -396,7 +275,7 @@ class Context(Interpreter):
         pending, seen = list(values), set(values)
         while pending:
             var = pending.pop()
-            sources = list(self.origins.get(var, ()))
+            sources = list(self.facts.origins.get(var, ()))
             if statement := var.definition:
                 sources += statement.args + [y for b in statement.blocks for y in b.yields]
             pending += [source for source in variables(sources) if source not in seen]
@@ -409,116 +288,7 @@ class Context(Interpreter):
             return False
         # What a loop carries may only come to vary in a later pass.
         sources = self.provenance([value])
-        return any(v.varied or (v in self.origins and is_inexact(v.type)) for v in sources)
-
-    def read(self, cell: Cell) -> Value:
-        if (cell.owner or cell).stale:
-            self.disentangle(cell.owner or cell)
-            self.need_constant("this object was changed under another name in a branch or a loop")
-        for reader in self.readers:
-            reader.append(cell)
-        return cell.value
-
-    def disentangle(self, *copied: Mutable) -> None:
-        """Start again without copies of these objects, if there is a way that is not yet tried."""
-        hints, is_news = self.hints, False
-        for each in (*copied, *(twin for one in copied for twin in one.twins)):
-            if each.path or each.site is None:
-                continue
-            if isinstance(each, Record) and each.family not in hints.heap:
-                hints.heap[each.family], is_news = [], True
-            is_untried = each.site not in hints.growing and each.site not in hints.fixed
-            if isinstance(each, FixedList) and is_untried:
-                hints.growing[each.site], is_news = None, True
-        if is_news or hints.fix_lengths({site for each in copied for site in each.kept_in}):
-            raise Restart
-
-    def freeze(self, copied: Mutable, kept_in: tuple[Site, ...] = ()) -> None:
-        if not copied.frozen:
-            self.marked.append(copied)
-        copied.frozen, copied.kept_in = True, (*copied.kept_in, *kept_in)
-
-    def write(self, cell: Cell, value: Value) -> None:
-        owner = cell.owner or cell
-        self.read(cell)
-        if owner.frozen:
-            self.disentangle(owner)
-            self.need_constant("this changes an object that is kept in a list of run-time length")
-        self._spoil_twins(owner, {owner})
-        self.written.append(cell)
-        self.set_cells({cell: value})
-
-    def set_cells(self, changes: Mapping[Cell, Value]) -> None:
-        """Unlike `write`, this is the compiler's doing and not the program's."""
-        for cell, value in changes.items():
-            self.trail.append((cell, cell.value))
-            self._put(cell, value)
-
-    def _put(self, cell: Cell, value: Value) -> None:
-        if self.out.observer:
-            self.history.append((cell, cell.value, value))
-        if cell.path or (cell.owner and (cell.value is UNBOUND or value is UNBOUND)):
-            self.reshaped.append(cell.serial)
-        cell.value = value
-
-    def _spoil_twins(self, owner: Mutable, seen: set[Mutable]) -> None:
-        for twin in owner.twins:
-            if twin not in seen:
-                seen.add(twin)
-                self.marked += [twin] * (not twin.stale)
-                twin.stale = True
-                self._spoil_twins(twin, seen)
-
-    def undo(self, mark: int, older_than: float = float("inf")) -> dict[Cell, Value]:
-        """Restore the cells written since `mark`, and return what they held."""
-        changed: dict[Cell, Value] = {}
-        for cell, _ in self.trail[mark:]:
-            if cell.serial < older_than:
-                changed[cell] = cell.value
-        for cell, value in reversed(self.trail[mark:]):
-            if cell in changed:
-                self._put(cell, value)
-        del self.trail[mark:]
-        return {cell: value for cell, value in changed.items() if value is not cell.value}
-
-    def checkpoint(self) -> Callable[[], None]:
-        """A function that takes back everything emitted and written from now on."""
-        scope, mark = self.out.scopes[-1], len(self.trail)
-        node, location = self.node, self.out.location
-        emitted = len(scope.block.statements)
-        tables: list[dict[Any, Any]] = [scope.providers, scope.known]
-        lengths = [len(table) for table in tables]
-
-        def roll_back() -> None:
-            self.undo(mark)
-            self.node, self.out.location = node, location
-            del scope.block.statements[emitted:]
-            for table, length in zip(tables, lengths):
-                while len(table) > length:
-                    table.popitem()
-
-        return roll_back
-
-    def fresh_start(self) -> Callable[[], None]:
-        """A checkpoint that also forgets which objects were found to have copies."""
-        roll_back, mark = self.checkpoint(), len(self.marked)
-
-        def start_afresh() -> None:
-            roll_back()
-            for each in self.marked[mark:]:
-                each.stale = each.frozen = False
-                each.twins.clear()
-            del self.marked[mark:]
-
-        return start_afresh
-
-
-def evaluate_now(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a pure function on constants. What it raises, the program raises."""
-    try:
-        return base.call_quietly(function, *args, **kwargs)
-    except Exception as error:
-        raise Raised(error) from None
+        return any(v.varied or (v in self.facts.origins and is_inexact(v.type)) for v in sources)
 
 
 def is_inner_use(cx: Context, helper: Any) -> bool:

@@ -7,8 +7,10 @@ from typing import NoReturn
 
 from adtransform.frontend.core import abstract, records
 from adtransform.frontend.core.abstract import Abstract, ListsDiffer, Packer
-from adtransform.frontend.core.context import Context, Raised, Restart
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.hints import learn as learn_hint
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.values import GrowingList, Site, Value
 from adtransform.ir.nodes import Operand, Var
 from adtransform.ir.types import PY_BOOL, refreshed
@@ -49,7 +51,7 @@ def new(cx: Context, items: Sequence[Value], site: Site, element: Abstract = Non
     kinds = [refreshed(type_) for type_ in abstract.leaf_types(element)] or [PY_BOOL]
     columns = tuple(cx.emit(lists.new_list, element=kind) for kind in kinds)
     made = GrowingList(columns, element, (site,))
-    cx.lists[columns[0]] = made.sites
+    cx.facts.lists[columns[0]] = made.sites
     for item in items:
         append(cx, made, item)
     return made
@@ -115,5 +117,5 @@ def pop(cx: Context, source: GrowingList) -> Value:
 def length(cx: Context, source: GrowingList) -> Operand:
     if source.source:
         return source.columns[1]
-    cx.lists[source.columns[0]] = source.sites
+    cx.facts.lists[source.columns[0]] = source.sites
     return cx.emit(lists.length, source.columns[0])

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from adtransform.frontend.core import growing, records
-from adtransform.frontend.core.context import Context, Restart
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.values import UNBOUND, GrowingList, Record, Value
 from adtransform.ir.nodes import next_serial
 

@@ -211,7 +211,7 @@ class Inputs(Paths):
         key = f"whole {path.text}"
         if key not in self._loaded:
             self._loaded[key] = self.parameter(Opaque(cls), path)
-            self.cx.sites[self._loaded[key]] = path.text
+            self.cx.facts.sites[self._loaded[key]] = path.text
         whole: Var = self._loaded[key]
         return whole
 

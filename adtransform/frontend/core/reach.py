@@ -126,7 +126,7 @@ def translate_origins(cx: Context, made: Var) -> None:
     for origin in cx.provenance([made]):
         maker = origin.definition.args[:1] if origin.definition else []
         if is_opaque(origin) and maker and maker[0] is class_of(origin):
-            learn(cx.hints.translated, cx.sites.get(origin))
+            learn(cx.hints.translated, cx.facts.sites.get(origin))
     while step := made.definition:
         if step.op is verbatim.assume or step.args[:1] == [getattr]:
             made = next(iter(variables(step.args)), Var(Opaque()))
@@ -134,5 +134,5 @@ def translate_origins(cx: Context, made: Var) -> None:
         factory = step.args[0] if step.op is verbatim.invoke else None
         is_read = isinstance(factory, types.FunctionType) and not is_left_whole(factory)
         if is_read and origin_of(factory) is Origin.INSTALLED:
-            learn(cx.hints.translated, cx.sites.get(made))
+            learn(cx.hints.translated, cx.facts.sites.get(made))
         break

@@ -9,7 +9,8 @@ from itertools import islice
 
 from adtransform.frontend.core import abstract
 from adtransform.frontend.core.abstract import Abstract, Packer, describe, join, new_leaves
-from adtransform.frontend.core.context import Context, Raised, Unreachable, Unsupported
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import Raised, Unreachable, Unsupported
 from adtransform.frontend.core.kinds import is_immutable
 from adtransform.frontend.core.values import DEAD, UNBOUND, Cell, Choice, Value, is_number
 from adtransform.ir import control, sizes
@@ -160,7 +161,7 @@ def branch(
         leaf.varied = any(getattr(p.scope.block.yields[position], "varied", False) for p in paths)
     fork = cx.out.add(control.IF, [condition], results, [path.scope.block for path in paths])
     fork.attrs = {} if cx.frame.is_rule else {"is_users": True}
-    cx.state_changes.append((fork, [path.changes for path in paths]))
+    cx.memos.forks.append((fork, [path.changes for path in paths]))
     return merge.finish(results)
 
 
@@ -287,7 +288,9 @@ def loop(
         packer.has_shared = has_shared = has_shared or packer.has_shared
         index = [_index_variable(head)] if is_for else []
         params = [leaf for cell in cells for leaf in new_leaves(carried[cell], cell.name)]
-        cx.origins.update({p: [f] for p, f in zip(params, firsts)} | {i: [*head] for i in index})
+        cx.facts.origins.update(
+            {p: [f] for p, f in zip(params, firsts)} | {i: [*head] for i in index}
+        )
 
         def rebuild(leaves: Sequence[Var]) -> dict[Cell, Value]:
             remaining = iter(leaves)

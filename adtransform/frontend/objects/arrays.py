@@ -10,7 +10,9 @@ import numpy as np
 
 from adtransform.frontend.core import regions
 from adtransform.frontend.core.abstract import Either, Packer, Same, leaf_types
-from adtransform.frontend.core.context import Context, Raised, Restart
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.hints import Restart
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.values import (
     Choice,
@@ -126,7 +128,7 @@ def of_rank_zero(cx: Context, value: Value) -> Value:
         return cx.emit(arrays.copy, value)
     if not isinstance(value, Var):
         value = cx.emit(arrays.cast, value, dtype=dtype_of(value))
-    cx.unboxed.add(value)
+    cx.facts.unboxed.add(value)
     return value
 
 
@@ -134,7 +136,7 @@ def merged_from(cx: Context, value: Value) -> list[Var]:
     """It, and the values that branches and loops may have passed on as it."""
     found = variables([value])
     for var in found:
-        step, sources = var.definition, list(cx.origins.get(var, ()))
+        step, sources = var.definition, list(cx.facts.origins.get(var, ()))
         if step and step.blocks:
             position = step.results.index(var) - len(step.results)
             sources += [inner.yields[position] for inner in step.blocks if inner.yields]
@@ -145,7 +147,11 @@ def merged_from(cx: Context, value: Value) -> list[Var]:
 
 def notice_rank(cx: Context, value: Value) -> None:
     """The program does something that tells a number from an array of rank 0."""
-    if cx.unboxed and is_number(value) and not cx.unboxed.isdisjoint(merged_from(cx, value)):
+    if (
+        cx.facts.unboxed
+        and is_number(value)
+        and not cx.facts.unboxed.isdisjoint(merged_from(cx, value))
+    ):
         cx.hints.boxed = True
         raise Restart
 
@@ -160,7 +166,9 @@ def notice_class(cx: Context, value: Value) -> None:
 def _keep_numbers_apart(cx: Context, sources: Collection[Var]) -> None:
     def is_merged(var: Var) -> bool:
         step = var.definition
-        return var in cx.origins or bool(step and (step.blocks or isinstance(step.op, ListOp)))
+        return var in cx.facts.origins or bool(
+            step and (step.blocks or isinstance(step.op, ListOp))
+        )
 
     if cx.has_widened and not cx.hints.numbers_apart and any(map(is_merged, sources)):
         cx.hints.numbers_apart = True
@@ -170,7 +178,7 @@ def _keep_numbers_apart(cx: Context, sources: Collection[Var]) -> None:
 def reject_float(cx: Context, value: Value, error: Exception) -> NoReturn:
     """A float is used to count or index. If it began as an integer in `wrt`, it stays one."""
     sources = cx.provenance([value]) if isinstance(value, Var) else set()
-    counts = {site for var, site in cx.promoted.items() if var in sources}
+    counts = {site for var, site in cx.facts.promoted.items() if var in sources}
     if not counts <= cx.hints.counts:
         cx.hints.counts |= counts
         raise Restart

@@ -12,8 +12,9 @@ from typing import NoReturn
 import numpy as np
 
 from adtransform.frontend.core import records, regions
-from adtransform.frontend.core.context import Context, Raised, evaluate_now
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.interruptions import Raised, evaluate_now
 from adtransform.frontend.core.kinds import Compiled, class_member, has_member
 from adtransform.frontend.core.reach import translate_origins
 from adtransform.frontend.core.records import may_vary

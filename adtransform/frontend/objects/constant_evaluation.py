@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.frontend.core.context import Context, evaluate_now
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.interruptions import evaluate_now
 from adtransform.frontend.core.kinds import is_immutable
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.values import (

@@ -10,7 +10,8 @@ import numpy as np
 
 from adtransform.frontend.core import abstract, growing, records, regions
 from adtransform.frontend.core.abstract import ListsDiffer
-from adtransform.frontend.core.context import Context, NeedsConstant, Raised, evaluate_now
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import NeedsConstant, Raised, evaluate_now
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.values import (
     Choice,

@@ -9,9 +9,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adtransform.frontend.core import columns, flattening, growing, heap, records, regions
-from adtransform.frontend.core.context import Context, Raised
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import Restart
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.kinds import has_identity_only, is_immutable
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import (

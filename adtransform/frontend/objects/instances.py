@@ -12,7 +12,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from adtransform.frontend.core import heap, records
-from adtransform.frontend.core.context import Context, Raised, is_inner_use
+from adtransform.frontend.core.context import Context, is_inner_use
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.kinds import is_plain_class, is_plain_dict
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import Record, Value, class_of, like_tuple

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from adtransform.frontend.core import growing, regions
 from adtransform.frontend.core.abstract import ListsDiffer, Packer, new_leaves
-from adtransform.frontend.core.context import Context, NeedsConstant, Raised, evaluate_now
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import NeedsConstant, Raised, evaluate_now
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.values import (
     DEAD,

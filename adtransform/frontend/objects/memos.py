@@ -18,8 +18,9 @@ import numpy as np
 from adtransform.analysis.activity import Activity
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core import records, regions
-from adtransform.frontend.core.context import Context, NeedsConstant, Unsupported
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import Restart
+from adtransform.frontend.core.interruptions import NeedsConstant, Unsupported
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import UNBOUND, Cell, Record, Value, is_numeric
@@ -45,7 +46,7 @@ def _leaves(value: Value, seen: set[int] | None = None) -> Iterator[Var]:
 def cached_property(cx: Context, record: Record, found: functools.cached_property[Any]) -> Value:
     """What it held before the call is computed again, if a derivative passes through that."""
     name = str(found.attrname)
-    own = cx.cached.setdefault((record, name), Cell(UNBOUND, name, serial=record.serial))
+    own = cx.memos.cached.setdefault((record, name), Cell(UNBOUND, name, serial=record.serial))
     held = records.entry(cx, record, name)
     is_old = any(held is each for each in cx.inputs.remembered)
 
@@ -98,7 +99,7 @@ def check_skipped(cx: Context, test: Node, run_skipped: Callable[[], None]) -> N
 def _is_old(cx: Context, cell: Cell) -> bool:
     """Whether it is in an object from before the call, and the call has not set it."""
     owner = cell.owner
-    is_given = owner is not None and (owner.path is not None or owner in cx.given)
+    is_given = owner is not None and (owner.path is not None or owner in cx.memos.given)
     return is_given and not any(written is cell for written, _ in cx.trail)
 
 
@@ -107,7 +108,7 @@ def _old_private_fields(cx: Context, test: Node) -> Iterator[Cell]:
     parts = list(gast.walk(test))
     cells = (cx.frame.cells.get(part.id) for part in parts if isinstance(part, gast.Name))
     for record in (cell.value for cell in cells if cell and isinstance(cell.value, Record)):
-        if record.is_dict or not (record.path or record in cx.given) or not may_vary(record):
+        if record.is_dict or not (record.path or record in cx.memos.given) or not may_vary(record):
             continue
         code = getattr(inspect.getattr_static(record.cls, "__init__"), "__code__", None)
         taken = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
@@ -148,10 +149,10 @@ class _State:
         self.forks: dict[Statement, list[dict[Var, set[Var]]]] = {}
         self.stores: list[tuple[set[Var], set[Var]]] = []
         before = {cell: value for cell, value in reversed(cx.trail)}
-        for fork, arms in (each for each in cx.state_changes if each[0] in present):
+        for fork, arms in (each for each in cx.memos.forks if each[0] in present):
             for position, changes in enumerate(arms):
                 for cell, value in changes.items():
-                    if cell.serial < horizon or cell.owner in cx.given:
+                    if cell.serial < horizon or cell.owner in cx.memos.given:
                         was = set(_leaves(before.get(cell, cell.value))) & old.keys()
                         self._note(was, value, cell.name, [(fork, position)])
         for cell, was in before.items():

@@ -18,8 +18,9 @@ import numpy as np
 
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core import diagnostics, records, regions
-from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import Restart
+from adtransform.frontend.core.interruptions import Unreachable
 from adtransform.frontend.core.kinds import class_member
 from adtransform.frontend.core.reach import check_visible, translate_origins
 from adtransform.frontend.core.records import may_vary
@@ -98,7 +99,7 @@ def call(
         return known[0]
 
     reifier = Reifier(cx)
-    receiver = cx.sites.get(args[0]) if args and isinstance(args[0], Var) else None
+    receiver = cx.facts.sites.get(args[0]) if args and isinstance(args[0], Var) else None
     refusal = (
         refusal
         or cx.hints.exposures.get(receiver)
@@ -141,7 +142,7 @@ def call(
         **route,
     )
     for result in results:
-        cx.sites[result] = cx.site(real if isinstance(real, type) else None)
+        cx.facts.sites[result] = cx.site(real if isinstance(real, type) else None)
         result.varied = may_vary(values) and ir_types.is_inexact(result.type)
     if isinstance(example, tuple):
         return like_tuple(type(example), results)
@@ -262,7 +263,7 @@ def real_object(cx: Context, value: Value, site: Site, cls: type | None = None) 
     (made,) = verbatim.observe.emit(
         cx.out, spelling, [Opaque(cls)], call=call, refusal=refusal, is_harmless=True
     )
-    cx.sites[made] = site
+    cx.facts.sites[made] = site
     return made
 
 
@@ -289,7 +290,7 @@ def typed_call(
     attrs.setdefault("refusal", cx.error(reason, diagnostics.NO_RULE_ADVICE))
     spelling = "{}({})".format(*call), reifier.operands
     (result,) = op.emit(cx.out, spelling, [type_], call=call, **attrs)
-    cx.sites[result] = cx.site(function)
+    cx.facts.sites[result] = cx.site(function)
     return result
 
 
@@ -381,7 +382,7 @@ def listed(cx: Context, iterable: Var) -> Indexed:
     if cx.hints.fixed.get(site):
         return cx.indexed(tuple_of(cx, iterable))
     items = typed_call(cx, verbatim.observe, tuple, [iterable], Opaque(tuple))
-    cx.lists[items] = (site,)
+    cx.facts.lists[items] = (site,)
     length = typed_call(cx, verbatim.compute, len, [items], PY_INT)
     return Indexed(length, lambda position: item_of(cx, items, position))
 
@@ -400,7 +401,7 @@ def observed(cx: Context, value: Value) -> Value:
         return value
     if (known := cx.out.recall(("observed", value))) is not None:
         return known[0]
-    key = cx.sites.get(value) or cx.site(observed)
+    key = cx.facts.sites.get(value) or cx.site(observed)
     examples = cx.hints.examples[key]
     if len(examples) > MOST_KINDS:
         cx.refuse(f"this value has had more than {MOST_KINDS} different types")
@@ -474,5 +475,5 @@ def _assumed(cx: Context, source: Var, template: str, example: Any) -> Value:
     attrs = _decoding(cx) if is_decoded else {"refusal": None}
     (typed,) = verbatim.assume.emit(cx.out, (template, [source]), [type_], **attrs)
     typed.hint = source.name or source.hint
-    cx.sites[typed] = cx.sites.get(source), template
+    cx.facts.sites[typed] = cx.facts.sites.get(source), template
     return typed

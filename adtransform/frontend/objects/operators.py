@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from adtransform.frontend.core import columns, records, regions
-from adtransform.frontend.core.context import Context, Raised, evaluate_now
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import Raised, evaluate_now
 from adtransform.frontend.core.kinds import has_identity_only, overrides_numpy
 from adtransform.frontend.core.values import (
     UNBOUND,

@@ -9,8 +9,9 @@ from typing import Any
 from adtransform.frontend.core import columns, records, regions
 from adtransform.frontend.core.abstract import Leaf
 from adtransform.frontend.core.columns import Column
-from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.interruptions import Unreachable
 from adtransform.frontend.core.kinds import is_cached_property
 from adtransform.frontend.core.paths import Path
 from adtransform.frontend.core.records import items_of
@@ -200,7 +201,7 @@ def _occurring(cx: Context, value: Choice) -> Sequence[Value]:
     # A site tells tuples apart by their lengths.
     markers = tuple((None,) * position for position in range(len(value.options)))
     (marker,) = verbatim.compute.emit(cx.out, ("{0}[int({1})]", [markers, value.tag]), [Opaque()])
-    key = cx.sites[marker] = cx.site(*map(class_of, value.options))
+    key = cx.facts.sites[marker] = cx.site(*map(class_of, value.options))
     opaque.observed(cx, marker)
     return [value.options[len(example)] for example in cx.hints.examples[key]]
 

@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, NeedsConstant, Unsupported
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import Restart, learn
+from adtransform.frontend.core.interruptions import NeedsConstant, Unsupported
 from adtransform.frontend.core.source import Node
 from adtransform.ir.builder import closed_over
 from adtransform.ir.nodes import Block, Operand, Subprogram, Var

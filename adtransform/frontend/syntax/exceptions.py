@@ -10,9 +10,11 @@ import gast
 
 from adtransform.frontend.core import catching, regions
 from adtransform.frontend.core.catching import Handler
-from adtransform.frontend.core.context import Context, Frame, Raised
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.frames import Frame
 from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import learn
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.scopes import mentioned_names
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import DEAD, Cell, Value

@@ -10,7 +10,9 @@ from typing import Any
 import gast
 
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, Frame, Raised, evaluate_now
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.frames import Frame
+from adtransform.frontend.core.interruptions import Raised, evaluate_now
 from adtransform.frontend.core.scopes import bound_names, scope_of
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import (

@@ -13,7 +13,8 @@ import numpy as np
 
 from adtransform.frontend.core import regions, source
 from adtransform.frontend.core.catching import Handler, assume_success
-from adtransform.frontend.core.context import Context, Raised
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.scopes import mentioned_names, parameters
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import (
@@ -69,11 +70,11 @@ def _manage(cx: Context, manager: Value, body: Body, item: Node) -> None:
     if manager is np.errstate:  # the intrinsic has noted what it silences
         return body(None)
     if manager is SILENCER:
-        cx.silencers += 1
+        cx.silenced.depth += 1
         try:
             return body(None)
         finally:
-            cx.silencers -= 1
+            cx.silenced.depth -= 1
     if isinstance(manager, Record) and manager.cls is contextlib.suppress:
         handler = Handler(attributes.get(cx, manager, "_exceptions"))
         return exceptions.catch(cx, lambda: body(None), [handler])

@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 import gast
 
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, Raised, evaluate_now
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import Restart
+from adtransform.frontend.core.interruptions import Raised, evaluate_now
 from adtransform.frontend.core.scopes import bound_names, is_endless
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import UNBOUND, Cell, GrowingList, Value, is_number
@@ -49,7 +50,7 @@ def run_block(cx: Context, block: Sequence[Node]) -> None:
                 raise
             starts[position][1]()
             del starts[position + 1 :]
-            cx.units.clear()  # one may return the list as it used to be
+            cx.sharing.units.clear()  # one may return the list as it used to be
 
 
 def _run_from(cx: Context, block: Sequence[Node], position: int) -> int:

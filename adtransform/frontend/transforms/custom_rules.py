@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, Raised, Unreachable
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import Raised, Unreachable
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import Function, Record, Value, class_of, is_numeric
 from adtransform.frontend.objects.pytrees import Tree, tree_of
@@ -73,7 +74,7 @@ def with_rule(
     for count, run in ((1, primal), (2, by_rule)):
         groups = [[like(arg, prefix) for arg in args] for prefix in ("", "d_")[:count]]
         params = [param for group in groups for param in group]
-        cx.origins.update((param, [arg]) for param, arg in zip(params, args))
+        cx.facts.origins.update((param, [arg]) for param, arg in zip(params, args))
         path = regions.explore(cx, lambda: list(run(*groups)), params)  # noqa: B023
         if path.refusal:
             raise path.refusal

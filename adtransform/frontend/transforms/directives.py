@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import Unreachable
 from adtransform.frontend.core.values import Value
 from adtransform.frontend.objects.pytrees import tree_of
 from adtransform.frontend.transforms import custom_rules, fixed_points, local_derivatives

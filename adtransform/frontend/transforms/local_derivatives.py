@@ -7,7 +7,8 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from adtransform.frontend.core.context import Context, Raised, evaluate_now
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import Raised, evaluate_now
 from adtransform.frontend.core.kinds import Compiled
 from adtransform.frontend.core.values import Builtin, Closure, Function, Method, Value, is_static
 from adtransform.frontend.transforms import requests

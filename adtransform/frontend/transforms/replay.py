@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core import records, regions
 from adtransform.frontend.core.abstract import Packer, describe
-from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import Unreachable
 from adtransform.frontend.core.values import Cell, Items, Symbolic, Value
 from adtransform.frontend.objects import memos
 from adtransform.frontend.objects.pytrees import Tree, tree_of
@@ -74,7 +75,7 @@ class Traced:
             for v in point
         ]
         for param, value in zip(params, point):
-            param.varied, cx.origins[param] = True, [value]
+            param.varied, cx.facts.origins[param] = True, [value]
 
         def run() -> list[Operand]:
             self.result: Tree = tree_of(cx, function(*map(self._private_copy, params)))

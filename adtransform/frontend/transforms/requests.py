@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from adtransform.frontend.core import records, regions
-from adtransform.frontend.core.context import Context, Raised
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.defaults import Default
 from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.kinds import Compiled
 from adtransform.frontend.core.values import (
     Builtin,
@@ -144,7 +145,7 @@ class _Problem:
             ):
                 with cx.at((name, *steps)):
                     given[name] = _replaced(cx, given[name], tuple(steps), part)
-            cx.given |= {
+            cx.memos.given |= {
                 v for v in reachable(tuple(given.values()), {}).values() if type(v) is Record
             }
             return evaluate(given)
@@ -168,7 +169,7 @@ class _Problem:
                 return
             leaf.value = cx.emit(arrays.cast, value, dtype=FLOAT64, python=not is_array(value))
             leaf.value.name = getattr(value, "name", None)
-            cx.promoted[leaf.value] = site
+            cx.facts.promoted[leaf.value] = site
 
     def owned(self, value: Operand, like: Operand = None) -> Operand:
         """A result that shares no memory. With respect to float32, it is float32."""

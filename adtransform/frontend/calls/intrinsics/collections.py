@@ -10,7 +10,8 @@ from collections import OrderedDict, defaultdict
 from adtransform.frontend.calls.intrinsics.table import intrinsic
 from adtransform.frontend.core import growing, records, regions
 from adtransform.frontend.core.abstract import ListsDiffer
-from adtransform.frontend.core.context import Context, evaluate_now
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import evaluate_now
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.values import (
     Choice,

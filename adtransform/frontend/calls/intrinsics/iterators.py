@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from adtransform.frontend.calls.intrinsics.table import intrinsic
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, Raised, evaluate_now
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import Raised, evaluate_now
 from adtransform.frontend.core.values import (
     UNBOUND,
     Builtin,

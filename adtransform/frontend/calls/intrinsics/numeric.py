@@ -11,7 +11,8 @@ import numpy as np
 
 from adtransform.frontend.calls.intrinsics.table import intrinsic
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, evaluate_now
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import evaluate_now
 from adtransform.frontend.core.values import (
     FixedList,
     GrowingList,

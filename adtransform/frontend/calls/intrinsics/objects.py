@@ -14,7 +14,8 @@ import numpy as np
 
 from adtransform.frontend.calls.intrinsics.table import intrinsic
 from adtransform.frontend.core import heap, records, regions
-from adtransform.frontend.core.context import Context, Raised, evaluate_now
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import Raised, evaluate_now
 from adtransform.frontend.core.kinds import has_member
 from adtransform.frontend.core.values import (
     UNBOUND,

@@ -24,7 +24,7 @@ def _errstate(cx: Context, **settings: Value) -> Value:
         cx.hints.need_traps()
     if cx.hints.trapping:
         return NotImplemented
-    cx.ignored_errors.update(name for name, setting in settings.items() if setting == "ignore")
+    cx.silenced.errors.update(name for name, setting in settings.items() if setting == "ignore")
     return np.errstate
 
 
@@ -63,7 +63,7 @@ def _filterwarnings(
     **others: Value,
 ) -> Value:
     _ignore(cx, action, message, category)
-    if rest or others or not cx.silencers:
+    if rest or others or not cx.silenced.depth:
         cx.hints.need_filters()
     return NotImplemented if cx.hints.filters_matter else None
 
@@ -75,7 +75,7 @@ def _ignore(cx: Context, action: Value, message: Value, category: Value) -> None
     if is_numpys and (not is_static(action) or action == "error"):
         cx.hints.need_traps()
     if not cx.hints.filters_matter:
-        cx.ignored_warnings[message, category] = None
+        cx.silenced.warnings[message, category] = None
 
 
 @intrinsic(warnings.resetwarnings)

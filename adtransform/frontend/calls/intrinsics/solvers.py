@@ -16,7 +16,8 @@ from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.calls.intrinsics.switches import Callback
 from adtransform.frontend.calls.intrinsics.table import intrinsic
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import Unreachable
 from adtransform.frontend.core.reach import is_changeable
 from adtransform.frontend.core.values import Builtin, Symbolic, Value, class_of
 from adtransform.frontend.objects import opaque
@@ -185,7 +186,7 @@ def _outside(cx: Context, solver: Value, /, *args: Value, like: Value, **kwargs:
         refusal=refusal,
     )
     for position, result in enumerate(results):
-        cx.sites[result] = cx.site(position)
+        cx.facts.sites[result] = cx.site(position)
         result.varied = is_inexact(result.type) and any(
             v.varied for v in variables(reifier.operands)
         )

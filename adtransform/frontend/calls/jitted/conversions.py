@@ -8,8 +8,9 @@ from adtransform.frontend.calls.jitted import inference
 from adtransform.frontend.calls.jitted.inference import UINT64, NumbaType, dtype_in_numba
 from adtransform.frontend.calls.jitted.magnitudes import LIMIT, Magnitudes
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.interruptions import Unreachable
 from adtransform.frontend.core.values import Value, class_of, is_number, like_tuple
 from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, numeric_type
 from adtransform.ir.types import (

@@ -15,9 +15,10 @@ from adtransform.frontend.calls.jitted.conversions import as_python, converted, 
 from adtransform.frontend.calls.jitted.inference import UINT64, NumbaType, Typing, dtype_in_numba
 from adtransform.frontend.calls.jitted.magnitudes import COUNT, LIMIT, STEP, Magnitudes
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, Raised, viewed
+from adtransform.frontend.core.context import Context, viewed
 from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import learn
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import Builtin, Value, is_number, is_numeric
 from adtransform.frontend.objects import arrays, operators

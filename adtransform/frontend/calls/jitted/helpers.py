@@ -24,9 +24,10 @@ from adtransform.frontend.calls.jitted import dialect, freezing, inference
 from adtransform.frontend.calls.jitted.conversions import boxed, converted, to_type, unboxed
 from adtransform.frontend.calls.jitted.inference import NumbaType, Typing, dtype_in_numba
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, Raised
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import Restart
+from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import (
     Arguments,

@@ -55,7 +55,7 @@ class Magnitudes:
         return self.known[value]
 
     def _of_parameter(self, value: Var, depth: int) -> Bound:
-        inputs, origins = self.cx.inputs, self.cx.origins.get(value, [])
+        inputs, origins = self.cx.inputs, self.cx.facts.origins.get(value, [])
         if abs(inputs.integers.get(value, math.inf)) <= COUNT:
             self.inputs += [each for each in inputs.inputs if each.var is value]
             return COUNT

@@ -15,7 +15,8 @@ import numpy as np
 from adtransform.frontend.calls.jitted.conversions import converted
 from adtransform.frontend.calls.jitted.magnitudes import COUNT, LIMIT, Magnitudes
 from adtransform.frontend.core import regions
-from adtransform.frontend.core.context import Context, Unreachable
+from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import Unreachable
 from adtransform.ir import control
 from adtransform.ir.builder import DIM
 from adtransform.ir.nodes import Operand, Statement, Var, defined_by, dtype_of, identity, is_array
@@ -65,7 +66,7 @@ def _looks_unsigned(cx: Context, value: Operand, is_given: Callable[[Var], bool]
         if is_given(part) or depth > _DEEPEST:
             return not is_given(part)
         if (statement := part.definition) is None:
-            origins = cx.origins.get(part, [])  # a loop may keep the sign that it starts with
+            origins = cx.facts.origins.get(part, [])  # a loop may keep the sign that it starts with
             return bool(origins) and holds(origins[0], depth + 1)
         if statement.op in (wrapping.multiply, ops.multiply) and len({*statement.args}) == 1:
             return True
