@@ -126,8 +126,8 @@ class Hints:
             raise Restart
 
 
-def learn(lesson: set[Site], site: Site) -> None:
-    """Start again with `site` in `lesson`, unless it is there already."""
-    if site is not None and site not in lesson:
-        lesson.add(site)
+def learn(hint: set[Site], site: Site) -> None:
+    """Start again with `site` in `hint`, unless it is there already."""
+    if site is not None and site not in hint:
+        hint.add(site)
         raise Restart

@@ -1,6 +1,6 @@
 """A pandas Series that a derivative passes through: an array, and the labels beside it.
 
-A real Series is left to pandas until it meets a value that varies. See `frontend/series.py`.
+A real Series is left to pandas until it meets a value that varies. See `objects/series.py`.
 From there pandas still does all that concerns labels, on a Series of positions. What is not
 written here is refused, down to each option and special method.
 """
