@@ -20,6 +20,7 @@ from adtransform.driver.program import Program
 from adtransform.emit.names import unused_name
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.defaults import locate_defaults
+from adtransform.frontend.core.hints import Hints
 from adtransform.frontend.rounding import taylor_model
 from adtransform.frontend.transforms.local_derivatives import Maker
 from adtransform.frontend.transforms.requests import Selector, parse_selector
@@ -223,7 +224,7 @@ class Derivative(Dispatcher):
             return assumed_program(self)
         arguments = self.bind(args, kwargs)
         known = self.known_runner(arguments)
-        return known[0].general if known else self.program(arguments)
+        return known[0].general if known else self.program(arguments, Hints(ties_lengths=True))
 
 
 def _revived(anchor: Function | None) -> Derivative:

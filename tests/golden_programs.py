@@ -1,8 +1,10 @@
 """Functions whose generated source is kept in tests/golden, with example arguments."""
 
 import math
+from functools import partial
 
 import numpy as np
+from golden_models import MODELS
 
 from adtransform import derivative, gradient, hvp, jvp, value_and_gradient
 
@@ -98,4 +100,5 @@ CASES = {
     "diffuse": lambda: gradient(diffuse, mode="reverse").source(0.1, V, 10),
     "power": lambda: derivative(power, mode="forward").source(2.0, 5),
     "cubes": lambda: hvp(cubes).source(V, V),
+    **{name: partial(made.source, *args) for name, (made, args) in MODELS.items()},
 }

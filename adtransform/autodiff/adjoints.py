@@ -6,6 +6,7 @@ from adtransform.analysis.activity import data_operands
 from adtransform.autodiff.cotangents import Cotangents
 from adtransform.errors import DifferentiationError
 from adtransform.ir import control
+from adtransform.ir.naming import suggested_name
 from adtransform.ir.nodes import (
     Effect,
     Operand,
@@ -72,7 +73,9 @@ def _elementwise(statement: Statement, position: int, d: Operand, state: Cotange
     if op is arithmetic.negative or (op is arithmetic.subtract and position == 1):
         return out.emit(arithmetic.negative, d)
     if op is arithmetic.multiply:
-        return out.emit(op, d, get(statement.args[1 - position]))
+        factor = get(statement.args[1 - position])
+        is_chain = defined_by(d, op, arithmetic.negative) and not d.name  # it needs no brackets
+        return out.emit(op, *((d, factor) if is_chain or isinstance(factor, Var) else (factor, d)))
     if op in (arithmetic.divide, arithmetic.discard_nan):
         return out.emit(op, d, get(statement.args[1]), **statement.attrs)
     if op is arithmetic.where:
@@ -130,7 +133,7 @@ def _store(statement: Statement, state: Cotangents) -> None:
         amount = shadow if whole else out.emit(read, shadow, *operands, pattern=pattern)
         if is_array(amount) and read is indexing.load:
             amount = out.emit(arrays.snapshot, amount)
-        amount.hint = array.name or array.hint
+        amount.hint = suggested_name(amount) or array.name or array.hint
         if statement.op is indexing.store and "a" in pattern:
             dims = state.dims(array)
             last = out.emit(indexing.last_writes, *dims, *operands, rank=len(dims), pattern=pattern)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from adtransform.analysis.activity import Activity
 from adtransform.analysis.aliases import Aliases
+from adtransform.autodiff.naming import pass_name
 from adtransform.autodiff.residuals import Residuals
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import (
@@ -120,8 +121,7 @@ class Cotangents:
                 self.out.emit(indexing.accumulate, self.buffers[var], amount, pattern="")
             return self.buffers.pop(var)
         if isinstance(amount, Var) and amount.definition:
-            if amount.name is None:
-                amount.name, amount.hint = var.name, var.hint or amount.hint
+            pass_name(var, amount)
             is_local = self.out.current.statements[-1:] == [amount.definition]
             if is_local and is_array(amount) and len(shape_of(amount)) == len(shape_of(var)):
                 amount.type = Array(dtype_of(amount), shape_of(var))
@@ -189,6 +189,5 @@ class Cotangents:
         if var not in self.wide or var in self.pending or var in self.buffers:
             return self.take(var), shape_of(var)
         shape, amount = self.wide.pop(var)
-        if amount.definition and amount.name is None:
-            amount.name, amount.hint = var.name, var.hint or amount.hint
+        pass_name(var, amount)
         return amount, shape

@@ -35,6 +35,7 @@ class Tools:
     simplify: Callable[[Block], Block]  # so that a slope that recurs is recorded once
     preallocate: bool  # whether tapes may be arrays
     hasty: bool  # whether doubtful guards may be left out; see zeros.py
+    lean: bool  # and those that are seldom needed
     was_hasty: bool = False  # set once one has been
 
 
@@ -70,7 +71,9 @@ class _Expander(Rewriter):
             block = MapExpander(Builder(block.params)).run(block)
         # Any other derivative's NaN could get lost, in a comparison for one.
         hasty = tools.hasty and attrs.get("is_returned", False)
-        block, has_doubts = guard_zeros(block, count, attrs["sparse"], reverse, aliases, hasty)
+        block, has_doubts = guard_zeros(
+            block, count, attrs["sparse"], reverse, aliases, hasty, tools.lean
+        )
         tools.was_hasty |= hasty and has_doubts
         if has_doubts and not hasty:
             block = track_usage(block, block.params[count:], aliases, read_rule)

@@ -2,11 +2,26 @@
 
 from __future__ import annotations
 
-from adtransform.ir.nodes import Operand, Var
+from adtransform.ir.naming import suggested_name
+from adtransform.ir.nodes import Operand, Var, variables
 
 
 def name_derivative(derivative: Operand, of: Var, since: int = 0) -> None:
     """Call it d_x, if it was made after serial number `since` and has no name yet."""
-    if isinstance(derivative, Var) and derivative.name is None and derivative.serial > since:
+    if not isinstance(derivative, Var) or derivative.name:
+        return
+    if derivative.serial > since:
         derivative.name = of.name and f"d_{of.name}"
-        derivative.hint = (of.hint and f"d_{of.hint}") or derivative.hint
+        derivative.hint = f"d_{hint}" if (hint := suggested_name(of)) else derivative.hint
+    elif of.name and of.definition:  # x = term + constant has the term's, and a better name
+        terms = (arg for arg in variables(of.definition.args) if not arg.name)
+        if any(derivative.hint == f"d_{suggested_name(term)}" for term in terms):
+            derivative.hint = f"d_{of.name}"
+
+
+def pass_name(tangent: Var, cotangent: Var) -> None:
+    """A sum hands one cotangent to all of its terms, and the sum's name suits it best."""
+    if cotangent.definition and cotangent.name is None:
+        cotangent.name = tangent.name
+        if not (cotangent.hint or "").startswith("d_"):
+            cotangent.hint = tangent.hint or cotangent.hint

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from adtransform.analysis.aliases import Aliases
 from adtransform.autodiff import preallocation, states
 from adtransform.ir import control, sizes
-from adtransform.ir.builder import Builder, Scope
+from adtransform.ir.builder import DIM, Builder, Scope
 from adtransform.ir.naming import suggested_name
 from adtransform.ir.nodes import (
     UNDEFINED,
@@ -27,6 +27,7 @@ from adtransform.ir.nodes import (
     Role,
     Statement,
     Var,
+    defined_by,
     is_array,
     shape_of,
     size_of,
@@ -68,6 +69,7 @@ class Residuals:
         self.invariant: set[Var] = set()
         self.steady: dict[Statement, list[Operand]] = {}  # operands to use in place of written ones
         self._index(forward)
+        self.outside = Builder([*filter(is_array, out.current.params + forward.free_variables())])
 
     def _index(self, block: Block) -> None:
         self.home.update((param, block) for param in block.params)
@@ -117,8 +119,11 @@ class Residuals:
             depth = 1 + max((depth for _, depth in found), default=0)
             # One number is never worth keeping, or rebuilding, a whole array for.
             reads_array = any(is_array(v) and not self._is_free_view(v) for v in taped)
+            # A number that the user named makes as short a tape as a piece of its formula does.
+            is_better_taped = statement.result.name and not self.preallocate
+            is_better_taped = is_better_taped and any(v.definition and not v.name for v in sources)
             if depth < _LONGEST_RECOMPUTED_CHAIN and (
-                is_array(statement.result) or not reads_array
+                is_array(statement.result) or not (reads_array or is_better_taped)
             ):
                 self.sources[statement.result] = sources, depth
 
@@ -202,6 +207,8 @@ class Residuals:
                 or (is_array(var) and definition.op.aliasing is not Aliasing.VIEW)
             ):
                 return self._export(var, frame)
+        elif (length := self._length(var)) is not None:
+            return length
         elif not self._should_recompute(var):
             return self._array_tape(var, frame) or self._tape(var, frame)
         assert definition
@@ -209,6 +216,25 @@ class Residuals:
         # The user's arithmetic keeps its role, so that it rounds as it did and decides as it did.
         with self.out.acting(Role.PRIMAL if definition.role is Role.PRIMAL else Role.PARTIAL):
             return self.out.add(definition.op, args, [var.clone()], attrs=definition.attrs).result
+
+    def _length(self, var: Var) -> Operand:
+        """A length that follows from those of arrays outside the loops, or None."""
+        size, out = size_of(var), self.out
+        if self.preallocate or not defined_by(var, DIM) or isinstance(size, int):
+            return None
+        atom = sizes.sole_atom(size)
+        whole, cut = sizes.add(size, -size.constant), 0
+        if isinstance(atom, sizes.Derived) and atom.function == "clipped":
+            (inner,) = atom.of
+            cut = -inner.constant if isinstance(inner, sizes.Linear) else 0
+            whole = sizes.add(inner, cut)
+        array, axis = self.outside.provider(whole) or (None, None)
+        if axis is None or cut < 0:
+            return None
+        if cut:
+            index = [None] * 3 * axis + [cut, None, None]
+            array = out.emit(indexing.load, array, *index, pattern="s" * (axis + 1))
+        return out.emit(arithmetic.add, out.emit(DIM, array, axis=axis), size.constant)
 
     def _export(self, var: Var, frame: Frame) -> Operand:
         branch = frame.owner
@@ -266,7 +292,7 @@ class Residuals:
                 result.definition = new
             return new
 
-        self.tapes.append(statement(lists.new_list, [], [tape]))
+        self.tapes.insert(0, statement(lists.new_list, [], [tape]))
         pop = statement(lists.pop, [tape], [var.clone()])
         pop.result.hint = suggested_name(var)
         statements = frame.block.statements

@@ -12,7 +12,8 @@ A zero that is computed along the chain absorbs nothing, so cbrt(x)**3 at 0 stay
 Where a chain starts from memory, a branch or a sum, its start may itself be a computed zero. A
 guard against an infinite slope is then *doubtful*, and `usage.py` has to settle it. That is costly
 and seldom matters, so *hasty* code leaves such guards out, and its NaN sends the call to code
-that has them.
+that has them. If it is *lean*, as NumPy code is, it also has none on unused entries whose factor is
+finite for finite inputs: there each guard is a pass over an array, and one over the result is less.
 """
 
 from __future__ import annotations
@@ -56,10 +57,10 @@ class Zeros(enum.IntEnum):
 
 
 def guard_zeros(
-    block: Block, count: int, sparse: bool, reverse: bool, outer: Aliases, hasty: bool
+    block: Block, count: int, sparse: bool, reverse: bool, outer: Aliases, hasty: bool, lean: bool
 ) -> tuple[Block, bool]:
     """The block's seeds follow `count` other parameters. Also says if a guard was doubtful."""
-    guard = _Guard(block, count, Aliases(block, outer), reverse, hasty)
+    guard = _Guard(block, count, Aliases(block, outer), reverse, hasty, hasty and lean)
     guard.find_zeros(block, block.params[count:] if sparse else [])
     return guard.run(block), guard.has_doubts
 
@@ -116,13 +117,13 @@ def _divides(product: Statement) -> bool:
 
 class _Guard(Rewriter):
     def __init__(
-        self, block: Block, count: int, aliases: Aliases, reverse: bool, hasty: bool
+        self, block: Block, count: int, aliases: Aliases, reverse: bool, hasty: bool, lean: bool
     ) -> None:
         super().__init__(Builder(block.params))
         self.block, self.point, self.aliases = block, block.params[:count], aliases
         self.activity = Activity(block, aliases, block.params[count:])
         self.is_linear, self.reverse, self.hasty = self.activity.is_varied, reverse, hasty
-        self.has_doubts = False
+        self.lean, self.has_doubts = lean, False
         self.doubted: set[Var] = set()  # the links of chains from a doubtful guard onwards
         self.zeros: dict[Var, Zeros] = defaultdict(lambda: Zeros.NONE)
         # For each link of a chain: its value before cleaning, its gate, and whether it needs it.
@@ -197,6 +198,8 @@ class _Guard(Rewriter):
         is_doubtful = spoils and (is_in_doubt or self.is_doubtful(statement, gate))
         self.doubted.update([result] * (is_in_doubt or is_doubtful))
         self.has_doubts |= is_doubtful
+        if spoils and self.lean and self.is_seldom_needed(statement):
+            self.has_doubts, spoils = True, False
         spoils = spoils and not (is_doubtful and self.hasty)
         dirty = spoils or any(flag for _, _, flag in links)
         value = self.restate(statement, args, self.cloned([result])).result
@@ -250,12 +253,18 @@ class _Guard(Rewriter):
     def recorded(self) -> dict[Var, list[Operand]]:
         return _recorded_values(self.block)
 
-    def is_doubtful(self, product: Statement, gate: Operand) -> bool:
+    def is_singular(self, product: Statement) -> bool:
         factors = [arg for arg in product.args if not self.is_linear(arg)]
-        is_singular = _divides(product) or any(
-            _may_be_singular(factor, self.recorded, 12) for factor in factors
-        )
+        return _divides(product) or any(_may_be_singular(f, self.recorded, 12) for f in factors)
+
+    def is_doubtful(self, product: Statement, gate: Operand) -> bool:
+        is_singular = self.is_singular(product)
         return is_singular and isinstance(gate, Var) and self.may_vanish(self.starts.get(gate))
+
+    def is_seldom_needed(self, product: Statement) -> bool:
+        """Whether a guard acts only on a NaN or an infinity in data that was merely not used."""
+        is_data = len(variables(product.args)) == 2 and not self.is_singular(product)
+        return is_data and self.zeros[product.result] is Zeros.UNUSED
 
     def may_spoil(self, product: Statement) -> bool:
         (factor,) = [arg for arg in product.args if not self.is_linear(arg)] or [None]

@@ -173,7 +173,7 @@ def _exports(target: Target, options: Namespace) -> list[Export]:
 
 
 def _listing(export: Export, options: Namespace) -> str:
-    assumption = next(assumptions(export.derivative, export.stated, export.name))
+    assumption = next(assumptions(export.derivative, export.stated, export.name, ties_lengths=True))
     program = assumption.program
     kernels, module = program.kernels, program.module
     if export.derivative.backend == "numba":

@@ -12,6 +12,7 @@ from adtransform.driver.dispatch import Dispatcher
 from adtransform.driver.guessing.examples import Choice, Examples, Key
 from adtransform.driver.program import Program
 from adtransform.errors import DifferentiationError
+from adtransform.frontend.core.hints import Hints
 from adtransform.frontend.transforms.requests import Selector
 from adtransform.primitives import verbatim
 from adtransform.runtime.arguments import describe
@@ -33,11 +34,14 @@ class Assumption:
 
 
 def assumed_program(derivative: Dispatcher) -> Program:
-    return next(assumptions(derivative)).program
+    return next(assumptions(derivative, ties_lengths=True)).program
 
 
 def assumptions(
-    derivative: Dispatcher, stated: Mapping[Selector, Any] | None = None, name: str = ""
+    derivative: Dispatcher,
+    stated: Mapping[Selector, Any] | None = None,
+    name: str = "",
+    ties_lengths: bool = False,
 ) -> Iterator[Assumption]:
     """The kinds of argument that make sense, likeliest first. Raises if there are none."""
     parameters = derivative.signature.parameters
@@ -52,7 +56,9 @@ def assumptions(
     for picks in _combinations(examples.choices):
         arguments = dict(zip(parameters, examples.arguments(picks)))
         try:
-            program = derivative.program(list(arguments.values()), name=name)
+            program = derivative.program(
+                [*arguments.values()], Hints(ties_lengths=ties_lengths), name
+            )
             _require_a_result(program)
         except DifferentiationError as error:
             advice = f"{error.advice}\nThis assumed {_described(arguments)}. {STATE_THE_TYPES}"

@@ -172,7 +172,8 @@ class Dispatcher(Request):
         if known and known[0].lease and known[0].lease.is_over():
             self._forget(known[0])
             known = self.known_runner(arguments)
-        runner = known[0] if known else self._add(self.program(arguments, Hints(is_live=True)))
+        hints = Hints(is_live=True, ties_lengths=True)
+        runner = known[0] if known else self._add(self.program(arguments, hints))
         runner.general.hints.library_effort = 0  # the limit is on the work for one call
         while True:
             hidden = known[1] if known else _hidden_for(runner, arguments)

@@ -28,7 +28,7 @@ from adtransform.ir.nodes import (
     is_array,
     variables,
 )
-from adtransform.ir.types import Opaque
+from adtransform.ir.types import PY_BOOL, Opaque
 from adtransform.primitives import arrays, verbatim
 from adtransform.runtime import helpers
 
@@ -51,6 +51,7 @@ class Kernel:
     calls_python: bool = False  # its native form takes its objects as one list, by address
     haste: Haste = Haste.NONE
     flags_nan: bool = False  # its native form returns one more value: whether the rest hold a NaN
+    requirements: Sequence[Spelling] = ()  # on the variables of `sources`
 
     @property
     def is_hasty(self) -> bool:
@@ -72,7 +73,8 @@ class Kernel:
         by_name = {parameter.name: Var(Opaque(), parameter.name) for parameter in self.parameters}
         out = Builder(list(by_name.values()))
         copier = Rewriter(out)
-        for param in self.block.params:
+        measured = [var for _, operands in self.requirements for var in operands]
+        for param in dict.fromkeys([*self.block.params, *measured]):
             name, (template, constants) = self.sources[param]
             if template == "{0}":
                 by_name[name].type = param.type
@@ -83,6 +85,7 @@ class Kernel:
                 )
                 copier.env[param].name = param.name
             copier.env[param].mutable = param.mutable  # so that no read is printed after a write
+        _check_lengths(out, [(test, copier.values(of)) for test, of in self.requirements])
         template, operands = self.result_from(copier.inline(self.block))
         items = re.fullmatch(r"\(((\{\d+\}, ){2,})\)", template)
         if template != "{0}" and not items:
@@ -101,6 +104,17 @@ class Kernel:
             self.decorators,
             self.symbol,
         )
+
+
+def _check_lengths(out: Builder, requirements: Sequence[Spelling]) -> None:
+    """The guards see to this in a call, but the source may be copied and run without them."""
+    operands = list(dict.fromkeys(var for _, of in requirements for var in of))
+    tests = (test.format(*(f"{{{operands.index(v)}}}" for v in of)) for test, of in requirements)
+    if failure := " or ".join(dict.fromkeys(tests)).replace("==", "!=").replace(">=", "<"):
+        failed = verbatim.compute.emit(out, (failure, operands), [PY_BOOL])
+        with out.block() as refusal:
+            verbatim.raise_error(out, ValueError, "this code was generated for other shapes")
+        out.add(control.IF, failed, [], [refusal, Block()])
 
 
 class _Text(str):
@@ -177,6 +191,7 @@ def kernels(request: Request, translation: Translation, name: str, docstring: st
     found = [
         Kernel(name, docstring, parameters, block, sources, translation.result, decorators=quiet)
     ]
+    found[0].requirements = translation.requirements
     if pullback := translation.pullback:
         names: list[str] = []
         for var in pullback.block.params[: pullback.captured]:

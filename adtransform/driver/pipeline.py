@@ -20,6 +20,7 @@ from adtransform.optimize.caveats import settle_caveats
 from adtransform.optimize.copies import drop_snapshots
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.detaching import detach_finished_arrays
+from adtransform.optimize.loops.index_checks import hoist_index_checks
 from adtransform.optimize.loose_views import settle_loose_views
 from adtransform.optimize.simplify import simplify
 from adtransform.optimize.smoothing import smooth_squares
@@ -80,7 +81,9 @@ def differentiate(
         block = run(block, hold_limits)
     if any(statement.op is control.REVERSE for statement in block.walk()) and is_on("detaching"):
         block = run(block, detach_finished_arrays)
-    tools = Tools(read_rule, simplify if fold else lambda same: same, preallocate, hasty)
+    tools = Tools(
+        read_rule, simplify if fold else lambda same: same, preallocate, hasty, not prepare
+    )
     for each in prepare:
         block = tidy(run(block, each))
     while has_requests(block):
@@ -96,5 +99,5 @@ def differentiate(
                 statement.args[position] = replace(
                     arg, block=differentiate(own, read_rule, fold)[0]
                 )
-    block = run(block, inline_trials) if prepare else block
+    block = run(block, *[inline_trials] if prepare else [hoist_index_checks] * fold)
     return block, haste | Haste.BY_NAN if tools.was_hasty else haste

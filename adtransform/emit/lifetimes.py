@@ -35,6 +35,7 @@ class Lifetimes:
         self._live: set[Var] = set()
         self._since: dict[Var, int] = {}
         self._walk(nodes, set())
+        self.unread = set(params) - self._live
         # What only a path that raises would have assigned is never read, but needs a name.
         unassigned = sorted(self._live.difference(self.defined, params), key=lambda var: var.serial)
         self._assign([*params, *unassigned])

@@ -30,6 +30,7 @@ def assign_names(
     Nor do those that are assigned once: Numba takes quadratic time to tell them apart again.
     """
     lifetimes = Lifetimes(nodes, params)
+    reserved = reserved | {params[var] for var in lifetimes.unread}  # or it would seem to be used
     groups = _coalesced(lifetimes, params, typed)
     names: dict[Var, str] = {}
     kinds: dict[str, object] = {}

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adtransform.analysis import lengths
 from adtransform.errors import DifferentiationError, Location
 from adtransform.frontend.core import growing
 from adtransform.frontend.core.abstract import ListsDiffer
@@ -32,7 +33,8 @@ from adtransform.frontend.interpreter import Translator
 from adtransform.frontend.objects import global_state, opaque
 from adtransform.frontend.objects.reify import Reifier
 from adtransform.frontend.transforms import requests
-from adtransform.ir.builder import Builder, closed_over
+from adtransform.ir.builder import DIM, Builder, Rewriter, closed_over
+from adtransform.ir.naming import suggested_name
 from adtransform.ir.nodes import (
     Attrs,
     Block,
@@ -44,8 +46,10 @@ from adtransform.ir.nodes import (
     dtype_of,
     is_array,
     shape_of,
+    size_of,
     variables,
 )
+from adtransform.ir.sizes import Size
 from adtransform.ir.types import FLOAT64, Array, Opaque, Scalar, refreshed
 from adtransform.primitives import arrays, effects, verbatim
 from adtransform.primitives.base import Rule
@@ -65,6 +69,7 @@ class Pullback:
 
 PULLBACK = Symbol("pullback")
 _MOST_ATTEMPTS = 2000
+_LONGEST_TRANSLATED_TWICE = 2000  # statements
 
 
 @dataclass
@@ -76,6 +81,7 @@ class Translation:
     cx: Context
     pullback: Pullback | None = None
     journal: Var | None = None  # a parameter, if a dynamic site may rerun code that has effects
+    requirements: Sequence[Spelling] = ()  # of the inputs' lengths
 
     @property
     def inputs(self) -> list[Input]:
@@ -111,6 +117,37 @@ class Translation:
 
 
 def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hints) -> Translation:
+    effort = hints.library_effort
+    general = _settled(request, arguments, hints)
+    if not hints.ties_lengths or sum(1 for _ in general.block.walk()) > _LONGEST_TRANSLATED_TWICE:
+        return general
+    axes, actual = {}, {}
+    for each in (each for each in general.inputs if is_array(each.var) and each.conversion == "{}"):
+        for axis, size in enumerate(shape_of(each.var)):
+            if not isinstance(size, int):
+                axes[size] = each.path.text, axis
+                actual[size] = general.cx.inputs.value_at(each.path).shape[axis]
+    tied = {axes[was]: now for was, now in lengths.tied_lengths(general.block, actual).items()}
+    hints.lengths, hints.library_effort = tied, effort
+    try:
+        return _guarded(_settled(request, arguments, hints), tied) if tied else general
+    except DifferentiationError:  # lengths that are constants can make it too much work
+        return general
+    finally:
+        hints.lengths = {}  # an input that a rule finds later would have no guard
+
+
+def _guarded(special: Translation, tied: Mapping[tuple[str, int], Size]) -> Translation:
+    inputs = {each.var: each for each in special.inputs if is_array(each.var)}
+    axes = [(var, k) for var, each in inputs.items() for text, k in tied if text == each.path.text]
+    special.requirements = list(lengths.requirements(axes))
+    for test, operands in special.requirements:
+        texts = (inputs[var].conversion.replace("{}", inputs[var].path.text) for var in operands)
+        special.cx.inputs.guards.append((inputs[operands[0]].path, test.format(*texts)))
+    return special
+
+
+def _settled(request: requests.Request, arguments: Mapping[str, Any], hints: Hints) -> Translation:
     cx = Translator(hints, arguments)
     for _ in range(_MOST_ATTEMPTS):
         effort, cx = cx.effort, Translator(hints, arguments)
@@ -195,6 +232,24 @@ def _kept_for_later(cx: Context, var: Var) -> Operand:
     return cx.emit(arrays.snapshot, var) if is_array(var) else var
 
 
+class _MeasuredOutside(Rewriter):
+    """Hands a pullback lengths, so that no array is copied and kept only to be measured."""
+
+    def __init__(self, pullback: Block, outer: Builder) -> None:
+        super().__init__(Builder(pullback.params))
+        self.outer, self.outside = outer, set(pullback.free_variables())
+        self.lengths: dict[Size, Var] = {}
+
+    def visit(self, statement: Statement) -> None:
+        if statement.op is not DIM or statement.args[0] not in self.outside:
+            self.keep(statement)
+            return
+        if (size := size_of(statement.result)) not in self.lengths:
+            self.lengths[size] = length = self.outer.emit(DIM, *statement.args, **statement.attrs)
+            length.hint = suggested_name(length)
+        self.env[statement.result] = self.lengths[size]
+
+
 def _split_off(cx: Context, pullback: requests.PullbackFunction) -> tuple[Pullback, list[Operand]]:
     like, seeds, spellings = pullback.outputs.leaves(), [], pullback.outputs.spellings("{0}")
     for position, leaf in enumerate(like):
@@ -212,6 +267,6 @@ def _split_off(cx: Context, pullback: requests.PullbackFunction) -> tuple[Pullba
         template = reifier.text(pullback.on_leaves(seeds))
         block.yields = list(variables(reifier.operands))
     # With parameters of its own, the optimiser cannot look through them at the outer block.
-    block, captured = closed_over(block)
+    block, captured = closed_over(_MeasuredOutside(block, cx.out).run(block))
     kept = [_kept_for_later(cx, var) for var in captured]
     return Pullback(block, (template, reifier.operands), len(captured), spellings), kept

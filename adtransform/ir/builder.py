@@ -141,12 +141,17 @@ class Builder:
                 return scope.providers[size]
         return None
 
+    def measurer(self, array: Var, axis: int) -> tuple[Var, int | None]:
+        """A parameter is always at hand, so it speaks for itself."""
+        is_parameter = array.definition is None and array in self.scopes[0].block.params
+        return (not is_parameter and self.provider(shape_of(array)[axis])) or (array, axis)
+
     def dim(self, array: Operand, axis: int) -> Operand:
         """An axis length, read from the earliest value that has it so that later ones can die."""
         size = shape_of(array)[axis]
         if isinstance(size, int):
             return size
-        source, its_axis = self.provider(size) or (array, axis % len(shape_of(array)))
+        source, its_axis = self.measurer(array, axis % len(shape_of(array)))
         return source if its_axis is None else self.emit(DIM, source, axis=its_axis)
 
     def shape(self, value: Operand) -> tuple[Operand, ...]:

@@ -54,9 +54,7 @@ def simplified(out: Builder, statement: Statement, args: Sequence[Operand]) -> O
     if any(arg is UNDEFINED for arg in args):
         return None
     if op is DIM:
-        found = (
-            out.provider(shape_of(args[0])[statement.attrs["axis"]]) if is_array(args[0]) else None
-        )
+        found = out.measurer(args[0], statement.attrs["axis"]) if is_array(args[0]) else None
         is_best = found is None or (found[0] is args[0] and found[1] == statement.attrs["axis"])
         constant = isinstance(shape_of(args[0])[statement.attrs["axis"]], int)
         return None if is_best and not constant else out.dim(args[0], statement.attrs["axis"])
@@ -75,6 +73,10 @@ def simplified(out: Builder, statement: Statement, args: Sequence[Operand]) -> O
         and (boxed := source(args[0], arrays.copy))
     ):
         return _same(statement, boxed.args[0])
+    if op is arrays.transpose and statement.role is not Role.PRIMAL:
+        inner, axes = source(args[0], op), statement.attrs["axes"]
+        if inner and [inner.attrs["axes"][axis] for axis in axes] == sorted(axes):
+            return _same(statement, inner.args[0])
     if op is arrays.cast:
         return _cast(out, statement, args[0])
     same_shape = op in (arrays.broadcast, arrays.unbroadcast) and is_array(args[0])

@@ -34,7 +34,15 @@ from adtransform.primitives.elementwise import MATH
 
 def simplify(function: Block) -> Block:
     Aliases(function)  # marks the values that are written
-    return _Simplifier(function).run(function)
+    simplifier = _Simplifier(function)
+    out, owners = simplifier.out, dict[Var, Operand]()
+    results = simplifier.inline(function)
+    for position, (was, now) in enumerate(zip(function.yields, results)):
+        # Results that turn out to be equal must still be arrays of their own.
+        if is_array(now) and now.definition and owners.setdefault(now, was) is not was:
+            out.role = now.definition.role
+            results[position] = out.add(arrays.snapshot, [now], [was.clone()]).result
+    return out.finish(results)
 
 
 class _FoldingBuilder(Builder):

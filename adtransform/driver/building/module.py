@@ -1,7 +1,7 @@
 """The text of a built module.
 
 Each derivative becomes a public function that checks its arguments, converts them, and calls the
-private function for those kinds. That one is the code that `show` prints.
+private function for those kinds. That is the code that `show` prints, but for any shapes.
 """
 
 from __future__ import annotations

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import Site
+from adtransform.ir.sizes import Size
 
 if TYPE_CHECKING:
     from adtransform.frontend.core.abstract import Abstract
@@ -44,6 +45,7 @@ class Hints:
     large: set[Site] = field(default_factory=set)  # integers in jitted code that are no counters
     hopeless: set[Hashable] = field(default_factory=set)  # places where no constant would help
     examples: dict[Site, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    lengths: dict[tuple[str, int], Size] = field(default_factory=dict)  # of inputs' tied axes
     objects_apart: bool = False  # an existing object is never merged with a new one
     numbers_apart: bool = False  # an integer that is merged with a float stays an integer
     volatile: bool = False  # objects that pure library calls make or read are changed later
@@ -53,6 +55,7 @@ class Hints:
     filters_matter: bool = False  # warnings are not merely ignored, so each filter keeps its place
     # Set by the driver.
     short_axes: bool = False  # the lengths of the inputs' short axes are constants
+    ties_lengths: bool = False  # lengths that meet, and are equal in this call, are taken to be
     journaled: bool = False  # effects go through a journal even without dynamic sites
 
     is_live: bool = False  # it is called through the driver, which can unwind and fall back

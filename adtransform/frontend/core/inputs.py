@@ -267,6 +267,8 @@ class Inputs:
 
     def parameter(self, type_: Type, path: Path, conversion: str = "{}") -> Var:
         name = path.name if path.name.isidentifier() else "value"
+        if path.argument is not None and path.parent and path.parent.parent and "." in path.step:
+            name = f"{path.parent.name}_{name}"  # each layer of a model has its `weights`
         var = Var(type_, name)
         var.serial = 0
         self.inputs.append(Input(var, path, conversion))
@@ -311,7 +313,8 @@ class Inputs:
         for axis, length in enumerate(array.shape):
             if 0 < length <= longest:
                 self.guard(path, f"{{0}}.shape[{axis}] == {length}")
-            shape.append(length if 0 < length <= longest else sizes.unknown_length())
+            size = self.cx.hints.lengths.get((path.text, axis)) or sizes.unknown_length()
+            shape.append(length if 0 < length <= longest else size)
         return Array(array.dtype, tuple(shape))
 
     def _sequence(self, value: Any, path: Path) -> Value:
