@@ -3,12 +3,14 @@
 import ast
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import gast
 import pytest
+from golden_models import MODELS
 from golden_programs import CASES, V, diffuse, horner, huber, running_product
 
 from adtransform import gradient
@@ -19,6 +21,11 @@ FOLDER = Path(__file__).parent / "golden"
 @pytest.mark.parametrize("name", CASES)
 def test_source_is_as_it_was_reviewed(name):
     assert CASES[name]() == (FOLDER / f"{name}.txt").read_text()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_source_of_real_size_has_no_clutter(name):
+    assert not re.search(r"unbroadcast|append\(len\(|length_tape|\bt\d+\b|\btape\b", CASES[name]())
 
 
 def test_source_does_not_depend_on_hashing():

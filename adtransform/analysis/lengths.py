@@ -57,10 +57,10 @@ def tied_lengths(block: Block, actual: Mapping[Size, int]) -> dict[Size, Size]:
             if m == n > 1:  # a length of 1 is likely to be stretched in the next call
                 groups.update(dict.fromkeys(joined := groups[a] | groups[b], joined))
     tied: dict[Size, Size] = {}
-    for group in (group for group in groups.values() if len(group) > 1):
-        least = min(actual.get(length, 0) for length in group)
-        base = 0 if 0 in group else sizes.unknown_length()
-        tied |= {length: sizes.add(base, actual[length] - least) for length in group - {0}}
+    by_value = [0, *sorted(actual, key=actual.__getitem__)]
+    for length in (length for length in actual if len(groups[length]) > 1):
+        shortest = next(n for n in by_value if n in groups[length])
+        tied[length] = sizes.add(shortest, actual[length] - actual.get(shortest, 0))
     return tied
 
 

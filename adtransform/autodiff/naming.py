@@ -12,11 +12,16 @@ def name_derivative(derivative: Operand, of: Var, since: int = 0) -> None:
         return
     if derivative.serial > since:
         derivative.name = of.name and f"d_{of.name}"
-        derivative.hint = f"d_{hint}" if (hint := suggested_name(of)) else derivative.hint
+        derivative.hint = _hint_for(of) or derivative.hint
     elif of.name and of.definition:  # x = term + constant has the term's, and a better name
         terms = (arg for arg in variables(of.definition.args) if not arg.name)
-        if any(derivative.hint == f"d_{suggested_name(term)}" for term in terms):
+        if any(derivative.hint == _hint_for(term) for term in terms):
             derivative.hint = f"d_{of.name}"
+
+
+def _hint_for(var: Var) -> str | None:
+    name = suggested_name(var, as_formula=False)  # d_a_times_b would be read as d_a * b
+    return name and f"d_{name}"
 
 
 def pass_name(tangent: Var, cotangent: Var) -> None:

@@ -121,7 +121,7 @@ def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hi
     general = _settled(request, arguments, hints)
     if not hints.ties_lengths or sum(1 for _ in general.block.walk()) > _LONGEST_TRANSLATED_TWICE:
         return general
-    axes, actual = {}, {}
+    axes, actual = dict[Size, tuple[str, int]](), dict[Size, int]()
     for each in (each for each in general.inputs if is_array(each.var) and each.conversion == "{}"):
         for axis, size in enumerate(shape_of(each.var)):
             if not isinstance(size, int):

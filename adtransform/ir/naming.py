@@ -26,7 +26,7 @@ _BY_ROLE = {Role.PRIMAL: "{}_term", Role.PARTIAL: "{}_slope"}
 _TARGET = re.compile(r"([^\W\d][\w.]*)(?:\[.*\])? [-+*/]?= ")
 
 
-def suggested_name(var: Var) -> str | None:
+def suggested_name(var: Var, as_formula: bool = True) -> str | None:
     """Its name, its hint, or something like sin_x, p_0, u_difference or mass_times_speed."""
     hint, statement = var.hint or "", var.definition
     # A library's `a` or `result` says less than how the value was made.
@@ -36,21 +36,21 @@ def suggested_name(var: Var) -> str | None:
     if not is_operation or not (hasattr(statement.op, "linearity") or statement.op.name == "dim"):
         return var.hint
     if statement.op.name in _SAME_VALUES and isinstance(statement.args[0], Var):
-        return suggested_name(statement.args[0])
-    name = _helper_returning(statement) or _after_operands(statement)
+        return suggested_name(statement.args[0], as_formula)
+    name = _function_returning(statement) or _after_operands(statement, as_formula)
     return name if name and len(name) <= _LONGEST else _after_its_line(statement)
 
 
-def _helper_returning(statement: Statement) -> str | None:
+def _function_returning(statement: Statement) -> str | None:
     place = statement.location
-    if not place or not place.caller or statement.role is not Role.PRIMAL:
+    if not place or statement.role is not Role.PRIMAL:
         return None
     is_whole = len(place.statement) == len("return ") + (place.end or 0) - place.start
     is_returned = is_whole and place.statement.startswith("return ")
     return place.function if is_returned and place.function[0].isalpha() else None
 
 
-def _after_operands(statement: Statement) -> str | None:
+def _after_operands(statement: Statement, as_formula: bool) -> str | None:
     name, (_, *rest) = statement.op.name, statement.args
     stems = [_stem(var) for var in variables(statement.args)]
     if name in _READS:
@@ -73,15 +73,15 @@ def _after_operands(statement: Statement) -> str | None:
         return stems[0] and alone.format(stems[0])
     subject, *others = set(_subjects(statement))
     return (subject and not others and pieces.format(subject)) or (
-        pair.format(*stems) if all(stems) else None
+        pair.format(*stems) if as_formula and all(stems) else None
     )
 
 
 def _after_its_line(statement: Statement) -> str:
-    place = statement.location
-    target = _TARGET.match(place.statement) if place else None
-    form = _BY_ROLE.get(statement.role, "d_{}_term")
-    return form.format(target[1].rpartition(".")[2]) if target else form.replace("{}_", "")
+    place, form = statement.location, _BY_ROLE.get(statement.role, "d_{}_term")
+    target = place and _TARGET.match(place.statement)
+    name = target[1].rpartition(".")[2] if target else place.function if place else ""
+    return form.format(name) if name[:1].isalpha() else form.replace("{}_", "")
 
 
 def _stem(var: Var) -> str | None:
