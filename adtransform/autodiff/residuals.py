@@ -69,7 +69,8 @@ class Residuals:
         self.invariant: set[Var] = set()
         self.steady: dict[Statement, list[Operand]] = {}  # operands to use in place of written ones
         self._index(forward)
-        self.outside = Builder([*filter(is_array, out.current.params + forward.free_variables())])
+        point = [param for param in out.current.params if param in forward.params]
+        self.outside = Builder([*filter(is_array, point + forward.free_variables())])  # for lengths
 
     def _index(self, block: Block) -> None:
         self.home.update((param, block) for param in block.params)
