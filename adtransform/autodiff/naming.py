@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from adtransform.ir.naming import suggested_name
 from adtransform.ir.nodes import Operand, Var, variables
+from adtransform.ir.types import Flavor, Scalar
 
 
 def name_derivative(derivative: Operand, of: Var, since: int = 0) -> None:
@@ -30,3 +31,11 @@ def pass_name(tangent: Var, cotangent: Var) -> None:
         cotangent.name = tangent.name
         if not (cotangent.hint or "").startswith("d_"):
             cotangent.hint = tangent.hint or cotangent.hint
+
+
+def derivative_variable(var: Var) -> Var:
+    """A fresh variable for a tangent or cotangent of `var`."""
+    type_ = var.type
+    derivative = Var(Scalar(type_.dtype, Flavor.EITHER) if isinstance(type_, Scalar) else type_)
+    name_derivative(derivative, var)
+    return derivative

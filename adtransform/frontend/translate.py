@@ -51,6 +51,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.sizes import Size
 from adtransform.ir.types import FLOAT64, Array, Opaque, Scalar, refreshed
+from adtransform.ir.units import inline_calls, inlined_size
 from adtransform.primitives import arrays, effects, verbatim
 from adtransform.primitives.base import Rule
 from adtransform.primitives.journals import has_effects, route_through
@@ -70,6 +71,7 @@ class Pullback:
 PULLBACK = Symbol("pullback")
 _MOST_ATTEMPTS = 2000
 _LONGEST_TRANSLATED_TWICE = 2000  # statements
+_MOST_TIDYINGS = 2  # attempts that only make the code shorter
 
 
 @dataclass
@@ -119,7 +121,7 @@ class Translation:
 def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hints) -> Translation:
     effort = hints.library_effort
     general = _settled(request, arguments, hints)
-    if not hints.ties_lengths or sum(1 for _ in general.block.walk()) > _LONGEST_TRANSLATED_TWICE:
+    if not hints.ties_lengths or inlined_size(general.block) > _LONGEST_TRANSLATED_TWICE:
         return general
     axes, actual = dict[Size, tuple[str, int]](), dict[Size, int]()
     for each in (each for each in general.inputs if is_array(each.var) and each.conversion == "{}"):
@@ -127,10 +129,14 @@ def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hi
             if not isinstance(size, int):
                 axes[size] = each.path.text, axis
                 actual[size] = general.cx.inputs.value_at(each.path).shape[axis]
-    tied = {axes[was]: now for was, now in lengths.tied_lengths(general.block, actual).items()}
+    found = lengths.tied_lengths(inline_calls(general.block), actual)
+    if not (tied := {axes[was]: now for was, now in found.items()}):
+        return general
+    for usage in hints.usages.values():
+        usage.slots = None  # its calls may now agree on more
     hints.lengths, hints.library_effort = tied, effort
     try:
-        return _guarded(_settled(request, arguments, hints), tied) if tied else general
+        return _guarded(_settled(request, arguments, hints), tied)
     except DifferentiationError:  # lengths that are constants can make it too much work
         return general
     finally:
@@ -148,13 +154,16 @@ def _guarded(special: Translation, tied: Mapping[tuple[str, int], Size]) -> Tran
 
 
 def _settled(request: requests.Request, arguments: Mapping[str, Any], hints: Hints) -> Translation:
-    cx = Translator(hints, arguments)
+    cx, tidyings = Translator(hints, arguments), 0
     for _ in range(_MOST_ATTEMPTS):
         effort, cx = cx.effort, Translator(hints, arguments)
         cx.effort = effort  # the limit is on all attempts together
         try:
             try:
-                return _attempt(cx, request, arguments)
+                translation = _attempt(cx, request, arguments)
+                tidyings += 1
+                if not cx.could_share_more or tidyings > _MOST_TIDYINGS:
+                    return translation
             except ListsDiffer as differ:
                 growing.learn(cx, differ)
         except Restart:
@@ -177,6 +186,10 @@ def _settled(request: requests.Request, arguments: Mapping[str, Any], hints: Hin
 def _make_constant(cx: Context, need: NeedsConstant) -> None:
     """Pin the inputs and the lists that the wanted values come from, or note that none is left."""
     hints, origins = cx.hints, cx.provenance(need.wanted)
+    if shared := [cx.usages[var] for var in origins if var in cx.usages]:
+        for usage in shared:  # inlined, it may show the constant
+            usage.is_impure = True
+        return
     inputs = cx.inputs.sources(origins) - hints.pinned
     lists = {site for var in origins for site in cx.lists.get(var, ())}
     hints.pinned |= inputs
