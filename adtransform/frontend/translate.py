@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from adtransform.analysis import lengths
 from adtransform.errors import DifferentiationError, Location
 from adtransform.frontend.core import growing
 from adtransform.frontend.core.abstract import ListsDiffer
@@ -51,7 +50,6 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.sizes import Size
 from adtransform.ir.types import FLOAT64, Array, Opaque, Scalar, refreshed
-from adtransform.ir.units import inline_calls, inlined_size
 from adtransform.primitives import arrays, effects, verbatim
 from adtransform.primitives.base import Rule
 from adtransform.primitives.journals import has_effects, route_through
@@ -70,7 +68,6 @@ class Pullback:
 
 PULLBACK = Symbol("pullback")
 _MOST_ATTEMPTS = 2000
-_LONGEST_TRANSLATED_TWICE = 2000  # statements
 _MOST_TIDYINGS = 2  # attempts that only make the code shorter
 
 
@@ -118,45 +115,15 @@ class Translation:
                 cx.slope_of = None
 
 
-def translate(request: requests.Request, arguments: Mapping[str, Any], hints: Hints) -> Translation:
-    effort = hints.library_effort
-    general = _settled(request, arguments, hints)
-    if not hints.ties_lengths or inlined_size(general.block) > _LONGEST_TRANSLATED_TWICE:
-        return general
-    axes, actual = dict[Size, tuple[str, int]](), dict[Size, int]()
-    for each in (each for each in general.inputs if is_array(each.var) and each.conversion == "{}"):
-        for axis, size in enumerate(shape_of(each.var)):
-            if not isinstance(size, int):
-                axes[size] = each.path.text, axis
-                actual[size] = general.cx.inputs.value_at(each.path).shape[axis]
-    found = lengths.tied_lengths(inline_calls(general.block), actual)
-    if not (tied := {axes[was]: now for was, now in found.items()}):
-        return general
-    for usage in hints.usages.values():
-        usage.slots = None  # its calls may now agree on more
-    hints.lengths, hints.library_effort = tied, effort
-    try:
-        return _guarded(_settled(request, arguments, hints), tied)
-    except DifferentiationError:  # lengths that are constants can make it too much work
-        return general
-    finally:
-        hints.lengths = {}  # an input that a rule finds later would have no guard
-
-
-def _guarded(special: Translation, tied: Mapping[tuple[str, int], Size]) -> Translation:
-    inputs = {each.var: each for each in special.inputs if is_array(each.var)}
-    axes = [(var, k) for var, each in inputs.items() for text, k in tied if text == each.path.text]
-    special.requirements = list(lengths.requirements(axes))
-    for test, operands in special.requirements:
-        texts = (inputs[var].conversion.replace("{}", inputs[var].path.text) for var in operands)
-        special.cx.inputs.guards.append((inputs[operands[0]].path, test.format(*texts)))
-    return special
-
-
-def _settled(request: requests.Request, arguments: Mapping[str, Any], hints: Hints) -> Translation:
-    cx, tidyings = Translator(hints, arguments), 0
+def translate(
+    request: requests.Request,
+    arguments: Mapping[str, Any],
+    hints: Hints,
+    translator: Callable[[Hints, Mapping[str, Any]], Context] = Translator,
+) -> Translation:
+    cx, tidyings = translator(hints, arguments), 0
     for _ in range(_MOST_ATTEMPTS):
-        effort, cx = cx.effort, Translator(hints, arguments)
+        effort, cx = cx.effort, translator(hints, arguments)
         cx.effort = effort  # the limit is on all attempts together
         try:
             try:
