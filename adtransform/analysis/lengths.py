@@ -1,16 +1,17 @@
 """Which axes of the inputs a program combines element by element, in a call that stretches none.
 
 Code that may take them to be equal needs no `unbroadcast`, and its loops keep their shapes.
-Nothing rests on this analysis being right: `requirements` reads the conditions off the types.
+Nothing rests on this analysis being right: `ties` reads the conditions off the types.
 """
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from adtransform.ir import control, sizes
-from adtransform.ir.nodes import Block, Var, is_array, shape_of
+from adtransform.ir.nodes import Block, Spelling, Var, is_array, shape_of
 from adtransform.ir.sizes import Atom, Derived, Size
 from adtransform.primitives import indexing
 from adtransform.primitives.elementwise import Elementwise
@@ -64,25 +65,38 @@ def tied_lengths(block: Block, actual: Mapping[Size, int]) -> dict[Size, Size]:
     return tied
 
 
-def requirements(axes: Sequence[tuple[Var, int]]) -> Iterator[tuple[str, list[Var]]]:
-    """What must hold for tied axes to have the sizes that their types say, as Python source."""
+class Tie(NamedTuple):
+    """array.shape[axis] == other.shape[its_axis] + offset, or just `offset` with no other."""
 
-    def length(hole: int, axis: int) -> str:
-        return f"{{{hole}}}.shape[{axis}]" if axis else f"len({{{hole}}})"
+    array: Var
+    axis: int
+    other: Var | None
+    its_axis: int
+    offset: int
 
-    shortest: dict[Atom | None, tuple[Var, int, int]] = {}
-    for array, axis in sorted(axes, key=lambda each: _offset(*each)):
-        atom, offset = sizes.sole_atom(shape_of(array)[axis]), _offset(array, axis)
-        first, its_axis, least = shortest.setdefault(atom, (array, axis, offset))
-        if atom is None or ((first, its_axis) == (array, axis) and offset):
-            yield f"{length(0, axis)} {'>=' if atom else '=='} {offset}", [array]
-        elif first is not array and shape_of(first) == shape_of(array) and len(shape_of(array)) > 1:
-            yield "{0}.shape == {1}.shape", [array, first]
-        elif (first, its_axis) != (array, axis):
-            more = f" + {offset - least}" * (offset > least)
-            yield f"{length(0, axis)} == {length(1, its_axis)}{more}", [array, first]
+    def as_failure(self) -> Spelling:
+        """Source that is true where it does not hold."""
+        own, others = (
+            f"{{{hole}}}.shape[{axis}]" if axis else f"len({{{hole}}})"
+            for hole, axis in enumerate((self.axis, self.its_axis))
+        )
+        array, other = self.array, self.other
+        if other is None:
+            return f"{own} != {self.offset}", [array]
+        if other is not array and shape_of(other) == shape_of(array) and shape_of(array)[1:]:
+            return "{0}.shape != {1}.shape", [array, other]
+        return f"{own} != {others}" + f" + {self.offset}" * bool(self.offset), [array, other]
 
 
-def _offset(array: Var, axis: int) -> int:
-    size = shape_of(array)[axis]
-    return size if isinstance(size, int) else size.constant
+def ties(axes: Sequence[tuple[Var, int]]) -> list[Tie] | None:
+    """What must hold for axes to have the sizes in their types. None if one's base is missing."""
+    bases = {shape_of(array)[axis]: (array, axis) for array, axis in reversed(axes)}
+    found = []
+    for array, axis in axes:
+        if isinstance(size := shape_of(array)[axis], int):
+            found.append(Tie(array, axis, None, 0, size))
+        elif (base := bases.get(sizes.add(size, -size.constant))) is None:
+            return None
+        elif base != (array, axis):
+            found.append(Tie(array, axis, *base, size.constant))
+    return found

@@ -27,6 +27,7 @@ from adtransform.runtime.helpers import Journal
 from adtransform.runtime.sites import NewKind
 from adtransform.runtime.unwinding import unwinding
 
+_MOST_EXACT_SHAPES = 8  # programs that are each for one shape of a package's arguments
 MOST_PROGRAMS = 64  # for one derivative; the least recently used goes first
 
 
@@ -47,6 +48,7 @@ class Dispatcher(Request):
 
     def __init__(self) -> None:
         self._runners: list[Runner] = []
+        self._seen = Hints().seen
         self._enter: Callable[..., Any] = self._enter_slowly
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -81,6 +83,8 @@ class Dispatcher(Request):
     ) -> Program:
         """A new program for arguments like these, which are given in the signature's order."""
         named = dict(zip(self.signature.parameters, arguments))
+        if hints and hints.is_live:
+            hints.seen = self._seen
         with announcing(f"differentiating {name or self.name}"):
             return Program(
                 self,
@@ -93,7 +97,14 @@ class Dispatcher(Request):
 
     def fresh_hints(self, is_live: bool = False, ties_lengths: bool = True) -> Hints:
         shares_calls = self.backend != "numba" and is_on("sharing")
-        return Hints(is_live=is_live, shares_calls=shares_calls, ties_lengths=ties_lengths)
+        fitted = sum(runner.program.hints.exact_shapes for runner in self._runners)
+        may_fix_shapes = is_live and fitted < _MOST_EXACT_SHAPES
+        return Hints(
+            is_live=is_live,
+            shares_calls=shares_calls,
+            may_fix_shapes=may_fix_shapes,
+            ties_lengths=ties_lengths,
+        )
 
     def known_runner(self, arguments: Sequence[Any]) -> tuple[Runner, dict[str, Any]] | None:
         for runner in tuple(self._runners):
@@ -130,6 +141,7 @@ class Dispatcher(Request):
         if (short_axes or journaled or has_units) and runner.general is program:
             hints = Hints(
                 examples=program.hints.examples,
+                exact_shapes=program.hints.exact_shapes,
                 short_axes=short_axes,
                 journaled=journaled,
                 is_live=True,

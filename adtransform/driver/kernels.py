@@ -13,7 +13,7 @@ from adtransform.analysis.aliases import Aliases
 from adtransform.driver.pipeline import Haste
 from adtransform.emit.names import unused_name
 from adtransform.emit.python import Function
-from adtransform.frontend.core.inputs import Input
+from adtransform.frontend.core.paths import Input
 from adtransform.frontend.transforms.requests import Request
 from adtransform.frontend.translate import PULLBACK, Translation
 from adtransform.ir import control
@@ -51,7 +51,7 @@ class Kernel:
     calls_python: bool = False  # its native form takes its objects as one list, by address
     haste: Haste = Haste.NONE
     flags_nan: bool = False  # its native form returns one more value: whether the rest hold a NaN
-    requirements: Sequence[Spelling] = ()  # on the variables of `sources`
+    misfits: Sequence[Spelling] = ()  # tests on the variables of `sources`
 
     @property
     def is_hasty(self) -> bool:
@@ -68,12 +68,32 @@ class Kernel:
         remaining = iter(values)
         return template, [next(remaining) if isinstance(x, Var) else x for x in operands]
 
+    def pass_keys_round(self) -> None:
+        """Have the result read the keys of a dict, which native code cannot hold, for itself."""
+        template, operands = self.result_from(self.block.yields)
+        kept, texts = list[tuple[Operand, Operand]](), []
+        for operand, original in zip(operands, self.result[1]):
+            if (
+                isinstance(operand, Var)
+                and operand.type == Opaque(tuple)
+                and operand in self.sources
+            ):
+                root, (source, _) = self.sources[operand]
+                texts.append(f"({source.replace('{0}', root)})")
+            else:
+                texts.append(f"{{{len(kept)}}}")
+                kept.append((original, operand))
+        if len(kept) < len(operands):
+            template = re.sub(r"\{(\d+)\}", lambda hole: texts[int(hole[1])], template)
+            self.result = template, [original for original, _ in kept]
+            self.block.yields = [value for original, value in kept if isinstance(original, Var)]
+
     def as_function(self) -> Function:
         """For the emitter: unpack the arguments, run the block, and pack the result."""
         by_name = {parameter.name: Var(Opaque(), parameter.name) for parameter in self.parameters}
         out = Builder(list(by_name.values()))
         copier = Rewriter(out)
-        measured = [var for _, operands in self.requirements for var in operands]
+        measured = [var for _, operands in self.misfits for var in operands]
         for param in dict.fromkeys([*self.block.params, *measured]):
             name, (template, constants) = self.sources[param]
             if template == "{0}":
@@ -85,7 +105,7 @@ class Kernel:
                 )
                 copier.env[param].name = param.name
             copier.env[param].mutable = param.mutable  # so that no read is printed after a write
-        _check_lengths(out, [(test, copier.values(of)) for test, of in self.requirements])
+        _check_lengths(out, [(test, copier.values(of)) for test, of in self.misfits])
         template, operands = self.result_from(copier.inline(self.block))
         items = re.fullmatch(r"\(((\{\d+\}, ){2,})\)", template)
         if template != "{0}" and not items:
@@ -106,11 +126,11 @@ class Kernel:
         )
 
 
-def _check_lengths(out: Builder, requirements: Sequence[Spelling]) -> None:
+def _check_lengths(out: Builder, misfits: Sequence[Spelling]) -> None:
     """The guards see to this in a call, but the source may be copied and run without them."""
-    operands = list(dict.fromkeys(var for _, of in requirements for var in of))
-    tests = (test.format(*(f"{{{operands.index(v)}}}" for v in of)) for test, of in requirements)
-    if failure := " or ".join(dict.fromkeys(tests)).replace("==", "!=").replace(">=", "<"):
+    operands = list(dict.fromkeys(var for _, of in misfits for var in of))
+    tests = (test.format(*(f"{{{operands.index(v)}}}" for v in of)) for test, of in misfits)
+    if failure := " or ".join(dict.fromkeys(tests)):
         failed = verbatim.compute.emit(out, (failure, operands), [PY_BOOL])
         with out.block() as refusal:
             verbatim.raise_error(out, ValueError, "this code was generated for other shapes")
@@ -191,7 +211,7 @@ def kernels(request: Request, translation: Translation, name: str, docstring: st
     found = [
         Kernel(name, docstring, parameters, block, sources, translation.result, decorators=quiet)
     ]
-    found[0].requirements = translation.requirements
+    found[0].misfits = translation.misfits
     if pullback := translation.pullback:
         names: list[str] = []
         for var in pullback.block.params[: pullback.captured]:

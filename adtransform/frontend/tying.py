@@ -7,6 +7,7 @@ from typing import Any
 
 from adtransform.analysis import lengths
 from adtransform.errors import DifferentiationError
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import Hints
 from adtransform.frontend.transforms.requests import Request
 from adtransform.frontend.translate import Translation, translate
@@ -35,18 +36,22 @@ def translate_tied(request: Request, arguments: Mapping[str, Any], hints: Hints)
         usage.slots = None  # its calls may now agree on more
     hints.lengths, hints.library_effort = tied, effort
     try:
-        return _guarded(translate(request, arguments, hints), tied)
+        return _guarded(translate(request, arguments, hints), tied) or general
     except DifferentiationError:  # lengths that are constants can make it too much work
         return general
     finally:
         hints.lengths = {}  # an input that a rule finds later would have no guard
 
 
-def _guarded(special: Translation, tied: Mapping[tuple[str, int], Size]) -> Translation:
-    inputs = {each.var: each for each in special.inputs if is_array(each.var)}
-    axes = [(var, k) for var, each in inputs.items() for text, k in tied if text == each.path.text]
-    special.requirements = list(lengths.requirements(axes))
-    for test, operands in special.requirements:
-        texts = (inputs[var].conversion.replace("{}", inputs[var].path.text) for var in operands)
-        special.cx.inputs.guards.append((inputs[operands[0]].path, test.format(*texts)))
+def _guarded(special: Translation, tied: Mapping[tuple[str, int], Size]) -> Translation | None:
+    paths = {each.var: each.path for each in special.inputs if is_array(each.var)}
+    axes = [(var, k) for var, path in paths.items() for text, k in tied if text == path.text]
+    if (ties := lengths.ties(axes)) is None:
+        return None
+    for array, axis, other, its_axis, offset in ties:
+        expected = (paths[other], its_axis, offset) if other else (offset,)
+        special.cx.inputs.guard(
+            paths[array], Test.TIED_AXES if other else Test.AXIS, axis, *expected
+        )
+    special.misfits = [tie.as_failure() for tie in ties]
     return special

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.source import Node
@@ -59,6 +59,7 @@ class Hints:
     opaque: set[Site] = field(default_factory=set)  # objects that unknown code may change
     exposures: dict[Site, DifferentiationError] = field(default_factory=dict)  # and that code
     pinned: set[str] = field(default_factory=set)  # inputs whose sizes or values are constants
+    unrolled: set[str] = field(default_factory=set)  # containers that cannot be read as columns
     counts: set[Site] = field(default_factory=set)  # integers in wrt that must stay integers
     large: set[Site] = field(default_factory=set)  # integers in jitted code that are no counters
     hopeless: set[Hashable] = field(default_factory=set)  # places where no constant would help
@@ -66,6 +67,7 @@ class Hints:
     lengths: dict[tuple[str, int], Size] = field(default_factory=dict)  # of inputs' tied axes
     usages: dict[Hashable, Usage] = field(default_factory=dict)
     inlines_all: bool = False  # an analysis has to see into every function
+    exact_shapes: bool = False  # every input's shape is a constant
     objects_apart: bool = False  # an existing object is never merged with a new one
     numbers_apart: bool = False  # an integer that is merged with a float stays an integer
     volatile: bool = False  # objects that pure library calls make or read are changed later
@@ -75,9 +77,12 @@ class Hints:
     filters_matter: bool = False  # warnings are not merely ignored, so each filter keeps its place
     # Set by the driver.
     shares_calls: bool = False  # people may read the code, so helpers stay functions
+    may_fix_shapes: bool = False  # if a package's code would take long for all shapes
     short_axes: bool = False  # the lengths of the inputs' short axes are constants
     ties_lengths: bool = False  # lengths that meet, and are equal in this call, are taken to be
     journaled: bool = False  # effects go through a journal even without dynamic sites
+    # The lengths, keys and strings that containers have had, in all programs of one derivative.
+    seen: dict[Hashable, set[Any]] = field(default_factory=lambda: defaultdict(set))
 
     is_live: bool = False  # it is called through the driver, which can unwind and fall back
     library_effort: int = 0  # the steps spent on installed code, in all attempts
@@ -89,6 +94,22 @@ class Hints:
             self.fixed[site] = True
             self.growing.pop(site, None)
         return bool(new)
+
+    def start_over_with_exact_shapes(self) -> NoReturn:
+        self.exact_shapes = True
+        self._start_over()
+
+    def unroll(self, containers: set[str]) -> NoReturn:
+        """Start again without their columns."""
+        self.unrolled |= containers
+        self.copied, self.opaque, self.counts, self.exposures = set(), set(), set(), {}
+        self._start_over()
+
+    def _start_over(self) -> NoReturn:
+        """Without the hints that may have come of what is no longer unknown."""
+        self.growing, self.fixed, self.tables, self.heap = {}, {}, {}, {}
+        self.pinned, self.hopeless = set(), set()
+        raise Restart
 
     def need_filters(self) -> None:
         if not self.filters_matter:
