@@ -8,7 +8,7 @@ import difflib
 import functools
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from adtransform.driver.dispatch import Dispatcher
@@ -61,7 +61,7 @@ def assumptions(
     for picks in _combinations(examples.choices):
         arguments = dict(zip(parameters, examples.arguments(picks)))
         try:
-            hints = derivative.fresh_hints(ties_lengths=ties_lengths)
+            hints = Hints(replace(derivative.first_variant(False), ties_lengths=ties_lengths))
             program = derivative.program(list(arguments.values()), hints, name)
             _require_a_result(program)
         except DifferentiationError as error:

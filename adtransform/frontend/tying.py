@@ -21,7 +21,7 @@ _LONGEST_TRANSLATED_TWICE = 2000  # statements
 def translate_tied(request: Request, arguments: Mapping[str, Any], hints: Hints) -> Translation:
     effort = hints.library_effort
     general = translate(request, arguments, hints)
-    if not hints.ties_lengths or inlined_size(general.block) > _LONGEST_TRANSLATED_TWICE:
+    if not hints.variant.ties_lengths or inlined_size(general.block) > _LONGEST_TRANSLATED_TWICE:
         return general
     axes, actual = dict[Size, tuple[str, int]](), dict[Size, int]()
     for each in (each for each in general.inputs if is_array(each.var) and each.conversion == "{}"):

@@ -182,6 +182,7 @@ class Context(Interpreter):
         self.readers: list[list[Cell]] = []  # each is told of the cells that are read
         self.runs_ahead = False  # in a generator whose items are wanted all at once
         self.lists: dict[Var, tuple[Site, ...]] = {}  # where each run-time list was made
+        self.first_made: dict[Site, int] = {}  # the serial of each site's first list
         self.heap: Site = None
         self.heap_scopes: dict[Site, BlockScope] = {}
         self.origins: dict[Var, list[Operand]] = {}  # where the parameters of regions come from
@@ -347,7 +348,8 @@ class Context(Interpreter):
         """A call that has used up the limit once is not tried again."""
         call = next((each.key for each in self.activations if each.is_installed), None)
         self.hints.library_effort += 1
-        if self.hints.library_effort > _STEPS_FOR_ANY_SHAPE and self.hints.may_fix_shapes:
+        may_fix_shapes = self.hints.variant.may_fix_shapes and not self.hints.exact_shapes
+        if may_fix_shapes and self.hints.library_effort > _STEPS_FOR_ANY_SHAPE:
             self.hints.start_over_with_exact_shapes()
         if self.hints.library_effort > MOST_LIBRARY_STEPS or call in _TOO_LARGE:
             _TOO_LARGE.update([call] * (call is not None))
