@@ -38,6 +38,7 @@ class Tools:
     finish: Callable[[Block], Block]  # all the passes, for the derivative of a unit
     preallocate: bool  # whether tapes may be arrays
     hasty: bool  # whether doubtful guards may be left out; see zeros.py
+    lean: bool  # and those that are seldom needed
     was_hasty: bool = False  # set once one has been
 
 
@@ -76,7 +77,9 @@ class _Expander(Rewriter):
         has_doubts = False
         # A guard cannot see across a call, so there every NaN is left to the careful code.
         if not attrs.get("is_unguarded") and not has_calls(block):
-            block, has_doubts = guard_zeros(block, count, attrs["sparse"], reverse, aliases, hasty)
+            block, has_doubts = guard_zeros(
+                block, count, attrs["sparse"], reverse, aliases, hasty, tools.lean
+            )
         tools.was_hasty |= hasty and has_doubts
         if has_doubts and not hasty:
             block = track_usage(block, block.params[count:], aliases, read_rule)

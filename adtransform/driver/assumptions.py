@@ -8,7 +8,7 @@ import difflib
 import functools
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from adtransform.driver.dispatch import Dispatcher
@@ -44,7 +44,10 @@ def assumed_program(derivative: Dispatcher) -> Program:
 
 
 def assumptions(
-    derivative: Dispatcher, stated: Mapping[Selector, Any] | None = None, name: str = ""
+    derivative: Dispatcher,
+    stated: Mapping[Selector, Any] | None = None,
+    name: str = "",
+    ties_lengths: bool = True,
 ) -> Iterator[Assumption]:
     """The kinds of argument that make sense, likeliest first. Raises if there are none."""
     parameters = derivative.signature.parameters
@@ -58,7 +61,8 @@ def assumptions(
     for picks in _combinations(examples.choices):
         arguments = dict(zip(parameters, examples.arguments(picks)))
         try:
-            program = derivative.program(list(arguments.values()), name=name)
+            hints = Hints(replace(derivative.first_variant(False), ties_lengths=ties_lengths))
+            program = derivative.program(list(arguments.values()), hints, name)
             _require_a_result(program)
         except DifferentiationError as error:
             advice = f"{error.advice}\nThis assumed {_described(arguments)}. {STATE_THE_TYPES}"

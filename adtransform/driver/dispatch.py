@@ -84,16 +84,17 @@ class Dispatcher(Request):
     ) -> Program:
         """A new program for arguments like these, which are given in the signature's order."""
         named, name = dict(zip(self.signature.parameters, arguments)), name or self.name
-        hints = hints or Hints(self._first_variant(is_live=False))
+        hints = hints or Hints(self.first_variant(is_live=False))
         with announcing(f"differentiating {name}"):
             return Program(self, named, name, self.description, self.fold, hints)
 
-    def _first_variant(self, is_live: bool) -> Variant:
+    def first_variant(self, is_live: bool) -> Variant:
         fitted = sum(runner.program.hints.exact_shapes for runner in self._runners)
         return Variant(
             is_live,
             shares_calls=self.backend != "numba" and is_on("sharing"),
             may_fix_shapes=is_live and fitted < _MOST_EXACT_SHAPES,
+            ties_lengths=True,
         )
 
     def _native_variant(self, program: Program) -> Variant:
@@ -196,7 +197,7 @@ class Dispatcher(Request):
             known[0]
             if known
             else self._add(
-                self.program(arguments, Hints(self._first_variant(True), seen=self._seen))
+                self.program(arguments, Hints(self.first_variant(True), seen=self._seen))
             )
         )
         runner.general.hints.library_effort = 0  # the limit is on the work for one call

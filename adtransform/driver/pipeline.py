@@ -24,6 +24,7 @@ from adtransform.optimize.copies import drop_snapshots
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.detaching import detach_finished_arrays
 from adtransform.optimize.inlining import settle_calls
+from adtransform.optimize.loops.index_checks import hoist_index_checks
 from adtransform.optimize.loose_views import settle_loose_views
 from adtransform.optimize.simplify import simplify
 from adtransform.optimize.smoothing import smooth_squares
@@ -95,7 +96,9 @@ def differentiate(
         own = Rewriter(Builder(unit.params)).run(unit)  # passes change theirs
         return differentiate(own, read_rule, fold, is_unit=True)[0]
 
-    tools = Tools(read_rule, simplify if fold else lambda same: same, finish, preallocate, hasty)
+    tools = Tools(
+        read_rule, simplify if fold else lambda same: same, finish, preallocate, hasty, not prepare
+    )
     for each in prepare:
         block = tidy(run(block, each))
     while has_requests(block):
@@ -117,5 +120,6 @@ def differentiate(
                 statement.args[position] = replace(
                     arg, block=differentiate(own, read_rule, fold)[0]
                 )
+    block = run(block, hoist_index_checks) if fold and not prepare else block
     block = run(block, inline_trials if prepare else reuse_attempts)
     return block, haste | Haste.BY_NAN if tools.was_hasty else haste

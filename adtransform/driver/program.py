@@ -24,7 +24,8 @@ from adtransform.errors import DifferentiationError, Location
 from adtransform.frontend.core.hints import Hints
 from adtransform.frontend.core.paths import Input
 from adtransform.frontend.transforms.requests import Request
-from adtransform.frontend.translate import definition_site, translate
+from adtransform.frontend.translate import definition_site
+from adtransform.frontend.tying import translate_tied
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import Attrs, Block, Statement, is_array, variables
 from adtransform.ir.switches import is_on
@@ -91,7 +92,7 @@ class Program:
         self.request, self.name, self.docstring, self.fold = request, name, docstring, fold
         self.hints = hints or Hints()
         with compiling(), reporting_faults(definition_site(request)):
-            self.translation = translation = translate(request, arguments, self.hints)
+            self.translation = translation = translate_tied(request, arguments, self.hints)
             self.written = [
                 each for each in written_inputs(translation) if isinstance(each.var.type, Array)
             ]

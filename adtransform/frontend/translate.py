@@ -26,7 +26,8 @@ from adtransform.frontend.interpreter import Translator
 from adtransform.frontend.objects import global_state, opaque
 from adtransform.frontend.objects.reify import Reifier
 from adtransform.frontend.transforms import requests
-from adtransform.ir.builder import Builder, closed_over
+from adtransform.ir.builder import DIM, Builder, Rewriter, closed_over
+from adtransform.ir.naming import suggested_name
 from adtransform.ir.nodes import (
     Attrs,
     Block,
@@ -38,8 +39,10 @@ from adtransform.ir.nodes import (
     dtype_of,
     is_array,
     shape_of,
+    size_of,
     variables,
 )
+from adtransform.ir.sizes import Size
 from adtransform.ir.types import FLOAT64, Array, Opaque, Scalar, refreshed
 from adtransform.primitives import arrays, effects, verbatim
 from adtransform.primitives.base import Rule
@@ -71,6 +74,7 @@ class Translation:
     cx: Context
     pullback: Pullback | None = None
     journal: Var | None = None  # a parameter, if a dynamic site may rerun code that has effects
+    misfits: Sequence[Spelling] = ()  # tests for inputs whose lengths it is not for
 
     @property
     def inputs(self) -> list[Input]:
@@ -216,6 +220,24 @@ def _kept_for_later(cx: Context, var: Var) -> Operand:
     return cx.emit(arrays.snapshot, var) if is_array(var) else var
 
 
+class _MeasuredOutside(Rewriter):
+    """Hands a pullback lengths, so that no array is copied and kept only to be measured."""
+
+    def __init__(self, pullback: Block, outer: Builder) -> None:
+        super().__init__(Builder(pullback.params))
+        self.outer, self.outside = outer, set(pullback.free_variables())
+        self.lengths: dict[Size, Var] = {}
+
+    def visit(self, statement: Statement) -> None:
+        if statement.op is not DIM or statement.args[0] not in self.outside:
+            self.keep(statement)
+            return
+        if (size := size_of(statement.result)) not in self.lengths:
+            self.lengths[size] = length = self.outer.emit(DIM, *statement.args, **statement.attrs)
+            length.hint = suggested_name(length)
+        self.env[statement.result] = self.lengths[size]
+
+
 def _split_off(cx: Context, pullback: requests.PullbackFunction) -> tuple[Pullback, list[Operand]]:
     like, seeds, spellings = pullback.outputs.leaves(), [], pullback.outputs.spellings("{0}")
     for position, leaf in enumerate(like):
@@ -233,6 +255,6 @@ def _split_off(cx: Context, pullback: requests.PullbackFunction) -> tuple[Pullba
         template = reifier.text(pullback.on_leaves(seeds))
         block.yields = list(variables(reifier.operands))
     # With parameters of its own, the optimiser cannot look through them at the outer block.
-    block, captured = closed_over(block)
+    block, captured = closed_over(_MeasuredOutside(block, cx.out).run(block))
     kept = [_kept_for_later(cx, var) for var in captured]
     return Pullback(block, (template, reifier.operands), len(captured), spellings), kept

@@ -332,6 +332,6 @@ def test_a_fault_in_the_compiler_is_told_in_brief(cli, monkeypatch, error):
     def fail(*args):
         raise error
 
-    monkeypatch.setattr("adtransform.driver.program.translate", fail)
+    monkeypatch.setattr("adtransform.driver.program.translate_tied", fail)
     status, out, err = cli("show", "model.py:line")
     assert (status, out) == (1, "") and "no rule" in err and "Traceback" not in err

@@ -1,7 +1,7 @@
 """The text of a built module.
 
 Each derivative becomes a public function that checks its arguments, converts them, and calls the
-private function for those kinds. That one is the code that `show` prints.
+private function for those kinds. That is the code that `show` prints, but for any shapes.
 """
 
 from __future__ import annotations
@@ -127,7 +127,9 @@ def _variants(export: Export, private: set[str], is_shared: bool) -> list[_Varia
     """The likeliest kinds of argument must be buildable. Others are kept if they are."""
     is_native = is_shared or export.derivative.backend == "numba"
     found: dict[object, _Variant] = {}
-    for assumption in assumptions(export.derivative, export.stated, export.name):
+    for assumption in assumptions(
+        export.derivative, export.stated, export.name, ties_lengths=False
+    ):
         has_room = assumption.is_likely and len(found) < MOST_VARIANTS
         if is_native and not has_room:
             continue

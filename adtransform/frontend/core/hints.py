@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import Site
+from adtransform.ir.sizes import Size
 
 if TYPE_CHECKING:
     from adtransform.frontend.core.abstract import Abstract
@@ -53,6 +54,7 @@ class Variant:
     shares_calls: bool = False  # people may read the code, so helpers stay functions
     may_fix_shapes: bool = False  # if a package's code would take long for all shapes
     short_axes: bool = False  # the lengths of the inputs' short axes are constants
+    ties_lengths: bool = False  # lengths that meet, and are equal in this call, are taken to be
     journaled: bool = False  # effects go through a journal even without dynamic sites
 
 
@@ -77,6 +79,7 @@ class Hints:
     hopeless: set[Hashable] = field(default_factory=set)  # places where no constant would help
     examples: dict[Site, list[Any]] = field(default_factory=lambda: defaultdict(list))
     usages: dict[Hashable, Usage] = field(default_factory=dict)
+    lengths: dict[tuple[str, int], Size] = field(default_factory=dict)  # of inputs' tied axes
     inlines_all: bool = False  # an analysis has to see into every function
     exact_shapes: bool = False  # every input's shape is a constant
     objects_apart: bool = False  # an existing object is never merged with a new one
