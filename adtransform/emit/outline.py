@@ -45,10 +45,11 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import Scalar
+from adtransform.ir.units import CALL
 from adtransform.primitives import arithmetic, indexing, lists
 from adtransform.primitives.base import holes
 
-_LARGEST_EXPRESSION = 14  # operations and operands: keeps lines short and trees shallow
+_LARGEST_EXPRESSION = 17  # operations and operands: keeps lines short and trees shallow
 _FARTHEST_MOVE = 64  # in statements, for an expression that reads memory or may raise
 
 Ending: TypeAlias = Callable[[Sequence[Operand]], list[Node]]
@@ -198,6 +199,11 @@ class Outliner:
         self, statement: Statement, value: Expression, block: Block, position: int
     ) -> bool:
         result, op = statement.result, statement.op
+        if op is lists.pop and statement.role is Role.PARTIAL and self.uses[result] == 1:
+            user, later = self.last_user[result]
+            following = block.statements[position + 1 : later + 1] if user is block else []
+            # A call of several results gets a line of its own, so the pop runs, and runs once.
+            return [s.op is CALL and len(s.results) > 1 for s in following] == [True]
         if result.name or not self.uses[result] or op is lists.new_list:
             return False
         if op is not control.IF and (control.is_control(statement) or op.effect is not Effect.NONE):
@@ -296,9 +302,11 @@ def _exit_first(loop: Statement) -> tuple[list[Operand], bool]:
 
 
 def _is_trivial(statement: Statement, value: Expression) -> bool:
-    """Whether an expression reads better repeated than named: len(x), i + 1, x[1:]."""
+    """Whether an expression reads better repeated than named: len(x), i + 1, 0.5 * h, x[1:]."""
     if statement.op is DIM:
         return value.size <= 2
+    if statement.op is arithmetic.multiply and not is_array(statement.result):
+        return value.size == 3 and len(value.reads) == 1
     is_index = (
         isinstance(type_of(statement.result), Scalar) and dtype_of(statement.result).kind == "i"
     )

@@ -29,6 +29,7 @@ from adtransform.emit.names import assign_names, unused_name
 from adtransform.emit.nesting import flattened
 from adtransform.emit.outline import Callee, Outliner
 from adtransform.emit.references import References
+from adtransform.emit.tapes import join_tapes
 from adtransform.ir import control
 from adtransform.ir.nodes import Block, Operand, Role, Spelling, Statement, Symbol, Var, variables
 from adtransform.ir.types import Scalar
@@ -76,6 +77,8 @@ def emit_module(functions: Sequence[Function], native: bool = False) -> Module:
     references.symbols |= {each: references.reserve(f"_{each.name}") for each in lent}
     definitions = []
     for function in (*(Function(references.symbols[s], s.block) for s in lent), *functions):
+        if not native:
+            join_tapes(function.body)
         callees, routines = _lift_routines(function, references)
         # Numba compiles a routine where it is defined, so those that it calls must come first.
         for each in (*routines[:: -1 if native else 1], function):

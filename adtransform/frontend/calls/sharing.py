@@ -216,7 +216,7 @@ def _called(cx: Context, shared: _Shared, leaves: list[Operand], usage: Usage) -
     args[:0] = shared.captured
     for arg, param in zip(args, shared.unit.block.params):
         if isinstance(arg, Var):
-            arg.hint = arg.hint or param.name
+            arg.hint = arg.hint or f"{shared.unit.name}_{param.name}".lstrip("_")
     results = units.call(cx.out, shared.unit, args)
     for result, sources in zip(results, shared.unit.sources):
         result.varied = any(getattr(args[k], "varied", False) for k in sources)
