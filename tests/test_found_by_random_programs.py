@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from agreement import at
+from random_programs import load
 
 from adtransform import DifferentiationError, gradient
 
@@ -24,3 +25,23 @@ def test_a_ravel_of_a_strided_argument_is_not_taken_for_a_view(backend):
     np.testing.assert_array_equal(slope(m[:, :2].copy()), [[2, 0], [10, 12]])
     with pytest.raises(DifferentiationError, match="memory order of the caller's m"):
         slope(m[:, :2])
+
+
+def test_a_write_to_an_array_inside_a_packages_object_is_seen_by_its_methods():
+    f = load(
+        "def f(x):\n"
+        "    model = package.Filter(np.zeros(len(x)))\n"
+        "    model.state[1] += model.bias\n"
+        "    return model[1] * x[0]\n"
+    )
+    assert gradient(f, backend="numpy")(np.ones(2)).tolist() == [0.05, 0]
+
+
+def test_a_recompiled_program_gets_no_other_objects_recorded_result():
+    f = load(
+        "import collections\n"
+        "def f(x):\n"
+        "    model, user = package.Filter(np.zeros(len(x))), collections.UserDict(rate=0.4)\n"
+        "    return model[1] + user['rate'] * x[0] + 0 * model.update(x)\n"
+    )
+    assert gradient(f, backend="numpy")(np.ones(2)).tolist() == [0.4, 0]

@@ -197,7 +197,7 @@ def test_a_value_that_leaks_from_its_branch_is_an_error_even_outside_tests(monke
 
     monkeypatch.delenv("ADTRANSFORM_VERIFY")
     monkeypatch.setattr(regions, "describe", lambda cx, value, horizon: Same(value))
-    monkeypatch.setattr(abstract, "join", lambda cx, a, b: a)
+    monkeypatch.setattr(abstract, "joined", lambda cx, forms: forms[0])
     monkeypatch.setattr(Packer, "flatten", lambda *_: [])
     with pytest.raises(DifferentiationError, match=r"(?s)a fault in adtransform.*return y \* x"):
         gradient(f, backend="numpy")(2.0)

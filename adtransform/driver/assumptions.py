@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import difflib
 import functools
 import itertools
@@ -17,7 +16,7 @@ from adtransform.driver.guessing.probing import Fact, Misuse, Probe
 from adtransform.driver.program import Program, compiling, reporting_faults
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.hints import Hints
-from adtransform.frontend.transforms.requests import Selector
+from adtransform.frontend.transforms.requests import Request, Selector
 from adtransform.frontend.translate import translate
 from adtransform.primitives import verbatim
 from adtransform.runtime.arguments import describe
@@ -92,8 +91,9 @@ def fitted_examples(derivative: Dispatcher, stated: Mapping[Selector, Any]) -> E
 
 def _fit(examples: Examples, picks: Mapping[Key, int]) -> None:
     """Add facts until no misuse is left. One that no remedy gets past is the function's own."""
-    search, function = examples.search, copy.copy(examples.request)
-    function.kind, function.order = "derivative", 0
+    # Not copy.copy, which gives the derivative itself if that is pickled by its name.
+    search, function = examples.search, Request()
+    vars(function).update(vars(examples.request), kind="derivative", order=0)
 
     def first_misuse(facts: list[Fact]) -> Misuse | None:
         examples.facts, search.reached = facts, set()

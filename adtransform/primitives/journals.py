@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import zlib
+
+from adtransform.errors import Location
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import Block, Effect, Var
 from adtransform.ir.types import Opaque
@@ -18,14 +21,21 @@ def has_effects(block: Block) -> bool:
     return any(statement.op.effect is Effect.WORLD for statement in block.walk())
 
 
+def _place(location: Location | None) -> str:
+    """Its line and column, and a digest of the calls that led there."""
+    if not location:
+        return ""
+    digest = f"/{zlib.crc32(_place(location.caller).encode()):x}" if location.caller else ""
+    return f"{location.line}:{location.start}-{location.end}{digest}"
+
+
 def route_through(journal: Var, block: Block) -> None:
     """Effects that already have a journal inside the block keep it, and that uses this one."""
     for statement in block.walk():
         attrs, hole = dict(statement.attrs), f"{{{len(statement.args)}}}"
         if statement.op.effect is Effect.WORLD and "call" in attrs:
             arguments = ", ".join(filter(None, attrs.pop("call")))
-            line = statement.location.line if statement.location else 0
-            attrs["template"] = f"{hole}.call({line}, {arguments})"
+            attrs["template"] = f"{hole}.call({_place(statement.location)!r}, {arguments})"
         elif attrs.pop("is_outermost_journal", False):
             attrs["template"] = f"{{0}}({hole})"
         else:

@@ -125,13 +125,15 @@ class Journal:
     """Makes side effects happen once in code that runs several times.
 
     The first run records what each call returned and left in its array arguments. After
-    `rewind`, the same calls are answered from the record. Each line and function has a record of
-    its own, so a recompiled program may make calls that the first run did not.
+    `rewind`, the same calls are answered from the record. Each place in the source, function and
+    object has a record of its own, so a recompiled program may make other calls than the first run.
     """
 
     def __init__(self, outer: Journal | None = None) -> None:
         self.outer = outer
         self.records: dict[Any, list[tuple[Any, Any, list[Any]]]] = {}
+        self.made: dict[int, Any] = {}  # the objects that calls returned, by id
+        self.originals: dict[int, Any] = {}  # the arrays, by the id of the recorded copy
         self.large_draws: set[str] = set()
         self.marks: dict[int, dict[Any, int]] = {}
         self.positions: dict[Any, int] = {}
@@ -143,10 +145,12 @@ class Journal:
         """Go to where the first run was when it began this step."""
         self.positions = dict(self.marks.setdefault(step, self.positions))
 
-    def call(self, line: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, place: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         arrays = [a for a in (*args, *kwargs.values()) if isinstance(a, np.ndarray)]
         arrays = [a for a in arrays if a.flags.writeable]
-        site = line, getattr(function, "__name__", None)
+        objects = (getattr(function, "__self__", None), *args)
+        known = (id(each) for each in objects if id(each) in self.made)
+        site = place, getattr(function, "__name__", None), *known
         entries, position = self.records.setdefault(site, []), self.positions.get(site, 0)
         self.positions[site] = position + 1
         if position < len(entries):
@@ -159,6 +163,9 @@ class Journal:
                 source = type(function.__self__.bit_generator)()
                 source.state = result
                 return getattr(type(function.__self__)(source), function.__name__)(*args, **kwargs)
+            original = self.originals.get(id(result))
+            if original is not None and np.array_equal(original, result):
+                return original  # so that a first write to it reaches whoever else holds it
             return self.unshared(result) if returned is None else arrays[returned]
         # Large random draws are made again from the generator's state, which is smaller.
         is_draw = isinstance(getattr(function, "__self__", None), np.random.Generator)
@@ -166,7 +173,7 @@ class Journal:
         state = function.__self__.bit_generator.state if is_large else None
         try:
             if self.outer:
-                result = self.outer.call(line, function, *args, **kwargs)
+                result = self.outer.call(place, function, *args, **kwargs)
             else:
                 result = function(*args, **kwargs)
         except Exception as error:
@@ -179,6 +186,11 @@ class Journal:
                 entries.append((state, "drawn", []))
                 return result
         entries.append((self.unshared(result), returned, [a.copy() for a in arrays]))
+        if isinstance(result, np.ndarray):
+            if returned is None and not is_draw:
+                self.originals[id(entries[-1][0])] = result
+        elif not isinstance(result, (int, float, complex, str, bytes, tuple, np.generic)):
+            self.made.update({} if result is None else {id(result): result})
         return result
 
     def unshared(self, result: Any) -> Any:

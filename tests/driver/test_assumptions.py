@@ -281,3 +281,12 @@ def test_source_prefers_the_last_call_to_any_assumption():
     slope(np.ones(2, np.float32))
     assert slope.source() == slope.source(np.ones(5, np.float32))
     assert assumed_text == slope.source(np.ones(5))
+
+
+@derivative
+def cubed(x):
+    return x**3
+
+
+def test_guessing_leaves_a_decorated_derivative_as_it_was():
+    assert "3 * x ** 2" in cubed.source() and cubed(2.0) == 12

@@ -113,7 +113,8 @@ def natively(function, *args):
     return result, native.lowered(runner.program, runner.is_optimistic).module.source
 
 
-@pytest.mark.parametrize("name", switches.NAMES)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in switches.NAMES if name != "sharing"])
 def test_each_optimisation_changes_the_code_and_not_the_result(name, monkeypatch):
     monkeypatch.setattr(native, "_THREADS", 2)
     function, *args = SHOWN_BY[name]

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -387,3 +388,120 @@ def test_a_whole_recursion_in_a_condition_inside_try(x):
     except ValueError:
         return 3 * x
     return x
+
+
+@at(V)
+@at(W)
+def test_state_at_a_failure_deep_in_loops_and_helpers(x):
+    state = types.SimpleNamespace(total=x[0], seen=[x[1]])
+
+    def visit(value):
+        state.total = state.total * value
+        state.seen.append(math.sqrt(value + 1))
+        state.total += 1
+
+    y, last = x * 2, 0.5
+    try:
+        for i in range(len(x)):
+            for j in range(i + 1):
+                last = y[j] * last
+                y[i] += last
+                if j:
+                    visit(x[j])
+            made = [last, y[i]]
+            last = made[0] * made[1]
+    except ValueError:
+        return last * state.total + np.sum(y) + sum(state.seen)
+    return last + state.total
+
+
+@at(V)
+@at(W)
+def test_an_object_made_inside_try_is_as_it_was_at_the_failure(x):
+    box = None
+    try:
+        box = types.SimpleNamespace(value=x[0])
+        box.value *= math.log(x[1])
+        box.value *= math.log(x[2])
+        box.value += x[3]
+    except ValueError:
+        return box.value**2
+    return box.value
+
+
+@at(V)
+@at(W)
+def test_clean_up_runs_on_the_way_to_an_outer_handler(x):
+    y = x[0]
+
+    def inner():
+        nonlocal y
+        try:
+            y = y * math.sqrt(x[1])
+            try:
+                y = y * x[7]
+            except KeyError:
+                y = 0.0
+        finally:
+            y = y * x[2]
+
+    try:
+        inner()
+    except ValueError:
+        return 2 * y
+    except IndexError:
+        return 3 * y
+    return y
+
+
+@at(V)
+@at(W)
+def test_a_generator_does_not_catch_what_its_reader_raises(x):
+    def roots():
+        for value in x:
+            try:
+                yield math.sqrt(value + 1)
+            except ValueError:
+                yield value * value
+
+    total = 0.0
+    try:
+        for root in roots():
+            total += math.log(1.75 - root)
+    except ValueError:
+        total *= x[0]
+    return total
+
+
+@at(V)
+@at(W)
+def test_a_failure_halfway_through_a_comprehension_or_a_condition(x):
+    y = x.copy()
+
+    def step(k):
+        y[k] *= y[k - 1]
+        return math.log(x[k])
+
+    try:
+        if sum([step(k) for k in range(4)]) > 0 and step(0):
+            y *= 2
+    except ValueError:
+        y[0] += x[3]
+    return y
+
+
+@at(V, 4)
+@at(W, 9)
+def test_a_recursion_that_writes_and_fails_under_a_handler_outside_it(x, n):
+    y = x.copy()
+
+    def fill(k):
+        if k < n:
+            y[k] *= y[k - 1]
+            fill(k + 1)
+
+    try:
+        fill(1)
+    except IndexError:
+        y[0] *= x[1]
+    return y

@@ -85,7 +85,8 @@ def test_calls_below_and_past_the_limit():
 
 def test_inlining_that_would_never_end(monkeypatch):
     monkeypatch.setattr(context, "MOST_STEPS", 2000)
-    helpers = [f"def g{k}(x):\n    return g{k + 1}(x) + g{k + 1}(-x)" for k in range(40)]
+    body = "def g{0}(x):\n    print(end='')\n    return g{1}(x) + g{1}(-x)"
+    helpers = [body.format(k, k + 1) for k in range(40)]
     with pytest.raises(DifferentiationError, match=r"more than 2,000 steps(.|\n)*g39"):
         derivative(function(*helpers, "g40 = math.cos", "return g0(x)"))(1.0)
 
@@ -121,6 +122,7 @@ def chain(x, steps):
     return total * (u @ u)
 
 
+@pytest.mark.slow
 def test_native_code_that_is_cut_into_parts(monkeypatch):
     monkeypatch.setattr(splitting, "LONGEST_WHOLE", 30)
     monkeypatch.setattr(splitting, "LONGEST_PART", 24)

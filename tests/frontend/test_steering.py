@@ -362,6 +362,7 @@ def equilibrium(x):
 
 
 @each_pair
+@pytest.mark.slow
 def test_fixed_point_of_containers(inner, outer):
     assert_matches_differences(equilibrium, [V], inner)
     want = differences(ad.jacobian(equilibrium, backend="numpy"), [V])

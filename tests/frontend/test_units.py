@@ -105,6 +105,11 @@ def test_each_transform_goes_through_a_shared_helper(backend):
     assert_close(vjp(runge_kutta, backend=backend)(*ARGUMENTS)[1](2.0), 2 * want)
 
 
+def test_sharing_can_be_turned_off(monkeypatch):
+    monkeypatch.setenv("ADTRANSFORM_OFF", "sharing")
+    assert "_pullback" not in gradient(runge_kutta).source(*ARGUMENTS)
+
+
 def bulk(x):
     return np.sin(x) * np.cos(2 * x) + np.tanh(x / 3) * np.exp(-x * x) - 0.1 * x**3
 

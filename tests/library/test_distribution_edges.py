@@ -28,6 +28,7 @@ def one_sided(function, x, step):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("name", CONTINUOUS)
+@pytest.mark.slow
 def test_values_are_scipys_and_slopes_exist_where_they_should(name, method):
     call, count = getattr(getattr(stats, name), method), len(CONTINUOUS[name].shapes)
     shapes = np.array([[0.5, 1.0, 1.5, 2.0, 4.0], [2.0, 1.0, 0.5, 3.0, 1.5]])[:count, :, None]
@@ -50,6 +51,7 @@ def test_values_are_scipys_and_slopes_exist_where_they_should(name, method):
 
 @pytest.mark.parametrize("method", ["pdf", "logpdf"])
 @pytest.mark.parametrize("name", [name for name in CONTINUOUS if CONTINUOUS[name].shapes])
+@pytest.mark.slow
 def test_slope_in_a_shape_on_a_grid_that_takes_in_the_ends(name, method):
     call, rest = getattr(getattr(stats, name), method), (3.0,) * (name == "beta")
 

@@ -169,11 +169,13 @@ def line(operation):
 
 
 @pytest.mark.parametrize("operation", SUPPORTED, ids=line)
+@pytest.mark.slow
 def test_supported_operations_are_pandas_own(operation):
     assert differences_from_pandas(operation, DOUBLES) == {}
 
 
 @pytest.mark.parametrize("operation", AWKWARD, ids=line)
+@pytest.mark.slow
 def test_other_operations_are_pandas_own_or_refused(operation):
     assert wrong(operation, DOUBLES) == {}
 

@@ -43,6 +43,7 @@ def test_awkward_arguments_and_options(name):
 
 
 @pytest.mark.parametrize("name", [name for name in CALLS if CALLS[name][0].function in KEEP_ORDER])
+@pytest.mark.slow
 def test_rules_that_promise_an_order_keep_it(name):
     calls = [call.mapped(change) for call in CALLS[name] for change in ORDERS.values()]
     assert {judged(call, after_writes) for call in calls} - {"refused"} == {None}

@@ -103,6 +103,7 @@ STEPS = {
 
 
 @pytest.mark.parametrize("name", STEPS)
+@pytest.mark.slow
 def test_each_way_to_write_a_jump(name):
     step = STEPS[name]
 
@@ -117,6 +118,7 @@ def test_each_way_to_write_a_jump(name):
 
 
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.slow
 def test_higher_derivatives_at_a_jump(mode):
     def area(p):  # exp(p**2) - 1
         return integrate.quad(lambda t: math.exp(t) if math.sqrt(t) < p else 0.0, 0, 1)[0]
@@ -155,6 +157,7 @@ def test_an_infusion(method):
     assert_close(jacobian(infusion)(p, method), jacobian(exact_infusion)(p), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_curvature_of_an_infusion():
     p = np.array([3.0, 0.3, 1.4, 0.8])
     found = hessian(lambda p: np.sum(infusion(p, "DOP853") ** 2))(p)
@@ -176,6 +179,7 @@ def test_repeated_doses():
 
 
 @pytest.mark.parametrize(("method", "sense"), [("RK45", 1.0), ("LSODA", -1.0)])
+@pytest.mark.slow
 def test_a_switch_on_the_state(method, sense):
     def final(p):
         def rate(t, y):
@@ -436,6 +440,7 @@ def total(p: float):
 """
 
 
+@pytest.mark.slow
 def test_a_built_module_finds_jumps(tmp_path):
     source, built = tmp_path / "shipped.py", tmp_path / "built.py"
     source.write_text(SHIPPED)

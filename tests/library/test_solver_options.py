@@ -57,6 +57,7 @@ def test_an_offset_that_is_tiny_beside_its_unit(method):
 
 
 @pytest.mark.parametrize("method", ["RK45", "Radau", "odeint"])
+@pytest.mark.slow
 def test_curvature_in_any_units_of_the_state_and_time(method):
     def final(p, size, duration):
         def rate(t, y):

@@ -140,7 +140,11 @@ def check_source(helpers, source, n, seed, order, variants, kinds):
             else:
                 may_be_nan = any(kind.may_be_nan for kind in kinds)
                 compare(got, python, want, is_jvp and tangents, context, may_be_nan)
-                assert got_effects == effects, f"{got_effects} instead of {effects}: {context}"
+                # After an exception, supported.md promises no assignments to globals.
+                seen = [
+                    each[0] if isinstance(got, type) else each for each in (got_effects, effects)
+                ]
+                assert seen[0] == seen[1], f"{got_effects} instead of {effects}: {context}"
             np.testing.assert_equal(given, (x, m, s), f"an argument changed: {context}")
             again = outcome(f, f, layout(x), layout(m), s, n)
             np.testing.assert_equal(again, (python, effects), f"state was left: {context}")

@@ -29,9 +29,9 @@ def settle(cx: Context, statements: list[Statement], aliases: Aliases, reaches: 
 
     Its shadow starts where a dynamic site first looks at it, so there must be just one look.
     """
-    for written in variables(cx.written):
-        if written.varied and defined_by(written, verbatim.assume):
-            translate_origins(cx, written)
+    buffers = [var for var in variables(cx.written) if defined_by(var, verbatim.assume)]
+    for written in (buffer for buffer in buffers if buffer.varied):
+        translate_origins(cx, written)
     calls = [s for s in statements if runs_unknown_code(s)]
     foreign = [s for s in calls if reaches.of(s).code is not Origin.PLATFORM]
     for look in (s for s in statements if s.op is verbatim.assume and is_array(s.result)):
@@ -39,6 +39,14 @@ def settle(cx: Context, statements: list[Statement], aliases: Aliases, reaches: 
         if not any(write.op.effect is Effect.WRITE for write in writes):
             continue
         source = look.args[0]
+        if any(_may_see(call, look.result, writes, aliases) for call in calls):
+            for written in buffers:
+                translate_origins(cx, written)
+            cx.out.location = next(w for w in writes if w.op.effect is Effect.WRITE).location
+            cx.refuse(
+                "this writes to an array inside an object, which a later call may read",
+                "Change a copy of the array, and store that in the object.",
+            )
         if look.attrs["is_late"] and not cx.hints.eager:
             cx.hints.eager = True
             raise Restart
@@ -54,6 +62,13 @@ def settle(cx: Context, statements: list[Statement], aliases: Aliases, reaches: 
                     "Write to a copy of it, from .copy().",
                 )
             look.attrs = {**look.attrs, "refusal": refusal, "is_strict": True}
+
+
+def _may_see(call: Statement, array: Var, writes: list[Statement], aliases: Aliases) -> bool:
+    """Through an object, which a repeated run may leave out of its writes: it gets a copy."""
+    first = min(aliases.position[write] for write in writes if write.op.effect is Effect.WRITE)
+    holders = (arg for arg in call.args if is_changeable(arg))
+    return aliases.horizon(call) > first and aliases.root(array) in map(aliases.root, holders)
 
 
 def protect_arguments(cx: Context, block: Block, aliases: Aliases) -> None:
