@@ -73,7 +73,12 @@ def check_first_order(sample, args, backend):
         assert_close(reverse(*args), slopes)
 
 
-@pytest.mark.parametrize(("sample", "args"), CASES)
+def slow_unless_first(case):
+    is_first = not case.id[-1].isdigit() or case.id.endswith("-0")
+    return pytest.param(*case.values, id=case.id, marks=[] if is_first else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("sample", "args"), [*map(slow_unless_first, CASES)])
 def test_value_and_both_modes(sample, args):
     check_first_order(sample, args, "numpy")
 
