@@ -49,3 +49,14 @@ def test_solver_inside_a_function_that_has_a_rule(solve):
         return root, d_x / (3 * root**2)
 
     assert derivative(cube_root, backend="numpy")(8.0) == pytest.approx(1 / 12)
+
+
+@pytest.mark.slow
+def test_a_wrapped_statistic_is_read_for_the_shapes_at_hand_and_then_for_all(monkeypatch):
+    monkeypatch.setattr(dispatch, "_MOST_EXACT_SHAPES", 1)
+    statistic = stats.kurtosis
+    slope = gradient(lambda x: statistic(x), backend="numpy")
+    for length in (5, 6, 7):
+        x = np.cos(np.arange(length) ** 2.0)
+        assert_close(slope(x), differences(statistic, (x,)))
+    assert [runner.program.hints.exact_shapes for runner in slope._runners] == [False, True]

@@ -295,6 +295,9 @@ def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Ke
             "Take its numbers out first, with np.asarray or its own methods.",
         )
         return opaque.call(cx, function, args, kwargs, refusal)
+    is_by_name = package(function) == "numpy" and cx.hints.exact_shapes and not cx.frame.is_rule
+    if is_by_name and (known := constant_evaluation.on_small_arrays(cx, function, args, kwargs)):
+        return known
     is_plain_python = package(function) in ("builtins", "math", "_operator")
     if is_plain_python and is_static(values) and not any(map(callable, values)):
         return opaque.call(cx, function, args, kwargs)

@@ -357,7 +357,11 @@ class Inputs(Paths):
                 contents = cell.cell_contents
             except ValueError:
                 return Cell(UNBOUND, name, serial=0)
-            known = self._add_variable(id(cell), self.load(contents, path), name, path)
+            if type(contents) is int and is_platform(real) and not function.path:
+                self.guard(path, Test.IS, contents)  # a decorator's option
+            else:
+                contents = self.load(contents, path)
+            known = self._add_variable(id(cell), contents, name, path)
         elif known.path and known.path.parent and known.path.text != path.text:
             self.guard(holder, Test.IS, known.path.parent)
         return known

@@ -6,6 +6,7 @@ import enum
 import functools
 import random
 import re
+import sys
 import types
 from collections import OrderedDict, defaultdict
 from typing import Any
@@ -16,7 +17,7 @@ from adtransform.ir.types import (
     Scalar,
     type_of_value,
 )
-from adtransform.origins import is_within, numpy_twin, package
+from adtransform.origins import is_library, is_within, numpy_twin, package
 from adtransform.primitives import base
 
 BY_VALUE = (str, bytes, frozenset, range, np.dtype)
@@ -128,6 +129,9 @@ def is_known_by_identity(value: Any) -> bool:
     if numpy_twin(value):
         return True
     if isinstance(value, types.FunctionType):
+        is_named = getattr(sys.modules.get(value.__module__), value.__name__, None) is value
+        if is_named and is_library(value):  # a decorator made it, once
+            return True
         return not value.__closure__ or hasattr(value, "dispatch") or base.lookup(value) is not None
     if isinstance(value, types.BuiltinFunctionType | types.MethodType):
         owner = value.__self__

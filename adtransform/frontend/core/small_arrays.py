@@ -71,13 +71,22 @@ class _Values:
                 del self.known[var]
 
 
-def sharpened(scope: Scope, result: Var) -> Operand:
-    """The result of the statement just emitted, as a constant or with its shape, if known."""
+def value_of(scope: Scope, var: Var) -> Any:
+    """What it holds at the end of the scope's block, or None."""
     values = scope.known.get(_Values)
     if not values or not values.is_current(scope.block):
         values = scope.known[_Values] = _Values(scope.block)
     values.catch_up()
-    value = values.known.get(result)
+    return values.known.get(var)
+
+
+def is_small(value: object) -> bool:
+    return _is_small(Var(type_of_value(value)))
+
+
+def sharpened(scope: Scope, result: Var) -> Operand:
+    """The result of the statement just emitted, as a constant or with its shape, if known."""
+    value = value_of(scope, result)
     if isinstance(value, np.ndarray):
         result.type = type_of_value(value)
     return result if value is None or isinstance(value, np.ndarray) else value

@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from adtransform.frontend.core import small_arrays
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.interruptions import evaluate_now
 from adtransform.frontend.core.kinds import is_immutable
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.values import (
+    Arguments,
     FixedList,
+    Keywords,
     Value,
     class_of,
     cursor,
@@ -24,7 +27,7 @@ from adtransform.frontend.core.values import (
     like_tuple,
 )
 from adtransform.ir import types as ir_types
-from adtransform.ir.nodes import Effect, Var, numeric_type, variables
+from adtransform.ir.nodes import Effect, Var, is_array, numeric_type, variables
 from adtransform.origins import is_library
 from adtransform.primitives import arrays as array_ops
 from adtransform.primitives import base, effects
@@ -135,3 +138,24 @@ def settled_truth(cx: Context, condition: Var) -> bool | None:
         except Exception:
             return None  # the program will raise it
     return bool(values[condition])
+
+
+def on_small_arrays(cx: Context, function: Any, args: Arguments, kwargs: Keywords) -> Value:
+    """A pure function's new integer array, if its arguments are known. Otherwise None."""
+    arrays = [arg for arg in args if is_array(arg)]
+    known = {var: small_arrays.value_of(cx.out.scopes[-1], var) for var in arrays}
+    rest = (*(arg for arg in args if not is_array(arg)), *kwargs.values())
+    if not arrays or not is_static(rest) or any(value is None for value in known.values()):
+        return None
+    if effects.behaviour(function, [*map(class_of, args)], {}) is not effects.Behaviour.PURE:
+        return None
+    given = [np.copy(known[arg]) if is_array(arg) else arg for arg in args]
+    try:
+        result = base.call_quietly(function, *given, **kwargs)
+    except Exception:  # its rule says how
+        return None
+    copies = [(copy, known[arg]) for copy, arg in zip(given, args) if is_array(arg)]
+    is_new = type(result) is np.ndarray and result.ndim == 1 and small_arrays.is_small(result)
+    if not is_new or any(np.shares_memory(result, c) or (c != v).any() for c, v in copies):
+        return None
+    return cx.as_array(tuple(result.tolist()), result.dtype)
