@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 from agreement import assert_agrees
+from differences import assert_close, differences
 from numpy import polynomial
 from scipy import constants, integrate, optimize, signal, stats
 from scipy.spatial import distance
 
-from adtransform import custom_jvp, derivative
+from adtransform import custom_jvp, derivative, gradient
+from adtransform.driver import dispatch
 
 X = np.array([0.7, 1.3, 2.1, 0.4])
 Y = np.array([1.5, 0.6, 0.8, 1.1])

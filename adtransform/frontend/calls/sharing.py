@@ -83,6 +83,11 @@ def _kind(part: Value) -> Hashable:
     return flattening.token(part) if flattening.is_code(part) else type(part)
 
 
+def _identity(part: Value) -> Hashable:
+    """An object of the translation stands for itself, so that no other can get its id."""
+    return flattening.token(part) if is_static(part) else part
+
+
 def _is_sized(part: Value) -> bool:
     return bool(units.sizes_in(type_of(part)))
 
@@ -128,7 +133,7 @@ def call(
     is_read &= not (is_installed or usage.is_better_inlined)
     is_plain = cx.facts.unboxed.isdisjoint(variables(leaves)) and not cx.frame.home.dialect
     if len(usage.sites) > 1 and not usage.is_impure and is_plain and (is_heavy or is_read):
-        key = usage, *(flattening.token(part) for part in parts if not _is_leaf(part))
+        key = usage, *(_identity(part) for part in parts if not _is_leaf(part))
         shared = cx.sharing.units.get(key)
         if not shared or not shared.is_current(cx, usage.slots):
             shared = _translated(cx, usage, node, bound, leaves, run)
