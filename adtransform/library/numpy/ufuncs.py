@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from adtransform.library.numpy.horner import polynomial
+from adtransform.library.numpy.polynomial.horner import polynomial
 from adtransform.library.numpy.ufunc_options import call_with_options, composite_ufunc, operand
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, composite, is_constant, register

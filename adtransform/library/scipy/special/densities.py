@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from adtransform.library.numpy.horner import polynomial
+from adtransform.library.numpy.polynomial.horner import polynomial
 from adtransform.library.scipy.special.gamma import positive_rise
 from adtransform.library.scipy.special.kernels import BERNOULLI
 from adtransform.library.scipy.special.precision import in_double

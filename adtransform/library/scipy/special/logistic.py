@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from adtransform.library.numpy import ufuncs
-from adtransform.library.numpy.horner import polynomial
+from adtransform.library.numpy.polynomial.horner import polynomial
 from adtransform.library.numpy.ufunc_options import operand
 from adtransform.library.numpy.ufuncs import ANY, POSITIVE, UNIT
 from adtransform.library.scipy.special.precision import in_double

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
 from adtransform.library.numpy.linalg.matrices import inexact
-from adtransform.library.numpy.polynomials import fit_cutoff, fitted
+from adtransform.library.numpy.polynomial.polynomials import fit_cutoff, fitted
 from adtransform.library.numpy.ufuncs import operand
 from adtransform.primitives.base import Num, composite, constant
 
