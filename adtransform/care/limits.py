@@ -314,7 +314,8 @@ class _Holder(Rewriter):
         self.alarms = outer
         self.restate(request, self.values(request.args), self.cloned(request.results), [new])
         with out.acting(Role.PARTIAL):
-            self.watch_all(request.results if outer else [])
+            given = request.results[len(body.yields) * request.attrs.get("batched", False) :]
+            self.watch_all(given if outer else [])  # a batch of derivatives comes with no values
 
     def watch_all(self, values: Sequence[Var]) -> None:
         for var in filter(self.plan.activity.is_varied, values):

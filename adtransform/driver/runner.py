@@ -125,6 +125,8 @@ class Runner:
         """Raises NotNativeError if a line prevents that."""
         from adtransform.driver import native  # Numba takes a while to import
 
+        if self.program.hints.trapping:  # only NumPy notices floating-point errors
+            return self.settle_on_python()
         native.require_numba(self.program.translation.cx.outermost)
         where = self.program.translation.cx.outermost
         with compiling(), announcing(f"compiling {self.program.name}"), reporting_faults(where):
