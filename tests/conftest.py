@@ -1,7 +1,18 @@
 import os
 import tempfile
 
+import pytest
+
 os.environ["ADTRANSFORM_VERIFY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each core has a process of its own
 _cache = tempfile.TemporaryDirectory(prefix="adtransform-tests-")
 os.environ["ADTRANSFORM_CACHE_DIR"] = _cache.name
+
+
+@pytest.fixture(autouse=True)
+def own_errstate():
+    """An exception from a signal handler can leave a `with np.errstate` inside NumPy open."""
+    import numpy as np  # after the settings above
+
+    with np.errstate():
+        yield

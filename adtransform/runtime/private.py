@@ -7,12 +7,15 @@ from collections import deque
 from typing import Any
 
 
-def private_copies(arguments: tuple[Any, ...], shared: tuple[Any, ...] = ()) -> tuple[Any, ...]:
+def private_copies(
+    kept: dict[int, Any], arguments: tuple[Any, ...], shared: tuple[Any, ...] = ()
+) -> tuple[Any, ...]:
     """Deep copies of their data. Files, locks, iterators and random generators stay themselves.
 
-    So do the `shared` objects, which the function also reaches as globals.
+    So do the `shared` objects, which the function also reaches as globals. `kept` holds the copies
+    made so far, by their originals' ids.
     """
-    kept = {id(each): each for each in shared}
+    kept.update((id(each), each) for each in shared)
     pending, seen = list(arguments), set(kept)
     for each in pending:
         cls = type(each)

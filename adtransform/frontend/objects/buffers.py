@@ -134,13 +134,17 @@ def _copy_objects(cx: Context, block: Block, objects: list[Input]) -> None:
     globals_ = (each for each in inputs.inputs if not each.path.private)
     shared = [each.var for each in globals_ if id(inputs.value_at(each.path)) in held]
     copies = [_hand_over(each, block) for each in objects]
-    operands = [private_copies, *(each.var for each in objects), *shared]
-    holes = [f"{{{k}}}, " for k in range(1, len(operands))]
+    # As an effect, it is the same dict if the code runs again, even for other objects.
+    (made,) = verbatim.perform.emit(
+        cx.out, ("{0}()", [dict]), [Opaque(dict)], call=("{0}", ""), is_harmless=True
+    )
+    made.name = "copies"
+    operands = [private_copies, made, *(each.var for each in objects), *shared]
+    holes = [f"{{{k}}}, " for k in range(2, len(operands))]
     groups = ["".join(holes[: len(objects)]), "".join(holes[len(objects) :])]
-    call = "{0}", ", ".join(f"({group})" for group in groups if group)
-    # As an effect, it gives the same copies if the code runs again.
+    template = f"{{0}}({{1}}, {', '.join(f'({group})' for group in groups if group)})"
     (bundle,) = verbatim.perform.emit(
-        cx.out, ("{}({})".format(*call), operands), [Opaque(tuple)], call=call, is_harmless=True
+        cx.out, (template, operands), [Opaque(tuple)], is_harmless=True
     )
     for position, copy in enumerate(copies):
         attrs = {"template": f"{{0}}[{position}]"}
