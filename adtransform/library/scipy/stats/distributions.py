@@ -131,6 +131,14 @@ def _quantile(cls: type, method: str, q: Num, shapes: Any, loc: Num, scale: Num)
     return _select(q == at_high, np.inf + arrays.hold(loc), value) if high is None else value
 
 
+def _off_the_outside(cls: type, x: Num) -> Num:
+    """Points outside the support are moved in. Their values are dropped, but would be NaN."""
+    low, high = _field(cls, "low"), _field(cls, "high")
+    if low is None:
+        return x
+    return _select((x < low) | (x > (np.inf if high is None else high)), low + 0.5, x)
+
+
 def _at_any_points(cls: type, method: str, offset: Num, shapes: Any, scale: Num) -> Num:
     """Also those at an end of the support, outside it, or infinitely far away."""
     below, above = _OUTSIDE[method]
@@ -138,7 +146,7 @@ def _at_any_points(cls: type, method: str, offset: Num, shapes: Any, scale: Num)
     # No derivative of any order may pass through an infinite bound.
     x = (offset if is_density else _select(np.isinf(offset), 1.0, offset)) / scale
     x = _pinned(cls, x, shapes)
-    value = _scaled(cls, method, x, shapes, scale)
+    value = _scaled(cls, method, _off_the_outside(cls, x), shapes, scale)
     value = _select(np.isinf(x) | np.isinf(value), arrays.hold(value), value)
     value = _within(cls, value, x, below, above)
     if is_density:
