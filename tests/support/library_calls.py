@@ -285,7 +285,9 @@ def difference(gots, wants):
         is_single = any(each.dtype == np.float32 for each, _ in wants)
         tolerance = (3e-4 if is_single else 1e-8) if want.dtype.kind in "fc" else 0
         scale = np.max(np.abs(want[np.isfinite(want)] * 1.0), initial=1.0)
-        if not np.allclose(got, want, 0, tolerance * scale, equal_nan=True):
+        # Part by part, since one part of a complex number may be infinite and the other rounded.
+        parts = [(part(got), part(want)) for part in (np.real, np.imag)]
+        if not all(np.allclose(*pair, 0, tolerance * scale, equal_nan=True) for pair in parts):
             return f"{np.ravel(got)[:6]} for {want.ravel()[:6]}"
     return None
 
