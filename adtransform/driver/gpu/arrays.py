@@ -34,6 +34,7 @@ from adtransform.ir.types import Opaque, Scalar
 from adtransform.origins import is_on_gpu
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import lists, verbatim
+from adtransform.primitives.elementwise import NUMPY, Elementwise
 from adtransform.runtime import helpers, sums
 
 _HOMES = {"numpy": "cupy", "scipy": "cupyx.scipy"}
@@ -175,7 +176,10 @@ class _Placer(Rewriter):
 
     def place(self, statement: Statement) -> None:
         op, args = statement.op, self.values(statement.args)
-        template, operands = op.spell(replace(statement, args=args))
+        attrs = statement.attrs
+        if isinstance(op, Elementwise) and op.written and isinstance(args[0], np.generic):
+            attrs = {"style": NUMPY}  # its own comparisons would make it a NumPy array first
+        template, operands = op.spell(replace(statement, args=args, attrs=attrs))
         found: Spelling | None = None
         if not isinstance(op, verbatim.Verbatim):
             found = self.on_device(template, list(operands))
