@@ -116,7 +116,8 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
             f"calls nest more than {DEEPEST_INLINING} deep", "Rewrite the recursion as a loop."
         )
     if scope.is_generator:
-        return generators.new(cx, produce)
+        with cx.at(node):  # one expression can make several, as zip(f(), g()) does
+            return generators.new(cx, produce)
     code = callee if isinstance(callee, Closure) else real
     key = None if rule else (node, _shape(code), _shape(tuple(bound.values())))
     is_installed = not rule and is_library(real)
