@@ -14,6 +14,7 @@ from adtransform.api import (
 )
 from adtransform.batching import batch
 from adtransform.checking import check_derivative
+from adtransform.driver.background import finish_compiling
 from adtransform.errors import (
     ConvergenceError,
     DifferentiationError,
@@ -43,6 +44,7 @@ __all__ = [
     "custom_vjp",
     "derivative",
     "estimate_error",
+    "finish_compiling",
     "fixed_point",
     "gradient",
     "hessian",

@@ -16,7 +16,7 @@ LEVELS = [
     {"library"},
     {"analysis"},
     {"frontend", "autodiff", "optimize", "lower", "emit"},
-    {"care"},
+    {"care", "llvm"},
     {"driver"},
     {"api"},
     {"batching", "checking", "choice"},

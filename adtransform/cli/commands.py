@@ -26,7 +26,7 @@ from adtransform.driver.building.module import Export, build_module
 from adtransform.driver.explaining import explanation
 from adtransform.driver.guessing.examples import class_of_method
 from adtransform.driver.guessing.hints import parse_types
-from adtransform.driver.program import compiling
+from adtransform.driver.native import lowered
 from adtransform.errors import DifferentiationError
 from adtransform.ir.identifiers import is_plain_name
 from adtransform.ir.verify import to_text
@@ -177,11 +177,10 @@ def _listing(export: Export, options: Namespace) -> str:
     program = assumption.program
     kernels, module = program.kernels, program.module
     if export.derivative.backend == "numba":
-        from adtransform.driver import native  # Numba takes a while to import
+        from adtransform.driver.for_numba import numba_source  # Numba takes a while to import
 
-        with compiling():
-            lowered = native.lowered(program, optimistic=True)
-        kernels, module = lowered.kernels, lowered.module
+        code = lowered(program, optimistic=True)
+        kernels, module = code.kernels, numba_source(code).module
     if options.ir:
         text = "\n".join(f"# {kernel.name}\n{to_text(kernel.block)}" for kernel in kernels)
     elif options.ast:

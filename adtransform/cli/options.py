@@ -46,7 +46,7 @@ def parser() -> argparse.ArgumentParser:
     build.add_argument(
         "--shared",
         action="store_true",
-        help="compile the loops to a library beside FILE, with Pythran",
+        help="compile the loops to a library beside FILE",
     )
 
     _add_generating_options(command(commands.explain))

@@ -13,7 +13,8 @@ from typing import Any
 from adtransform.driver.dispatch import Dispatcher
 from adtransform.driver.guessing.examples import HIGHEST_RANK, Choice, Examples, Key
 from adtransform.driver.guessing.probing import Fact, Misuse, Probe
-from adtransform.driver.program import Program, compiling, reporting_faults
+from adtransform.driver.program import Program, reporting_faults
+from adtransform.driver.turns import compiling
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.hints import Hints
 from adtransform.frontend.transforms.requests import Request, Selector

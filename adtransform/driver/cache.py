@@ -1,20 +1,13 @@
-"""The cache on disk: native modules, named by a hash of everything that shapes their machine code.
-
-A function is always translated afresh, which is quick and cannot go stale. Only Numba's work on
-the resulting source is kept, by Numba's own cache, beside that source.
-"""
+"""The cache on disk: files named by a hash of everything that shapes their contents."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import os
-import secrets
 import shutil
 import stat
-import sys
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,86 +30,89 @@ def directory() -> Path:
     )
 
 
-def _entries() -> list[Path]:
-    return list(directory().glob(f"{_PREFIX}*"))
+@contextlib.contextmanager
+def _if_possible() -> Iterator[None]:
+    """The disk may be full or read-only, and another process may be removing entries."""
+    try:
+        yield
+    except OSError as error:
+        if is_interruption(error):
+            raise
 
 
-def _size(entry: Path) -> int:
-    total = 0
-    for file in entry.rglob("*"):
-        with contextlib.suppress(OSError):  # another process may be removing it
-            total += file.stat().st_size
-    return total
+def _entries() -> dict[Path, os.stat_result]:
+    found = {}
+    for entry in directory().glob(f"{_PREFIX}*"):
+        with _if_possible():
+            found[entry] = entry.stat()
+    return found
 
 
 def summary() -> Summary:
     entries = _entries()
-    return Summary(len(entries), sum(map(_size, entries)))
+    return Summary(len(entries), sum(each.st_size for each in entries.values()))
 
 
 def clear() -> None:
     for entry in _entries():
-        discard(entry)
+        _discard(entry)
 
 
-def discard(entry: Path) -> None:
-    shutil.rmtree(entry, ignore_errors=True)
+def _discard(entry: Path) -> None:
+    with _if_possible():
+        shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
-@functools.cache
-def _environment() -> bytes:
-    import llvmlite
-    import numba
-    import numpy
-
-    runtime = sorted((Path(__file__).parent.parent / "runtime").glob("*.py"))
-    versions = f"{sys.version} {llvmlite.__version__} {numba.__version__} {numpy.__version__}"
-    return versions.encode() + b"".join(file.read_bytes() for file in runtime)
+def file_for(key: str) -> Path:
+    return directory() / (_PREFIX + hashlib.sha256(key.encode()).hexdigest()[:40])
 
 
-def module_name(source: str) -> str:
-    return _PREFIX + hashlib.sha256(_environment() + source.encode()).hexdigest()[:32]
-
-
-def _is_private(folder: Path) -> bool:
+def _is_private(path: Path) -> bool:
     """The cache holds machine code, so nobody else may be able to write to it."""
     if os.name != "posix":
         return True
-    own, *above = (each.stat() for each in (folder, *folder.resolve().parents))
+    own, *above = (each.stat() for each in (path, *path.resolve().parents))
     # In a sticky folder, such as /tmp, others can add things but not replace ours.
     is_replaceable = any(s.st_mode & 0o002 and not s.st_mode & stat.S_ISVTX for s in above)
     return own.st_uid == os.getuid() and not own.st_mode & 0o022 and not is_replaceable
 
 
-def store(name: str, source: str) -> Path | None:
-    """The file that holds `source`, or None if the cache cannot be used."""
-    entry = directory() / name
-    file = entry / f"{name}.py"
-    try:
-        directory().mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not _is_private(directory()):
-            return None
-        if not file.exists() or file.read_bytes() != source.encode():
+def _sealed(file: Path, content: bytes) -> bytes:
+    return hashlib.sha256(file.name.encode() + content).digest() + content
+
+
+def fetch(key: str) -> bytes | None:
+    """What was stored under `key`, if it is whole."""
+    file = file_for(key)
+    with _if_possible():
+        if _is_private(file.parent) and _is_private(file):
+            found = file.read_bytes()
+            with _if_possible():
+                os.utime(file)
+            return found[32:] if found == _sealed(file, found[32:]) else None
+    return None
+
+
+def store(key: str, content: bytes) -> None:
+    file = file_for(key)
+    draft = file.with_suffix(f".{os.urandom(8).hex()}")
+    with _if_possible():
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if _is_private(file.parent):
             _evict()
-            entry.mkdir(mode=0o700, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=entry, delete=False) as draft:
-                draft.write(source.encode())
-            os.replace(draft.name, file)
-        entry.touch()
-        return file if _is_private(entry) else None
-    except OSError as error:
-        if is_interruption(error):
-            raise
-        return None
+            draft.touch(mode=0o600)
+            draft.write_bytes(_sealed(file, content))
+            os.replace(draft, file)
+    _discard(draft)
 
 
 def _evict() -> None:
-    entries, total = _entries(), 0
     # An entry is seldom over a megabyte, so a small cache need not be measured. A large one is
     # measured each time that it has grown by about a hundredth.
-    if len(entries) << 20 <= LARGEST_SIZE or secrets.randbelow(len(entries) // 100 + 1):
+    count, total = len(os.listdir(directory())), 0
+    if count << 20 <= LARGEST_SIZE or int.from_bytes(os.urandom(4)) % (count // 100 + 1):
         return
-    for entry in sorted(entries, key=os.path.getmtime, reverse=True):
-        total += _size(entry)
+    for entry, facts in sorted(_entries().items(), key=lambda pair: -pair[1].st_mtime):
+        total += facts.st_size
         if total > LARGEST_SIZE:
-            discard(entry)
+            _discard(entry)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
+import math
 import traceback
 import types
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from adtransform.driver.program import Program, compiling
-from adtransform.driver.runner import Inconclusive, Runner
+from adtransform.driver.contest import Contest
+from adtransform.driver.program import Program
+from adtransform.driver.runner import SECONDS_BEFORE_COMPILING, Inconclusive, Outgrown, Runner
 from adtransform.driver.status import announcing
+from adtransform.driver.turns import this_thread
 from adtransform.driver.workload import TooSlow
-from adtransform.errors import NotNativeError
+from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.hints import Hints, Variant
 from adtransform.frontend.transforms.requests import Request
 from adtransform.ir import control
@@ -24,6 +28,7 @@ from adtransform.ir.units import has_calls
 from adtransform.optimize.inlining import is_too_large
 from adtransform.origins import names_used_by
 from adtransform.primitives.journals import has_effects
+from adtransform.runtime.callers import is_interruption
 from adtransform.runtime.helpers import Journal
 from adtransform.runtime.sites import NewKind
 from adtransform.runtime.unwinding import unwinding
@@ -128,28 +133,67 @@ class Dispatcher(Request):
     def _forget(self, runner: Runner) -> None:
         self._runners[:] = [each for each in self._runners if each is not runner]
 
-    def _made_native(self, runner: Runner, arguments: Sequence[Any]) -> Runner:
-        """A runner for the same call, compiled if it can be."""
-        program, fitted = runner.program, runner
+    def _fitted(self, runner: Runner, arguments: Sequence[Any]) -> Runner:
+        """A runner for the same call whose program suits native code. A job runs this."""
+        program = runner.program
         known, variant = program.hints, self._native_variant(program)
         is_worth_it = variant != known.variant and not is_too_large(program.translation.block)
-        if is_worth_it and runner.general is program:
-            hints = Hints(
-                replace(variant, shares_calls=False), examples=known.examples, seen=self._seen
-            )
-            hints.exact_shapes = known.exact_shapes
-            fitted = self._add(self.program(arguments, hints), program)
+        if not is_worth_it or runner.general is not program or not runner.is_optimistic:
+            return runner
+        examples = copy.copy(known.examples)
+        hints = Hints(replace(variant, shares_calls=False), examples=examples, seen=self._seen)
+        hints.exact_shapes = known.exact_shapes
+        return Runner(self.program(arguments, hints), self._dispatch, program)
+
+    def _compile(self, runner: Runner, arguments: Sequence[Any]) -> None:
+        runner.start_compiling(functools.partial(self._fitted, runner, arguments))
+
+    def _watch(self, runner: Runner, arguments: Sequence[Any], seconds: float) -> None:
+        """Give up a long call in Python once native code is there, or is due."""
+        if seconds > SECONDS_BEFORE_COMPILING and not this_thread.is_background:
+            self._compile(runner, arguments)
+            if not runner.job or runner.job.is_done or seconds > runner.seconds_to_compile:
+                raise TooSlow
+
+    def _ready(
+        self, runner: Runner, arguments: Sequence[Any], hidden: dict[str, Any], is_urgent: bool
+    ) -> Runner:
+        """The runner to take this call. Compiling starts here, and its outcome is taken up."""
+        if (
+            this_thread.is_background
+        ):  # the compiler is evaluating a call, and cannot wait for itself
+            return runner
+        seconds = (
+            math.inf
+            if is_urgent or self.backend == "numba"
+            else runner.seconds_for(arguments, hidden)
+        )
+        if runner.seconds_in_python + seconds > SECONDS_BEFORE_COMPILING:
+            self._compile(runner, arguments)
+        is_urgent = seconds == math.inf or seconds > runner.seconds_to_compile
+        if not (job := runner.job) or not (is_urgent or job.is_done):
+            return runner
         try:
-            fitted.settle_on_native()
-        except NotNativeError as error:
-            if fitted is not runner or self.backend == "numba":
-                self._forget(fitted)
+            fitted = job.result()
+        except (DifferentiationError, MemoryError) as error:
+            if is_interruption(error):
+                raise
             if self.backend == "numba":
-                raise program.certain_refusal() or error from None
+                self._forget(runner)
+                raise runner.program.certain_refusal() or error from error.__cause__
             runner.not_native = error
             runner.settle_on_python()
             return runner
-        return fitted
+        if not fitted.is_settled:
+            fitted.is_urgent = is_urgent
+            fitted.settle_on_native(Contest() if is_urgent else runner.contest)
+        if fitted is runner:
+            return runner
+        runner.job, runner.contest = None, Contest()
+        others = (each for each in self._runners if each is not fitted)
+        self._runners[:] = [fitted, *others][:MOST_PROGRAMS]
+        fits = fitted.guard(*arguments) is not None  # it may have been made for an earlier call
+        return fitted if fits else self._ready(runner, arguments, hidden, is_urgent)
 
     def _made_careful(self, hasty: Runner) -> Runner:
         runner = hasty.careful
@@ -201,19 +245,13 @@ class Dispatcher(Request):
             )
         )
         runner.general.hints.library_effort = 0  # the limit is on the work for one call
+        is_urgent = False
         while True:
             hidden = known[1] if known else _hidden_for(runner, arguments)
-            if not runner.is_settled and (
-                self.backend == "numba" or runner.pays_to_compile(arguments, hidden)
-            ):
-                with compiling():
-                    found = self.known_runner(arguments)  # another thread may have got there first
-                    runner = (
-                        found[0]
-                        if found and found[0].is_settled
-                        else self._made_native(runner, arguments)
-                    )
-                hidden = _hidden_for(runner, arguments)
+            if not runner.is_settled:
+                ready = self._ready(runner, arguments, hidden, is_urgent)
+                hidden = hidden if ready is runner else _hidden_for(ready, arguments)
+                runner = ready
             if self._runners[:1] != [runner]:
                 self._runners[:] = [runner, *(each for each in self._runners if each is not runner)]
             written = [
@@ -221,9 +259,11 @@ class Dispatcher(Request):
             ]
             before = [(hidden[name], hidden[name].copy()) for name in written if runner.has_sites]
             try:
-                return runner.run(arguments, hidden, journal)
-            except TooSlow:  # the time that it took now makes compiling pay
-                known = None
+                return runner.run(
+                    arguments, hidden, journal, functools.partial(self._watch, runner, arguments)
+                )
+            except (TooSlow, Outgrown) as reason:
+                known, is_urgent = None, isinstance(reason, TooSlow)
                 continue
             except Inconclusive:
                 journal.rewind()

@@ -146,10 +146,7 @@ class Entries:
             if name != root:
                 lines.append(f"{name} = {self.spelled((template, [Source(root), *constants]), {})}")
             if isinstance(param.type, Array) and param.type.shape:
-                if same_layout:
-                    checks.append(f"{name}.flags.c_contiguous")
-                else:
-                    names[-1] = f"{self.constant(np.ascontiguousarray)}({name})"
+                checks += [f"{name}.flags.c_contiguous"] * same_layout
             elif isinstance(param.type, Scalar) and param.type.dtype.kind in "iu":
                 checks += size_checks(name, param.type)
         is_object = [isinstance(param.type, Opaque) for param in kernel.block.params]
@@ -175,6 +172,17 @@ class Entries:
             "else:",
             "    _ad_declined = True",
         ]
+
+    def element_count(self) -> str:
+        """Source for the number of elements in all the arrays that the kernel takes."""
+        sources = (
+            self.kernel.sources[p] for p in self.kernel.block.params if isinstance(p.type, Array)
+        )
+        texts = (
+            self.spelled((template, [Source(root), *rest]), {})
+            for root, (template, rest) in sources
+        )
+        return " + ".join(f"({text}).size" for text in texts) or "0"
 
     def _leniency_test(self) -> str:
         rules, errstate, module = map(self.constant, (_LENIENCY, _LENIENCY.errstate, warnings))

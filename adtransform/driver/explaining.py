@@ -16,11 +16,11 @@ from adtransform.primitives import verbatim
 
 def explanation(program: Program, backend: str, runner: Runner | None) -> str:
     """`runner` is the one that has been running `program`, if any has."""
-    from adtransform.driver import native  # Numba takes a while to import
+    from adtransform.driver import native  # only native code needs these passes
 
     obstacle, callbacks = runner.not_native if runner else None, []
     try:
-        callbacks = native.lowered(program, optimistic=True).callbacks
+        callbacks = native.lowered(program, optimistic=True).in_python
     except NotNativeError as error:
         obstacle = error
     taped = [statement for kernel in program.kernels for statement in recordings(kernel)]
@@ -35,7 +35,7 @@ def explanation(program: Program, backend: str, runner: Runner | None) -> str:
     return "\n".join(lines)
 
 
-def _back_end(backend: str, runner: Runner | None, obstacle: NotNativeError | None) -> str:
+def _back_end(backend: str, runner: Runner | None, obstacle: Exception | None) -> str:
     if obstacle:
         return f"{'none' if backend == 'numba' else 'NumPy'}, because {obstacle}"
     if backend == "numpy":

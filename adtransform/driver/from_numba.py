@@ -19,6 +19,7 @@ from numba.extending import intrinsic, overload, register_jitable
 from adtransform.driver import native
 from adtransform.driver.dispatch import Dispatcher
 from adtransform.driver.entry import Entries, size_checks
+from adtransform.driver.for_numba import dispatcher_of, numba_source
 from adtransform.driver.kernels import Parameter
 from adtransform.driver.loading import load_source
 from adtransform.driver.program import Program
@@ -173,7 +174,7 @@ def _attempts(
         )
         lines.append(f"{entries.constant(_reject_overlap)}({first}, {second})")
     for position, code in enumerate(variants):
-        (kernel,), (dispatcher,) = code.kernels, native.compile_lowered(code)
+        (kernel,), dispatcher = code.kernels, dispatcher_of(numba_source(code))
         checks, passed = ["True"], []
         for param in kernel.block.params:
             root, (template, _) = kernel.sources[param]
@@ -234,7 +235,7 @@ def _reject_overlap(a: Any, b: Any) -> None:
 
 def c_function(derivative: Dispatcher, examples: Sequence[Any]) -> Any:
     """See `Derivative.cfunc`."""
-    native.require_numba()
+    native.require_jit()
     call, kinds = _version(derivative, []), [numba.typeof(example) for example in examples]
     declared: dict[str, Any] = {}
     passed = []

@@ -11,6 +11,7 @@ from adtransform.autodiff.expand import Tools, drop_steering, expand_innermost, 
 from adtransform.care.kinks import choose_sides
 from adtransform.care.limits import has_limits, hold_limits
 from adtransform.care.shortcuts import follow_shortcuts, inline_trials
+from adtransform.driver.turns import give_way
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Subprogram
@@ -35,6 +36,7 @@ Pass = Callable[[Block], Block]
 
 def run(block: Block, *passes: Pass) -> Block:
     for each in passes:
+        give_way()
         block = each(block)
         if os.environ.get("ADTRANSFORM_VERIFY"):
             verify(block)

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-import gc
 import itertools
-import os
-import sys
-import threading
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,6 +15,7 @@ from adtransform.driver import pipeline
 from adtransform.driver.gpu.arrays import for_gpu
 from adtransform.driver.kernels import Kernel, hidden_inputs, kernels, written_inputs
 from adtransform.driver.pipeline import Care
+from adtransform.driver.turns import compiling
 from adtransform.emit.python import Module, emit_module
 from adtransform.errors import DifferentiationError, Location
 from adtransform.frontend.core.hints import Hints
@@ -34,29 +31,6 @@ from adtransform.primitives import verbatim
 from adtransform.primitives.base import Rule
 from adtransform.primitives.journals import has_effects
 from adtransform.runtime.callers import is_interruption
-
-_COMPILER_LOCK = threading.RLock()
-_RECURSION_ROOM = 20_000
-if hasattr(os, "register_at_fork"):  # or a child could inherit a lock that nobody will release
-    _release = _COMPILER_LOCK.release
-    os.register_at_fork(
-        before=_COMPILER_LOCK.acquire, after_in_parent=_release, after_in_child=_release
-    )
-
-
-@contextmanager
-def compiling() -> Iterator[None]:
-    """One compilation at a time, with room to recurse once for each nested call and block."""
-    with _COMPILER_LOCK:
-        limit, is_collecting = sys.getrecursionlimit(), gc.isenabled()
-        gc.disable()  # the IR is many small objects that all stay alive
-        sys.setrecursionlimit(max(limit, _RECURSION_ROOM))
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
-            if is_collecting:
-                gc.enable()
 
 
 @contextmanager

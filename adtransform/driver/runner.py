@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import math
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,22 +12,23 @@ from typing import Any
 import numpy as np
 
 from adtransform.driver import workload
+from adtransform.driver.background import Job
+from adtransform.driver.contest import Contest, workload_of
 from adtransform.driver.entry import Entries
 from adtransform.driver.gpu.arrays import may_share_memory
 from adtransform.driver.kernels import Parameter, passing
 from adtransform.driver.loading import load_source
 from adtransform.driver.pipeline import Haste
-from adtransform.driver.program import Program, compiling, reporting_faults
-from adtransform.driver.status import announcing
+from adtransform.driver.program import Program, reporting_faults
 from adtransform.driver.tapes import out_of_memory
-from adtransform.errors import DifferentiationError, Location, NotNativeError
+from adtransform.driver.turns import compiling
+from adtransform.errors import DifferentiationError, Location
 from adtransform.ir.nodes import Block
 from adtransform.ir.types import Array, Flavor, Scalar
 from adtransform.primitives import arrays
 from adtransform.runtime.helpers import Journal, NeedsCare, has_nan, unless_nan
 
-SECONDS_BEFORE_COMPILING = 0.25  # of steady use
-SECONDS_WORTH_COMPILING_FIRST = 0.5  # estimated, for one call in Python
+SECONDS_BEFORE_COMPILING = 0.05  # of use
 _SECONDS_TO_DISPATCH = 2e-5
 _BAILED, _DECLINED, _NAN = object(), object(), object()  # no variant does better after declining
 _OUTCOMES = {False: _BAILED, True: _DECLINED, None: _NAN}
@@ -36,6 +37,10 @@ Call = Callable[..., Any]
 
 class Inconclusive(BaseException):
     """Hasty code gave NaN, or gave up, so the careful program has to take the call."""
+
+
+class Outgrown(BaseException):
+    """The optimistic variant bailed out, so the runner has gone back to being undecided."""
 
 
 class Lease:
@@ -75,11 +80,17 @@ class Runner:
         self.has_sites = program.translation.has_sites
         self.enter: Call | None = None
         self.native: Call | None = None
-        self.not_native: NotNativeError | None = None
+        self.not_native: Exception | None = None
         self.is_settled = False  # whether it is decided how the program runs
         self.is_optimistic = True
         self.bails_for_care = False  # whether a bail-out may be hasty code giving up
         self.seconds_in_python = 0.0
+        self.job: Job[Runner] | None = None  # that compiles it, or its fitted twin
+        self.is_urgent = False  # whether a call has waited for that
+        self.contest = Contest()
+        self.python_from = math.inf  # the number of elements from which NumPy code is faster
+        self._native_lines: list[str] = []
+        self._compiled_call: Call | None = None
         self.native_pullback: Call | None = None
         self.lease: Lease | None = None  # if it stands in for a hasty runner
 
@@ -105,9 +116,9 @@ class Runner:
         """With care. Both programs come from one translation, so they capture the same values."""
         careful = self.careful
         if self.native and not careful.is_settled:
-            with contextlib.suppress(NotNativeError):
-                careful.settle_on_native()
-            careful.is_settled = True
+            careful.start_compiling(lambda: careful)
+            if self.is_urgent and careful.job:
+                careful.job.wait()
         in_python = careful._functions[self.program.kernels[0].name]
         return (careful.native_pullback or in_python)(*args)
 
@@ -121,38 +132,61 @@ class Runner:
                 self.miss, [*self._overlap_test(), *body], self.program.request.defaults
             )
 
-    def settle_on_native(self) -> None:
+    def start_compiling(self, fitted: Callable[[], Runner]) -> None:
+        """Unless that has begun. `fitted` gives the runner to compile."""
+        if not self.job or self.job.is_lost:
+            self.job = Job(f"compiling {self.program.name}", lambda: fitted()._compiled())
+
+    def _compiled(self) -> Runner:
         """Raises NotNativeError if a line prevents that."""
-        from adtransform.driver import native  # Numba takes a while to import
+        with compiling():  # or a fork could come in the middle of these imports
+            from adtransform.driver import machine_code, native
 
         if self.program.hints.trapping:  # only NumPy notices floating-point errors
+            return self
+        where, entries = self.program.translation.cx.outermost, self.entries
+        native.require_jit(where)
+        with reporting_faults(where):
+            code, builtins = machine_code.compile_program(self.program, self.is_optimistic)
+        self.bails_for_care = code.kernels[-1].is_hasty and not code.kernels[-1].flags_nan
+        uses_numpy = _uses_numpy(self.program.translation.block)
+        symbols: dict[Any, Any] = {}
+        for kernel, builtin in zip(code.kernels, builtins):
+            body = entries.calling_native(kernel, builtin, symbols, code.same_layout, uses_numpy)
+            if kernel.symbol:
+                in_python = self._functions[kernel.name]
+                fallback = entries.constant(self._pull_back if kernel.is_hasty else in_python)
+                ending = f"return {fallback}({passing(kernel.parameters)})"
+                self.native_pullback = entries.function(kernel, [*body, ending])
+                symbols[kernel.symbol] = self.native_pullback
+        ending = f"return {entries.constant(_OUTCOMES)}[_ad_declined]"
+        self._native_lines, self._compiled_call = body, entries.function(kernel, [*body, ending])
+        return self
+
+    def settle_on_native(self, contest: Contest) -> None:
+        """Once it is compiled. `contest` has the NumPy code's times."""
+        if not self._native_lines:
             return self.settle_on_python()
-        native.require_numba(self.program.translation.cx.outermost)
-        where = self.program.translation.cx.outermost
-        with compiling(), announcing(f"compiling {self.program.name}"), reporting_faults(where):
-            code = native.lowered(self.program, self.is_optimistic, is_live=True)
-            self.bails_for_care = code.kernels[-1].is_hasty and not code.kernels[-1].flags_nan
-            entries = self.entries
-            uses_numpy = _uses_numpy(self.program.translation.block)
-            symbols: dict[Any, Any] = {}
-            for kernel, dispatcher in zip(code.kernels, native.compile_lowered(code)):
-                # Past the dispatcher, which would check the types that the guards just have.
-                (entry_point,) = (
-                    compiled.entry_point for compiled in dispatcher.overloads.values()
-                )
-                body = entries.calling_native(
-                    kernel, entry_point, symbols, code.same_layout, uses_numpy
-                )
-                if kernel.symbol:
-                    in_python = self._functions[kernel.name]
-                    fallback = entries.constant(self._pull_back if kernel.is_hasty else in_python)
-                    ending = f"return {fallback}({passing(kernel.parameters)})"
-                    self.native_pullback = entries.function(kernel, [*body, ending])
-                    symbols[kernel.symbol] = self.native_pullback
-            ending = f"return {entries.constant(_OUTCOMES)}[_ad_declined]"
-            self.native = entries.function(kernel, [*body, ending])
-            self.is_settled = True
-            self._enter_with(body)
+        self.native, self.contest, self.is_settled = self._compiled_call, contest, True
+        if contest.is_over:
+            self._enter_with(self._native_lines)
+
+    def _end_contest(self, count: int) -> None:
+        """`count` is how many elements the calls had."""
+        lines = self._native_lines
+        if self.contest.python_wins:
+            self.python_from = count // 4
+            lines = [
+                f"if {self.entries.element_count()} >= {self.python_from}:",
+                *(f"    {line}" for line in self.entries.calling(self.python)),
+                "else:",
+                *(f"    {line}" for line in lines),
+            ]
+        self._enter_with(lines)
+
+    @functools.cached_property
+    def _element_count(self) -> Call:
+        return self.entries.function(self.kernel, [f"return {self.entries.element_count()}"])
 
     def _overlap_test(self) -> list[str]:
         may_overlap = may_share_memory if self.program.is_for_gpu else np.may_share_memory
@@ -173,21 +207,29 @@ class Runner:
         return workload.Estimator(self.kernel)
 
     @functools.cached_property
-    def _watched(self) -> Call:
-        """The Python code, made to raise TooSlow where it is safe to start a call again."""
+    def _watchdog(self) -> workload.Watchdog | None:
+        """The Python code, made to be watched, where it is safe to start a call again."""
         can_restart = self.program.is_repeatable and not self.program.translation.pullback
         if not can_restart or not self._estimator.has_loops:
-            return self.python
-        return workload.Watchdog(self.program.module, self.kernel.name, SECONDS_BEFORE_COMPILING)
+            return None
+        return workload.Watchdog(self.program.module, self.kernel.name)
 
-    def pays_to_compile(self, arguments: Sequence[Any], hidden: Mapping[str, Any]) -> bool:
-        if self.seconds_in_python > SECONDS_BEFORE_COMPILING:
-            return True
-        values = {**dict(zip(self.entries.names, arguments)), **hidden}
-        return self._estimator.seconds(values) > SECONDS_WORTH_COMPILING_FIRST
+    @property
+    def seconds_to_compile(self) -> float:
+        return self._estimator.seconds_to_compile
 
-    def run(self, arguments: Sequence[Any], hidden: Mapping[str, Any], journal: Journal) -> Any:
-        """The slow way in."""
+    def seconds_for(self, arguments: Sequence[Any], hidden: Mapping[str, Any]) -> float:
+        """An estimate of what the loops of this call would take in Python."""
+        return self._estimator.seconds({**dict(zip(self.entries.names, arguments)), **hidden})
+
+    def run(
+        self,
+        arguments: Sequence[Any],
+        hidden: Mapping[str, Any],
+        journal: Journal,
+        watch: Callable[[float], None],
+    ) -> Any:
+        """The slow way in. While it is not settled, long calls tell `watch` how long they are."""
         values = {"journal": journal, **dict(zip(self.entries.names, arguments)), **hidden}
         args: list[Any] = []
         kwargs: dict[str, Any] = {}
@@ -201,21 +243,37 @@ class Runner:
                 args += value if parameter.kind is Parameter.VAR_POSITIONAL else [value]
         if self.program.written:
             self._check_overlap(*args, **kwargs)
-        while self.native:
-            result = self.native(*args, **kwargs)
+        work, contest = workload_of([*arguments, *hidden.values()]), self.contest
+
+        def note(is_native: bool, seconds: float) -> None:
+            if not self.native:
+                contest.note_python(work, seconds)
+            elif not contest.is_over:
+                contest.note(work, is_native, seconds)
+                if contest.is_over:
+                    self._end_contest(self._element_count(*args, **kwargs))
+
+        is_large = contest.python_wins and self._element_count(*args, **kwargs) >= self.python_from
+        if (native := self.native) and contest.is_natives_turn(work) and not is_large:
+            start = time.perf_counter()
+            result = native(*args, **kwargs)
             if not any(result is outcome for outcome in _OUTCOMES.values()):
+                note(True, time.perf_counter() - start)
                 return result
             journal.rewind()
-            if result is _DECLINED:
-                break
-            if result is _NAN or self.bails_for_care:
+            if result is _NAN or (result is _BAILED and self.bails_for_care):
                 raise Inconclusive
-            if not self.is_optimistic:
-                break
-            self.is_optimistic = False
-            self.settle_on_native()
-        is_debugged = sys.gettrace() is not None
-        python = self.python if self.is_settled or is_debugged else self._watched
+            if result is _BAILED and self.is_optimistic:
+                self.is_optimistic = self.is_settled = False
+                self.native = self.enter = self.job = None
+                self.contest, self.python_from = Contest(), math.inf
+                raise Outgrown
+        is_watched = not self.is_settled and sys.gettrace() is None and self._watchdog
+        python = (
+            functools.partial(self._watchdog, watch)
+            if is_watched and self._watchdog
+            else self.python
+        )
         start = time.perf_counter()
         try:
             result = python(*args, **kwargs)
@@ -227,6 +285,7 @@ class Runner:
             self.seconds_in_python += time.perf_counter() - start + _SECONDS_TO_DISPATCH
         if Haste.BY_NAN in self.kernel.haste and has_nan(result):
             raise Inconclusive
+        note(False, time.perf_counter() - start)
         return result
 
 

@@ -7,6 +7,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from adtransform.driver.turns import this_thread
+
 SECONDS_OF_SILENCE = 1.0
 
 
@@ -18,7 +20,7 @@ def announcing(activity: str) -> Iterator[None]:
         is_terminal = stream.isatty()
     except (AttributeError, ValueError):  # it has been replaced, or closed
         is_terminal = False
-    if not is_terminal:
+    if not is_terminal or this_thread.is_background:
         yield
         return
     line, shown = f"adtransform: {activity}...", threading.Event()

@@ -8,7 +8,7 @@ import math
 import re
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from adtransform.optimize.inlining import is_too_large
 _SECONDS_PER_NUMBER = 8e-8
 _SECONDS_PER_ARRAY = 1e-6
 _SECONDS_PER_ELEMENT = 1e-9
+_SECONDS_TO_START, _SECONDS_TO_COMPILE_A_STATEMENT = 0.15, 1.5e-3
 _UNKNOWN_COUNT = 30.0
 _TICKS_BETWEEN_CLOCKS = 64
 
@@ -35,19 +36,18 @@ class TooSlow(BaseException):
 
 
 class Watchdog:
-    """Runs Python that has no side effects, and gives up on a call that goes on too long."""
+    """Runs Python that has no side effects, and tells `watch` now and then how long it has been."""
 
-    def __init__(self, module: Module, name: str, seconds: float) -> None:
-        self.seconds, self.calls = seconds, threading.local()
+    def __init__(self, module: Module, name: str) -> None:
+        self.calls = threading.local()
         namespace = {**module.objects, "_ad_calls": self.calls}
         self.function = load_source(module.source, name, namespace, _with_ticks)[name]
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        deadline = time.perf_counter() + self.seconds
+    def __call__(self, watch: Callable[[float], None], /, *args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
 
         def batch() -> Iterable[None]:
-            if time.perf_counter() > deadline:
-                raise TooSlow
+            watch(time.perf_counter() - start)
             return itertools.repeat(None, _TICKS_BETWEEN_CLOCKS)
 
         self.calls.tick = itertools.chain.from_iterable(iter(batch, None)).__next__
@@ -71,6 +71,8 @@ class Estimator:
         # What the units hold is seen through a copy, which is for estimates alone.
         self.block = kernel.block if is_too_large(kernel.block) else inline_calls(kernel.block)
         self.has_loops = any(statement.op in control.REPEATING for statement in self.block.walk())
+        count = sum(1 for _ in self.block.walk())
+        self.seconds_to_compile = _SECONDS_TO_START + _SECONDS_TO_COMPILE_A_STATEMENT * count
         self._last: tuple[object, float] = None, 0.0
         self._readers = {
             param: (root, compile(re.sub(r"\{0\}", "value", template), "<size>", "eval"))

@@ -22,7 +22,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.sizes import Size
 from adtransform.ir.types import INT64
-from adtransform.lower import fusion, machine, nests, orders, scalars, tensors
+from adtransform.lower import fusion, helpers, machine, nests, orders, scalars, tensors
 from adtransform.lower.machine import Machine
 from adtransform.lower.nests import Work
 from adtransform.lower.tensors import Index, Source, Tensor, Virtual
@@ -31,7 +31,6 @@ from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing
 from adtransform.primitives.base import holes
 from adtransform.primitives.elementwise import Elementwise
-from adtransform.runtime import native_numpy
 
 
 def name_of(var: Var) -> str | None:
@@ -105,7 +104,7 @@ class ArrayLowering(Flattener):
             operands += source.buffer, source.offset, int(is_array(arg))
         made = tensors.new_tensor(out, dims, dtype, name_of(statement.result))
         template = f"{{1}}({{0}}, {name!r}, {{2}}, ({holes(len(operands), 3)}))"
-        given = made.buffer, native_numpy.numpy_loop, out.product(*dims), *operands
+        given = made.buffer, helpers.numpy_loop, out.product(*dims), *operands
         out.emit(machine.fill, *given, template=template)
         return made
 

@@ -11,20 +11,13 @@ from collections.abc import Sequence
 
 from adtransform.ir import control
 from adtransform.ir.builder import Builder
-from adtransform.ir.nodes import Block, Operand, Role, Statement, Symbol, Var
+from adtransform.ir.nodes import Block, Operand, Statement, Symbol, Var
 from adtransform.ir.types import PY_BOOL, PY_INT, Opaque
 from adtransform.lower import machine
 from adtransform.primitives import lists, verbatim
 from adtransform.primitives.base import holes
 from adtransform.runtime import native, native_exits
-
-_FRAME_BYTES_PER_VALUE = 128  # a buffer is 7 words, and LLVM may spill it more than once
-
-
-def generated() -> Builder:
-    out = Builder()
-    out.role = Role.PARTIAL
-    return out
+from adtransform.runtime.assembly import watches
 
 
 def leave(out: Builder, way: str, watch: Var | None = None, reason: int = 0) -> None:
@@ -90,7 +83,7 @@ class Tester:
         out.add(control.IF, [holds], [], [Block(), failure])
 
     def visit(self, block: Block) -> None:
-        out, untested = generated(), list[Operand]()
+        out, untested = machine.generated(), list[Operand]()
 
         def call(op: machine.Instruction, helper: object, *args: Operand) -> Operand:
             template = f"{{0}}({holes(len(args), 1)})"
@@ -99,14 +92,16 @@ class Tester:
         for statement in block.statements:
             op, args = statement.op, statement.args
             if not _needs_no_memory(statement):
-                self.require(out, untested, native_exits.OUT_OF_MEMORY)
+                self.require(out, untested, watches.OUT_OF_MEMORY)
                 untested.clear()
             if "launcher" in statement.attrs:  # a task has a watch of its own
                 out.append(statement)
             elif op in (control.ROUTINE, control.RECURSE):
-                frame = self.frames.setdefault(statement.attrs["label"], _frame_size(statement))
+                frame = self.frames.setdefault(
+                    statement.attrs["label"], machine.frame_size(statement)
+                )
                 fits = call(machine.formula, native_exits.has_stack, self.watch, frame)
-                self.require(out, [fits], native_exits.TOO_DEEP)
+                self.require(out, [fits], watches.TOO_DEEP)
                 self.recursion(out, statement)
             elif op is lists.append:
                 untested.append(call(machine.perform, native.push, *args))
@@ -117,23 +112,18 @@ class Tester:
                 if op is machine.allocate:
                     untested.append(call(machine.formula, native.exists, statement.result))
                 elif args and isinstance(args[0], Symbol):
-                    self.require(out, statement.results[-1:], native_exits.PYTHON_RAISED)
-        self.require(out, untested, native_exits.OUT_OF_MEMORY)
+                    self.require(out, statement.results[-1:], watches.PYTHON_RAISED)
+        self.require(out, untested, watches.OUT_OF_MEMORY)
         block.statements = out.current.statements
 
     def recursion(self, out: Builder, call: Statement) -> None:
         results, call.results = call.results, [Var(Opaque(), hint="outcome")]
         for body in call.blocks:
             self.visit(body)
-            ending = generated()
+            ending = machine.generated()
             body.yields = [packed(ending, body.yields)]
             body.statements += ending.current.statements
-            call.attrs = {**call.attrs, "returns": (*(r.type for r in results), PY_INT, PY_INT)}
+            if any(inner.op is control.RECURSE for inner in body.walk()):
+                call.attrs = {**call.attrs, "returns": (*(r.type for r in results), PY_INT, PY_INT)}
         out.append(call)
         unpack(out, call.result, results)
-
-
-def _frame_size(routine: Statement) -> int:
-    """A generous bound. The test is made somewhere inside a frame, so it allows for two."""
-    values = sum(len(s.results) + len(s.args) // 4 for s in routine.walk())
-    return 2 * values * _FRAME_BYTES_PER_VALUE

@@ -10,14 +10,13 @@ import numpy as np
 
 from adtransform.ir.nodes import Operand, Statement, Var, dtype_of, is_array, numeric_type, shape_of
 from adtransform.ir.types import FLOAT64
-from adtransform.lower import machine
+from adtransform.lower import helpers, machine
 from adtransform.lower.machine import Machine, number
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Primitive, holes
 from adtransform.primitives.elementwise import MATH, OPERATOR, Elementwise
 from adtransform.primitives.matmul import Matmul, matmul
-from adtransform.runtime import native_numpy
 
 _SHORTCUT_POWERS = (2, 1, 0.5, -1)  # of arrays, for which NumPy does not call pow either
 _FEWEST_PAIRWISE_TERMS = 8
@@ -102,10 +101,10 @@ def elementwise(out: Machine, statement: Statement, args: Sequence[Operand]) -> 
     exponent = None if isinstance(args[-1], Var) else args[-1]
     if op is ops.power and is_pythons:
         if exponent == 2 and dtype == FLOAT64:
-            return call("{0}({1})", native_numpy.python_square)
-        return call("{0}(...)", native_numpy.python_power)
+            return call("{0}({1})", helpers.python_square)
+        return call("{0}(...)", helpers.python_power)
     if is_pythons or _is_shortcut(op, args):
         return None
     if not _has_loop(op.ufunc, dtype.char):
         return None
-    return call(f"{{0}}({op.ufunc.__name__!r}, (...))", native_numpy.numpy_function)
+    return call(f"{{0}}({op.ufunc.__name__!r}, (...))", helpers.numpy_function)

@@ -18,12 +18,11 @@ from adtransform.ir.builder import DIM
 from adtransform.ir.flatten import Flattener, Slot, counted_loop, when
 from adtransform.ir.nodes import Block, Operand, Statement, Var, dtype_of, is_array, shape_of
 from adtransform.ir.types import INT64, PY_INT, Array, DType, ListOf, Scalar, Type
-from adtransform.lower import machine, scalars
+from adtransform.lower import helpers, machine, scalars
 from adtransform.lower.device import spell_for_device
 from adtransform.lower.machine import Machine, buffer_type, number
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import lists, verbatim
-from adtransform.runtime import native
 
 _LENGTH, _CAPACITY, _START = range(3)
 
@@ -142,7 +141,7 @@ class _Heaper(Flattener):
             self.restate(statement, access, self.cloned(statement.results))
         elif op is DIM:
             self.env[statement.result] = self.lengths[old[0]][statement.attrs["axis"]]
-        elif any(arg is native.flat for arg in old):
+        elif any(arg is helpers.flat for arg in old):
             self.env[statement.result] = args[0]
         elif any(map(is_array, old)):  # whether two buffers are one
             self.env[statement.result] = out.do(ops.equal, args[0][0], args[1][0])

@@ -23,10 +23,10 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import PY_BOOL, PY_INT
-from adtransform.lower import exits, machine
+from adtransform.lower import helpers, machine
 from adtransform.lower.hoisting import linear_form
 from adtransform.primitives import arithmetic as ops
-from adtransform.runtime.native_signals import is_interrupted
+from adtransform.primitives import verbatim
 
 _STRETCH = 1 << 16  # steps between looks at the clock
 _SHORT_LOOP = 64
@@ -68,28 +68,35 @@ def _calls_out(statement: Statement) -> bool:
     return statement.op is machine.fill or "launcher" in statement.attrs
 
 
+def add_polls(function: Block) -> Block:
+    """For LLVM, where each function has its watch anyway."""
+    for block in (function, *(s.blocks[0] for s in function.walk() if "launcher" in s.attrs)):
+        Poller(None, "return None").visit(block, repeats=False)
+    return function
+
+
 class Poller:
     """Adds the polls to a function or a thread's task, which stops early by `way_out`."""
 
-    def __init__(self, watch: Var, way_out: str) -> None:
+    def __init__(self, watch: Var | None, way_out: str) -> None:
         self.watch, self.way_out = watch, way_out
 
     def count(self, out: Builder, steps: Operand) -> None:
         test = out.emit(
             machine.formula,
-            is_interrupted,
+            helpers.is_interrupted,
             self.watch,
             steps,
             template="{0}({1}, {2})",
             type=PY_BOOL,
         )
         with out.block() as leaving:
-            exits.leave(out, self.way_out)
+            verbatim.throw.emit(out, (self.way_out, []), reason=0)
         out.add(control.IF, [test], [], [leaving, Block()])
 
     def visit(self, block: Block, repeats: bool, is_body: bool = False) -> None:
         """A block that repeats ends by counting all the work that has not counted itself."""
-        out = exits.generated()
+        out = machine.generated()
         steps: list[Operand] = [1] * is_body
         for statement in block.statements:
             if statement.op in control.LOOPS and _is_sweep(statement):

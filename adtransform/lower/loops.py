@@ -26,18 +26,13 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.switches import is_on
 from adtransform.ir.types import BOOL, FLOAT64
-from adtransform.lower import fission, hoisting, machine, scalars
+from adtransform.lower import fission, helpers, hoisting, machine, scalars
 from adtransform.lower.hoisting import linear_form
 from adtransform.lower.machine import Machine, number
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.elementwise import Elementwise
-from adtransform.runtime import native_math
 
 _LONGEST_DELAY = 4
-_VECTOR_FORMS = {
-    name: getattr(native_math, f"vector_{name}")
-    for name in ("exp", "log", "log1p", "tanh", "sin", "cos")
-}
 _LARGEST_ANGLE = 1e6
 
 
@@ -206,7 +201,7 @@ class _Innermost(Flattener):
 
     def has_vector_form(self, statement: Statement) -> bool:
         name = statement.op.name
-        if name not in _VECTOR_FORMS or statement in self.out.decisive:
+        if name not in helpers.VECTOR_FORMS or statement in self.out.decisive:
             return False
         is_double = all(dtype_of(value) == FLOAT64 for value in statement.args + statement.results)
         return is_double and (self.out.optimistic or name not in ("sin", "cos"))
@@ -311,7 +306,7 @@ class _Innermost(Flattener):
                 self.out_of_range.value = out.do(ops.bitwise_or, self.out_of_range.value, is_huge)
             self.bind(
                 statement.results,
-                [out.formula("{1}({0})", number(FLOAT64), args[0], _VECTOR_FORMS[op.name])],
+                [out.formula("{1}({0})", number(FLOAT64), args[0], helpers.VECTOR_FORMS[op.name])],
             )
         else:
             self.keep(statement)

@@ -29,7 +29,17 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import PY_BOOL, PY_INT, Array, ListOf, Opaque, Scalar, Type
-from adtransform.lower import faithful, fusion, machine, nests, orders, products, scalars, tensors
+from adtransform.lower import (
+    faithful,
+    fusion,
+    helpers,
+    machine,
+    nests,
+    orders,
+    products,
+    scalars,
+    tensors,
+)
 from adtransform.lower.array_ops import ArrayLowering, name_of
 from adtransform.lower.machine import Machine, buffer_type, number
 from adtransform.lower.tensors import Tensor
@@ -38,22 +48,9 @@ from adtransform.primitives import arrays, indexing, lists, verbatim
 from adtransform.primitives.base import RuleReader
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import matmul
-from adtransform.runtime import native
-from adtransform.runtime.native_threads import in_parallel
 
 DEEPEST_RECURSION = 1500
 _PLAIN = (DIM, indexing.load, arrays.transpose, arrays.reshape, arrays.shares_memory, arrays.pack)
-
-
-def numba_type(type_: Type, is_argument: bool = False) -> str:
-    """Source for the Numba type of a lowered value."""
-    if isinstance(type_, ListOf):
-        return f"numba.types.List({numba_type(type_.element)})"
-    assert not isinstance(type_, Opaque)
-    element = f"numba.types.{'boolean' if type_.dtype.kind == 'b' else type_.dtype.name}"
-    if isinstance(type_, Scalar):
-        return element
-    return f"numba.types.Array({element}, {len(type_.shape)}, 'C'{', readonly=True' * is_argument})"
 
 
 class Lowering(ArrayLowering):
@@ -113,7 +110,7 @@ class Lowering(ArrayLowering):
 
     def from_array(self, array: Var, type_: Array) -> Tensor:
         out = self.out
-        buffer = out.formula("{1}({0})", buffer_type(type_.dtype), array, native.flat)
+        buffer = out.formula("{1}({0})", buffer_type(type_.dtype), array, helpers.flat)
         buffer.hint = array.name and f"{array.name}_data"
         dims = [
             n if isinstance(n, int) else out.emit(DIM, array, axis=k)
@@ -140,7 +137,7 @@ class Lowering(ArrayLowering):
             machine.shaped,
             whole.buffer,
             whole.offset,
-            native.shaped,
+            helpers.shaped,
             *whole.dims,
             template=f"{{2}}({{0}}, {{1}}, ({shape}))",
             type=operand.type,
@@ -260,6 +257,8 @@ class Lowering(ArrayLowering):
             self.bind(statement.results, [scalars.elementwise(out, statement, args)])
         elif op is arrays.cast:
             self.bind(statement.results, [scalars.cast(out, statement, args[0])])
+        elif op is machine.thread_limit:
+            self.keep(statement)
         elif op is matmul:
             self.env[statement.result] = products.matmul(out, statement, *args)
         elif op is faithful.ordered_product:
@@ -352,7 +351,7 @@ class Lowering(ArrayLowering):
             self.visit_block(body)
             task.yields = [out.do(ops.logical_not, out.failed.value)]
         out.failed.value, succeeded = failed, Var(PY_BOOL)
-        attrs = {"label": control.Label("task"), "launcher": in_parallel}
+        attrs = {"label": control.Label("task"), "launcher": helpers.in_parallel}
         out.add(
             control.ROUTINE, [self.value(loop.args[1])], [succeeded], [task], attrs, checked=True
         )

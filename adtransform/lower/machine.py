@@ -22,11 +22,13 @@ from adtransform.ir.nodes import (
     identity,
 )
 from adtransform.ir.types import PY_BOOL, PYTHON_CLASSES, Array, DType, Flavor, Scalar, Type
+from adtransform.lower import helpers
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import verbatim
 from adtransform.primitives.base import Primitive, RuleReader
 from adtransform.primitives.elementwise import Elementwise, decided
-from adtransform.runtime import native
+
+_FRAME_BYTES_PER_VALUE = 128  # Numba gives a buffer 7 words, and LLVM may spill it more than once
 
 
 def number(dtype: DType) -> Scalar:
@@ -55,16 +57,19 @@ class Instruction(Primitive):
         return [attrs["type"]] if "type" in attrs else []
 
     def spell(self, statement: Statement) -> Spelling:
-        return statement.attrs.get("template", self.template), [*statement.args, *self.helpers]
+        given = [*statement.args, *self.helpers]
+        operands = [x.for_numba() if isinstance(x, helpers.Helper) else x for x in given]
+        return statement.attrs.get("template", self.template), operands
 
 
-read = Instruction("read", "{0}[{2}({1})]", native.at)
-write = Instruction("write", "{0}[{3}({2})] = {1}", native.at, effect=Effect.WRITE)
-add_to = Instruction("add_to", "{0}[{3}({2})] += {1}", native.at, effect=Effect.WRITE)
-clear = Instruction("clear", "{3}({0}, {1}, {2})", native.clear, effect=Effect.WRITE)
-allocate = Instruction("allocate", "{2}({0}, {1})", native.allocate)
-select = Instruction("select", "{3}({0}, {1}, {2})", native.select)
-add_unordered = Instruction("add_unordered", "{2}({0}, {1})", native.add_unordered)
+read = Instruction("read", "{0}[{2}({1})]", helpers.at)
+write = Instruction("write", "{0}[{3}({2})] = {1}", helpers.at, effect=Effect.WRITE)
+add_to = Instruction("add_to", "{0}[{3}({2})] += {1}", helpers.at, effect=Effect.WRITE)
+clear = Instruction("clear", "{3}({0}, {1}, {2})", helpers.clear, effect=Effect.WRITE)
+allocate = Instruction("allocate", "{2}({0}, {1})", helpers.allocate)
+select = Instruction("select", "{3}({0}, {1}, {2})", helpers.select)
+add_unordered = Instruction("add_unordered", "{2}({0}, {1})", helpers.add_unordered)
+thread_limit = Instruction("thread_limit", "{0}()", helpers.thread_limit)
 shaped = Instruction("shaped", "")
 convert = Instruction("convert", "{1}({0})")
 formula = Instruction("formula", "")  # any other pure expression: attrs["template"]
@@ -181,14 +186,25 @@ _NEUTRAL: dict[Elementwise, Any] = {
 
 def _is_within(out: Builder, index: Operand, length: Operand) -> Operand:
     return out.emit(
-        formula, index, length, native.within, template="{2}({0}, {1})", type=PY_BOOL, safe=True
+        formula, index, length, helpers.within, template="{2}({0}, {1})", type=PY_BOOL, safe=True
     )
+
+
+def generated() -> Builder:
+    out = Builder()
+    out.role = Role.PARTIAL
+    return out
+
+
+def frame_size(routine: Statement) -> int:
+    """A generous bound. The test is made somewhere inside a frame, so it allows for two."""
+    values = sum(len(s.results) + len(s.args) // 4 for s in routine.walk())
+    return 2 * values * _FRAME_BYTES_PER_VALUE
 
 
 def spell_checks(block: Block, bail_out: str = "return None") -> Block:
     """Turn each run of checks into one branch."""
-    out = Builder()
-    out.role = Role.PARTIAL
+    out = generated()
     pending: list[Operand] = []
     seen: set[object] = set()
 

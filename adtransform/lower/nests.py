@@ -11,12 +11,11 @@ import numpy as np
 from adtransform.ir.flatten import Slot, counted_loop
 from adtransform.ir.nodes import Operand, Statement, Var, identity
 from adtransform.ir.types import INT64, DType
-from adtransform.lower import machine, scalars, tensors
+from adtransform.lower import helpers, machine, scalars, tensors
 from adtransform.lower.machine import Machine, number
 from adtransform.lower.tensors import Index, Source, Tensor
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.arrays import Reduction
-from adtransform.runtime import native_numpy
 
 _INDEX_NAMES = "ijklmnpq"
 
@@ -105,7 +104,7 @@ def sum_in_numpys_order(out: Machine, source: Tensor, axes: Sequence[int]) -> Te
             result.add(out, place, source.element(out, index))
             return
         operands = [result.buffer, result.address(out, place), source.buffer]
-        operands += source.address(out, index), count, native_numpy.add_sum
+        operands += source.address(out, index), count, helpers.add_sum
         out.emit(machine.fill, *operands, template="{5}({0}, {1}, {2}, {3}, {4})")
 
     run(out, [Work(source.dims[:depth], each, is_dense=False)])

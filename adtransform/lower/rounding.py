@@ -17,10 +17,9 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import FLOAT64
-from adtransform.lower import machine
+from adtransform.lower import helpers, machine
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.elementwise import NATIVE
-from adtransform.runtime import native_math
 
 
 def _is_generated_sum(statement: Statement | None) -> bool:
@@ -97,7 +96,7 @@ def contract(function: Block) -> Block:
                 statement.args = [
                     *product.args,
                     statement.args[1 - position],
-                    native_math.multiply_add,
+                    helpers.multiply_add,
                 ]
                 statement.op, statement.attrs = (
                     machine.formula,

@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.nodes import Block, Statement, Var, variables
-from adtransform.ir.types import Opaque
-from adtransform.lower import exits
+from adtransform.lower import machine
 from adtransform.primitives import verbatim
 
 LONGEST_WHOLE = 2500  # statements; shorter functions gain little, and calls hinder optimisation
@@ -69,12 +68,8 @@ def _runs(statements: Sequence[Statement]) -> Iterator[list[Statement]]:
 
 def _called(run: list[Statement], needed: list[Var]) -> list[Statement]:
     """Statements that call `run` as a function, and then define `needed` in its place."""
-    out = exits.generated()
+    out = machine.generated()
     with out.block() as body:
-        values = Rewriter(out).inline(Block(statements=run, yields=list(needed)))
-        body.yields = [exits.packed(out, values)]
-    outcome = Var(Opaque(), hint="outcome")
-    attrs = {"label": control.Label("part")}
-    out.add(control.ROUTINE, [], [outcome], [body], attrs, checked=True)
-    exits.unpack(out, outcome, needed)
+        body.yields = Rewriter(out).inline(Block(statements=run, yields=list(needed)))
+    out.add(control.ROUTINE, [], needed, [body], {"label": control.Label("part")}, checked=True)
     return out.current.statements

@@ -28,7 +28,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import INT64, PY_INT, ListOf, Scalar
-from adtransform.lower import faithful, fusion, scalars
+from adtransform.lower import faithful, fusion, machine, scalars
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, lists, verbatim
 from adtransform.primitives.base import Function
@@ -39,9 +39,9 @@ _WORK_FOR_A_THREAD = 1.5e6  # in cheap operations: several times what it costs t
 _WORK_PER_PRIVATE_ELEMENT = 20
 
 
-def share_loops(function: Block, threads: int) -> Block:
+def share_loops(function: Block) -> Block:
     """Requires `expand_forms`, after which every loop counts in ones."""
-    return _Sharer(function, threads).run(function) if threads > 1 else function
+    return _Sharer(function).run(function)
 
 
 def _cost(statement: Statement) -> int:
@@ -104,9 +104,9 @@ def _share_of(
 
 
 class _Sharer(Rewriter):
-    def __init__(self, function: Block, threads: int) -> None:
+    def __init__(self, function: Block) -> None:
         super().__init__(Builder(function.params))
-        self.function, self.threads, self.aliases = function, threads, Aliases(function)
+        self.function, self.aliases = function, Aliases(function)
 
     def visit(self, statement: Statement) -> None:
         if statement.op is control.FOR and (private := self.private_memory(statement)) is not None:
@@ -249,7 +249,8 @@ class _Sharer(Rewriter):
         worth = out.emit(
             ops.divide, out.emit(ops.multiply, self.work(loop.blocks[0]), trips), least
         )
-        count = out.emit(ops.minimum, out.emit(ops.minimum, worth, trips), self.threads)
+        most = out.emit(machine.thread_limit, type=PY_INT)
+        count = out.emit(ops.minimum, out.emit(ops.minimum, worth, trips), most)
         return out.emit(arrays.cast, out.emit(ops.maximum, count, 1), dtype=INT64, python=True)
 
     def share(self, loop: Statement, private: list[Var]) -> None:

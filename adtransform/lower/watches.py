@@ -15,18 +15,19 @@ from adtransform.runtime.native_exits import start_watch
 
 def watched(function: Block) -> Block:
     watch = _add_tests(function, 0, "return None")
-    split_long_blocks(function)
     exits.raise_at_the_top(function, watch)
     _start(function, watch)
     return function
 
 
 def _add_tests(block: Block, first: Operand, way_out: str) -> Var:
-    out = exits.generated()
+    out = machine.generated()
     watch: Var = out.emit(machine.perform, start_watch, first, template="{0}({1})", type=PY_INT)
     watch.name = "watch"
     tasks = [statement.blocks[0] for statement in block.walk() if "launcher" in statement.attrs]
     Poller(watch, way_out).visit(block, repeats=False)
+    if not isinstance(first, Var):
+        split_long_blocks(block)
     exits.Tester(watch, way_out).visit(block)
     for task in tasks:
         _start(task, _add_tests(task, watch, "return False"))

@@ -10,7 +10,6 @@ import enum
 import functools
 import importlib.util
 import inspect
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -34,6 +33,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.sizes import Size
 from adtransform.ir.types import Array, Type
+from adtransform.runtime.callers import without_warnings
 
 # A number or an array, in the signatures of rules.
 Num: TypeAlias = Any
@@ -114,8 +114,7 @@ def result_types(value: Any) -> list[Type]:
 
 
 def call_quietly(function: Rule, *args: Any, **kwargs: Any) -> Any:
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with np.errstate(all="ignore"), without_warnings():
         return function(*args, **kwargs)
 
 

@@ -52,6 +52,34 @@ def keeping_interruptions() -> Iterator[None]:
             raise lost[0] from None
 
 
+class _ThisThread(threading.local):
+    """Stands for the pattern in a warning filter. It matches only in a thread that asks it to."""
+
+    match: Any = ().__contains__
+
+
+_QUIET = ("ignore", _ThisThread(), Warning, None, 0)
+
+
+def _filters() -> list[Any]:
+    filters: list[Any] = vars(warnings).get("_get_filters", lambda: warnings.filters)()
+    return filters
+
+
+@contextlib.contextmanager
+def without_warnings() -> Iterator[None]:
+    """Unlike `catch_warnings`, it is safe while other threads run."""
+    filters, pattern = _filters(), _QUIET[1]
+    outer, pattern.match = pattern.match, "".__le__
+    filters.insert(0, _QUIET)
+    try:
+        yield
+    finally:
+        pattern.match = outer
+        with contextlib.suppress(ValueError):  # the filters have been reset
+            filters.remove(_QUIET)
+
+
 def is_handler(frame: Any) -> bool:
     """One that has removed itself is known by its argument: the frame that it interrupted."""
     code, caller = frame.f_code, frame.f_back

@@ -1,11 +1,10 @@
-"""What native code is built from, as Numba intrinsics, which compile in no time.
+"""Buffers and lists for code that Numba compiles, as intrinsics, which compile in no time.
 
 Native code keeps every array as a flat buffer, and does its own index arithmetic and checks.
 """
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from numba.core import cgutils, datamodel
 from numba.cpython import listobj
 from numba.extending import intrinsic
 
-from adtransform.runtime.native_exits import call_c
+from adtransform.runtime.assembly.basics import ask_for_huge_pages, call_c
 
 
 def array_over(context: Any, builder: Any, kind: Any, data: Any, shape: Any, meminfo: Any) -> Any:
@@ -116,15 +115,11 @@ def allocate(typing: Any, count: Any, dtype: Any) -> Any:
         with cgutils.if_likely(builder, cgutils.is_not_null(builder, meminfo)):
             builder.store(context.nrt.meminfo_data(builder, meminfo), found)
         data = builder.load(found)
-        if sys.platform == "linux":
-            is_large = builder.icmp_signed(">=", size, intp(4 << 20))
-            exists = cgutils.is_not_null(builder, data)
-            with cgutils.if_unlikely(builder, builder.and_(is_large, exists)):
-                page = builder.and_(
-                    builder.add(builder.ptrtoint(data, intp), intp(4095)), intp(-4096)
-                )
-                huge_pages, rest = ir.IntType(32)(14), builder.sub(size, intp(4096))
-                call_c(builder, ir.IntType(32), "madvise", page, rest, huge_pages)
+        is_large = builder.icmp_signed(">=", size, intp(4 << 20))
+        with cgutils.if_unlikely(
+            builder, builder.and_(is_large, cgutils.is_not_null(builder, data))
+        ):
+            ask_for_huge_pages(builder, data, size)
         return array_over(context, builder, kind, data, [length], meminfo)
 
     return kind(types.intp, dtype), lower

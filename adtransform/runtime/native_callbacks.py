@@ -1,8 +1,4 @@
-"""Lets native code hand one operation back to Python.
-
-Numbers and arrays cross as they are. Any other object stays in a list that the caller keeps for
-the length of the call; native code knows the list by its address, and the object by its position.
-"""
+"""The calls to Python of `bridges.py`, as Numba intrinsics."""
 
 from __future__ import annotations
 
@@ -14,7 +10,7 @@ from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from adtransform.runtime.callers import Leniency
+from adtransform.runtime.bridges import bridge
 
 
 def callback(
@@ -22,10 +18,7 @@ def callback(
 ) -> Callable[[Any], Any]:
     """Make a Python function callable from native code, as `function(objects, (arguments))`.
 
-    Each of `takes` is None for an object, the name of a NumPy scalar's class, or empty.
-    Each of `results` is None for an object, or (dtype, rank), with rank None for a number. An
-    array comes back as its flat buffer followed by its lengths. Last comes True, or False if the
-    function raised; its exception is then pending.
+    Its last result is False if the function raised, and the exception is then pending.
     """
     kinds = []
     for result in results:
@@ -34,39 +27,11 @@ def callback(
         kinds += (
             [types.Array(element, 1, "C"), *[types.intp] * result[1]] if is_array else [element]
         )
-    returned, leniency = types.Tuple([*kinds, types.boolean]), Leniency()
+    returned = types.Tuple([*kinds, types.boolean])
 
     def decorate(function: Callable[..., Any]) -> Any:
-        def run(objects: list[Any], args: tuple[Any, ...]) -> tuple[Any, ...]:
-            found = function(
-                *[
-                    objects[arg] if cls is None else getattr(np, cls)(arg) if cls else arg
-                    for arg, cls in zip(args, takes)
-                ]
-            )
-            if has_effects and not leniency.is_lenient():
-                raise FloatingPointError("from here on, only NumPy can tell what raises")
-            flat: list[Any] = []
-            for value, result in zip((found,) if len(results) == 1 else found or (), results):
-                if result is None:
-                    flat.append(len(objects))
-                    objects.append(value)
-                    continue
-                array = np.asarray(value).astype(result[0], "C", "same_kind", copy=False)
-                if array.ndim != (result[1] or 0):
-                    raise TypeError("the result is not of the rank that was compiled for")
-                if type(value) is int and abs(value) >= 2**61:
-                    raise OverflowError(
-                        "native code checks the arithmetic of smaller integers only"
-                    )
-                if result[1] is None:
-                    flat.append(array.item())
-                else:
-                    flat += [(array if array.flags.owndata else array.copy()).ravel(), *array.shape]
-            return *flat, True
-
         name = f"{function.__name__}_in_python"
-        function.__globals__[name] = run
+        function.__globals__[name] = bridge(takes, results, has_effects)(function)
 
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             python = context.get_python_api(builder)

@@ -16,7 +16,7 @@ from differences import assert_close
 
 from adtransform import DifferentiationError, derivative, gradient, stop_gradient
 from adtransform.driver import native, status
-from adtransform.driver.program import compiling
+from adtransform.driver.turns import compiling
 
 BACKENDS = pytest.mark.parametrize("backend", ["numpy", "numba"])
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")

@@ -17,7 +17,7 @@ from adtransform.driver.building.namespace import Namespace
 from adtransform.driver.building.portable import Portable
 from adtransform.driver.building.public import PublicFunction, docstring
 from adtransform.driver.dispatch import Dispatcher
-from adtransform.driver.program import compiling
+from adtransform.driver.turns import compiling
 from adtransform.emit.python import Function, emit_module
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.transforms.requests import Request, Selector
@@ -43,7 +43,7 @@ class _Variant:
 
     name: str
     programs: list[Portable]
-    native: list[Any]  # versions to try before the Python one
+    native: list[native.Version]  # versions to try before the Python one
 
     def functions(self) -> list[Function]:
         portable = self.programs[0]
@@ -86,7 +86,7 @@ def _text(
     namespace = Namespace([*names, *parameters], private)
     python = emit_module([function for variant in variants for function in variant.functions()])
     versions = [version for variant in variants for version in variant.native]
-    namespace.adopt([python, *(version.module for version in versions if not library)], names)
+    namespace.adopt([python, *(version.module for version in versions)], names)
     code = [
         PublicFunction(e.derivative, e.name, namespace, bool(group[0].native)).text(
             {v.name: v.programs for v in group}

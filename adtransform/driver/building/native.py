@@ -1,60 +1,86 @@
-"""The native part of a built module: loops for Numba, tried before the Python version."""
+"""The native part of a built module, which is tried before the Python version."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from adtransform.driver.building.namespace import Namespace, fitted
 from adtransform.driver.building.portable import Portable
 from adtransform.driver.entry import LARGEST_NATIVE_ARGUMENT
 from adtransform.driver.kernels import Kernel, declaration, passing
+from adtransform.driver.program import Program
 from adtransform.emit.names import unused_name
+from adtransform.emit.python import Module, emit_module
 from adtransform.errors import NotNativeError
 from adtransform.ir.nodes import Effect, Operand, Symbol, variables
 from adtransform.ir.types import Opaque
-
-if TYPE_CHECKING:
-    from adtransform.driver.native import Lowered
+from adtransform.runtime.bridges import bridge
 
 
-def native_versions(portable: Portable, name: str, plain: bool) -> list[Lowered]:
+@dataclass
+class Version:
+    kernels: list[Kernel]
+    same_layout: bool
+    module: Module  # the loops for Numba, or else what the library calls back
+    signatures: Sequence[str] = ()  # for Numba
+    assembly: Sequence[str] = ()  # for a library: the LLVM IR of each kernel
+    callbacks: Sequence[Sequence[str]] = ()  # and the functions that each calls
+
+
+def _version(program: Program, optimistic: bool, is_shared: bool) -> Version:
+    from adtransform.driver.native import lowered  # only native code needs these passes
+
+    code = lowered(program, optimistic)
+    if not is_shared:
+        from adtransform.driver.for_numba import numba_source
+
+        source = numba_source(code)
+        return Version(code.kernels, code.same_layout, source.module, source.signatures)
+    from adtransform.driver.machine_code import assembly
+
+    functions = [code.callback_functions(k, bridge) for k in range(len(code.kernels))]
+    module = emit_module([function for each in functions for function in each])
+    names = [[function.name for function in each] for each in functions]
+    return Version(code.kernels, code.same_layout, module, (), assembly(code), names)
+
+
+def native_versions(portable: Portable, name: str, is_shared: bool) -> list[Version]:
     """The version that assumes the usual case, then the general one if that is any different."""
-    from adtransform.driver.native import lowered  # Numba takes a while to import
-
     for statement in (s for kernel in portable.kernels for s in kernel.block.walk()):
         if statement.op.effect is Effect.WORLD:
             raise NotNativeError(
                 "this may have a side effect, which would be repeated if native code bailed out",
                 statement.location,
-                f"Build it without {'--shared' if plain else '--backend numba'}.",
+                f"Build it without {'--shared' if is_shared else '--backend numba'}.",
             )
     versions = []
     for suffix, optimistic in (("usual", True), ("general", False)):
         program = copy.copy(portable.program)
         program.name = f"{name}_{suffix}"
-        versions.append(lowered(program, optimistic, plain))
+        versions.append(_version(program, optimistic, is_shared))
         portable.also_reads(versions[-1].kernels[-1])
-    usual, general = (version.module.functions for version in versions)
+    usual, general = ("".join([each.module.functions, *each.assembly]) for each in versions)
     return versions[: 1 if usual == general.replace(f"{name}_general", f"{name}_usual") else 2]
 
 
-def compiled_source(version: Lowered, namespace: Namespace) -> str:
+def compiled_source(version: Version, namespace: Namespace) -> str:
+    from adtransform.driver.for_numba import OPTIONS
     from adtransform.runtime.native_calls import compile_on_demand
 
     lines = []
     for kernel, signature in zip(version.kernels, version.signatures):
         args = [kernel.name, namespace.fill(signature, [])]
         options = {"same_layout": version.same_layout, "largest_integer": LARGEST_NATIVE_ARGUMENT}
-        args += [f"{key}={value!r}" for key, value in {**options, **version.options}.items()]
+        args += [f"{key}={value!r}" for key, value in {**options, **OPTIONS}.items()]
         opening = f"{kernel.name} = {namespace.constant(compile_on_demand)}("
         lines.append(fitted(opening, args, ", ", ")", 0))
     return version.module.functions + "\n\n" + "\n".join(lines)
 
 
 def entry_source(
-    portable: Portable, name: str, versions: Sequence[Lowered], namespace: Namespace
+    portable: Portable, name: str, versions: Sequence[Version], namespace: Namespace
 ) -> str:
     """Functions called `name` and so on, that take what the Python ones take."""
     functions = []

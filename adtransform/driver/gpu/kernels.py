@@ -13,9 +13,12 @@ from adtransform.driver import native
 from adtransform.driver.entry import LARGEST_NATIVE_ARGUMENT
 from adtransform.driver.gpu.transpiling import jit_kernel
 from adtransform.driver.program import Program
+from adtransform.driver.turns import compiling
+from adtransform.emit.python import Function, emit_module
 from adtransform.errors import Location, NotNativeError
 from adtransform.ir.nodes import Var, dtype_of, is_array
-from adtransform.lower.heaps import Layout, Status
+from adtransform.lower.heaps import Layout, Status, into_heaps
+from adtransform.lower.machine import Machine, spell_checks
 from adtransform.origins import is_library_file
 
 _THREADS_IN_A_BLOCK = 128
@@ -29,12 +32,24 @@ class RowKernel:
 
     def __init__(self, program: Program) -> None:
         self.program, self.layout, self.room = program, Layout(), _FIRST_ROOM
-        code = native.lowered(program, optimistic=True, plain=True, layout=self.layout)
+        code = native.lowered(program, optimistic=True, for_gpu=True)
+        for statement in code.in_python:
+            raise NotNativeError(
+                f"this needs Python at run time, for {statement.op.name}",
+                statement.location,
+                "Write it with loops and arithmetic, or do it outside the function.",
+            )
         (self.kernel,) = code.kernels
         first = next(iter(program.request.signature.parameters))
         self.inputs = [p for p in self.kernel.block.params if self.kernel.sources[p][0] != first]
         self.written = set(self.kernel.block.yields)
-        self.module, self.row = code.module, first
+        with compiling():
+            block = into_heaps(code.blocks[0], Machine([], True, program.read_rule), self.layout)
+            block = spell_checks(block, f"return {int(Status.BAILED_OUT)}")
+            self.module = emit_module(
+                [Function(self.kernel.name, block, self.kernel.docstring)], native=True
+            )
+        self.row = first
 
     @functools.cached_property
     def compiled(self) -> Any:

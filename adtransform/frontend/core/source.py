@@ -10,13 +10,13 @@ import hashlib
 import inspect
 import linecache
 import types
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import gast
 
 from adtransform.origins import is_library_file
+from adtransform.runtime.callers import without_warnings
 
 Node = Any  # a gast node
 
@@ -52,7 +52,7 @@ def _tree(code: types.CodeType, file: str) -> Node:
             "and if it was pickled, pickle its derivative instead"
         )
     try:
-        with warnings.catch_warnings(action="ignore"):  # the import has given them
+        with without_warnings():  # the import has given them
             definitions = _definitions(text).get(code.co_firstlineno, [])
             unchanged = is_library_file(file) or any(_same(code, c) for c in _compiled(text))
     except SyntaxError:

@@ -10,7 +10,6 @@ import dis
 import hashlib
 import re
 import types
-import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,6 +21,7 @@ from numba.core.errors import NumbaError
 
 from adtransform.frontend.core.values import like_tuple
 from adtransform.origins import is_library, package
+from adtransform.runtime.callers import without_warnings
 
 _LARGEST_COPIED = 10**6  # bytes. Numba keeps only the address of a larger array.
 _MODULE_DETAILS = ("__name__", "__builtins__", "__file__", "__loader__", "__spec__")
@@ -155,7 +155,7 @@ def _compiles_to(dispatcher: Any, function: types.FunctionType, overload: Any) -
             function, locals=dict(dispatcher.locals), targetoptions=options | inherited
         )
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with without_warnings():
                 twin.compile(overload.signature)
         except NumbaError:
             return False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import types
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from numba.np import numpy_support
 from adtransform.frontend.core.values import Value, is_numeric, is_static
 from adtransform.ir.nodes import dtype_of, is_array, shape_of
 from adtransform.ir.types import DType
+from adtransform.runtime.callers import without_warnings
 
 NumbaType: TypeAlias = Any
 UINT64 = np.dtype(np.uint64)
@@ -98,7 +98,7 @@ def signature(function: Any, args: Sequence[Value]) -> Any:
 @functools.lru_cache(maxsize=1024)
 def _signature(function: Any, kinds: tuple[NumbaType, ...]) -> Any:
     try:
-        with global_compiler_lock, warnings.catch_warnings(action="ignore"):
+        with global_compiler_lock, without_warnings():
             typing = context()
             return typing.resolve_function_type(typing.resolve_value_type(function), kinds, {})
     except (NumbaError, ValueError):
@@ -119,7 +119,7 @@ def infer(dispatcher: Any, function: types.FunctionType, kinds: tuple[NumbaType,
     flags, found = compiler.Flags(), Typing()
     dispatcher.targetdescr.options.parse_as_flags(flags, dict(dispatcher.targetoptions))
     try:
-        with global_compiler_lock, warnings.catch_warnings(action="ignore"):
+        with global_compiler_lock, without_warnings():
             state = compiler.Compiler(
                 context(), cpu_target.target_context, None, kinds, None, flags, dispatcher.locals
             ).state

@@ -1,0 +1,42 @@
+"""Turn LLVM IR into object code. This also runs as a script, so it imports nothing of ours.
+
+The script reads jobs from its input and writes their objects to its output, as `marshal` data.
+"""
+
+from __future__ import annotations
+
+import marshal
+import sys
+
+
+def object_code(source: str, processor: str, features: str) -> bytes:
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    binding.initialize_native_asmparser()
+    # Otherwise LLVM tests whether rows overlap once for a whole loop nest. In a stencil they then
+    # always do, and the vectorised loop never runs.
+    binding.set_option("adtransform", "-hoist-runtime-checks=false")
+    target = binding.Target.from_triple(binding.get_process_triple())
+    machine = target.create_target_machine(processor, features, 2, "pic", "small")
+    with binding.create_context() as context, binding.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
+        passes.getModulePassManager().run(module, passes)
+        code: bytes = machine.emit_object(module)
+    return code
+
+
+def _serve() -> None:
+    sys.path.append(sys.argv[1])  # where llvmlite is
+    import llvmlite.binding  # noqa: F401  # while the first job is being written
+
+    while job := marshal.load(sys.stdin.buffer):
+        marshal.dump(object_code(*job), sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    _serve()
