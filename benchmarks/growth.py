@@ -30,7 +30,7 @@ def long_function(kind, count):
 
 def compiling(kind, backend, count):
     x, times = np.linspace(0.3, 0.7, 9), []
-    gradient(long_function(kind, 4), backend=backend)(x)  # loads the rules, and Numba
+    gradient(long_function(kind, 4), backend=backend)(x)  # loads the rules, and LLVM
     slope = gradient(long_function(kind, count), backend=backend)
     memory = peak_bytes(lambda: times.append(timed(lambda: slope(x))[0]))
     return times[0], memory
@@ -67,7 +67,7 @@ CASES = {
 }
 CASES |= {
     f"First native result, {kind} statements": (functools.partial(compiling, kind, "numba"), size)
-    for kind, size in {"scalar": 100, "array": 30, "control": 50}.items()
+    for kind, size in {"scalar": 500, "array": 30, "control": 500}.items()
 }
 CASES |= {
     f"Gradient of {name}": (functools.partial(workload, name), size)

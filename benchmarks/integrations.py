@@ -201,8 +201,8 @@ PAIRS = {
     "`batch` of a million pendulums on a GPU": ("On the CPU", "cupy", on_gpu),
     "Pickle, unpickle and first result": ("First result", "cloudpickle", pickled),
     "`batch` of 200,000 on two Dask workers": ("In one process", "distributed", on_dask),
-    "`--shared` library, 10 inputs": ("The live derivative", "pythran", shared(10)),
-    "`--shared` library, a million inputs": ("The live derivative", "pythran", shared(10**6)),
+    "`--shared` library, 10 inputs": ("The live derivative", "llvmlite", shared(10)),
+    "`--shared` library, a million inputs": ("The live derivative", "llvmlite", shared(10**6)),
 }
 
 

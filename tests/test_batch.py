@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from differences import assert_close
+from targets import loops_of
 
 from adtransform import batch, derivative, gradient, hessian, value_and_gradient
-from adtransform.driver import native
 
 X, W = np.arange(12.0).reshape(4, 3) / 7, np.array([0.5, -1.0, 2.0])
 
@@ -37,12 +37,12 @@ def test_a_gradient_for_each_sample(backend):
 
 
 def test_a_large_batch_is_shared_among_threads(monkeypatch):
-    monkeypatch.setattr(native, "_THREADS", 3)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
     slope = derivative(pendulum, backend="numba")
     lengths, angles = np.linspace(1, 2, 2000), np.linspace(0, 3, 2000)
     batched = batch(slope)
     assert_close(batched(lengths, angles), list(map(slope, lengths, angles)), rtol=1e-12)
-    assert "in_parallel" in native.lowered(batched._runners[0].program, True).module.source
+    assert "in_parallel" in loops_of(batched._runners[0].program)
 
 
 class Point(NamedTuple):

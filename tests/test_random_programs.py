@@ -3,6 +3,7 @@
 import random
 
 import pytest
+import targets
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from random_programs import check, variants_for
@@ -29,10 +30,17 @@ def test_numpy_agrees_with_python_and_the_reference(rng, turn):
 
 
 @pytest.mark.slow
-@quickly(25)
+@quickly(60)
 @given(st.randoms(use_true_random=False), st.integers(0, 3))
 def test_native_code_agrees_with_python_and_the_reference(rng, turn):
     check(rng, variants_for("numba", turn))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
+def test_the_source_for_numba_agrees_too(seed, monkeypatch):
+    targets.through_numba(monkeypatch)
+    check(random.Random(seed), variants_for("numba", seed))
 
 
 def wrong_partial(monkeypatch):

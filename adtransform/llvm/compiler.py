@@ -8,6 +8,15 @@ from __future__ import annotations
 import marshal
 import sys
 
+_OPTIONS = (
+    # Otherwise LLVM tests whether rows overlap once for a whole loop nest. In a stencil they then
+    # always do, and the vectorised loop never runs.
+    "-hoist-runtime-checks=false",
+    # These copies of a loop take long to compile, and gain nothing on the benchmarks.
+    "-unroll-runtime=false",
+    "-force-target-max-vector-interleave=2",
+)
+
 
 def object_code(source: str, processor: str, features: str) -> bytes:
     from llvmlite import binding
@@ -15,15 +24,18 @@ def object_code(source: str, processor: str, features: str) -> bytes:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     binding.initialize_native_asmparser()
-    # Otherwise LLVM tests whether rows overlap once for a whole loop nest. In a stencil they then
-    # always do, and the vectorised loop never runs.
-    binding.set_option("adtransform", "-hoist-runtime-checks=false")
+    for option in _OPTIONS:
+        binding.set_option("adtransform", option)
     target = binding.Target.from_triple(binding.get_process_triple())
     machine = target.create_target_machine(processor, features, 2, "pic", "small")
     with binding.create_context() as context, binding.parse_assembly(source, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
+        tuning = binding.create_pipeline_tuning_options(3)
+        tuning.slp_vectorization = True
+        # Two of the widest vectors are more than many inner loops have to do.
+        tuning.loop_interleaving = "+avx512f" not in features and processor != "x86-64-v4"
+        passes = binding.create_pass_builder(machine, tuning)
         passes.getModulePassManager().run(module, passes)
         code: bytes = machine.emit_object(module)
     return code

@@ -33,8 +33,9 @@ from adtransform.llvm.memory import Reference, Value
 from adtransform.llvm.numbers import Number, converted
 from adtransform.llvm.text import UNLIKELY, Body, Leaf, Module
 from adtransform.lower import helpers, machine
+from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import lists, verbatim
-from adtransform.primitives.elementwise import NATIVE, Elementwise
+from adtransform.primitives.elementwise import Elementwise
 from adtransform.runtime.assembly.watches import STEPS_BETWEEN_POLLS, TOO_DEEP, WATCH_FIELDS
 
 _LARGEST_ON_STACK, _STACK_FOR_BUFFERS = 2048, 16384  # in bytes: for one, and in one function
@@ -234,17 +235,16 @@ class _Writer:
             dtype_of(statement.result),
             [*map(self.value, statement.args)],
         )
-        if isinstance(op.ufunc, np.ufunc) and not (
-            op.scalar and statement.attrs.get("style") == NATIVE
-        ):
-            if dtype.kind != "b":  # Python's booleans add up as integers
-                args = [
-                    converted(body, x, dtype) if numbers.dtype_of(x) == BOOL else x for x in args
-                ]
-            return ufuncs.apply(body, op.name, *args)
-        # A rule's formula has its constants in double precision.
-        wide = [converted(body, x, FLOAT64) if numbers.dtype_of(x).char == "f" else x for x in args]
-        return formulas.evaluate(body, op.spell(statement)[0], wide)
+        if op.scalar:  # a rule's formula has its constants in double precision
+            wide = [
+                converted(body, x, FLOAT64) if numbers.dtype_of(x).char == "f" else x for x in args
+            ]
+            return formulas.evaluate(body, op.scalar, wide)
+        if op is ops.where:
+            return ufuncs.choose(body, args[0], args[1], args[2], dtype)
+        if dtype.kind != "b":  # Python's booleans add up as integers
+            args = [converted(body, x, dtype) if numbers.dtype_of(x) == BOOL else x for x in args]
+        return ufuncs.apply(body, "absolute" if op is ops.magnitude else op.ufunc.__name__, *args)
 
     def on_memory(self, statement: Statement) -> Any:
         body, op, args = self.body, statement.op, statement.args

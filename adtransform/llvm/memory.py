@@ -1,4 +1,4 @@
-"""Buffers and lists. Each value that holds a block has counted a reference to it; see library.ll."""
+"""Buffers and lists. A value that holds a block has a reference to it; see library.ll."""
 
 from __future__ import annotations
 

@@ -8,7 +8,8 @@ import textwrap
 import pytest
 
 from adtransform import gradient
-from adtransform.driver import cache
+from adtransform.driver import cache, machine_code
+from adtransform.llvm import jit
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 
@@ -29,6 +30,7 @@ print(derivative(x).sum(), flush=True)
 {after}
 """
 RIGHT = "400000.0\n"
+ENTRIES = 2  # the library, and the kernel
 
 
 def start(folder, before="", after="", **environment):
@@ -55,35 +57,34 @@ def test_a_forked_child_can_use_threads_and_a_damaged_entry_is_rebuilt(tmp_path)
     """
     assert output(tmp_path, after=forking) == RIGHT * 2
     assert (tmp_path / "cache").stat().st_mode & 0o077 == 0
-    saved = list((tmp_path / "cache").rglob("*.nb[ci]"))
+    saved = list((tmp_path / "cache").iterdir())
     assert saved
     for file in saved:
         file.write_bytes(file.read_bytes()[:100])
     assert output(tmp_path) == RIGHT
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("pattern", ["*.py", "*.nbi", "*.nbc"])
-def test_a_truncated_file_is_replaced(tmp_path, pattern):
-    assert output(tmp_path) == RIGHT
-    (file,) = (tmp_path / "cache").rglob(pattern)
-    whole = file.stat().st_size
-    file.write_bytes(file.read_bytes()[: whole // 2])
-    assert [output(tmp_path), output(tmp_path)] == [RIGHT] * 2
-    assert file.stat().st_size > whole // 2
+def test_an_entry_with_one_wrong_bit_or_another_name_is_not_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("ADTRANSFORM_CACHE_DIR", str(tmp_path))
+    cache.store("key", b"code")
+    assert cache.fetch("key") == b"code"
+    whole = cache.file_for("key").read_bytes()
+    cache.file_for("key").rename(cache.file_for("other"))
+    cache.file_for("key").write_bytes(whole[:-1] + b"d")
+    assert cache.fetch("key") is cache.fetch("other") is None
 
 
 @pytest.mark.slow
 def test_processes_that_start_together(tmp_path):
     processes = [start(tmp_path) for _ in range(4)]
     assert [process.communicate(timeout=300)[0] for process in processes] == [RIGHT] * 4
-    assert len(list((tmp_path / "cache").iterdir())) == 1
+    assert len(list((tmp_path / "cache").iterdir())) == ENTRIES
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("survived", [0, 1, 2])
+@pytest.mark.parametrize("survived", range(ENTRIES))
 def test_a_kill_in_the_middle_of_a_write(tmp_path, survived):
-    """The source, Numba's index and the machine code are each written to a draft first."""
+    """Each entry is written to a draft first."""
     dying = f"""
         replace, left = os.replace, [{survived}]
         def dying(draft, file):
@@ -100,11 +101,11 @@ def test_a_kill_in_the_middle_of_a_write(tmp_path, survived):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("room", [0, 4000])
+@pytest.mark.parametrize("room", [0, 1000])
 def test_a_full_disk(tmp_path, room):
     full = f"resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, -1))"
     assert output(tmp_path, full, PYTHONDONTWRITEBYTECODE="1") == RIGHT
-    assert not list((tmp_path / "cache").rglob("*.nbc"))
+    assert not list((tmp_path / "cache").iterdir())
     assert output(tmp_path) == RIGHT
 
 
@@ -121,32 +122,31 @@ def test_a_home_that_cannot_be_written(tmp_path, monkeypatch):
 @pytest.mark.parametrize("shared", ["cache", "entry", "parent"])
 def test_it_is_not_used_if_others_can_write_to_it(tmp_path, monkeypatch, shared):
     monkeypatch.setenv("ADTRANSFORM_CACHE_DIR", str(tmp_path / "cache"))
-    name = cache.module_name("x = 1")
-    file = cache.store(name, "x = 1")
-    assert file.read_text() == "x = 1"
-    {"entry": file.parent, "cache": tmp_path / "cache", "parent": tmp_path}[shared].chmod(0o777)
-    assert cache.store(name, "x = 1") is None
-
-
-def test_numbas_own_cache_folder_is_not_used_instead(tmp_path):
-    assert output(tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "public")) == RIGHT
-    assert not list((tmp_path / "public").rglob("*.nbc"))
+    cache.store("key", b"code")
+    assert cache.fetch("key") == b"code"
+    places = {"entry": cache.file_for("key"), "cache": tmp_path / "cache", "parent": tmp_path}
+    places[shared].chmod(0o777)
+    assert cache.fetch("key") is None
 
 
 def test_it_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     monkeypatch.setenv("ADTRANSFORM_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(cache, "LARGEST_SIZE", 2500)
-    files = []
-    for k in range(5):
-        source = str(k) * 1000
-        files.append(cache.store(cache.module_name(source), source))
-        os.utime(files[-1].parent, (k, k))
-    assert [file.exists() for file in files] == [False, False, True, True, True]
+    for k, key in enumerate("abcde"):
+        cache.store(key, bytes(1000))
+        os.utime(cache.file_for(key), (k, k))
+    assert [key for key in "abcde" if cache.fetch(key)] == ["c", "d", "e"]
 
 
-@pytest.mark.parametrize("library", ["numba", "numpy", "llvmlite"])
-def test_another_version_of_a_library_has_other_entries(library, monkeypatch):
-    before = cache.module_name("x = 1")
-    monkeypatch.setattr(f"{library}.__version__", "0.0")
-    monkeypatch.setattr(cache, "_environment", cache._environment.__wrapped__)
-    assert cache.module_name("x = 1") != before
+@pytest.mark.parametrize("change", ["llvmlite", "processor"])
+def test_another_compiler_or_processor_has_other_entries(change, tmp_path, monkeypatch):
+    monkeypatch.setenv("ADTRANSFORM_CACHE_DIR", str(tmp_path))
+    assert gradient(lambda x: x**7, backend="numba")(1.0) == 7
+    before = cache.summary().entries
+    if change == "llvmlite":
+        monkeypatch.setattr("llvmlite.__version__", "0.0")
+        monkeypatch.setattr(machine_code, "_toolchain", machine_code._toolchain.__wrapped__)
+    else:
+        monkeypatch.setattr(jit, "host", lambda: ("generic", ""))
+    assert gradient(lambda x: x**7, backend="numba")(1.0) == 7
+    assert cache.summary().entries > before

@@ -15,7 +15,7 @@ import pytest
 from differences import assert_close
 
 from adtransform import DifferentiationError, derivative, gradient, stop_gradient
-from adtransform.driver import native, status
+from adtransform.driver import status
 from adtransform.driver.turns import compiling
 
 BACKENDS = pytest.mark.parametrize("backend", ["numpy", "numba"])
@@ -209,7 +209,7 @@ def alarm(number, frame):
 def test_a_signal_stops_a_native_call_that_would_take_hours(
     function, x, handler, error, monkeypatch
 ):
-    monkeypatch.setattr(native, "_THREADS", 2)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
     slope = derivative(function, backend="numba")
     before = slope(x, 2000)
     previous = signal.signal(signal.SIGINT, handler)

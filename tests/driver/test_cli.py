@@ -261,9 +261,9 @@ def test_cache(cli, monkeypatch, tmp_path):
     )
     subprocess.run([sys.executable, "-c", call], check=True)
     full = cli("cache", "info").out
-    assert str(folder) in full and any(folder.rglob("*.py"))
+    assert str(folder) in full and any(folder.iterdir())
     assert cli("cache", "clear").status == 0
-    assert not any(folder.rglob("*.py")) and cli("cache", "info").out != full
+    assert not any(folder.iterdir()) and cli("cache", "info").out != full
 
 
 def test_version(cli):

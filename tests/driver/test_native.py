@@ -7,9 +7,9 @@ import numba
 import numpy as np
 import pytest
 from differences import assert_close
+from targets import loops_of
 
 from adtransform import gradient, value_and_gradient
-from adtransform.driver import native
 from adtransform.ir import switches
 from adtransform.runtime import native_math
 
@@ -110,13 +110,13 @@ def natively(function, *args):
     derivative = gradient(lambda *a: function(*a), mode="reverse", backend="numba")
     result, runner = derivative(*args), derivative._runners[0]
     assert runner.seconds_in_python == 0
-    return result, native.lowered(runner.program, runner.is_optimistic).module.source
+    return result, loops_of(runner.program, runner.is_optimistic)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in switches.NAMES if name != "sharing"])
 def test_each_optimisation_changes_the_code_and_not_the_result(name, monkeypatch):
-    monkeypatch.setattr(native, "_THREADS", 2)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
     function, *args = SHOWN_BY[name]
     on, source_on = natively(function, *args)
     monkeypatch.setenv("ADTRANSFORM_OFF", name)
@@ -192,7 +192,7 @@ def test_native_code_calls_python_for_what_it_lacks():
 
 
 def test_threads_give_the_same_bits_each_time_and_from_any_thread(monkeypatch):
-    monkeypatch.setattr(native, "_THREADS", 3)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
     derivative = value_and_gradient(lambda points: pair_energy(points), backend="numba")
     points = rng.normal(size=(700, 3))
     value, first = derivative(points)

@@ -13,10 +13,10 @@ import warnings
 import numba
 import numpy as np
 import pytest
+import targets
 from numba.core.runtime import _nrt_python as counters
 
 from adtransform import NotNativeError, derivative, gradient
-from adtransform.driver import native
 from adtransform.lower import splitting
 
 SLOW = pytest.mark.slow
@@ -24,18 +24,30 @@ X = np.linspace(0.1, 0.9, 30)
 needs_alarms = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs SIGALRM")
 
 
-@contextlib.contextmanager
-def nothing_leaks():
-    gc.collect()
-    counters.memsys_enable_stats()
-    made, freed = counters.memsys_get_stats_mi_alloc(), counters.memsys_get_stats_mi_free()
-    try:
-        yield
+@pytest.fixture(params=["llvm", pytest.param("numba", marks=SLOW)])
+def nothing_leaks(request, monkeypatch):
+    if request.param == "llvm":
+        targets.count_blocks(monkeypatch)
+    else:
+        targets.through_numba(monkeypatch)
+
+    def counts():
         gc.collect()
-        made = counters.memsys_get_stats_mi_alloc() - made
-        assert made == counters.memsys_get_stats_mi_free() - freed > 0
-    finally:
-        counters.memsys_disable_stats()
+        made, freed = counters.memsys_get_stats_mi_alloc(), counters.memsys_get_stats_mi_free()
+        return np.array([made, freed]) + targets.blocks
+
+    @contextlib.contextmanager
+    def watching():
+        counters.memsys_enable_stats()
+        before = counts()
+        try:
+            yield
+            made, freed = counts() - before
+            assert made == freed > 0
+        finally:
+            counters.memsys_disable_stats()
+
+    return watching
 
 
 def in_a_process(tmp_path, text):
@@ -66,7 +78,9 @@ def factorised(x, steps, place, size):
         pytest.param(factorised, np.linalg.LinAlgError, True, marks=SLOW),
     ],
 )
-def test_a_failure_at_any_depth_leaks_nothing(function, error, in_parts, monkeypatch):
+def test_a_failure_at_any_depth_leaks_nothing(
+    function, error, in_parts, monkeypatch, nothing_leaks
+):
     if in_parts:
         monkeypatch.setattr(splitting, "LONGEST_WHOLE", 30)
         monkeypatch.setattr(splitting, "LONGEST_PART", 24)
@@ -80,14 +94,14 @@ def test_a_failure_at_any_depth_leaks_nothing(function, error, in_parts, monkeyp
 
 
 @SLOW
-def test_threads_that_run_out_of_memory_leak_nothing(monkeypatch):
+def test_threads_that_run_out_of_memory_leak_nothing(monkeypatch, nothing_leaks):
     def rows(x, size):
         total = 0.0
         for i in range(len(x)):
             total += np.cumsum(np.exp(np.full(size, x[i])))[-1] ** 2
         return total
 
-    monkeypatch.setattr(native, "_THREADS", 2)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
     slope = gradient(rows, mode="reverse", backend="numba")
     np.testing.assert_allclose(slope(X, 2), 8 * np.exp(2 * X))
     with nothing_leaks(), pytest.raises(MemoryError):
@@ -121,7 +135,7 @@ def test_a_tape_of_numbers_that_cannot_grow_is_freed(tmp_path):
 
 
 @SLOW
-def test_a_complex_division_by_zero_is_numpys():
+def test_a_complex_division_by_zero_is_numpys(nothing_leaks):
     slope = gradient(lambda x, z: np.sum(np.real(np.sin(x) / z)[1:]), backend="numba")
     with nothing_leaks():
         np.testing.assert_allclose(
@@ -131,7 +145,7 @@ def test_a_complex_division_by_zero_is_numpys():
 
 
 def spinning(x, steps):
-    u = np.full(20, x)
+    u = np.full(500, x)
     for _ in range(steps):
         u = np.sin(u + x)
     return np.sum(u)
@@ -172,8 +186,8 @@ def alarm(handler, seconds):
 @needs_alarms
 @pytest.mark.parametrize("function", [spinning, pytest.param(calling_python, marks=SLOW)])
 @pytest.mark.parametrize("kind", [ValueError, RecursionError, MemoryError, KeyboardInterrupt])
-def test_whatever_a_signal_handler_raises_arrives(function, kind):
-    slope, error = derivative(function, mode="forward", backend="numba"), kind()
+def test_whatever_a_signal_handler_raises_arrives(function, kind, nothing_leaks):
+    slope, error = derivative(lambda *a: function(*a), mode="forward", backend="numba"), kind()
     slope(0.3, 2)
     for handler in (functools.partial(forgetful, error), Leaving(error)):
         with nothing_leaks():

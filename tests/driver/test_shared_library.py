@@ -1,10 +1,10 @@
-"""`build --shared`, through Pythran."""
+"""`build --shared`."""
 
 import importlib.util
+import sysconfig
 from pathlib import Path
 
 import numpy as np
-import pytest
 from commands import cli, write  # noqa: F401
 from test_build import assert_holds, build  # noqa: F401
 
@@ -29,7 +29,6 @@ MODEL = """
 """
 
 
-@pytest.mark.slow
 def test_a_library_is_built_imported_and_replaced(build):
     outcome = build(MODEL, "", "--shared")
     write("reference.py", Path("model.py").read_text("utf-8"))
@@ -37,7 +36,7 @@ def test_a_library_is_built_imported_and_replaced(build):
     spec.loader.exec_module(reference := importlib.util.module_from_spec(spec))
     value, (in_x, in_k) = reference.forces(np.array([0.5, -1.0, 2.0]), 0.3, 4)
     script = f"""
-        sys.modules["numba"] = sys.modules["pythran"] = None
+        sys.modules["numba"] = sys.modules["llvmlite"] = None
         import out
         python, out._forces_python = out._forces_python, None
         frozen = X.copy()
@@ -64,14 +63,38 @@ def test_a_library_is_built_imported_and_replaced(build):
     assert not library.exists()
 
 
-def test_what_needs_python_is_refused_at_its_line(build):
-    outcome = build("def f(x): return special.j1(x)", "f", "--shared")
-    assert outcome.status == 1
-    assert "needs Python at run time" in outcome.err and "special.j1(x)" in outcome.err
+def test_what_has_no_native_form_is_a_call_to_python(build):
+    outcome = build("def f(x: float): return special.j1(x) * x", "f", "--shared")
+    script = """
+        from scipy import special
+        import out
+        out._f_dx_python = None
+        assert_allclose(f_dx(0.7), 0.7 * special.j0(0.7))
+    """
+    assert_holds(outcome, script)
 
 
-def test_the_extra_is_named_if_it_is_missing(build, monkeypatch):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+def test_the_code_for_each_processor_is_right(build):
+    model = """
+        def f(x: "float64[:]", a: "float64[:, :]"):
+            return np.sum(np.floor(x) * np.exp(a @ x)), x
+        slope = gradient(lambda x, a: f(x, a)[0])
+    """
+    outcome = build(model, "slope", "--shared", "--types", "x: float64[:], a: float64[:, :]")
+    script = """
+        import importlib, out
+        x, a = np.linspace(-2, 2, 40), np.eye(40)[::-1] / 3
+        for lacking in ("AVX512F", "AVX2", "SSE"):
+            importlib.reload(out)
+            out._slope_python = None
+            assert_allclose(out.slope(x, a), a.T @ (np.floor(x) * np.exp(a @ x)))
+            np._core._multiarray_umath.__cpu_features__[lacking] = False
+    """
+    assert_holds(outcome, script)
+
+
+def test_a_missing_linker_is_named(build, monkeypatch):
+    monkeypatch.setitem(sysconfig.get_config_vars(), "LDSHARED", "no-such-cc -shared")
     outcome = build("def f(x): return x * x", "f", "--shared")
-    assert outcome.err == "adtransform: --shared needs Pythran: pip install 'adtransform[shared]'\n"
+    assert "--shared needs no-such-cc to link" in outcome.err
     assert not Path("alone/out.py").exists()
