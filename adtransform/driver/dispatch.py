@@ -85,13 +85,18 @@ class Dispatcher(Request):
         return function, *self.signature.parameters, *defaults, *options, *chosen
 
     def program(
-        self, arguments: Sequence[Any], hints: Hints | None = None, name: str = ""
+        self,
+        arguments: Sequence[Any],
+        hints: Hints | None = None,
+        name: str = "",
+        is_for_native: bool = False,
     ) -> Program:
         """A new program for arguments like these, which are given in the signature's order."""
         named, name = dict(zip(self.signature.parameters, arguments)), name or self.name
         hints = hints or Hints(self.first_variant(is_live=False))
         with announcing(f"differentiating {name}"):
-            return Program(self, named, name, self.description, self.fold, hints)
+            is_for_native |= self.backend == "numba" and hints.variant.is_live
+            return Program(self, named, name, self.description, self.fold, hints, is_for_native)
 
     def first_variant(self, is_live: bool) -> Variant:
         fitted = sum(runner.program.hints.exact_shapes for runner in self._runners)
@@ -143,7 +148,7 @@ class Dispatcher(Request):
         examples = copy.copy(known.examples)
         hints = Hints(replace(variant, shares_calls=False), examples=examples, seen=self._seen)
         hints.exact_shapes = known.exact_shapes
-        return Runner(self.program(arguments, hints), self._dispatch, program)
+        return Runner(self.program(arguments, hints, is_for_native=True), self._dispatch, program)
 
     def _compile(self, runner: Runner, arguments: Sequence[Any]) -> None:
         runner.start_compiling(functools.partial(self._fitted, runner, arguments))

@@ -15,11 +15,10 @@ import numpy as np
 from adtransform.driver.kernels import Kernel, Parameter, declaration, passing
 from adtransform.driver.loading import load_source
 from adtransform.driver.pipeline import Haste
+from adtransform.driver.program import Program
 from adtransform.driver.tapes import out_of_memory
 from adtransform.frontend.core.defaults import Default
 from adtransform.frontend.core.guards import conjunction
-from adtransform.frontend.core.inputs import Inputs
-from adtransform.frontend.core.paths import Input
 from adtransform.ir.nodes import Spelling, Symbol, Var
 from adtransform.ir.types import Array, Opaque, Scalar
 from adtransform.runtime.callers import Leniency, is_interruption
@@ -38,10 +37,12 @@ _WORD = re.compile(rf"(?<![\w.'\"])(?:(?:{'|'.join(_WORDS)})(?=[(,])|np(?=\.))")
 class Entries:
     """Makes the entry functions of one program. All its own names start with `_ad`."""
 
-    def __init__(
-        self, kernel: Kernel, inputs: Inputs, hidden: Mapping[str, Input], names: Sequence[str]
-    ) -> None:
-        self.kernel, self.hidden, self.names = kernel, hidden, list(names)
+    def __init__(self, program: Program) -> None:
+        self.program, self.kernel, self.hidden = program, program.interfaces[-1], program.hidden
+        self.names, inputs = (
+            list(program.request.signature.parameters),
+            program.translation.cx.inputs,
+        )
         self.namespace: dict[str, Any] = dict(inputs.constants)
         self.namespace.update({f"_ad_{name}": value for name, value in _WORDS.items()})
         self.namespace.update(_ad_Exception=Exception, _ad_is_interruption=is_interruption)
@@ -97,15 +98,13 @@ class Entries:
     def calling(self, function: Callable[..., Any]) -> list[str]:
         """Lines that return the result of Python code, and fall through if that is inconclusive."""
         call = f"_ad_out = {self.constant(function)}({passing(self.kernel.parameters)})"
-        haste = self.kernel.haste
+        haste = self.program.kernels[-1].haste
         test = f"if not {self.constant(has_nan)}(_ad_out): " * (Haste.BY_NAN in haste)
         giving_up = [f"except {self.constant(NeedsCare)}:", "    pass"]
         return [*self._watching_memory(call), *giving_up, "else:", f"    {test}return _ad_out"]
 
     def _watching_memory(self, line: str) -> list[str]:
-        handler = (
-            f"    raise {self.constant(out_of_memory)}({self.constant(self.kernel)}, _ad_error)"
-        )
+        handler = f"    raise {self.constant(out_of_memory)}({self.constant(self.program)}.kernels[-1], _ad_error)"
         return [
             "try:",
             f"    {line}",

@@ -23,6 +23,7 @@ from adtransform.driver.for_numba import dispatcher_of, numba_source
 from adtransform.driver.kernels import Parameter
 from adtransform.driver.loading import load_source
 from adtransform.driver.program import Program
+from adtransform.driver.runner import require_jit
 from adtransform.errors import NotNativeError
 from adtransform.frontend.core.hints import Hints
 from adtransform.ir.nodes import is_array
@@ -158,8 +159,7 @@ def _attempts(
     """Lines that return the result of the first variant that has one, and what they refer to."""
     _require_independence(program)
     variants = [native.lowered(program, optimistic) for optimistic in (True, False)]
-    names = list(program.request.signature.parameters)
-    entries = Entries(program.kernels[-1], program.translation.cx.inputs, program.hidden, names)
+    entries = Entries(program)
     guard = entries.guard()
     hidden = guard(*arguments) or {}
     seen = _fingerprint(hidden)
@@ -235,7 +235,7 @@ def _reject_overlap(a: Any, b: Any) -> None:
 
 def c_function(derivative: Dispatcher, examples: Sequence[Any]) -> Any:
     """See `Derivative.cfunc`."""
-    native.require_jit()
+    require_jit()
     call, kinds = _version(derivative, []), [numba.typeof(example) for example in examples]
     declared: dict[str, Any] = {}
     passed = []

@@ -1,82 +1,102 @@
-"""From a program to machine code that Python can call."""
+"""From a program to machine code that Python can call, by way of the cache on disk."""
 
 from __future__ import annotations
 
-import functools
-from pathlib import Path
-from typing import Any
+import marshal
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import llvmlite
+import numpy as np
 
-from adtransform.driver import cache, native, pipeline
+from adtransform.driver import cache, fingerprints
+from adtransform.driver.kernels import Kernel
 from adtransform.driver.loading import load_source
+from adtransform.driver.pipeline import Haste
 from adtransform.driver.program import Program
 from adtransform.driver.turns import compiling
-from adtransform.emit.python import emit_module
 from adtransform.ir.nodes import Block
-from adtransform.llvm import compiler, jit, library
-from adtransform.llvm.kernels import module_of
-from adtransform.llvm.workers import Worker
-from adtransform.lower import machine
-from adtransform.lower.interrupts import add_polls
-from adtransform.lower.splitting import split_long_blocks
+from adtransform.llvm import EXPORTS, jit
 from adtransform.runtime.addresses import as_builtin
-from adtransform.runtime.bridges import bridge
+
+# Once it has freed a block this large, glibc keeps the memory of smaller ones for the next call
+# rather than handing it back to the kernel, to be faulted in again.
+np.empty(31 << 20, np.uint8)
 
 
-def assembly(code: native.Lowered) -> list[str]:
-    """The LLVM IR of each kernel."""
-    return [module_of(_finished(block), list(c)) for block, c in zip(code.blocks, code.callbacks)]
+class NativeKernel(NamedTuple):
+    kernel: Kernel  # only its interface
+    function: Callable[..., Any]  # returns None, or raises, to bail out
+    same_layout: bool
 
 
-def _finished(block: Block) -> Block:
-    return pipeline.run(block, machine.spell_checks, add_polls, split_long_blocks)
+class _Stored(NamedTuple):
+    """A compiled kernel as plain data. Positions are in the program's own interface."""
+
+    objects: Sequence[bytes]
+    params: list[int]
+    template: str
+    operands: list[int]
+    haste: int
+    flags_nan: bool
+    same_layout: bool
+    callbacks: list[str]
+    callback_source: str
 
 
-@functools.cache
-def _toolchain() -> str:
-    return llvmlite.__version__ + Path(compiler.__file__).read_text("utf-8")
+def key_for(*parts: str) -> str:
+    return "\n".join([llvmlite.__version__, *jit.host(), *parts])
 
 
-class Compilation:
-    """Object code for a module, from the cache or else from `worker`."""
-
-    def __init__(self, worker: Worker, *job: str) -> None:
-        self.key, self.worker = "\n".join([_toolchain(), *job]), worker
-        self.found = cache.fetch(self.key)
-        if self.found is None:
-            worker.send(*job)
-
-    def result(self) -> bytes:
-        if self.found is None:
-            self.found = self.worker.receive()
-            cache.store(self.key, self.found)
-        return self.found
-
-
-_library: list[bytes] = []
-
-
-def compile_program(program: Program, optimistic: bool) -> tuple[native.Lowered, list[Any]]:
-    """With a builtin for each kernel, which returns None or raises to bail out."""
-    with Worker() as worker:
-        with compiling():
-            host = jit.host()
-            first = None if _library else Compilation(worker, library.source(), *host)
-            code = native.lowered(program, optimistic, is_live=True)
-            sources = assembly(code)
-            callbacks = [_loaded(code, position) for position in range(len(sources))]
-        _library[:] = _library if first is None else [first.result()]
-        objects = [Compilation(worker, source, *host).result() for source in sources]
+def compile_program(
+    program: Program, optimistic: bool, meanwhile: Callable[[], object]
+) -> list[NativeKernel]:
+    """`meanwhile` is other work, which is best done while LLVM is busy."""
     with compiling():
-        tables = [jit.load([*_library, each], library.EXPORTS) for each in objects]
-    return code, [*map(as_builtin, tables, callbacks)]
+        fingerprint = fingerprints.of_program(program)
+        key = fingerprint and key_for(fingerprint, str(optimistic))
+    if found := key and cache.fetch(key):
+        stored, namespaces = [_Stored(*each) for each in marshal.loads(found)], [{}] * 2
+        meanwhile()
+    else:
+        stored, namespaces = _compiled(program, optimistic, meanwhile)
+        if key and not any(namespaces):
+            cache.store(key, marshal.dumps([*map(tuple, stored)]))
+    with compiling():
+        return [*map(_loaded, program.interfaces, stored, namespaces)]
 
 
-def _loaded(code: native.Lowered, position: int) -> tuple[Any, ...]:
-    functions = code.callback_functions(position, bridge)
-    if not functions:
-        return ()
-    module = emit_module(functions)
-    scope = load_source(module.source, code.kernels[position].name, module.objects)
-    return tuple(scope[function.name] for function in functions)
+def _compiled(
+    program: Program, optimistic: bool, meanwhile: Callable[[], object]
+) -> tuple[list[_Stored], list[dict[str, Any]]]:
+    """With the objects that each kernel's callbacks refer to."""
+    with compiling():  # or a fork could come in the middle of this import
+        from adtransform.driver.assembling import callbacks_of, object_code
+
+    code, objects = object_code(program, optimistic, meanwhile, key_for)
+    stored, namespaces = [], []
+    for position, (kernel, interface) in enumerate(zip(code.kernels, program.interfaces)):
+        (names, module), given = callbacks_of(code, position), [*map(id, interface.result[1])]
+        template, operands = kernel.result
+        params = [*map(list(interface.sources).index, kernel.block.params)]
+        result = template, [given.index(id(x)) for x in operands]
+        flags = kernel.haste.value, kernel.flags_nan, code.same_layout
+        stored.append(_Stored(objects[position], params, *result, *flags, names, module.source))
+        namespaces.append(module.objects)
+    return stored, namespaces
+
+
+def _loaded(interface: Kernel, stored: _Stored, namespace: dict[str, Any]) -> NativeKernel:
+    kernel = replace(
+        interface,
+        block=Block([list(interface.sources)[k] for k in stored.params]),
+        result=(stored.template, [interface.result[1][k] for k in stored.operands]),
+        haste=Haste(stored.haste),
+        flags_nan=stored.flags_nan,
+        calls_python=bool(stored.callbacks),
+    )
+    scope = load_source(stored.callback_source, kernel.name, namespace) if stored.callbacks else {}
+    callbacks = tuple(scope[name] for name in stored.callbacks)
+    function = as_builtin(jit.load(stored.objects, EXPORTS), callbacks)
+    return NativeKernel(kernel, function, stored.same_layout)

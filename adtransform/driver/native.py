@@ -3,12 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
-import sys
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.analysis.decisions import Decisions
@@ -18,7 +13,7 @@ from adtransform.driver.pipeline import Haste
 from adtransform.driver.program import Program
 from adtransform.driver.turns import compiling
 from adtransform.emit.python import Function
-from adtransform.errors import Location, NotNativeError
+from adtransform.errors import NotNativeError
 from adtransform.ir.nodes import (
     Block,
     Operand,
@@ -48,10 +43,6 @@ from adtransform.optimize.loops.induction_variables import solve_counters
 from adtransform.optimize.loops.unrolling import unroll_short_loops
 from adtransform.optimize.simplify import simplify
 from adtransform.primitives.journals import has_effects
-
-# Once it has freed a block this large, glibc keeps the memory of smaller ones for the next call
-# rather than handing it back to the kernel, to be faulted in again.
-np.empty(31 << 20, np.uint8)
 
 
 @dataclass
@@ -180,17 +171,3 @@ def _with_numpy_scalars(result: Spelling) -> Spelling:
 
 def _switched_on(**passes: pipeline.Pass) -> list[pipeline.Pass]:
     return [each for name, each in passes.items() if is_on(name)]
-
-
-def require_jit(where: Location | None = None) -> None:
-    numba: Any = sys.modules.get("numba")
-    if (
-        numba.config.DISABLE_JIT
-        if hasattr(numba, "config")
-        else os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
-    ):
-        raise NotNativeError(
-            "this cannot run as native code: NUMBA_DISABLE_JIT is set",
-            where,
-            'Unset it, or use the default backend="auto", which then runs the NumPy code.',
-        )

@@ -62,6 +62,7 @@ class Program:
         docstring: str,
         fold: bool = True,
         hints: Hints | None = None,
+        is_for_native: bool = False,
     ) -> None:
         self.request, self.name, self.docstring, self.fold = request, name, docstring, fold
         self.hints = hints or Hints()
@@ -77,8 +78,15 @@ class Program:
             ):
                 translation.keep_journal()
             self.may_be_hasty = self.can_fall_back and is_on("haste")
-            self.kernels = self.differentiated(hasty=self.may_be_hasty)
+            if not is_for_native:
+                self.kernels  # noqa: B018  # a refusal comes now, rather than in a call
         self.hidden = hidden_inputs(request, translation)
+
+    @functools.cached_property
+    def kernels(self) -> list[Kernel]:
+        """The NumPy code's."""
+        with compiling(), reporting_faults(definition_site(self.request)):
+            return self.differentiated(hasty=self.may_be_hasty)
 
     @functools.cached_property
     def is_repeatable(self) -> bool:
@@ -114,12 +122,18 @@ class Program:
         self, prepare: Sequence[pipeline.Pass] = (), preallocate: bool = False, hasty: bool = False
     ) -> list[Kernel]:
         care = Care.HASTY if hasty else Care.CAREFUL if self.can_fall_back else Care.ALONE
+        inputs = self.translation.cx.inputs
+        read = len(inputs.guards), len(inputs.inputs)
         found = [
-            pipeline.differentiate(k.block, self.read_rule, self.fold, prepare, preallocate, care)
-            for k in self._interfaces()
+            kernel.with_block(
+                *pipeline.differentiate(
+                    kernel.block, self.read_rule, self.fold, prepare, preallocate, care
+                )
+            )
+            for kernel in self.interfaces
         ]
-        # Reading the user's rules may have found more globals, so the interfaces are made anew.
-        return [kernel.with_block(*each) for kernel, each in zip(self._interfaces(), found)]
+        assert read == (len(inputs.guards), len(inputs.inputs)), "rules read nothing of the user's"
+        return found
 
     def read_rule(
         self,
@@ -136,7 +150,9 @@ class Program:
             var.hint = hint
         return result
 
-    def _interfaces(self) -> list[Kernel]:
+    @property
+    def interfaces(self) -> list[Kernel]:
+        """The kernels as they were translated."""
         return kernels(self.request, self.translation, self.name, self.docstring)
 
     @functools.cached_property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +23,7 @@ from adtransform.driver.pipeline import Haste
 from adtransform.driver.program import Program, reporting_faults
 from adtransform.driver.tapes import out_of_memory
 from adtransform.driver.turns import compiling
-from adtransform.errors import DifferentiationError, Location
+from adtransform.errors import DifferentiationError, Location, NotNativeError
 from adtransform.ir.nodes import Block
 from adtransform.ir.types import Array, Flavor, Scalar
 from adtransform.primitives import arrays
@@ -73,9 +74,8 @@ class Runner:
     def __init__(self, program: Program, miss: Call, general: Program | None = None) -> None:
         self.program, self.miss = program, miss
         self.general = general or program  # as it is before being fitted for native code
-        self.kernel = program.kernels[-1]
-        names = list(program.request.signature.parameters)
-        self.entries = Entries(self.kernel, program.translation.cx.inputs, program.hidden, names)
+        self.entries = Entries(program)
+        self.kernel = self.entries.kernel
         self.guard = self.entries.guard()
         self.has_sites = program.translation.has_sites
         self.enter: Call | None = None
@@ -122,6 +122,9 @@ class Runner:
         in_python = careful._functions[self.program.kernels[0].name]
         return (careful.native_pullback or in_python)(*args)
 
+    def _pull_back_in_python(self, name: str, *args: Any) -> Any:
+        return self._functions[name](*args)
+
     def settle_on_python(self) -> None:
         self.is_settled = True
         self._enter_with(self.entries.calling(self.python))
@@ -135,30 +138,33 @@ class Runner:
     def start_compiling(self, fitted: Callable[[], Runner]) -> None:
         """Unless that has begun. `fitted` gives the runner to compile."""
         if not self.job or self.job.is_lost:
-            self.job = Job(f"compiling {self.program.name}", lambda: fitted()._compiled())
+            title, has_rival = f"compiling {self.program.name}", not self.contest.is_over
+            self.job = Job(title, lambda: fitted()._compiled(has_rival))
 
-    def _compiled(self) -> Runner:
-        """Raises NotNativeError if a line prevents that."""
-        with compiling():  # or a fork could come in the middle of these imports
-            from adtransform.driver import machine_code, native
+    def _compiled(self, has_rival: bool) -> Runner:
+        """Raises NotNativeError if a line prevents that. A contest needs the NumPy code too."""
+        with compiling():  # or a fork could come in the middle of this import
+            from adtransform.driver.machine_code import compile_program
 
         if self.program.hints.trapping:  # only NumPy notices floating-point errors
             return self
         where, entries = self.program.translation.cx.outermost, self.entries
-        native.require_jit(where)
+        require_jit(where)
         with reporting_faults(where):
-            code, builtins = machine_code.compile_program(self.program, self.is_optimistic)
-        self.bails_for_care = code.kernels[-1].is_hasty and not code.kernels[-1].flags_nan
+            compiled = compile_program(
+                self.program, self.is_optimistic, lambda: has_rival and self.python
+            )
         uses_numpy = _uses_numpy(self.program.translation.block)
         symbols: dict[Any, Any] = {}
-        for kernel, builtin in zip(code.kernels, builtins):
-            body = entries.calling_native(kernel, builtin, symbols, code.same_layout, uses_numpy)
+        for kernel, function, same_layout in compiled:
+            body = entries.calling_native(kernel, function, symbols, same_layout, uses_numpy)
             if kernel.symbol:
-                in_python = self._functions[kernel.name]
+                in_python = functools.partial(self._pull_back_in_python, kernel.name)
                 fallback = entries.constant(self._pull_back if kernel.is_hasty else in_python)
                 ending = f"return {fallback}({passing(kernel.parameters)})"
                 self.native_pullback = entries.function(kernel, [*body, ending])
                 symbols[kernel.symbol] = self.native_pullback
+        self.bails_for_care = kernel.is_hasty and not kernel.flags_nan
         ending = f"return {entries.constant(_OUTCOMES)}[_ad_declined]"
         self._native_lines, self._compiled_call = body, entries.function(kernel, [*body, ending])
         return self
@@ -204,7 +210,7 @@ class Runner:
 
     @functools.cached_property
     def _estimator(self) -> workload.Estimator:
-        return workload.Estimator(self.kernel)
+        return workload.Estimator(self.program.kernels[-1])
 
     @functools.cached_property
     def _watchdog(self) -> workload.Watchdog | None:
@@ -278,15 +284,29 @@ class Runner:
         try:
             result = python(*args, **kwargs)
         except MemoryError as error:
-            raise out_of_memory(self.kernel, error) from None
+            raise out_of_memory(self.program.kernels[-1], error) from None
         except NeedsCare:
             raise Inconclusive from None
         finally:
             self.seconds_in_python += time.perf_counter() - start + _SECONDS_TO_DISPATCH
-        if Haste.BY_NAN in self.kernel.haste and has_nan(result):
+        if Haste.BY_NAN in self.program.kernels[-1].haste and has_nan(result):
             raise Inconclusive
         note(False, time.perf_counter() - start)
         return result
+
+
+def require_jit(where: Location | None = None) -> None:
+    numba: Any = sys.modules.get("numba")
+    if (
+        numba.config.DISABLE_JIT
+        if hasattr(numba, "config")
+        else os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+    ):
+        raise NotNativeError(
+            "this cannot run as native code: NUMBA_DISABLE_JIT is set",
+            where,
+            'Unset it, or use the default backend="auto", which then runs the NumPy code.',
+        )
 
 
 def _uses_numpy(function: Block) -> bool:

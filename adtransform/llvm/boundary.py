@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from adtransform.ir.types import COMPLEX128, FLOAT64, INT64, Array, DType, ListOf, Scalar, Type
-from adtransform.llvm import library, memory, numbers
+from adtransform.llvm import EXPORTS, library, memory, numbers
 from adtransform.llvm.memory import Reference, Value
 from adtransform.llvm.numbers import Number, converted
 from adtransform.llvm.text import Body, Module
@@ -244,14 +244,16 @@ def export(module: Module) -> None:
     """Define the table that runtime/addresses.py reads."""
     own = [match[1] for name in module.globals if (match := _IMPORT.fullmatch(name))]
     names = [*own, *library.imports()]
-    for name in names:
-        kind = "internal global ptr null" if name in own else "external global ptr"
-        module.globals[f"adtransform_{name}"] = f'@"adtransform_{name}" = {kind}'
+    for symbol in (f"adtransform_{name}" for name in names):
+        module.globals[symbol] = external = f'@"{symbol}" = external global ptr'
+        if symbol.removeprefix("adtransform_") in own:
+            module.define(symbol, f'@"{symbol}" = internal global ptr null', external)
     text, slots = " ".join(names), "".join(f', ptr @"adtransform_{name}"' for name in names)
     method = f"{{ptr @title, ptr @enter, i32 {_METH_FASTCALL}, ptr null}}"
-    module.globals[library.EXPORTS] = (
+    table = (
         '@title = private constant [12 x i8] c"native_code\\00"\n'
         f'@names = private constant [{len(text) + 1} x i8] c"{text}\\00"\n'
         f"@method = internal global {{ptr, ptr, i32, ptr}} {method}\n"
-        f"@{library.EXPORTS} = global [{len(names) + 2} x ptr] [ptr @method, ptr @names{slots}]"
+        f"@{EXPORTS} = global [{len(names) + 2} x ptr] [ptr @method, ptr @names{slots}]"
     )
+    module.exports = table

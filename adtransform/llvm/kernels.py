@@ -41,7 +41,7 @@ from adtransform.runtime.assembly.watches import STEPS_BETWEEN_POLLS, TOO_DEEP, 
 _LARGEST_ON_STACK, _STACK_FOR_BUFFERS = 2048, 16384  # in bytes: for one, and in one function
 
 
-def module_of(function: Block, callbacks: Sequence[Symbol]) -> str:
+def module_of(function: Block, callbacks: Sequence[Symbol]) -> Module:
     kernel = _Kernel(function, callbacks)
     params = [(param, boundary.rank_of(param.type)) for param in function.params]
     _Writer(kernel, {}, counts_alone=True).define("kernel", function, params)
@@ -51,7 +51,7 @@ def module_of(function: Block, callbacks: Sequence[Symbol]) -> str:
         kernel.module, [p.type for p in function.params], results, bool(callbacks), is_brief
     )
     boundary.export(kernel.module)
-    return str(kernel.module)
+    return kernel.module
 
 
 class _Kernel:

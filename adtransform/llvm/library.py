@@ -16,7 +16,6 @@ from adtransform.runtime.assembly import threads, watches
 from adtransform.runtime.assembly.basics import ask_for_huge_pages
 
 BLOCK_HEADER = 48  # in bytes; see library.ll
-EXPORTS = "adtransform_exports"  # the one symbol of a kernel; see runtime/addresses.py
 CALL_SIZE, CALLBACKS_AT = 56, 6
 _TYPES = {
     "void": ir.VoidType(),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 Leaf = tuple[str, str]  # an LLVM type, and a value of it
+_SMALLEST_SHARE = 40_000  # characters, which take about as long to compile as a process to start
 UNLIKELY = "!prof !0"  # on a branch whose second way is seldom taken
 
 
@@ -17,6 +18,8 @@ class Module:
     def __init__(self) -> None:
         self.globals: dict[str, str] = {}  # the definition or declaration of each
         self.metadata = ['!{!"branch_weights", i32 2000, i32 1}', '!{!"memory"}']
+        self.declarations: dict[str, str] = {}  # of those that were made with `define`
+        self.exports = ""
         self.tags: dict[object, str] = {}
 
     def include(self, definitions: Mapping[str, str]) -> None:
@@ -36,9 +39,30 @@ class Module:
             self.tags[key] = f", !tbaa {self.node(f'!{{{kind}, {kind}, i64 0}}')}"
         return self.tags[key]
 
-    def __str__(self) -> str:
+    def define(self, name: str, definition: str, declaration: str) -> None:
+        """An internal global, of which there must be only one."""
+        self.globals[name], self.declarations[name] = definition, declaration
+
+    def _text(self, definitions: Mapping[str, str], exports: str) -> str:
         nodes = (f"!{k} = {text}" for k, text in enumerate(self.metadata))
-        return "\n".join([*self.globals.values(), *nodes, ""])
+        return "\n".join([*definitions.values(), exports, *nodes, ""])
+
+    def __str__(self) -> str:
+        return self._text(self.globals, self.exports)
+
+    def shares(self, most: int) -> list[str]:
+        """Modules of about equal size that can be compiled side by side, and then linked."""
+        sizes = {name: len(self.globals[name]) for name in self.declarations}
+        total = sum(sizes.values())
+        count = min(most, 1 + (total - max(sizes.values())) // _SMALLEST_SHARE)
+        if count == 1:
+            return [str(self)]
+        shares, loads = [self.globals | self.declarations for _ in range(count)], [0] * count
+        for name in sorted(sizes, key=lambda name: -sizes[name]):
+            lightest = loads.index(min(loads))
+            shares[lightest][name] = self.globals[name].replace(" internal ", " ", 1)
+            loads[lightest] += sizes[name]
+        return [self._text(share, "" if k else self.exports) for k, share in enumerate(shares)]
 
 
 class Body:
@@ -107,4 +131,5 @@ class Body:
 
     def define(self, name: str, result: str, params: Sequence[Leaf], traits: str = "") -> None:
         heading = f"define internal {result} @{name}({listed(params)}) nounwind {traits} {{"
-        self.module.globals[name] = "\n".join([heading, "start:", *self.slots, *self.lines, "}"])
+        text = "\n".join([heading, "start:", *self.slots, *self.lines, "}"])
+        self.module.define(name, text, f"declare {result} @{name}({listed(params)}) nounwind")

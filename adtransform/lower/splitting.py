@@ -13,8 +13,9 @@ from adtransform.ir.nodes import Block, Statement, Var, variables
 from adtransform.lower import machine
 from adtransform.primitives import verbatim
 
-LONGEST_WHOLE = 2500  # statements; shorter functions gain little, and calls hinder optimisation
-LONGEST_PART = 250
+LONGEST_WHOLE = 1500  # statements; shorter functions gain little, and calls hinder optimisation
+LONGEST_PART = 400
+_LOOP = 40  # statements that take as long to compile as one loop does, with its vector form
 
 
 def split_long_blocks(block: Block) -> Block:
@@ -36,7 +37,8 @@ def split_long_blocks(block: Block) -> Block:
 
 
 def _length(statements: Sequence[Statement]) -> int:
-    return sum(1 for _ in Block(statements=list(statements)).walk())
+    steps = Block(statements=list(statements)).walk()
+    return sum(_LOOP if step.op in control.LOOPS else 1 for step in steps)
 
 
 def _always_leaves(statements: Sequence[Statement]) -> bool:

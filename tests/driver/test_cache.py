@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from adtransform import gradient
-from adtransform.driver import cache, machine_code
+from adtransform.driver import cache
 from adtransform.llvm import jit
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
@@ -30,7 +30,7 @@ print(derivative(x).sum(), flush=True)
 {after}
 """
 RIGHT = "400000.0\n"
-ENTRIES = 2  # the library, and the kernel
+ENTRIES = 3  # the library, the kernel, and the two together for this translation
 
 
 def start(folder, before="", after="", **environment):
@@ -145,7 +145,6 @@ def test_another_compiler_or_processor_has_other_entries(change, tmp_path, monke
     before = cache.summary().entries
     if change == "llvmlite":
         monkeypatch.setattr("llvmlite.__version__", "0.0")
-        monkeypatch.setattr(machine_code, "_toolchain", machine_code._toolchain.__wrapped__)
     else:
         monkeypatch.setattr(jit, "host", lambda: ("generic", ""))
     assert gradient(lambda x: x**7, backend="numba")(1.0) == 7

@@ -54,13 +54,13 @@ def count_blocks(monkeypatch):
 def through_numba(monkeypatch):
     """Live derivatives run the source that built modules and `@njit` callers get."""
 
-    def compile_program(program, optimistic):
+    def compile_program(program, optimistic, meanwhile):
         code = lowered(program, optimistic, is_live=True)
         dispatcher = dispatcher_of(numba_source(code))
 
         def call(*args):
             return dispatcher(*(np.asarray(x, order="C") if np.ndim(x) else x for x in args))
 
-        return code, [call]
+        return [machine_code.NativeKernel(code.kernels[-1], call, code.same_layout)]
 
     monkeypatch.setattr(machine_code, "compile_program", compile_program)

@@ -38,12 +38,12 @@ def _version(program: Program, optimistic: bool, is_shared: bool) -> Version:
 
         source = numba_source(code)
         return Version(code.kernels, code.same_layout, source.module, source.signatures)
-    from adtransform.driver.machine_code import assembly
+    from adtransform.driver.assembling import assembly
 
     functions = [code.callback_functions(k, bridge) for k in range(len(code.kernels))]
     module = emit_module([function for each in functions for function in each])
     names = [[function.name for function in each] for each in functions]
-    return Version(code.kernels, code.same_layout, module, (), assembly(code), names)
+    return Version(code.kernels, code.same_layout, module, (), [*map(str, assembly(code))], names)
 
 
 def native_versions(portable: Portable, name: str, is_shared: bool) -> list[Version]:

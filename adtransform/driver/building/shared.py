@@ -17,6 +17,7 @@ from adtransform.driver.building.namespace import Namespace, fitted
 from adtransform.driver.building.native import Version
 from adtransform.driver.entry import LARGEST_NATIVE_ARGUMENT
 from adtransform.errors import NotNativeError
+from adtransform.llvm import EXPORTS
 from adtransform.runtime import libraries
 
 SUFFIX = importlib.machinery.EXTENSION_SUFFIXES[0]
@@ -43,7 +44,7 @@ class Library:
         jobs = [(library.source(), processors[-1])]
         for level, processor in enumerate(processors):
             for number, source in enumerate(self.kernels):
-                jobs.append((source.replace(library.EXPORTS, f"kernel{number}_{level}"), processor))
+                jobs.append((source.replace(EXPORTS, f"kernel{number}_{level}"), processor))
         with Worker() as worker:
             for job in jobs:
                 worker.send(*job, "")
