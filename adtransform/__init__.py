@@ -2,6 +2,7 @@
 
 from adtransform.api import (
     Derivative,
+    compiled,
     derivative,
     estimate_error,
     gradient,
@@ -39,6 +40,7 @@ __all__ = [
     "check_derivative",
     "checkpoint",
     "checkpointed",
+    "compiled",
     "custom_jvp",
     "custom_vjp",
     "derivative",

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 import numpy as np
 
 from adtransform.driver import pickling
-from adtransform.driver.dispatch import Dispatcher
+from adtransform.driver.dispatch import Dispatcher, _is_running
 from adtransform.driver.explaining import explanation
 from adtransform.driver.program import Program
 from adtransform.emit.names import unused_name
@@ -24,6 +24,9 @@ from adtransform.frontend.rounding import taylor_model
 from adtransform.frontend.transforms.local_derivatives import Maker
 from adtransform.frontend.transforms.requests import Selector, parse_selector
 from adtransform.ir.identifiers import as_parsed
+from adtransform.primitives.journals import has_effects
+from adtransform.runtime.callers import is_interruption
+from adtransform.runtime.changes import Changes
 from adtransform.signatures import signature_of
 
 Function: TypeAlias = Callable[..., Any]
@@ -32,8 +35,9 @@ Mode: TypeAlias = Literal["auto", "forward", "reverse"]
 Backend: TypeAlias = Literal["auto", "numpy", "numba"]
 Parameter = inspect.Parameter
 
-_SUFFIXES = {"jvp": "jvp", "vjp": "vjp", "hvp": "hvp", "estimate_error": "error"}
+_SUFFIXES = {kind: kind for kind in ("jvp", "vjp", "hvp", "compiled")} | {"estimate_error": "error"}
 _TITLES = {
+    "compiled": "Compiled form",
     "derivative": "Derivative",
     "gradient": "Gradient",
     "value_and_gradient": "Value and gradient",
@@ -82,7 +86,7 @@ class Derivative(Dispatcher):
         self.is_tuple = not isinstance(wrt, int | str) and isinstance(wrt, Sequence)
         chosen = list(wrt) if isinstance(wrt, Sequence) and self.is_tuple else [wrt]
         self.selectors = tuple(_selector(self.primal_signature, each) for each in chosen)
-        if not chosen or len(set(self.selectors)) < len(chosen):
+        if not (chosen or self.is_plain) or len(set(self.selectors)) < len(chosen):
             raise ValueError(f"wrt={wrt!r} must name each thing once")
         labels = [label_of(selector) for selector in self.selectors]
         self.signature, self.tangent_names = self.primal_signature, ()
@@ -101,12 +105,14 @@ class Derivative(Dispatcher):
         self.name = _identifier(declaration.__name__) if declaration else f"{subject}_{suffix}"
         title = _TITLES[kind] if order == 1 else f"Derivative of order {order}"
         title = f"Diagonal of the {title}" if diagonal else title
-        self.description = f"{title} of {subject} with respect to {', '.join(labels)}."
+        respect = f" with respect to {', '.join(labels)}" * bool(labels)
+        self.description = f"{title} of {subject}{respect}."
         named = declaration or primal
         self.__name__ = getattr(named, "__name__", subject)
         self.__qualname__ = getattr(named, "__qualname__", subject)
         self.__module__ = getattr(named, "__module__", None) or __name__
-        self.__doc__ = (declaration and declaration.__doc__) or self.description
+        has_own_doc = declaration or self.is_plain
+        self.__doc__ = (has_own_doc and named.__doc__) or self.description
         self.__signature__ = self.signature
 
     if TYPE_CHECKING:
@@ -133,7 +139,8 @@ class Derivative(Dispatcher):
             twin = options["declaration" if self.declaration else "primal"] = self._named_function
             for name in ("__code__", "__defaults__", "__kwdefaults__") * inspect.isfunction(twin):
                 setattr(twin, name, getattr(self.declaration or self.primal, name))
-        return _revived, (anchor,), (options, pickling.pack([self, self.declaration]))
+        identity = (anchor, CompiledFunction) if self.is_plain else (anchor,)
+        return _revived, identity, (options, pickling.pack([self, self.declaration]))
 
     def __setstate__(self, state: tuple[dict[str, Any], pickling.Luggage]) -> None:
         if not vars(self):
@@ -226,12 +233,72 @@ class Derivative(Dispatcher):
         return known[0].general if known else self.program(arguments)
 
 
-def _revived(anchor: Function | None) -> Derivative:
+class CompiledFunction(Derivative):
+    """`primal` itself, compiled. A call that its program cannot finish is left to `primal`."""
+
+    _is_refused: Callable[..., Any] | None = None  # the guard of a program that only refuses
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._is_refused and self._is_refused(*self.bind(args, kwargs)) is not None:
+            return self.primal(*args, **kwargs)
+        try:
+            result = self._enter(*args, **kwargs)
+        except Exception as error:
+            if not self._may_start_over(error, args, kwargs):
+                raise
+        else:
+            return result.apply() if type(result) is Changes else result
+        return self.primal(*args, **kwargs)
+
+    def _may_start_over(
+        self, error: Exception, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> bool:
+        """Only `primal` knows what it changes before it raises. It may run if nothing has yet."""
+        is_handed_on = isinstance(self._enter, CompiledFunction) or (
+            self._calls_itself and _is_running(self.primal)
+        )
+        is_refusal = isinstance(error, DifferentiationError)
+        if is_handed_on or is_interruption(error) or (is_refusal and self.backend == "numba"):
+            return False
+        try:
+            known = self.known_runner(self.bind(args, kwargs))
+        except TypeError:
+            return True  # for its own message
+        # Effects can make another program fit, so the one that ran last has a say too.
+        programs = [runner.general for runner in (*(known or ())[:1], *self._runners[:1])]
+        if not any(p.hints.has_acted or has_effects(p.translation.block) for p in programs):
+            if known and known[0].general.certain_refusal():
+                self._is_refused = known[0].guard
+            return bool(known)
+        places = (program.translation.lost_change for program in programs)
+        if not is_refusal and (place := next(filter(None, places), None)):
+            raise DifferentiationError(
+                f"the function raised {type(error).__name__} after side effects, "
+                "so its changes to arguments and globals are not made",
+                place,
+                "Catch the exception inside the function, or call it without compiled.",
+            ) from error
+        return False
+
+    def __repr__(self) -> str:
+        return f"<compiled function {self.__name__}>"
+
+    def explain(self, *example_args: Any, **example_kwargs: Any) -> str:
+        try:
+            return super().explain(*example_args, **example_kwargs)
+        except DifferentiationError as refusal:
+            if self.backend == "numba" or not (example_args or example_kwargs or self._runners):
+                raise
+            reason = f"the function as it is written, because {refusal}"
+            return f"{self.name}: {self.description}\nBack end: {reason}"
+
+
+def _revived(anchor: Function | None, cls: type[Derivative] = Derivative) -> Derivative:
     if anchor is not None and pickling.by_name(anchor) is anchor:
         module = sys.modules[anchor.__module__]
         derivative: Derivative = operator.attrgetter(anchor.__qualname__.rpartition(".")[0])(module)
         return derivative
-    return Derivative.__new__(Derivative)
+    return cls.__new__(cls)
 
 
 def _require_one_of(option: str, value: str, allowed: Sequence[str]) -> None:
@@ -371,6 +438,29 @@ class Transform(Maker):
         return f"<transform adtransform.{self.__name__}>"
 
 
+class Compiler(Maker):
+    """`function` itself through this compiler, with its signature, values and effects."""
+
+    __name__ = "compiled"
+
+    @overload
+    def __call__(self, function: Function, /, backend: Backend = "auto") -> CompiledFunction: ...
+
+    @overload
+    def __call__(
+        self, /, *, backend: Backend = "auto"
+    ) -> Callable[[Function], CompiledFunction]: ...
+
+    def __call__(self, function: Function | None = None, /, backend: Backend = "auto") -> Any:
+        if function is None:
+            return functools.partial(self, backend=backend)
+        return CompiledFunction(function, "compiled", (), backend=backend)
+
+    def __repr__(self) -> str:
+        return "<transform adtransform.compiled>"
+
+
+compiled = Compiler()
 derivative = Transform(
     "derivative", ["order", "mode"], "The derivative, of shape output.shape + input.shape."
 )

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from adtransform.api import Derivative
+from adtransform.api import CompiledFunction, Derivative
 from adtransform.driver import pickling
 from adtransform.driver.dispatch import MOST_PROGRAMS
 from adtransform.driver.gpu.arrays import to_host
@@ -162,6 +162,14 @@ class Batch(Derivative):
         return kernel, guard(*given.values()) or {}
 
 
+class CompiledBatch(Batch, CompiledFunction):
+    """What the function does to its rows reaches the caller, as in a loop of calls."""
+
+    def __init__(self, function: Callable[..., Any], axes: Axis | tuple[Axis, ...]) -> None:
+        super().__init__(function, axes)
+        self.kind, self.only_collects = "compiled", False
+
+
 def batch(derivative: Callable[..., Any], axes: Axis | Sequence[Axis] = 0) -> Derivative:
     """`derivative` for each row of its positional arguments, with the results stacked.
 
@@ -172,4 +180,6 @@ def batch(derivative: Callable[..., Any], axes: Axis | Sequence[Axis] = 0) -> De
     chosen = tuple(axes) if isinstance(axes, Sequence) else axes
     if any(axis not in (0, None) for axis in (chosen if isinstance(chosen, tuple) else [chosen])):
         raise ValueError(f"axes may hold 0 and None, not {axes!r}")
-    return Batch(derivative, chosen)
+    return (CompiledBatch if isinstance(derivative, CompiledFunction) else Batch)(
+        derivative, chosen
+    )

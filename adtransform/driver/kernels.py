@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.driver.pipeline import Haste
 from adtransform.emit.names import unused_name
 from adtransform.emit.python import Function
@@ -69,15 +69,11 @@ class Kernel:
         return template, [next(remaining) if isinstance(x, Var) else x for x in operands]
 
     def pass_keys_round(self) -> None:
-        """Have the result read the keys of a dict, which native code cannot hold, for itself."""
+        """Have the result read for itself the inputs that it holds, such as a dict's keys."""
         template, operands = self.result_from(self.block.yields)
         kept, texts = list[tuple[Operand, Operand]](), []
         for operand, original in zip(operands, self.result[1]):
-            if (
-                isinstance(operand, Var)
-                and operand.type == Opaque(tuple)
-                and operand in self.sources
-            ):
+            if is_reference(operand) and operand in self.sources:
                 root, (source, _) = self.sources[operand]
                 texts.append(f"({source.replace('{0}', root)})")
             else:
@@ -97,8 +93,10 @@ class Kernel:
         for param in dict.fromkeys([*self.block.params, *measured]):
             name, (template, constants) = self.sources[param]
             if template == "{0}":
-                by_name[name].type = param.type
                 copier.env[param] = by_name[name]
+                if param.type == Opaque(object):  # it may be an input under its own type too
+                    continue
+                by_name[name].type = param.type
             else:
                 (copier.env[param],) = verbatim.extract.emit(
                     out, (template, [by_name[name], *constants]), [param.type]

@@ -26,6 +26,7 @@ from adtransform.frontend.interpreter import Translator
 from adtransform.frontend.objects import global_state, opaque
 from adtransform.frontend.objects.reify import Reifier
 from adtransform.frontend.transforms import requests
+from adtransform.frontend.transforms.outcomes import Outcome
 from adtransform.ir.builder import DIM, Builder, Rewriter, closed_over
 from adtransform.ir.naming import suggested_name
 from adtransform.ir.nodes import (
@@ -75,6 +76,7 @@ class Translation:
     pullback: Pullback | None = None
     journal: Var | None = None  # a parameter, if a dynamic site may rerun code that has effects
     misfits: Sequence[Spelling] = ()  # tests for inputs whose lengths it is not for
+    lost_change: Location | None = None  # in `compiled`, one that is not made if the call raises
 
     @property
     def inputs(self) -> list[Input]:
@@ -127,6 +129,10 @@ def translate(
                         return translation
             with contextlib.suppress(Restart):
                 unrolling.follow_hints(cx)
+        except DifferentiationError as error:
+            if not (request.is_plain and hints.variant.is_live):
+                raise
+            return _refusing(cx, error)
         except RecursionError:
             raise DifferentiationError(
                 "the calls or the objects in this function nest too deeply",
@@ -136,6 +142,14 @@ def translate(
     raise DifferentiationError(
         "the kinds of the values in this function never settle", cx.outermost, REWRITE_ADVICE
     )
+
+
+def _refusing(cx: Context, error: DifferentiationError) -> Translation:
+    """A program that only refuses, so that later calls need not translate to find that out."""
+    out = Builder([each.var for each in cx.inputs.inputs])
+    out.location = error.location
+    verbatim.refuse(out, error)
+    return Translation(out.finish([]), ("None", []), cx)
 
 
 def _attempt_or_learn(
@@ -185,15 +199,19 @@ def definition_site(function: Any) -> Location | None:
 def _attempt(cx: Context, request: requests.Request, arguments: Mapping[str, Any]) -> Translation:
     cx.frame = Frame("", Function(_attempt), None, set(), lambda _: None, None, is_rule=True)  # type: ignore[arg-type]
     cx.out.location = cx.outermost = definition_site(request)
-    reifier, template, pullback = Reifier(cx), "None", None
+    outcome = Outcome(cx) if request.is_plain else None
+    reifier, template, pullback = outcome or Reifier(cx), "", None
     try:
         loaded = {
             name: cx.inputs.load(value, Path(None, name, name, position, private=True))
             for position, (name, value) in enumerate(arguments.items())
         }
         result = requests.apply_by_name(cx, request, loaded)
-        global_state.publish_changes(cx)
-        if request.kind == "vjp":
+        if not outcome:
+            global_state.publish_changes(cx)
+        if outcome:
+            template = outcome.spell(result)
+        elif request.kind == "vjp":
             pullback, captured = _split_off(cx, result[1])
             held = reifier.arguments([PULLBACK, *captured], {})
             template = f"({reifier.text(result[0])}, {reifier.hole(functools.partial)}({held}))"
@@ -203,11 +221,17 @@ def _attempt(cx: Context, request: requests.Request, arguments: Mapping[str, Any
         emit_raise(cx, raised)
     except Unreachable:
         pass
+    if outcome and not template:
+        outcome.stop_short()
     block = cx.out.finish(variables(reifier.operands))
     block.statements[:0] = cx.inputs.prologue.current.statements
-    global_state.reconcile(cx, block)
+    global_state.reconcile(cx, block, protects_arguments=not outcome)
     unrolling.check(cx, block)
-    translation = Translation(block, (template, reifier.operands), cx, pullback)
+    translation = Translation(block, (template or "None", reifier.operands), cx, pullback)
+    if outcome:
+        outcome.check_copies(block)
+        translation.lost_change = outcome.first_change
+        cx.hints.has_acted |= translation.has_sites and has_effects(block)
     if translation.has_sites or cx.hints.variant.journaled or cx.hints.defers_cleanup:
         translation.keep_journal()
     return translation

@@ -95,6 +95,8 @@ def call(cx: Context, callee: Value, args: Arguments, kwargs: Keywords) -> Value
 def call_primal(cx: Context, callee: Value, args: Arguments, kwargs: Keywords) -> Value:
     """Call the function being differentiated, which cannot be left as it is written."""
     real = callee.real if isinstance(callee, Function) else callee
+    if isinstance(real, requests.Request) and real.is_plain and not directives.has_rule(real):
+        return call_primal(cx, _primal_of(cx, real), args, kwargs)
     is_plain = isinstance(real, types.FunctionType) and not hasattr(real, "dispatch")
     has_rule = directives.has_rule(real) or base.lookup(real) or intrinsics.lookup(real)
     copies = {}
@@ -105,6 +107,10 @@ def call_primal(cx: Context, callee: Value, args: Arguments, kwargs: Keywords) -
     args = [copies.get(id(arg), arg) for arg in args]
     with heap.opened(cx), cx.under_rule(False):
         return (inlining.inline if is_plain and not has_rule else call)(cx, callee, args, kwargs)
+
+
+def _primal_of(cx: Context, request: requests.Request) -> Value:
+    return cx.inputs.load(request.primal, cx.inputs.root(request.primal, "function"))
 
 
 def call_without_custom_rule(
@@ -118,11 +124,10 @@ def call_without_custom_rule(
     if isinstance(real, Primitive):
         return _primitive(cx, real, args, kwargs)
     if isinstance(real, requests.Request):
-        if real not in cx.requests:
+        if real not in cx.requests and not real.is_plain:
             return requests.apply(cx, real, args, kwargs)
         # Inside a decorated function, its own name means the primal.
-        primal = cx.inputs.load(real.primal, cx.inputs.root(real.primal, "function"))
-        return call(cx, primal, args, kwargs)
+        return call(cx, _primal_of(cx, real), args, kwargs)
     if getattr(real, "__objclass__", None) is list and args:
         args = [instances.as_list(cx, args[0]), *args[1:]]
     if intrinsic := intrinsics.lookup(real):

@@ -90,6 +90,7 @@ class Hints:
     boxed: bool = False  # np.where on numbers gives an array of rank 0, which the program can tell
     filters_matter: bool = False  # warnings are not merely ignored, so each filter keeps its place
     defers_cleanup: bool = False  # so effects go through a journal
+    has_acted: bool = False  # a program for this call may have had effects before it stopped
     # The lengths, keys and strings that containers have had, in all programs of one derivative.
     seen: dict[Hashable, set[Any]] = field(default_factory=lambda: defaultdict(set))
     library_effort: int = 0  # the steps spent on installed code, in all attempts

@@ -160,10 +160,10 @@ def notice_class(cx: Context, value: Value) -> None:
     """The program asks for the class of a number, which may have been widened from an int."""
     notice_rank(cx, value)
     if is_number(value) and dtype_of(value).kind == "f" and not cx.frame.is_rule:
-        _keep_numbers_apart(cx, merged_from(cx, value))
+        keep_numbers_apart(cx, merged_from(cx, value))
 
 
-def _keep_numbers_apart(cx: Context, sources: Collection[Var]) -> None:
+def keep_numbers_apart(cx: Context, sources: Collection[Var]) -> None:
     def is_merged(var: Var) -> bool:
         step = var.definition
         return var in cx.facts.origins or bool(
@@ -182,7 +182,7 @@ def reject_float(cx: Context, value: Value, error: Exception) -> NoReturn:
     if not counts <= cx.hints.counts:
         cx.hints.counts |= counts
         raise Restart
-    _keep_numbers_apart(cx, sources)
+    keep_numbers_apart(cx, sources)
     cx.note_use(value, "count")
     raise Raised(error)
 

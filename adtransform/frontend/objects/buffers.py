@@ -77,12 +77,12 @@ def protect_arguments(cx: Context, block: Block, aliases: Aliases) -> None:
     changed = {*aliases.writes, *map(aliases.root, variables(list(holders)))}
     given = [each for each in cx.inputs.inputs if each.path.private]
     at_risk = [each for each in given if aliases.root(each.var) in changed]
-    objects = [each for each in at_risk if is_changeable(each.var) and _holds_data(cx, each)]
+    objects = [each for each in at_risk if is_changeable(each.var) and holds_data(cx, each)]
     with cx.out.block() as start:
         for each in at_risk:
             # A derivative copies the others itself, each time that it runs the function.
             if is_array(each.var) and aliases.is_indirect(each.var) and each.conversion == "{}":
-                copy = _hand_over(each, block)
+                copy = hand_over(each, block)
                 cx.out.add(arrays.snapshot, [each.var], [copy], attrs={"argument": True})
         if objects:
             _copy_objects(cx, block, objects)
@@ -116,12 +116,12 @@ def note_gaps(cx: Context, block: Block, aliases: Aliases) -> None:
                     inner.statements += noting.statements
 
 
-def _holds_data(cx: Context, given: Input) -> bool:
+def holds_data(cx: Context, given: Input) -> bool:
     cls = class_of(given.var)
     return not (hasattr(cls, "__next__") or cls.__module__.startswith(("numpy.random", "random")))
 
 
-def _hand_over(given: Input, block: Block) -> Var:
+def hand_over(given: Input, block: Block) -> Var:
     """Give an input a new parameter, and return the old one for its copy to take over."""
     old, given.var = given.var, given.var.clone()
     block.params[block.params.index(old)] = given.var
@@ -133,7 +133,7 @@ def _copy_objects(cx: Context, block: Block, objects: list[Input]) -> None:
     held = set().union(*(reach_of(inputs.value_at(each.path)).objects for each in objects))
     globals_ = (each for each in inputs.inputs if not each.path.private)
     shared = [each.var for each in globals_ if id(inputs.value_at(each.path)) in held]
-    copies = [_hand_over(each, block) for each in objects]
+    copies = [hand_over(each, block) for each in objects]
     # As an effect, it is the same dict if the code runs again, even for other objects.
     (made,) = verbatim.perform.emit(
         cx.out, ("{0}()", [dict]), [Opaque(dict)], call=("{0}", ""), is_harmless=True

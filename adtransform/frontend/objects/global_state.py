@@ -35,14 +35,15 @@ from adtransform.primitives.lists import ListOp
 from adtransform.runtime.sites import Unchanged
 
 
-def _changed(cx: Context) -> dict[Cell, Value]:
+def changed_cells(cx: Context, of_arguments: bool = False) -> dict[Cell, Value]:
     """The cells from outside that the program changes, and what they held before."""
     before = {cell: value for cell, value in reversed(cx.trail)}
     cells = dict.fromkeys(cell for cell, _ in cx.trail)
-    return {c: before[c] for c in cells if (path := (c.owner or c).path) and not path.private}
+    paths = {cell: (cell.owner or cell).path for cell in cells}
+    return {c: before[c] for c, path in paths.items() if path and path.private <= of_arguments}
 
 
-def _place(cell: Cell) -> tuple[Path, Any, Any, Any]:
+def place_of(cell: Cell) -> tuple[Path, Any, Any, Any]:
     """What holds a cell, its key there, and the functions that set and delete it."""
     owner = cell.owner
     if isinstance(owner, Record) and owner.path:
@@ -60,7 +61,7 @@ def _place(cell: Cell) -> tuple[Path, Any, Any, Any]:
 
 
 def _publish(cx: Context, cell: Cell, before: Value) -> None:
-    holder, key, store, delete = _place(cell)
+    holder, key, store, delete = place_of(cell)
     refusal = cx.error(
         f"a differentiated value is kept in {cell.name}, "
         "where code that is not differentiated may read it",
@@ -80,16 +81,16 @@ def _publish(cx: Context, cell: Cell, before: Value) -> None:
 
 
 def publish_changes(cx: Context) -> None:
-    for cell, before in _changed(cx).items():
+    for cell, before in changed_cells(cx).items():
         _publish(cx, cell, before)
 
 
 def changes_within(cx: Context, code: Origin) -> list[Cell]:
     """What the program has changed so far among the globals that such code may use."""
-    return [c for c in _changed(cx) if (path := (c.owner or c).path) and path.origin <= code]
+    return [c for c in changed_cells(cx) if (path := (c.owner or c).path) and path.origin <= code]
 
 
-def reconcile(cx: Context, block: Block) -> None:
+def reconcile(cx: Context, block: Block, protects_arguments: bool = True) -> None:
     """Unknown code may read or change what the program itself stores outside, or reads there."""
     _guard_changed_objects(cx)
     cx.inputs.guard_real_objects()
@@ -108,11 +109,12 @@ def reconcile(cx: Context, block: Block) -> None:
         aliases = Aliases(block)
     _forbid_changing_operands(cx, block, aliases)
     buffers.note_gaps(cx, block, aliases)
-    buffers.protect_arguments(cx, block, aliases)
+    if protects_arguments:
+        buffers.protect_arguments(cx, block, aliases)
 
 
 def _make_reached_objects_real(cx: Context, reaches: list[Reach]) -> None:
-    for owner in dict.fromkeys(cell.owner for cell in _changed(cx)):
+    for owner in dict.fromkeys(cell.owner for cell in changed_cells(cx)):
         path = owner and owner.path
         if owner and path and any(r.is_open or r.covers(cx.inputs, path) for r in reaches):
             records.give_up_on(cx, owner.site)

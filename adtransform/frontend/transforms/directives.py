@@ -17,6 +17,9 @@ from adtransform.primitives import arrays, steering
 
 
 def _stop_gradient(cx: Context, value: Value) -> Value:
+    if cx.requests and all(getattr(each, "is_plain", False) for each in cx.requests):
+        return value  # as in Python, where it is no copy
+
     def held(option: Value) -> Value:
         tree = tree_of(cx, option)
         return tree.rebuild(

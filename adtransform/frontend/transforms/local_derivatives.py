@@ -108,4 +108,6 @@ def make(cx: Context, maker: Maker, args: Sequence[Value], options: Mapping[str,
         cx.need_constant("the options of a derivative must be known in advance", *options.values())
     if not args:
         return Builtin(lambda function: make(cx, maker, [function], options))
+    if maker.__name__ == "compiled":
+        return args[0]
     return _LocalDerivative(cx, maker, args[0], options)

@@ -61,6 +61,11 @@ class Request(Compiled):
     defaults: Mapping[str, Default] = {}  # those that may be changed
     only_collects = False  # its function does nothing but gather the results of a derivative
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it stands for its function as it is, with no derivative taken."""
+        return self.kind == "compiled"
+
 
 def parse_selector(text: str) -> Selector:
     """ "model.weights[2]" gives ("model", "weights", (2,))."""
@@ -343,6 +348,8 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
 
     kind = request.kind
     cx.inputs.guard(cx.inputs.root(CUSTOM_RULES), Test.VERSION, CUSTOM_RULES.version)
+    if request.is_plain:
+        return primal(arguments)
     if kind == "estimate_error":
         scalar = problem(primal)
         scalar.require_scalar()
