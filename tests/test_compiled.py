@@ -192,6 +192,11 @@ def scale_arrays(arrays):
         array *= 2.0
 
 
+def scale_entries(arrays, n):
+    for k in range(n):
+        arrays[k] /= 2.0
+
+
 def scale_values(table):
     for key in table:
         table[key] *= 2.0
@@ -229,6 +234,7 @@ AWKWARD = {
     "items": (scale_all, [1.0, 2.0]),
     "items of a long list": (scale_all, [1.0] * 200),
     "many arrays": (scale_arrays, [vector() for _ in range(80)]),
+    "arrays by position": (scale_entries, [vector() for _ in range(4)], 2),
     "many keys": (scale_values, {f"k{i}": 1.0 for i in range(80)}),
     "many objects": (age_all, [State(vector()) for _ in range(80)]),
     "a row of a long list": (lambda rows: rows[3], [[1.0, 2.0] for _ in range(200)]),

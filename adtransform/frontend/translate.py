@@ -26,7 +26,7 @@ from adtransform.frontend.interpreter import Translator
 from adtransform.frontend.objects import global_state, opaque
 from adtransform.frontend.objects.reify import Reifier
 from adtransform.frontend.transforms import requests
-from adtransform.frontend.transforms.outcomes import Outcome
+from adtransform.frontend.transforms.outcomes import Outcome, acts
 from adtransform.ir.builder import DIM, Builder, Rewriter, closed_over
 from adtransform.ir.naming import suggested_name
 from adtransform.ir.nodes import (
@@ -231,7 +231,7 @@ def _attempt(cx: Context, request: requests.Request, arguments: Mapping[str, Any
     if outcome:
         outcome.check_copies(block)
         translation.lost_change = outcome.first_change
-        cx.hints.has_acted |= translation.has_sites and has_effects(block)
+        cx.hints.has_acted |= translation.has_sites and any(map(acts, block.walk()))
     if translation.has_sites or cx.hints.variant.journaled or cx.hints.defers_cleanup:
         translation.keep_journal()
     return translation

@@ -15,6 +15,7 @@ _BUILTINS = (abs, hasattr, id, len, list, map, max, set, type)
 class Test(enum.Enum):
     """Source, with {0} for the value and then a hole for each thing that is expected."""
 
+    HOLDS = "{0}"
     IS = "{0} is {1}"
     IS_NOT = "{0} is not {1}"
     EQUALS = "{0} == {1}"

@@ -10,6 +10,7 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
+import operator
 import re
 from collections.abc import Iterator
 from typing import NoReturn
@@ -189,6 +190,15 @@ class Outcome(Reifier):
             self.decline(f"this returns or keeps a {class_of(value).__name__}")
         self._made.update(copies)
         return super()._compound(value)
+
+
+def acts(statement: Statement) -> bool:
+    """Whether running it again would differ. Looking into a real list or dict does not."""
+    match statement.args:
+        case [function, Var() as subject, *_] if function is len or function is operator.getitem:
+            if class_of(subject) in (list, dict):
+                return False
+    return statement.op.effect is Effect.WORLD
 
 
 def _typed(cx: Context, result: Value) -> Value:

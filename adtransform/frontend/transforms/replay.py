@@ -30,7 +30,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.types import FLOAT64, Array, Flavor, ListOf, Opaque, Scalar, Type, refreshed
 from adtransform.primitives import arrays, lists, verbatim
-from adtransform.primitives.journals import give_journal
+from adtransform.primitives.journals import give_journal, has_effects
 
 
 def reachable(value: Value, found: dict[int, Value]) -> dict[int, Value]:
@@ -127,6 +127,18 @@ class Traced:
         with cx.deferring_changes(bool(self.cells)):
             yields = copier.inline(block)
         return self._publish(yields)
+
+    def leaves_no_trace(self) -> bool:
+        """Whether every run is like the first, so that none has to be made for its effects."""
+        if self.cells or self.cx.catchers or has_effects(self.block):
+            return False
+        aliases, copied = Aliases(self.block), set(filter(is_array, self.owned))
+        outer = (var for var in self.block.free_variables() if var not in copied)
+        return not any(root in aliases.writes for var in outer for root in aliases.reachable(var))
+
+    def skip_first(self) -> None:
+        """Instead of `run_first`, for a function that leaves no trace."""
+        self.saved, self.has_run = {var: var for var in self.owned if is_array(var)}, True
 
     def _copier(self) -> Rewriter:
         cx, copier = self.cx, Rewriter(self.cx.out)

@@ -31,6 +31,7 @@ from adtransform.frontend.core.values import (
 from adtransform.frontend.objects import attributes, iteration
 from adtransform.frontend.objects.pytrees import Tree, tree_of
 from adtransform.frontend.transforms import error_estimates, jacobians
+from adtransform.frontend.transforms.planning import Plan
 from adtransform.frontend.transforms.replay import Traced, reachable
 from adtransform.ir import control
 from adtransform.ir.nodes import Op, Operand, dtype_of, is_array, shape_of
@@ -210,8 +211,8 @@ class _Problem:
                 "Use jacobian or derivative for other results.",
             )
 
-    def jacobian(self, mode: str = "") -> tuple[Value, Value]:
-        """The value, and the derivative of each output for each input."""
+    def jacobian(self, mode: str = "", with_value: bool = False) -> Value:
+        """The derivative of each output for each input, after the value if that is wanted."""
         cx, outputs, mode = self.cx, self.traced.outputs, mode or self.request.mode
         blocks: Any
         one_input, one_output = (len(v) == 1 and not shape_of(v[0]) for v in (self.point, outputs))
@@ -228,7 +229,9 @@ class _Problem:
             values, cotangents = self.product(control.REVERSE, [1.0], sparse=False)
             blocks = [[cotangent] for cotangent in cotangents]
         else:
-            values = self.traced.run_first()
+            plan = Plan(cx, self.point, outputs)
+            mode = plan.cheaper_mode() if mode == "auto" else mode
+            values = self.traced.run_first() if with_value else self.shapes(plan, mode)
             use_forward: Operand = mode == "forward"
             if mode == "auto":
                 counts = (cx.call_rule(jacobians.count, tuple(v)) for v in (self.point, values))
@@ -237,7 +240,16 @@ class _Problem:
                 cx, use_forward, lambda: self._columns(values), lambda: self._rows(values)
             )
         by_input = map(self.shaped_as_outputs, blocks, self.point)
-        return self.value(values), self.inputs.rebuild(cx, by_input, constants=False)
+        value = self.value(values) if with_value else None
+        slopes = self.inputs.rebuild(cx, by_input, constants=False)
+        return (value, slopes) if with_value else slopes
+
+    def shapes(self, plan: Plan, mode: str) -> list[Operand]:
+        """Values shaped like the outputs. After this the function can be replayed."""
+        if self.traced.leaves_no_trace() and (stand_ins := plan.stand_ins(mode)):
+            self.traced.skip_first()
+            return stand_ins
+        return self.traced.run_first()
 
     def seeded(self, mode: Op) -> Builtin:
         """A product with a batch of seeds, for the rules that build Jacobians."""
@@ -341,9 +353,7 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
 
     def derivative(order: int) -> Evaluate:
         return (
-            primal
-            if order == 0
-            else lambda given: problem(derivative(order - 1), given).jacobian()[1]
+            primal if order == 0 else lambda given: problem(derivative(order - 1), given).jacobian()
         )
 
     kind = request.kind
@@ -360,8 +370,7 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
     if kind in ("gradient", "value_and_gradient"):
         scalar = problem(primal)
         scalar.require_scalar()
-        both = scalar.jacobian()
-        return both[1] if kind == "gradient" else both
+        return scalar.jacobian(with_value=kind != "gradient")
     if kind in ("jvp", "hvp"):
         pushed = problem(primal if kind == "jvp" else gradient)
         given = pushed.inputs.matching(cx, tangents if request.is_tuple else tangents[0])
@@ -377,9 +386,9 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
         return pullback.value, pullback
     if kind == "hessian" and request.diagonal:
         curved = problem(gradient)
-        curved.traced.run_first()
+        curved.shapes(Plan(cx, curved.point, curved.traced.outputs), "forward")
         entries = cx.call_rule(jacobians.diagonal, curved.point, curved.seeded(control.FORWARD))
         return curved.shaped_as_inputs(entries)
     if kind == "hessian":
-        return _Problem(cx, request, arguments, derivative(1)).jacobian("forward")[1]
+        return _Problem(cx, request, arguments, derivative(1)).jacobian("forward")
     return derivative(request.order)(arguments)
