@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from adtransform.analysis.aliases import Aliases
 from adtransform.ir import control
 from adtransform.ir.builder import DIM, Builder, Rewriter
@@ -90,8 +92,9 @@ def _without_float(operand: Operand) -> Operand:
     return conversion.args[0] if conversion and is_plain else operand
 
 
-def _frozen(attrs: Attrs) -> tuple[tuple[str, str], ...]:
-    return tuple((key, repr(value)) for key, value in attrs.items())
+def _frozen(attrs: Attrs) -> tuple[tuple[str, object], ...]:
+    # A dtype's repr is worked out in Python.
+    return tuple([(k, (v,) if isinstance(v, np.dtype) else repr(v)) for k, v in attrs.items()])
 
 
 def _passes_through(operand: Operand, param: Var) -> bool:

@@ -27,10 +27,33 @@ SAVED = {
 }
 
 
+AT_THE_MARGIN = '''\
+def doubled(x):
+    return 2 * x
+# a comment, and then lines that never run
+    note = """
+text
+"""
+    yield (
+x)
+
+def tripled(x): return 3 * x
+def energy(x):
+    y = sum(doubled(x), tripled(x))
+# a comment
+    return y * x
+'''
+
+
 def imported(file):
     spec = importlib.util.spec_from_file_location("model", file)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     return module
+
+
+def test_lines_at_the_margin_do_not_end_a_function(tmp_path):
+    (file := tmp_path / "model.py").write_text(AT_THE_MARGIN)
+    assert derivative(imported(file).energy)(1.0) == 6
 
 
 @pytest.mark.parametrize("how", SAVED)

@@ -27,8 +27,13 @@ def _own_nodes(node: Node) -> Iterator[Node]:
             yield from _own_nodes(child)
 
 
-def bound_names(node: Node) -> set[str]:
+@functools.lru_cache(maxsize=4096)  # a loop asks on each pass over each loop round it
+def bound_names(node: Node) -> Names:
     """The names that `node` may assign in the scope that holds it."""
+    return frozenset(_bound_names(node))
+
+
+def _bound_names(node: Node) -> set[str]:
     if isinstance(node, COMPREHENSIONS):
         return {n.target.id for n in _own_nodes(node) if isinstance(n, gast.NamedExpr)}
     if isinstance(node, gast.Name):
@@ -41,22 +46,36 @@ def bound_names(node: Node) -> set[str]:
     if isinstance(node, gast.MatchAs | gast.MatchStar | gast.MatchMapping):
         names = {getattr(node, "name", None) or getattr(node, "rest", None) or "_"}
     for child in () if isinstance(node, gast.Lambda) else gast.iter_child_nodes(node):
-        names |= bound_names(child)
+        names |= _bound_names(child)
     return names
 
 
 def mentioned_names(node: Node) -> set[str]:
-    return {name.id for name in gast.walk(node) if isinstance(name, gast.Name)}
+    return {name.id for name in _names_in(node)}
 
 
+def _names_in(node: Node) -> list[Node]:
+    """As `gast.walk` would find them, without a generator for each node."""
+    pending, names = [node], []
+    for each in pending:
+        if isinstance(each, gast.Name):
+            names.append(each)
+            pending.append(each.annotation)
+        elif isinstance(each, list):
+            pending += each
+        elif isinstance(each, gast.AST):
+            pending += [getattr(each, field, None) for field in each._fields]
+    return names
+
+
+@functools.lru_cache(maxsize=4096)  # liveness goes over a loop until nothing changes
 def _read_names(node: Node) -> Names:
-    names = (name for name in gast.walk(node) if isinstance(name, gast.Name))
-    return frozenset(name.id for name in names if not isinstance(name.ctx, gast.Store))
+    return frozenset(name.id for name in _names_in(node) if not isinstance(name.ctx, gast.Store))
 
 
-def _surely_bound(target: Node) -> set[str]:
+def _surely_bound(target: Node) -> Names:
     is_pattern = isinstance(target, gast.Name | gast.Tuple | gast.List | gast.Starred)
-    return bound_names(target) if is_pattern else set()
+    return bound_names(target) if is_pattern else frozenset()
 
 
 class Scope:

@@ -45,15 +45,16 @@ def function_tree(function: types.FunctionType) -> Node:
 def _tree(code: types.CodeType, file: str) -> Node:
     # From Python 3.13, the REPL keeps what was typed where only this looks.
     typed: Any = getattr(linecache, "_getlines_from_code", lambda _: [])
-    text = "".join(linecache.getlines(file) or typed(code))
-    if not text:
+    lines = linecache.getlines(file) or typed(code)
+    if not (text := "".join(lines)):
         raise NoSource(
             "Python kept no source for it; define it in a file, a notebook or IPython, "
             "and if it was pickled, pickle its derivative instead"
         )
     try:
         with warnings.catch_warnings(action="ignore"):  # the import has given them
-            definitions = _definitions(text).get(code.co_firstlineno, [])
+            alone = _parsed_alone(code, lines)
+            definitions = alone or _definitions(text).get(code.co_firstlineno, [])
             unchanged = is_library_file(file) or any(_same(code, c) for c in _compiled(text))
     except SyntaxError:
         definitions, unchanged = [], False
@@ -70,6 +71,21 @@ def _tree(code: types.CodeType, file: str) -> Node:
         if not named or not spans:
             raise NoSource("several lambdas share its line; give it a line of its own")
     return gast.ast_to_gast(max(named, key=lambda node: node.col_offset))
+
+
+def _parsed_alone(code: types.CodeType, lines: list[str]) -> list[Any]:
+    """A function at the top of its module, from its own lines: the file may be a long one."""
+    first = code.co_firstlineno - 1
+    is_outermost = code.co_qualname == code.co_name != "<lambda>"
+    if not is_outermost or not "".join(lines[first : first + 1]).startswith(("def ", "@")):
+        return []
+    last = max((end for _, end, _, _ in code.co_positions() if end), default=first + 1)
+    later = (k for k in range(last, len(lines)) if lines[k][:1] not in " \t\f\r\n#")
+    try:
+        body = ast.parse("\n" * first + "".join(lines[first : next(later, None)])).body
+    except SyntaxError:  # the line that seemed to end it is in brackets or in a string
+        return []
+    return [node for node in body[:1] if isinstance(node, ast.FunctionDef)]
 
 
 class Definition(NamedTuple):
