@@ -5,12 +5,14 @@ import dataclasses
 import inspect
 import math
 import pickle
+import subprocess
+import sys
 from collections import namedtuple
 
 import numba
 import numpy as np
 import pytest
-from scipy import ndimage, special
+from scipy import integrate, ndimage, special
 
 import adtransform as ad
 
@@ -266,6 +268,25 @@ def test_a_generator_stays_lazy():
     found = ad.compiled(entries)(x)
     x[0] = 7.0
     assert next(found) == 7.0
+
+
+def test_a_solver_gives_its_own_result():
+    def decay(k):
+        return integrate.solve_ivp(lambda t, y: -k * y, (0, 1), [1.0])
+
+    assert repr(ad.compiled(decay)(2.0)) == repr(decay(2.0))
+
+
+def test_the_command_differentiates_it(tmp_path):
+    file = tmp_path / "compiled_model.py"
+    file.write_text(
+        "import adtransform as ad\n@ad.compiled\ndef cube(x): return x**3\n"
+        "slope = ad.gradient(cube)\n"
+    )
+    for target in (f"{file}:cube", str(file)):
+        command = [sys.executable, "-m", "adtransform", "show", target]
+        text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        assert "3 * x" in text and "cube_compiled" not in text
 
 
 def test_the_native_back_end_refuses_at_the_line_what_others_leave_to_the_function():

@@ -132,6 +132,8 @@ def _derivative(function: Any, options: Namespace) -> Derivative:
     names = ("kind", "mode", "order", "diagonal", "fold", "backend")
     given = {n: v for n in names if (v := getattr(options, n, None)) is not None}
     given |= {"wrt": _wrt(options.wrt)} if options.wrt else {}
+    while isinstance(function, Derivative) and function.is_plain:
+        function = function.primal
     kept: dict[str, Any] = {"wrt": 1 if class_of_method(function) else 0}
     if isinstance(function, Derivative):
         is_same = all(

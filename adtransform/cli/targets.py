@@ -157,7 +157,7 @@ def _declared(owner: Any, module: types.ModuleType, prefix: str) -> Iterator[tup
             is_imported = (
                 home and home is not module and any(v is value for v in vars(home).values())
             )
-            if not is_imported:
+            if not is_imported and not value.is_plain:
                 yield prefix + name, value
         elif home is module and value.__qualname__ == prefix + name:
             yield from _declared(value, module, f"{prefix}{name}.")

@@ -53,6 +53,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import ListOf, Scalar
+from adtransform.origins import package
 from adtransform.primitives import arrays, verbatim
 from adtransform.primitives.base import holes
 from adtransform.primitives.journals import has_effects
@@ -186,7 +187,7 @@ class Outcome(Reifier):
         is_known = any(getattr(each, "path", None) or each in self._made for each in copies)
         if is_known or _is_stand_in(cx, value):
             self.decline(f"this returns or keeps a {class_of(value).__name__} that is shared")
-        if _is_lazy(value):
+        if _is_unspellable(value):
             self.decline(f"this returns or keeps a {class_of(value).__name__}")
         self._made.update(copies)
         return super()._compound(value)
@@ -236,9 +237,9 @@ def _with_twins(value: Value) -> list[Value]:
     return found
 
 
-def _is_lazy(value: Value) -> bool:
-    """Whether it goes on running the function's code, or looking at its variables, afterwards."""
-    if isinstance(value, Record) and value.stands_for:
+def _is_unspellable(value: Value) -> bool:
+    """Whether it goes on using the function's variables afterwards, or is a rule's own object."""
+    if isinstance(value, Record) and package(value.cls) == "adtransform":
         return not (hasattr(value.cls, "made_from") or value.stands_for is collections.deque)
     return isinstance(value, Cursor | Indexed | Closure | Method | Builtin)
 
