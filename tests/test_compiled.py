@@ -94,6 +94,13 @@ def clipped(x):
     return 0 if x < 0 else x
 
 
+def total(x, n):
+    result = 0.0
+    for i in range(n):
+        result = max(result - 1.0, 0.5) + x[i] if i else result * 2.0
+    return -result, result > 0
+
+
 def relax(u, n):
     for _ in range(n):
         u[1:-1] += 0.25 * (u[2:] - u[:-2])
@@ -145,6 +152,8 @@ CASES = {
     "none on one path": (maybe, -1.0),
     "a number on the other": (maybe, 1.0),
     "an int on one path": (clipped, -1.0),
+    "a sum of no NumPy numbers": (total, vector(), 1),
+    "a sum of some": (total, vector(), 4),
     "no arguments": (lambda: 3,),
     "rank zero": (lambda x: np.where(x > 0, x, 0.0), 1.0),
     "an instance": (lambda x: State(x + 1.0, 2), vector()),
@@ -173,7 +182,7 @@ def test_values_and_changes_are_the_functions(case, backend):
     assert not runs_as_written(fast)
 
 
-@pytest.mark.parametrize("case", ["integers", "in place", "no steps", "fields"])
+@pytest.mark.parametrize("case", ["a sum of some", "in place", "no steps", "fields"])
 def test_they_are_in_native_code_too(case):
     function, *args = CASES[case]
     assert "Back end: native" in assert_behaves_as(function, args, "numba").explain()
@@ -456,6 +465,8 @@ def test_batches():
 
 def test_from_numba():
     steps, step, in_place = map(ad.compiled, (collatz, iterate, relax))
+    summed = ad.compiled(total)
+    assert numba.njit(lambda x: summed(x, 3))(vector()) == total(vector(), 3)
     assert numba.njit(lambda n: steps(n) + 1)(27) == 112
     assert numba.njit(lambda x: step(x, 2))(vector()).tolist() == iterate(vector(), 2).tolist()
     with pytest.raises(ad.NotNativeError):

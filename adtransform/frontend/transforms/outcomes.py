@@ -39,7 +39,7 @@ from adtransform.frontend.core.values import (
 )
 from adtransform.frontend.objects import arrays as array_objects
 from adtransform.frontend.objects import buffers, global_state, opaque
-from adtransform.frontend.objects.overlaps import Overlaps
+from adtransform.frontend.objects.identities import Identities
 from adtransform.frontend.objects.reify import Reifier
 from adtransform.ir import control
 from adtransform.ir.nodes import (
@@ -50,9 +50,10 @@ from adtransform.ir.nodes import (
     Var,
     defined_by,
     is_array,
+    type_of,
     variables,
 )
-from adtransform.ir.types import ListOf, Scalar
+from adtransform.ir.types import Flavor, ListOf, Scalar
 from adtransform.origins import package
 from adtransform.primitives import arrays, verbatim
 from adtransform.primitives.base import holes
@@ -251,23 +252,23 @@ class _Leaves:
         self, outcome: Outcome, body: Block, aliases: Aliases, written: list[Input]
     ) -> None:
         self.outcome, self.cx, self.aliases = outcome, outcome.cx, aliases
-        self.overlaps = overlaps = Overlaps(body, aliases)
+        self.identities = identities = Identities(body, aliases)
         self.inputs = {each.var: each for each in self.cx.inputs.inputs if is_array(each.var)}
         self.written = {each.var for each in written}
         found = [var for var in variables(outcome.operands) if is_array(var)]
-        self.uses = collections.Counter(map(overlaps.base, found))
+        self.uses = collections.Counter(map(identities.base, found))
         self.names: dict[Var, tuple[str, str]] = {}  # of those that several parts refer to
         for var in variables(outcome.operands):
             if is_opaque(var) and var.definition:
                 for given in self.written:
-                    self._refuse_if(overlaps.may_share(var, given), var)
+                    self._refuse_if(identities.may_share(var, given), var)
         for a, b in itertools.combinations((v for v in self.uses if v not in self.inputs), 2):
-            self._refuse_if(overlaps.may_share(a, b), a)
+            self._refuse_if(identities.may_share(a, b), a)
 
     def respelled(self, text: str) -> str:
         def leaf(hole: re.Match[str]) -> str:
             operand = self.outcome.operands[int(hole[1])]
-            return self._array(operand) if is_array(operand) else hole[0]
+            return self._array(operand) if is_array(operand) else self._number(operand, hole[0])
 
         return _HOLE.sub(leaf, text)
 
@@ -277,8 +278,18 @@ class _Leaves:
 
         return functools.reduce(bind, reversed(self.names.values()), text)
 
+    def _number(self, value: Operand, text: str) -> str:
+        """Native code has one type where Python may have a float or an np.float64."""
+        kind = type_of(value)
+        if not isinstance(kind, Scalar) or kind.flavor is not Flavor.EITHER:
+            return text
+        if (is_numpy := self.identities.is_numpy(value)) is False:
+            return text
+        hole = self.outcome.hole
+        return f"({hole(kind.dtype.type)}({text}) if {hole(is_numpy)} else {text})"
+
     def _array(self, array: Var) -> str:
-        array, base = self.overlaps.itself(array), self.overlaps.base(array)
+        array, base = self.identities.itself(array), self.identities.base(array)
         if array in self.names:
             return self.names[array][0]
         is_shared = self.uses[base] > 1 or base in self.inputs
@@ -291,7 +302,7 @@ class _Leaves:
     def _view(self, array: Var) -> str:
         view = array.definition
         assert view
-        if view.op is arrays.reshape and self.overlaps.base(array) in self.written:
+        if view.op is arrays.reshape and self.identities.base(array) in self.written:
             # It may be a copy, which would be made before the writes are.
             self.outcome.decline("this reshapes an argument that is changed", view)
         template, operands = view.op.spell(view)
@@ -303,7 +314,7 @@ class _Leaves:
         return _HOLE.sub(lambda hole: texts[int(hole[1])], template)
 
     def _own(self, array: Var, base: Var) -> str:
-        cx, hole, overlaps = self.cx, self.outcome.hole, self.overlaps
+        cx, hole, identities = self.cx, self.outcome.hole, self.identities
         if array in self.inputs:
             if self.inputs[array].conversion != "{}":
                 self.outcome.decline(f"this returns a part of {self.inputs[array].path.name}")
@@ -312,9 +323,9 @@ class _Leaves:
         is_foreign = defined_by(base, verbatim.assume)
         text = hole(array if is_foreign else cx.out.emit(arrays.snapshot, array))
         for given, each in self.inputs.items():
-            if (shares := overlaps.may_share(array, given)) is False:
+            if (shares := identities.may_share(array, given)) is False:
                 continue
-            is_same = each.conversion == "{}" and overlaps.are_same(array, given)
+            is_same = each.conversion == "{}" and identities.are_same(array, given)
             if is_same is not False:
                 text = f"({hole(given)} if {hole(is_same)} else {text})"
             self._refuse_if(shares, array, unless=is_same)
