@@ -2,6 +2,7 @@
 
 from adtransform.api import (
     Derivative,
+    compiled,
     derivative,
     estimate_error,
     gradient,
@@ -40,6 +41,7 @@ __all__ = [
     "check_derivative",
     "checkpoint",
     "checkpointed",
+    "compiled",
     "custom_jvp",
     "custom_vjp",
     "derivative",

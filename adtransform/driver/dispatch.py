@@ -22,7 +22,6 @@ from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.hints import Hints, Variant
 from adtransform.frontend.transforms.requests import Request
 from adtransform.ir import control
-from adtransform.ir.nodes import is_array, shape_of
 from adtransform.ir.switches import is_on, turned_off
 from adtransform.ir.units import has_calls
 from adtransform.optimize.inlining import is_too_large
@@ -108,11 +107,11 @@ class Dispatcher(Request):
         )
 
     def _native_variant(self, program: Program) -> Variant:
-        block, inputs = program.translation.block, program.translation.inputs
+        block, inputs = program.translation.block, program.translation.cx.inputs
         # The first native program takes short axes as constants. If other lengths follow, they
         # are not worth a compilation each.
         least_rank = 1 if any(s.op in control.LOOPS for s in block.walk_with_subprograms()) else 2
-        has_short_axes = any(is_array(e.var) and len(shape_of(e.var)) >= least_rank for e in inputs)
+        has_short_axes = inputs.rank_with_short_axes >= least_rank
         is_first = not any(runner.program.hints.variant.short_axes for runner in self._runners)
         variant = program.hints.variant
         return replace(

@@ -104,7 +104,8 @@ class Entries:
         return [*self._watching_memory(call), *giving_up, "else:", f"    {test}return _ad_out"]
 
     def _watching_memory(self, line: str) -> list[str]:
-        handler = f"    raise {self.constant(out_of_memory)}({self.constant(self.program)}.kernels[-1], _ad_error)"
+        kernel = f"{self.constant(self.program)}.kernels[-1]"
+        handler = f"    raise {self.constant(out_of_memory)}({kernel}, _ad_error)"
         return [
             "try:",
             f"    {line}",

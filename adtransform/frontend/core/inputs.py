@@ -79,6 +79,7 @@ class Inputs(Paths):
         self.columns: dict[str, Column] = {}
         self.real: list[Path] = []  # the containers that ordinary Python handles
         self.exposed: set[Record] = set()  # handed to code that may change them
+        self.rank_with_short_axes = 0  # the highest of an array that has one
         self.is_for_gpu = False  # whether any is a CuPy array
         self.remembered: list[Value] = []  # what cached properties held before the call
         self.read_only: set[Var] = set()
@@ -241,9 +242,10 @@ class Inputs(Paths):
         return array
 
     def _with_unknown_lengths(self, array: Any, path: Path) -> Array:
-        longest = (
-            _SHORT_VECTOR if array.ndim == 1 else _SHORT_AXIS
-        ) * self.cx.hints.variant.short_axes
+        longest = _SHORT_VECTOR if array.ndim == 1 else _SHORT_AXIS
+        if any(0 < length <= longest for length in array.shape):
+            self.rank_with_short_axes = max(self.rank_with_short_axes, array.ndim)
+        longest *= self.cx.hints.variant.short_axes
         shape: list[sizes.Size] = []
         for axis, length in enumerate(array.shape):
             if 0 < length <= longest:
