@@ -206,6 +206,7 @@ class Derivative(Dispatcher):
 
     def explain(self, *example_args: Any, **example_kwargs: Any) -> str:
         """Which back end runs and why, and what goes on the tape. Arguments are as for `source`."""
+        self.catch_up()
         program = self._program_for(example_args, example_kwargs)
         if refusal := program.certain_refusal():
             raise refusal

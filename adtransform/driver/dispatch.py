@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from adtransform.driver.background import Job
 from adtransform.driver.contest import Contest
 from adtransform.driver.program import Program
 from adtransform.driver.runner import SECONDS_BEFORE_COMPILING, Inconclusive, Outgrown, Runner
@@ -175,8 +176,15 @@ class Dispatcher(Request):
         if runner.seconds_in_python + seconds > SECONDS_BEFORE_COMPILING:
             self._compile(runner, arguments)
         is_urgent = seconds == math.inf or seconds > runner.seconds_to_compile
-        if not (job := runner.job) or not (is_urgent or job.is_done):
+        if not runner.job or not (is_urgent or runner.job.is_done):
             return runner
+        fitted = self._take_up(runner, runner.job, is_urgent)
+        if fitted is runner or fitted.guard(*arguments) is not None:
+            return fitted
+        return self._ready(runner, arguments, hidden, is_urgent)  # that was for an earlier call
+
+    def _take_up(self, runner: Runner, job: Job[Runner], is_urgent: bool = False) -> Runner:
+        """Put to use what `job` has made of `runner`."""
         try:
             fitted = job.result()
         except (DifferentiationError, MemoryError) as error:
@@ -191,13 +199,17 @@ class Dispatcher(Request):
         if not fitted.is_settled:
             fitted.is_urgent = is_urgent
             fitted.settle_on_native(Contest() if is_urgent else runner.contest)
-        if fitted is runner:
-            return runner
-        runner.job, runner.contest = None, Contest()
-        others = (each for each in self._runners if each is not fitted)
-        self._runners[:] = [fitted, *others][:MOST_PROGRAMS]
-        fits = fitted.guard(*arguments) is not None  # it may have been made for an earlier call
-        return fitted if fits else self._ready(runner, arguments, hidden, is_urgent)
+        if fitted is not runner:
+            runner.job, runner.contest = None, Contest()
+            others = (each for each in self._runners if each is not fitted)
+            self._runners[:] = [fitted, *others][:MOST_PROGRAMS]
+        return fitted
+
+    def catch_up(self) -> None:
+        """Take up the compilations that have ended since the last call."""
+        for runner in tuple(self._runners):
+            if (job := runner.job) and job.is_done and not runner.is_settled:
+                self._take_up(runner, job)
 
     def _made_careful(self, hasty: Runner) -> Runner:
         runner = hasty.careful

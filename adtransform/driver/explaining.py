@@ -40,6 +40,8 @@ def _back_end(backend: str, runner: Runner | None, obstacle: Exception | None) -
         return f"{'none' if backend == 'numba' else 'NumPy'}, because {obstacle}"
     if backend == "numpy":
         return "NumPy, as was asked for. It could be native."
+    if runner and runner.contest.python_wins:
+        return f"NumPy, which was timed to be faster, from {runner.python_from} elements on."
     if runner and runner.native:
         variant = "" if runner.is_optimistic else " It is the slower variant that assumes less."
         return f"native.{variant}"
@@ -47,7 +49,7 @@ def _back_end(backend: str, runner: Runner | None, obstacle: Exception | None) -
         return "native, as was asked for."
     return (
         "NumPy while the work is light. It becomes native before a heavy call, "
-        f"or after {SECONDS_BEFORE_COMPILING} s of use."
+        f"or is compiled in the background after {SECONDS_BEFORE_COMPILING} s of use."
     )
 
 

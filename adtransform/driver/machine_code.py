@@ -57,7 +57,10 @@ def compile_program(
         fingerprint = fingerprints.of_program(program)
         key = fingerprint and key_for(fingerprint, str(optimistic))
     if found := key and cache.fetch(key):
-        stored, namespaces = [_Stored(*each) for each in marshal.loads(found)], [{}] * 2
+        stored, namespaces = (
+            [_Stored(*each) for each in marshal.loads(found)],
+            [dict[str, Any]()] * 2,
+        )
         meanwhile()
     else:
         stored, namespaces = _compiled(program, optimistic, meanwhile)
@@ -80,9 +83,19 @@ def _compiled(
         (names, module), given = callbacks_of(code, position), [*map(id, interface.result[1])]
         template, operands = kernel.result
         params = [*map(list(interface.sources).index, kernel.block.params)]
-        result = template, [given.index(id(x)) for x in operands]
-        flags = kernel.haste.value, kernel.flags_nan, code.same_layout
-        stored.append(_Stored(objects[position], params, *result, *flags, names, module.source))
+        stored.append(
+            _Stored(
+                objects=objects[position],
+                params=params,
+                template=template,
+                operands=[given.index(id(x)) for x in operands],
+                haste=kernel.haste.value,
+                flags_nan=kernel.flags_nan,
+                same_layout=code.same_layout,
+                callbacks=names,
+                callback_source=module.source,
+            )
+        )
         namespaces.append(module.objects)
     return stored, namespaces
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import itertools
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +14,7 @@ from adtransform.driver import pipeline
 from adtransform.driver.gpu.arrays import for_gpu
 from adtransform.driver.kernels import Kernel, hidden_inputs, kernels, written_inputs
 from adtransform.driver.pipeline import Care
-from adtransform.driver.turns import compiling
+from adtransform.driver.turns import Lazy, compiling
 from adtransform.emit.python import Module, emit_module
 from adtransform.errors import DifferentiationError, Location
 from adtransform.frontend.core.hints import Hints
@@ -82,13 +81,13 @@ class Program:
                 self.kernels  # noqa: B018  # a refusal comes now, rather than in a call
         self.hidden = hidden_inputs(request, translation)
 
-    @functools.cached_property
+    @Lazy
     def kernels(self) -> list[Kernel]:
         """The NumPy code's."""
         with compiling(), reporting_faults(definition_site(self.request)):
             return self.differentiated(hasty=self.may_be_hasty)
 
-    @functools.cached_property
+    @Lazy
     def is_repeatable(self) -> bool:
         """Whether a call can be given up at any point, and started again."""
         return not (has_effects(self.translation.block) or self._writes_globals)
@@ -122,8 +121,7 @@ class Program:
         self, prepare: Sequence[pipeline.Pass] = (), preallocate: bool = False, hasty: bool = False
     ) -> list[Kernel]:
         care = Care.HASTY if hasty else Care.CAREFUL if self.can_fall_back else Care.ALONE
-        inputs = self.translation.cx.inputs
-        read = len(inputs.guards), len(inputs.inputs)
+        count = len(self.translation.inputs)
         found = [
             kernel.with_block(
                 *pipeline.differentiate(
@@ -132,7 +130,7 @@ class Program:
             )
             for kernel in self.interfaces
         ]
-        assert read == (len(inputs.guards), len(inputs.inputs)), "rules read nothing of the user's"
+        assert count == len(self.translation.inputs), "rules read nothing of the user's"
         return found
 
     def read_rule(
@@ -155,7 +153,7 @@ class Program:
         """The kernels as they were translated."""
         return kernels(self.request, self.translation, self.name, self.docstring)
 
-    @functools.cached_property
+    @Lazy
     def module(self) -> Module:
         """The derivative as plain Python and NumPy."""
         with compiling(), reporting_faults(self.translation.cx.outermost):

@@ -22,7 +22,7 @@ from adtransform.driver.loading import load_source
 from adtransform.driver.pipeline import Haste
 from adtransform.driver.program import Program, reporting_faults
 from adtransform.driver.tapes import out_of_memory
-from adtransform.driver.turns import compiling
+from adtransform.driver.turns import Lazy, compiling
 from adtransform.errors import DifferentiationError, Location, NotNativeError
 from adtransform.ir.nodes import Block
 from adtransform.ir.types import Array, Flavor, Scalar
@@ -94,13 +94,13 @@ class Runner:
         self.native_pullback: Call | None = None
         self.lease: Lease | None = None  # if it stands in for a hasty runner
 
-    @functools.cached_property
+    @Lazy
     def careful(self) -> Runner:
         twin = Runner(self.program.careful(), self.miss, self.general)
         twin.lease = Lease()
         return twin
 
-    @functools.cached_property
+    @Lazy
     def _functions(self) -> dict[str, Call]:
         module = self.program.module
         scope = load_source(module.source, self.kernel.name, module.objects)
@@ -190,7 +190,7 @@ class Runner:
             ]
         self._enter_with(lines)
 
-    @functools.cached_property
+    @Lazy
     def _element_count(self) -> Call:
         return self.entries.function(self.kernel, [f"return {self.entries.element_count()}"])
 
@@ -204,15 +204,15 @@ class Runner:
             for arrays in [f"{a.path.text}, {b.path.text}"]
         ]
 
-    @functools.cached_property
+    @Lazy
     def _check_overlap(self) -> Call:
         return self.entries.function(self.kernel, [*self._overlap_test(), "pass"])
 
-    @functools.cached_property
+    @Lazy
     def _estimator(self) -> workload.Estimator:
         return workload.Estimator(self.program.kernels[-1])
 
-    @functools.cached_property
+    @Lazy
     def _watchdog(self) -> workload.Watchdog | None:
         """The Python code, made to be watched, where it is safe to start a call again."""
         can_restart = self.program.is_repeatable and not self.program.translation.pullback

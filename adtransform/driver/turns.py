@@ -8,8 +8,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+Value = TypeVar("Value")
 _RECURSION_ROOM = 20_000
 _TURN = threading.Condition(threading.RLock())
 _waiting: list[None] = []  # one for each thread that a caller is waiting on
@@ -107,6 +108,17 @@ def wait_for(event: threading.Event) -> None:
                     _TURN.wait(0.001)
                 finally:
                     _TURN.release()
+
+
+class Lazy(Generic[Value]):
+    """`cached_property` without the lock that it has in Python 3.11, which could deadlock ours."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: object, owner: type) -> Value:
+        value: Value = vars(instance).setdefault(self.compute.__name__, self.compute(instance))
+        return value
 
 
 def _in_child() -> None:

@@ -11,8 +11,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from adtransform.analysis.aliases import Aliases
 from adtransform.ir import control
 from adtransform.ir.builder import DIM
@@ -278,7 +276,7 @@ class _Writer:
     def allocate(self, buffer: Var, count: Operand) -> Reference:
         if buffer not in self.lifetimes.used or (type(count) is int and count <= 0):
             return memory.nothing(self.body)
-        size = count * dtype_of(buffer).itemsize if type(count) is int else np.inf
+        size = count * dtype_of(buffer).itemsize if type(count) is int else _LARGEST_ON_STACK + 1
         if (
             size <= min(_LARGEST_ON_STACK, self.stack_left)
             and buffer not in self.lifetimes.escaping

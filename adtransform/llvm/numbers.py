@@ -66,7 +66,7 @@ def constant(value: Any, dtype: DType) -> Number:
 
 
 def dtype_of(value: Any) -> DType:
-    return PYTHON_DTYPES.get(type(value)) or value.dtype  # type: ignore[no-any-return]
+    return PYTHON_DTYPES.get(type(value)) or value.dtype
 
 
 def converted(body: Body, value: Any, dtype: DType) -> Number:
@@ -77,7 +77,7 @@ def converted(body: Body, value: Any, dtype: DType) -> Number:
         value = constant(value, dtype_of(value))  # it may be out of range, in code that never runs
     have = value.dtype
     if have is dtype or have == dtype:
-        return value
+        return Number(dtype, value.parts)
     if dtype.kind == "c" or have.kind == "c":
         parts = [
             converted(body, Number(real_dtype(have), [x]), real_dtype(dtype)).parts[0]

@@ -82,7 +82,7 @@ def _loop(name: str, dtypes: tuple[DType, ...]) -> tuple[DType, ...]:
 def common_dtype(operands: Sequence[Any]) -> DType:
     """A constant takes the type of the other operands, if it fits."""
     dtypes = [x.dtype for x in operands if type(x) is Number or isinstance(x, np.generic)]
-    common = functools.reduce(np.promote_types, dtypes or [BOOL])
+    common: DType = functools.reduce(np.promote_types, dtypes or [BOOL])
     for value in (x for x in operands if type(x) in (int, float, complex)):
         if type(value) is not int or common.kind in "fc":
             common = np.result_type(common, value)

@@ -55,7 +55,7 @@ class Library:
         linker, *options = shlex.split(sysconfig.get_config_var("LDSHARED") or "cc -shared")
         options = [option for option in options if "/" not in option and option != "-B"]
         with tempfile.TemporaryDirectory() as folder:
-            files = []
+            files: list[str] = []
             for code in self._objects():
                 files.append(f"{len(files)}.o")
                 Path(folder, files[-1]).write_bytes(code)
