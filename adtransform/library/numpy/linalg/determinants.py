@@ -18,14 +18,14 @@ from adtransform.library.numpy.linalg.matrices import (
 from adtransform.library.numpy.linalg.products import conjugate
 from adtransform.library.numpy.linalg.solving import invert
 from adtransform.library.numpy.linalg.svd import svd
+from adtransform.library.numpy.scans import other_factors
 from adtransform.primitives.base import Function, Num, composite
 
 SlogdetResult = type(np.linalg.slogdet(np.eye(1)))
 
 
-def cofactors(a: Any) -> Any:
+def cofactors(a: Any, determinant: Any) -> Any:
     """The gradient of the determinant."""
-    determinant = np.linalg.det(a)
     if np.all(np.abs(determinant) >= np.finfo(a.dtype).tiny) or not np.all(np.isfinite(a)):
         return determinant[..., None, None] * np.linalg.inv(a).mT
     u, s, vh = np.linalg.svd(a)
@@ -33,22 +33,21 @@ def cofactors(a: Any) -> Any:
     return np.linalg.det(u @ vh)[..., None, None] * np.conj((u * others[..., None, :]) @ vh)
 
 
-def _cofactors_tangent(d: Num, result: Num, a: Num) -> Num:
+def _cofactors_tangent(d: Num, result: Num, a: Num, value: Num) -> Num:
     # In the basis of singular vectors, each minor is a product of the remaining singular values.
     u, s, vh = svd(a, full_matrices=False)
     same = np.eye(s.shape[-1], dtype=bool)
-    left_out = same[:, None, :] | same
-    minors = np.where(same, 0, np.prod(np.where(left_out, 1, s[..., None, None, :]), axis=-1))
+    minors = np.where(same, 0, other_factors(np.where(same, 1, s[..., None, :]), axis=s.ndim))
     rotated = adjoint(u) @ d @ adjoint(vh)
     change = same * (minors @ diagonal(rotated)[..., None]) - minors * rotated.mT
     return per_matrix(determinant(u @ vh)) * (conjugate(u) @ change @ conjugate(vh))
 
 
-def _cofactors_by_loops(a: Num) -> Num:
+def _cofactors_by_loops(a: Num, value: Num) -> Num:
     if not loops.in_doubles(a) or not loops.is_small_square(a):
-        return cofactor_matrix(a)
+        return cofactor_matrix(a, value)
     if a.ndim > 2:
-        return loops.for_each_matrix(_cofactors_by_loops, a.shape, a)
+        return loops.for_each_matrix(_cofactors_by_loops, a.shape, a, value)
     result = np.empty(a.shape)
     if len(a) == 2:
         result[0, 0], result[0, 1] = a[1, 1], -a[1, 0]
@@ -59,15 +58,18 @@ def _cofactors_by_loops(a: Num) -> Num:
                 i1, i2, j1, j2 = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
                 result[i, j] = a[i1, j1] * a[i2, j2] - a[i1, j2] * a[i2, j1]
     else:
-        value = determinant(a)
         if not abs(value) >= np.finfo(np.float64).tiny:
-            return cofactor_matrix(a)
+            return cofactor_matrix(a, value)
         result[...] = value * invert(a).T
     return result
 
 
+# The determinant only saves a factorisation, so the whole derivative goes through the matrix.
 cofactor_matrix: Function = Function(
-    cofactors, shape=same_shape, jvp=(_cofactors_tangent,), native=_cofactors_by_loops
+    cofactors,
+    shape=same_shape,
+    jvp=(_cofactors_tangent, lambda d, result, a, value: None),
+    native=_cofactors_by_loops,
 )
 
 
@@ -86,7 +88,7 @@ def _determinant_by_loops(a: Num) -> Num:
 determinant: Function = Function(
     np.linalg.det,
     shape=lambda a: a[:-2],
-    jvp=(lambda d, result, a: np.sum(cofactor_matrix(a) * d, axis=(-2, -1)),),
+    jvp=(lambda d, result, a: np.sum(cofactor_matrix(a, result) * d, axis=(-2, -1)),),
     native=_determinant_by_loops,
     raises=True,
 )

@@ -129,3 +129,31 @@ def cholesky(a: Num, lower: bool) -> Num:
             else:
                 raise np.linalg.LinAlgError("Matrix is not positive definite")
     return factor
+
+
+def cholesky_pushforward(factor: Num, d: Num) -> Num:
+    change = np.zeros(factor.shape)
+    for i in range(len(factor)):
+        for j in range(i + 1):
+            rest = d[i, j]
+            for k in range(j):
+                rest -= change[i, k] * factor[j, k] + factor[i, k] * change[j, k]
+            rest = rest - factor[i, j] * change[j, j] if j < i else 0.5 * rest
+            change[i, j] = rest / factor[j, j]
+    return change
+
+
+def cholesky_pullback(factor: Num, d: Num) -> Num:
+    cotangent = np.tril(d)
+    for i in range(len(factor) - 1, -1, -1):
+        for j in range(i, -1, -1):
+            share = cotangent[i, j] / factor[j, j]
+            if j < i:
+                cotangent[j, j] -= share * factor[i, j]
+            else:
+                share *= 0.5
+            cotangent[i, j] = share
+            for k in range(j):
+                cotangent[i, k] -= share * factor[j, k]
+                cotangent[j, k] -= share * factor[i, k]
+    return cotangent

@@ -18,6 +18,10 @@ def same_shape(a: Shape, *others: Any, **options: Any) -> Shape:
     return a
 
 
+def solution_shape(a: Shape, b: Shape, **options: Any) -> Shape:
+    return (*sizes.broadcast_shapes(a[:-2], b[:-2]), a[-1], *b[1:][-1:])
+
+
 def shorter_side(a: Shape) -> sizes.Size:
     rows, columns = a[-2:]
     if isinstance(rows, int) and isinstance(columns, int):

@@ -19,6 +19,7 @@ from adtransform.library.numpy.linalg.matrices import (
     shorter_side,
 )
 from adtransform.library.numpy.linalg.solving import invert
+from adtransform.library.numpy.linalg.triangular import substitution
 from adtransform.primitives.base import Function, Num, composite, constant
 
 QRResult = type(np.linalg.qr(np.eye(1)))
@@ -49,7 +50,8 @@ def _qr_tangents(d: Num, result: tuple[Num, Num], a: Num, mode: str) -> tuple[Nu
     q, r = (result[0][..., :count], result[1][..., :count, :]) if mode == "complete" else result
     pivots = np.abs(diagonal(r))
     deficient = np.any(pivots <= rounding_level(pivots, max(a.shape[-2:])), axis=-1)
-    image = d[..., :count] @ invert(r[..., :count] * per_matrix(nan_where(deficient)))
+    square = r[..., :count] * per_matrix(nan_where(deficient))
+    image = substitution(square.mT, d[..., :count].mT, lower=True).mT
     rotated = adjoint(q) @ image
     spin = lower_half(rotated) - adjoint(lower_half(rotated))
     d_q, d_r = image - q @ (rotated - spin), np.triu(adjoint(q) @ d - spin @ r)

@@ -7,27 +7,37 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.ir import sizes
 from adtransform.library.numpy.linalg import loops as loops
 from adtransform.library.numpy.linalg.matrices import (
-    Shape,
-    adjoint,
     as_matrices,
-    hermitian_from,
     inexact,
-    lower_half,
     same_shape,
+    solution_shape,
 )
+from adtransform.library.numpy.linalg.triangular import cholesky_tangent, solve_triangle
 from adtransform.primitives.base import Function, Num, composite, is_constant
 
 
-def solution_shape(a: Shape, b: Shape, **options: Any) -> Shape:
-    return (*sizes.broadcast_shapes(a[:-2], b[:-2]), a[-1], *b[1:][-1:])
+def solve_by_structure(a: Any, b: Any) -> Any:
+    """np.linalg.solve, without the factorisation if the matrix is triangular."""
+    if a.ndim == 2 and a.shape[0] == a.shape[1] == b.shape[-2:][0] > 0:
+        lower = a[0, -1] == 0 and not np.triu(a, 1).any()
+        is_triangular = lower or (a[-1, 0] == 0 and not np.tril(a, -1).any())
+        if is_triangular and a.diagonal().all():
+            x = solve_triangle(a, b, lower)
+            if np.isfinite(x).all():  # otherwise only LAPACK knows where its NaNs fall
+                return x
+    return np.linalg.solve(a, b)
+
+
+_solve_large = Function(solve_by_structure, shape=solution_shape, raises=True)
 
 
 def _solve_by_loops(a: Num, b: Num) -> Num:
-    if not loops.in_doubles(a, b) or not loops.is_small_square(a):
+    if not loops.in_doubles(a, b):
         return solve(a, b)
+    if not loops.is_small_square(a):
+        return _solve_large(a, b)
     if a.ndim > 2 or b.ndim > 2:
         if a.ndim != b.ndim or a.shape[:-1] != b.shape[:-1]:
             return solve(a, b)
@@ -85,13 +95,6 @@ invert: Function = Function(
 @composite(np.linalg.inv, samples=[lambda a: np.linalg.inv(a), lambda t: np.linalg.inv(t[:, 1:])])
 def _inv(a: Num) -> Num:
     return invert(as_matrices(a))
-
-
-def cholesky_tangent(d: Num, factor: Num, lower: bool) -> Num:
-    left = factor if lower else adjoint(factor)
-    inverse = invert(left)
-    change = left @ lower_half(inverse @ hermitian_from(d, lower) @ adjoint(inverse))
-    return change if lower else adjoint(change)
 
 
 def _cholesky_by_loops(a: Num, upper: bool = False) -> Num:

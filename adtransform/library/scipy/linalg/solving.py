@@ -14,8 +14,9 @@ from adtransform.library.numpy.linalg.matrices import (
     identity_like,
     lower_half,
     same_shape,
+    solution_shape,
 )
-from adtransform.library.numpy.linalg.solving import solution_shape
+from adtransform.library.numpy.linalg.triangular import cholesky_tangent
 from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 
 
@@ -123,17 +124,10 @@ def _cholesky_by_loops(a: Num, lower: bool, check_finite: bool) -> Num:
     return loops.cholesky(a, lower)
 
 
-def _cholesky_tangent(d: Num, factor: Num, a: Num, lower: bool, check_finite: bool) -> Num:
-    left = factor if lower else adjoint(factor)
-    half = substitute(left, hermitian_from(d, lower), lower=True)
-    change = left @ lower_half(substitute(left, adjoint(half), lower=True))
-    return change if lower else adjoint(change)
-
-
 cholesky: Function = Function(
     linalg.cholesky,
     shape=same_shape,
-    jvp=(_cholesky_tangent,),
+    jvp=(lambda d, factor, a, lower, check_finite: cholesky_tangent(d, factor, lower),),
     native=_cholesky_by_loops,
     raises=True,
 )

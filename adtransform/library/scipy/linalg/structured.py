@@ -8,8 +8,8 @@ import numpy as np
 from scipy import linalg
 
 from adtransform.library.numpy.linalg import loops as loops
+from adtransform.library.numpy.linalg.matrices import solution_shape
 from adtransform.library.numpy.linalg.products import conjugate
-from adtransform.library.numpy.linalg.solving import solution_shape
 from adtransform.library.scipy.linalg.solving import one_matrix, right_side
 from adtransform.primitives.base import Function, Num, composite, constant
 

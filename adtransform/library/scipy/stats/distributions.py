@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from adtransform.library.numpy.linalg.triangular import substitution
 from adtransform.library.scipy.stats.families import CONTINUOUS, DISCRETE
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Num, Rule, composite, is_constant
@@ -294,7 +295,7 @@ def _multivariate_logpdf(
     cov = cov if cov.ndim == 2 else np.eye(count) * cov
     factor = np.linalg.cholesky(cov)
     offsets = (x if mean is None else x - np.asarray(mean)).reshape(-1, count)
-    distances = np.sum(np.square(np.linalg.solve(factor, offsets.T)), axis=0)
+    distances = np.sum(np.square(substitution(factor, offsets.T, lower=True)), axis=0)
     scale = 0.5 * count * math.log(2.0 * math.pi) + np.sum(np.log(np.diagonal(factor)))
     return (-0.5 * distances - scale).reshape(x.shape[:-1])[()]
 
