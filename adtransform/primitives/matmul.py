@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,8 +10,54 @@ import numpy as np
 from adtransform.ir import sizes, types
 from adtransform.ir.nodes import Attrs, Operand, Spelling, Statement, dtype_of, shape_of
 from adtransform.ir.types import Type
-from adtransform.primitives.base import Linearity, Num, Primitive
+from adtransform.primitives.base import Linearity, Num, Primitive, is_constant
 from adtransform.primitives.elementwise import may_mismatch
+
+
+def _is_one(length: int) -> bool:
+    return is_constant(length) and length == 1
+
+
+def _shared_axes(operand: Num, rank: int) -> tuple[int, ...]:
+    """The axes of a stack of products along which one operand is known to stay the same."""
+    lengths = (1,) * (rank - operand.ndim) + operand.shape[:-2]
+    return tuple([k for k, length in enumerate(lengths) if _is_one(length)])
+
+
+def _as_rows(a: Num, axes: tuple[int, ...]) -> Num:
+    """A stack with its matrices along `axes` put one below the other."""
+    kept = tuple([k for k in tuple(range(a.ndim - 2)) if k not in axes])
+    order = (*kept, *axes, a.ndim - 2, a.ndim - 1)
+    rows = math.prod([a.shape[k] for k in order[len(kept) : -1]])
+    moved = a if order == tuple(range(a.ndim)) else a.transpose(order)
+    return moved.reshape(*[a.shape[k] for k in kept], rows, a.shape[-1])
+
+
+def _summed_over_stack(a: Num, b: Num, like: Num) -> Num:
+    """a.mT @ b, summed inside the product along the axes of the stack that `like` lacks."""
+    rank = max(a.ndim, b.ndim)
+    axes = _shared_axes(like, rank)
+    a, b = [x if x.ndim == rank else x[(None,) * (rank - x.ndim)] for x in (a, b)]
+    return _with_unit_axes(_as_rows(a, axes).mT @ _as_rows(b, axes), like, rank)
+
+
+def _with_unit_axes(total: Num, like: Num, rank: int) -> Num:
+    """A sum over the shared axes of `like`, with those that it has put back."""
+    if total.ndim == like.ndim:
+        return total
+    axes, own = _shared_axes(like, rank), tuple(range(rank - like.ndim, rank - 2))
+    return total[tuple([None if k in axes else slice(None) for k in own])]
+
+
+def _is_shared(operand: Num, d: Num) -> bool:
+    return len(_shared_axes(operand, d.ndim)) > len(_shared_axes(d, d.ndim))
+
+
+def _times_matrix(a: Num, b: Num) -> Num:
+    """a @ b, as one product where a is a stack and b is not."""
+    if a.ndim <= 2 or b.ndim != 2:
+        return a @ b
+    return (_as_rows(a, tuple(range(a.ndim - 2))) @ b).reshape(*a.shape[:-1], b.shape[1])
 
 
 def _left_cotangent(d: Num, a: Num, b: Num) -> Num:
@@ -18,15 +65,23 @@ def _left_cotangent(d: Num, a: Num, b: Num) -> Num:
         return d * b if a.ndim == 1 else d[..., None] * b
     if a.ndim == 1:
         return b @ d if b.ndim == 2 else (b @ d[..., None])[..., 0]
-    return d @ b.mT
+    if not _is_shared(a, d):
+        return _times_matrix(d, b.mT)
+    # Merging wide matrices would copy more than their products take up.
+    if _is_one(d.shape[-1]) or d.shape[-1] < a.shape[-1]:
+        return _summed_over_stack(d.mT, b.mT, a)
+    return _with_unit_axes(np.sum(d @ b.mT, _shared_axes(a, d.ndim)), a, d.ndim)
 
 
 def _right_cotangent(d: Num, a: Num, b: Num) -> Num:
     if a.ndim == 1:
         return d * a if b.ndim == 1 else a[:, None] * d[..., None, :]
     if b.ndim == 1:
-        return d @ a if a.ndim == 2 else (d[..., None, :] @ a)[..., 0, :]
-    return a.mT @ d
+        return d @ a if a.ndim == 2 else d.reshape(-1) @ _as_rows(a, tuple(range(a.ndim - 2)))
+    if _is_shared(b, d):
+        return _summed_over_stack(a, d, b)
+    are_columns = a.ndim == 2 < d.ndim and _is_one(d.shape[-1])
+    return _times_matrix(d.mT, a).mT if are_columns else a.mT @ d
 
 
 class Matmul(Primitive):

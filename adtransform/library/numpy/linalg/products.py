@@ -47,15 +47,20 @@ def _matmul(a: Num, b: Num, /, out: Num = None) -> Num:
 @composite(
     np.dot,
     method="dot",
-    samples=[lambda s, u: np.dot(s, u), lambda m, u: m.dot(u), lambda m, t: np.dot(m, t)],
+    samples=[
+        lambda s, u: np.dot(s, u),
+        lambda m, u: m.dot(u),
+        lambda m, t: np.dot(m, t),
+        lambda t, m: np.dot(t, m) * np.dot(t, m[:, 0])[..., None],
+    ],
 )
 def _dot(a: Num, b: Num, out: Num = None) -> Num:
     if np.ndim(a) == 0 or np.ndim(b) == 0:
         product = np.asarray(a) * np.asarray(b)
-    elif np.ndim(b) <= 2:
+    elif np.ndim(a) <= 2 and np.ndim(b) <= 2:
         product = np.matmul(a, b)
     else:
-        product = np.tensordot(a, b, (-1, -2))
+        product = np.tensordot(a, b, (-1, -min(np.ndim(b), 2)))
     if out is not None and (out.dtype != product.dtype or min(np.ndim(a), np.ndim(b)) == 0):
         raise NotImplementedError("out must have the dtype of the product of two arrays")
     return into(out, product)
@@ -95,11 +100,15 @@ def _axis_last(a: Num, axis: int) -> Num:
 
 if hasattr(np, "matvec"):  # NumPy 2.2
 
-    @composite(np.matvec, samples=[lambda t, m: np.matvec(t, m[:, :2])])
+    @composite(
+        np.matvec, samples=[lambda t, m: np.matvec(t, m[:, :2]), lambda m, t: np.matvec(m.T, t)]
+    )
     def _matvec(a: Num, x: Num, /) -> Num:
         a, x = np.asarray(a), np.asarray(x)
         if a.ndim < 2:
             raise ValueError("matvec: the first operand must be a matrix")
+        if x.ndim > 1 and a.ndim == 2:
+            return np.dot(x, a.T)
         return a @ x if x.ndim == 1 else (a @ x[..., None])[..., 0]
 
     @composite(np.vecmat, samples=[lambda m, t: np.vecmat(m, t)])
