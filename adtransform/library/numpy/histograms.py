@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adtransform.library.numpy.creation import with_dtype
-from adtransform.primitives.base import Num, composite
+from adtransform.primitives.base import Function, Linearity, Num, composite
 
 
 def _equal_bins(values: Num, count: int, limits: Any) -> Num:
@@ -44,6 +44,54 @@ def _histogram_bin_edges(a: Num, bins: Any = 10, range: Any = None, weights: Num
     return edges
 
 
+def equal_bin_numbers(values: Any, edges: Any) -> Any:
+    """Which of the equal bins each value is in. Those in none get the number after the last."""
+    count = len(edges) - 1
+    with np.errstate(all="ignore"):
+        offsets = np.subtract(values, edges[0], dtype=np.result_type(edges, np.float64))
+        bins = (offsets / (edges[-1] - offsets.dtype.type(edges[0])) * count).astype(np.intp)
+    np.clip(bins, 0, count - 1, out=bins)
+    # Rounding can put a value on the wrong side of an edge.
+    bins -= values < edges[bins]
+    bins += values >= edges[1:][bins]
+    np.minimum(bins, count - 1, out=bins)
+    bins[~((values >= edges[0]) & (values <= edges[-1]))] = count
+    return bins
+
+
+def _equal_bin_numbers_by_loop(values: Num, edges: Num) -> Num:
+    count, low, high = len(edges) - 1, edges[0], edges[-1]
+    scale = count / (np.float64(high) - np.float64(low))
+    if not 0 < scale < np.inf:
+        raise ValueError
+    bins = np.empty(len(values), np.intp)
+    for k in range(len(values)):
+        value, found = values[k], count
+        if low <= value <= high:
+            found = min(int((np.float64(value) - np.float64(low)) * scale), count - 1)
+            if value < edges[found]:
+                found -= 1
+            elif value >= edges[found + 1] and found < count - 1:
+                found += 1
+        bins[k] = found
+    return bins
+
+
+_equal_bin_numbers = Function(
+    equal_bin_numbers,
+    shape=lambda values, edges: values,
+    dtype=lambda values, edges: np.intp,
+    linearity=Linearity.FLAT,
+    native=_equal_bin_numbers_by_loop,
+)
+
+
+def _bin_numbers(values: Num, edges: Num) -> Num:
+    inside = (values >= edges[0]) & (values <= edges[-1])
+    # The last bin includes its right edge.
+    return np.where(inside, np.searchsorted(edges[1:-1], values, "right"), len(edges) - 1)
+
+
 @composite(
     np.histogram,
     samples=[
@@ -58,14 +106,13 @@ def _histogram(
     values, edges = np.ravel(a), np.histogram_bin_edges(a, bins, range, weights)
     if np.iscomplexobj(values) or (weights is not None and np.asarray(weights).dtype.kind != "f"):
         raise NotImplementedError("the values must be real, and the weights floats")
-    inside = (values >= edges[0]) & (values <= edges[-1])
-    # The last bin includes its right edge.
-    positions = np.searchsorted(edges[1:-1], values[inside], "right")
+    # One more bin takes what is outside, which is quicker than selecting the rest.
+    positions = (_bin_numbers if np.ndim(bins) else _equal_bin_numbers)(values, edges)
     if weights is None:
-        totals = np.bincount(positions, minlength=len(edges) - 1)
+        totals = np.bincount(positions, minlength=len(edges))[:-1]
     else:
-        shares = np.ravel(weights)[inside]
-        totals = with_dtype(np.bincount(positions, shares, len(edges) - 1), shares.dtype)
+        shares = np.ravel(weights)
+        totals = with_dtype(np.bincount(positions, shares, len(edges))[:-1], shares.dtype)
     if density:
         return totals / np.asarray(np.diff(edges), float) / np.sum(totals), edges
     return totals, edges

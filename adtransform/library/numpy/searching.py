@@ -12,7 +12,6 @@ from adtransform.ir.sizes import Size
 from adtransform.library.numpy.creation import as_shape, into, memory_order, number, with_dtype
 from adtransform.library.numpy.reductions import with_kept_axes
 from adtransform.library.numpy.shapes import array_and_axis
-from adtransform.library.numpy.sorting import sorts_before
 from adtransform.library.python.builtin import add_at
 from adtransform.primitives.base import Function, Linearity, Num, composite
 
@@ -185,14 +184,20 @@ def _ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: 
     return positions
 
 
+def _goes_after(element: Num, value: Num, side: str) -> Num:
+    """In NumPy's order, in which NaN comes last."""
+    if side == "left":
+        return (element < value) | ((value != value) & (element == element))
+    return (element <= value) | (value != value)
+
+
 def _bisect(a: Num, value: Num, side: str) -> Num:
-    low, high = 0, len(a)
-    while low < high:
-        middle = (low + high) // 2
-        if sorts_before(a[middle], value) if side == "left" else not sorts_before(value, a[middle]):
-            low = middle + 1
-        else:
-            high = middle
+    # No branch depends on the values, since the processor could not predict it.
+    low, count = 0, len(a)
+    while count > 0:
+        step = count - count // 2
+        low += step * int(_goes_after(a[low + step - 1], value, side))
+        count //= 2
     return np.intp(low)
 
 
