@@ -44,52 +44,41 @@ def _histogram_bin_edges(a: Num, bins: Any = 10, range: Any = None, weights: Num
     return edges
 
 
-def equal_bin_numbers(values: Any, edges: Any) -> Any:
-    """Which of the equal bins each value is in. Those in none get the number after the last."""
-    count = len(edges) - 1
+def search_evenly_spaced(edges: Any, values: Any, side: str) -> Any:
+    """np.searchsorted, by arithmetic."""
+    count, wide = len(edges) - 1, np.result_type(edges, np.float64).type
     with np.errstate(all="ignore"):
-        offsets = np.subtract(values, edges[0], dtype=np.result_type(edges, np.float64))
-        bins = (offsets / (edges[-1] - offsets.dtype.type(edges[0])) * count).astype(np.intp)
-    np.clip(bins, 0, count - 1, out=bins)
-    # Rounding can put a value on the wrong side of an edge.
-    bins -= values < edges[bins]
-    bins += values >= edges[1:][bins]
-    np.minimum(bins, count - 1, out=bins)
-    bins[~((values >= edges[0]) & (values <= edges[-1]))] = count
-    return bins
+        offsets = np.subtract(values, edges[0], dtype=wide)
+        scaled = offsets / (wide(edges[-1]) - wide(edges[0])) * count
+    bins = np.fmax(np.fmin(scaled, count - 1), 0).astype(np.intp)
+    # Rounding can put a value on the wrong side of an edge. NaN comes last.
+    before = np.less if side == "right" else np.less_equal
+    return bins + 2 - before(values, edges[bins]) - before(values, edges[1:][bins])
 
 
-def _equal_bin_numbers_by_loop(values: Num, edges: Num) -> Num:
-    count, low, high = len(edges) - 1, edges[0], edges[-1]
-    scale = count / (np.float64(high) - np.float64(low))
+def _search_evenly_spaced_by_loop(edges: Num, values: Num, side: str) -> Num:
+    count, low = len(edges) - 1, np.float64(edges[0])
+    scale = count / (np.float64(edges[-1]) - low)
     if not 0 < scale < np.inf:
         raise ValueError
-    bins = np.empty(len(values), np.intp)
+    before = operator.lt if side == "right" else operator.le
+    positions = np.empty(len(values), np.intp)
     for k in range(len(values)):
-        value, found = values[k], count
-        if low <= value <= high:
-            found = min(int((np.float64(value) - np.float64(low)) * scale), count - 1)
-            if value < edges[found]:
-                found -= 1
-            elif value >= edges[found + 1] and found < count - 1:
-                found += 1
-        bins[k] = found
-    return bins
+        value = values[k]
+        scaled = (np.float64(value) - low) * scale
+        near = np.intp(max(scaled, 0.0) if scaled < count - 1 else count - 1.0)
+        positions[k] = near + 2 - before(value, edges[near]) - before(value, edges[near + 1])
+    return positions
 
 
-_equal_bin_numbers = Function(
-    equal_bin_numbers,
-    shape=lambda values, edges: values,
-    dtype=lambda values, edges: np.intp,
+_search_evenly_spaced = Function(
+    search_evenly_spaced,
+    shape=lambda edges, values, side: values,
+    dtype=lambda edges, values, side: np.intp,
     linearity=Linearity.FLAT,
-    native=_equal_bin_numbers_by_loop,
+    native=_search_evenly_spaced_by_loop,
 )
-
-
-def _bin_numbers(values: Num, edges: Num) -> Num:
-    inside = (values >= edges[0]) & (values <= edges[-1])
-    # The last bin includes its right edge.
-    return np.where(inside, np.searchsorted(edges[1:-1], values, "right"), len(edges) - 1)
+_search_evenly_spaced.name = "searchsorted"  # by which solvers know where it jumps
 
 
 @composite(
@@ -106,13 +95,14 @@ def _histogram(
     values, edges = np.ravel(a), np.histogram_bin_edges(a, bins, range, weights)
     if np.iscomplexobj(values) or (weights is not None and np.asarray(weights).dtype.kind != "f"):
         raise NotImplementedError("the values must be real, and the weights floats")
-    # One more bin takes what is outside, which is quicker than selecting the rest.
-    positions = (_bin_numbers if np.ndim(bins) else _equal_bin_numbers)(values, edges)
+    search = np.searchsorted if np.ndim(bins) else _search_evenly_spaced
+    # The last bin includes its right edge. One more at each end takes the values outside.
+    positions = search(edges, values, side="right") - (values == edges[-1])
     if weights is None:
-        totals = np.bincount(positions, minlength=len(edges))[:-1]
+        totals = np.bincount(positions, minlength=len(edges) + 1)[1:-1]
     else:
         shares = np.ravel(weights)
-        totals = with_dtype(np.bincount(positions, shares, len(edges))[:-1], shares.dtype)
+        totals = with_dtype(np.bincount(positions, shares, len(edges) + 1)[1:-1], shares.dtype)
     if density:
         return totals / np.asarray(np.diff(edges), float) / np.sum(totals), edges
     return totals, edges

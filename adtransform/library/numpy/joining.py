@@ -295,6 +295,11 @@ def _insert(arr: Num, obj: Any, values: Num, axis: int | None = None) -> Num:
         before, after = a[on_axis(axis, slice(None, point))], a[on_axis(axis, slice(point, None))]
         return np.concatenate([before, added, after], axis)
     # Each new element goes just before the old one whose position it names.
-    places = np.concatenate([points, np.arange(a.shape[axis])])
+    order = np.argsort(points, kind="stable")
+    places = points[order] + np.arange(len(points))
+    is_old = np.ones(len(points) + a.shape[axis], bool)
+    is_old[places] = False
+    sources = np.cumsum(is_old) + (len(points) - 1)
+    sources[places] = order
     joined = np.concatenate([np.full(with_length(a.shape, axis, len(points)), values), a], axis)
-    return joined[on_axis(axis, np.argsort(places, kind="stable"))]
+    return joined[on_axis(axis, sources)]

@@ -118,8 +118,12 @@ def _pad(
         if length == 0 and before + after > 0:
             raise ValueError("can't extend an empty axis using modes other than 'constant'")
         if mode in ("wrap", "reflect", "symmetric"):
-            positions = _repeated_positions(np.arange(-before, length + after), length, mode)
-            a = a[on_axis(axis, positions)]
+            # Only the margins are gathered, since a gather's transpose is slow.
+            start, end = [
+                a[on_axis(axis, _repeated_positions(outside, length, mode))]
+                for outside in (np.arange(-before, 0), np.arange(length, length + after))
+            ]
+            a = np.concatenate([start, a, end], axis)
         elif mode in ("edge", "linear_ramp", *_STATISTICS):
             start = _margin(a, axis, before, mode, options[axis][0])
             end = _margin(np.flip(a, axis), axis, after, mode, options[axis][1])

@@ -12,8 +12,9 @@ from adtransform.ir import sizes
 from adtransform.ir.sizes import Size
 from adtransform.library.numpy.creation import as_shape, number, with_dtype
 from adtransform.library.numpy.shapes import along_axis, axis_number
-from adtransform.primitives import arrays
 from adtransform.primitives.base import Function, Linearity, Num, composite
+
+_ROWS = 8
 
 
 def _start_stop_step(bounds: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -239,13 +240,43 @@ def _ogrid(key: Any) -> Any:
     return np.meshgrid(*_grid_vectors(key), indexing="ij", sparse=True)
 
 
+def _vander_by_loops(x: Num, count: int, increasing: bool) -> Num:
+    powers = np.empty((len(x), count), np.result_type(x, np.intp))
+    rising = powers if increasing else powers[:, ::-1]
+    rising[:, :1] = 1
+    if count > 1:
+        rising[:, 1] = x
+    # Each product waits for the one before it, so several rows take turns.
+    for start in range(0, len(x), _ROWS):
+        for k in range(2, count):
+            for row in range(start, min(start + _ROWS, len(x))):
+                rising[row, k] = rising[row, k - 1] * x[row]
+    return powers
+
+
+def _vander_jvp(d: Num, powers: Num, x: Num, count: int, increasing: bool) -> Num:
+    exponents = np.arange(1, count, dtype=powers.dtype)
+    constant = np.zeros((len(x), min(count, 1)), powers.dtype)
+    if increasing:
+        return np.concatenate([constant, d[:, None] * (exponents * powers[:, :-1])], axis=1)
+    return np.concatenate([d[:, None] * (exponents[::-1] * powers[:, 1:]), constant], axis=1)
+
+
+vander = Function(
+    np.vander,
+    shape=lambda x, count, increasing: (*x, count),
+    dtype=lambda x, count, increasing: np.result_type(x, np.intp),
+    jvp=(_vander_jvp,),
+    native=_vander_by_loops,
+)
+
+
 @composite(np.vander, samples=[lambda u: np.vander(u), lambda v, n: np.vander(v, n, True)])
 def _vander(x: Num, N: int | None = None, increasing: bool = False) -> Num:
     x = np.asarray(x)
     if x.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
-    count = len(x) if N is None else N
-    factors = arrays.broadcast(with_dtype(x, np.result_type(x, np.intp))[:, None], len(x), count)
-    factors[:, :1] = 1
-    powers = np.cumprod(factors, axis=1)
-    return powers if increasing else powers[:, ::-1].copy()
+    count = len(x) if N is None else operator.index(N)
+    if count < 0:
+        raise ValueError("negative dimensions are not allowed")
+    return vander(x, count, increasing=True) if increasing else vander(x, count, increasing=False)

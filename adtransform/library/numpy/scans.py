@@ -17,8 +17,20 @@ def _same_shape(shape: Any, *others: Any, **options: Any) -> Any:
     return shape
 
 
+def _scan_lane(combine: Any, values: Num, result: Num) -> None:
+    if len(values):
+        running = result[0] = result.dtype.type(values[0])
+        for k in range(1, len(values)):
+            running = result[k] = combine(running, values[k])
+
+
 def _scan(combine: Any, a: Num, axis: int) -> Num:
-    result = a.astype(np.result_type(np.sum(a[:0])))
+    dtype = np.result_type(np.sum(a[:0]))
+    if axis == a.ndim - 1:  # stepping through all the rows at once would stride through memory
+        result = np.empty_like(a, dtype)
+        each_lane(lambda *lanes: _scan_lane(combine, *lanes), axis, a, result)
+        return result
+    result = a.astype(dtype)
     steps = np.moveaxis(result, axis, 0)
     for k in range(1, len(steps)):
         steps[k] = combine(steps[k - 1], steps[k])
@@ -79,13 +91,19 @@ def linear_recurrence(factors: Any, terms: Any, axis: int) -> Any:
     return result
 
 
+def _recur(factors: Num, steps: Num) -> None:
+    for k in range(1, len(steps)):
+        steps[k] += factors[k] * steps[k - 1]
+
+
 def _recurrence_by_loop(factors: Num, terms: Num, axis: int) -> Num:
     if factors.shape != terms.shape:
         raise ValueError
     result = terms.astype(np.result_type(factors, terms))
-    steps, factors = np.moveaxis(result, axis, 0), np.moveaxis(factors, axis, 0)
-    for k in range(1, len(steps)):
-        steps[k] += factors[k] * steps[k - 1]
+    if axis == terms.ndim - 1:
+        each_lane(_recur, axis, factors, result)
+    else:
+        _recur(np.moveaxis(factors, axis, 0), np.moveaxis(result, axis, 0))
     return result
 
 

@@ -15,27 +15,29 @@ from adtransform.library.numpy.shapes import array_and_axis
 from adtransform.library.python.builtin import add_at
 from adtransform.primitives.base import Function, Linearity, Num, composite
 
+_BATCH = 256
 
-def _best_position(beats: Any, values: Num) -> int:
+
+def _best_position(holds: Any, values: Num) -> int:
     """The first of the best values, or the first NaN."""
-    best = 0
-    for k in range(1, len(values)):
-        if values[best] != values[best]:
-            break
-        if values[k] != values[k] or beats(values[k], values[best]):
-            best = k
+    best, record = 0, values[0]
+    for k in range(len(values)):
+        if not holds(record, values[k]):
+            best, record = k, values[k]
+            if record != record:
+                break
     return best
 
 
-def _best_positions(beats: Any, a: Num, axis: int) -> Num:
+def _best_positions(holds: Any, a: Num, axis: int) -> Num:
     if a.shape[axis] == 0:
         raise ValueError
     if a.ndim == 1:
-        return np.intp(_best_position(beats, a))
+        return np.intp(_best_position(holds, a))
     lanes = np.moveaxis(a, axis, -1)
     positions = np.empty(lanes.shape[:-1], np.intp)
     for index in np.ndindex(positions.shape):
-        positions[index] = _best_position(beats, lanes[index])
+        positions[index] = _best_position(holds, lanes[index])
     return positions
 
 
@@ -47,13 +49,13 @@ argmax = Function(
     np.argmax,
     shape=_without_axis,
     linearity=Linearity.FLAT,
-    native=lambda a, axis: _best_positions(operator.gt, a, axis),
+    native=lambda a, axis: _best_positions(operator.ge, a, axis),
 )
 argmin = Function(
     np.argmin,
     shape=_without_axis,
     linearity=Linearity.FLAT,
-    native=lambda a, axis: _best_positions(operator.lt, a, axis),
+    native=lambda a, axis: _best_positions(operator.le, a, axis),
 )
 
 
@@ -191,23 +193,29 @@ def _goes_after(element: Num, value: Num, side: str) -> Num:
     return (element <= value) | (value != value)
 
 
-def _bisect(a: Num, value: Num, side: str) -> Num:
-    # No branch depends on the values, since the processor could not predict it.
-    low, count = 0, len(a)
-    while count > 0:
-        step = count - count // 2
-        low += step * int(_goes_after(a[low + step - 1], value, side))
-        count //= 2
-    return np.intp(low)
+def _with_next_bit(a: Num, value: Num, bits: Num, level: int, side: str) -> Num:
+    """A step of a binary search, as arithmetic: the processor could not predict a branch."""
+    probe = np.minimum(((2 * bits + 1) << level) - 1, len(a) - 1)
+    return 2 * bits + _goes_after(a[probe], value, side)
 
 
 def _searchsorted_by_loop(a: Num, v: Num, side: str) -> Num:
+    levels = 0
+    while len(a) >> levels:
+        levels += 1
     if np.ndim(v) == 0:
-        return _bisect(a, v, side)
-    positions = np.empty(v.shape, np.intp)
-    for index in np.ndindex(v.shape):
-        positions[index] = _bisect(a, v[index], side)
-    return positions
+        bits = np.intp(0)
+        for level in range(levels - 1, -1, -1):
+            bits = _with_next_bit(a, v, bits, level, side)
+        return np.minimum(bits, len(a))
+    values = v.reshape(-1)
+    positions = np.zeros(len(values), np.intp)
+    # A batch of searches takes each step together, so that none waits for its own last load.
+    for start in range(0, len(values), _BATCH):
+        for level in range(levels - 1, -1, -1):
+            for k in range(start, min(start + _BATCH, len(values))):
+                positions[k] = _with_next_bit(a, values[k], positions[k], level, side)
+    return np.minimum(positions, len(a)).reshape(v.shape)
 
 
 def shape_of_operand(given: Any) -> tuple[Size, ...]:

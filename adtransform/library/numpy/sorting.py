@@ -13,33 +13,69 @@ from adtransform.primitives.base import Function, Linearity, Num, composite, typ
 typed_by_sample(np.lexsort, np.isin, np.array_equiv)
 typed_by_sample(np.union1d, np.intersect1d, np.setdiff1d, np.setxor1d)
 
+_RUN = 16  # elements that are sorted before any merging
+
 
 def sorts_before(x: Num, y: Num) -> Num:
     """In a native rule: NumPy's order, in which NaN comes last."""
     return x < y or (y != y and x == x)
 
 
-def _merge_sort(values: Num, order: Num) -> None:
-    count = len(values)
-    merged = np.empty(count, np.intp)
-    for k in range(count):
-        order[k] = k
-    width = 1
+def _sort_runs(keys: Num, order: Num, count: int) -> None:
+    """Put each element at its rank in its run. Counting needs no branches."""
+    for start in range(0, count, _RUN):
+        stop = min(start + _RUN, count)
+        for k in range(start, stop):
+            key, place = keys[count + k], np.intp(start)
+            for other in range(start, k):
+                place += keys[count + other] <= key
+            for other in range(k + 1, stop):
+                place += keys[count + other] < key
+            keys[place] = key
+            if order is not None:
+                order[place] = order[count + k]
+
+
+def _merge(keys: Num, order: Num, start: int, middle: int, stop: int, target: int) -> None:
+    left, right, place = np.intp(start), np.intp(middle), np.intp(target)
+    while left < middle and right < stop:
+        # Arithmetic, since the processor could not predict a branch.
+        takes_right = np.intp(keys[right] < keys[left])
+        taken = left + takes_right * (right - left)
+        keys[place] = keys[taken]
+        if order is not None:
+            order[place] = order[taken]
+        left, right, place = left + 1 - takes_right, right + takes_right, place + 1
+    first, last = (left, middle) if left < middle else (right, stop)
+    for k in range(last - first):
+        keys[place + k] = keys[first + k]
+        if order is not None:
+            order[place + k] = order[first + k]
+
+
+def _merge_sort(values: Num, result: Num, gives_order: bool = True) -> None:
+    """A stable sort. Each pass merges from one half of its buffers into the other."""
+    length = len(values)
+    keys = np.empty(2 * length, values.dtype)
+    order = np.empty(2 * length, np.intp) if gives_order else None
+    count, missing = int(np.count_nonzero(values == values)), 0
+    for k in range(length):
+        if values[k] == values[k]:
+            keys[count + k - missing] = values[k]
+            if order is not None:
+                order[count + k - missing] = k
+        else:
+            result[count + missing] = k if gives_order else values[k]
+            missing += 1
+    _sort_runs(keys, order, count)
+    width, source = _RUN, 0
     while width < count:
         for start in range(0, count, 2 * width):
             middle, stop = min(start + width, count), min(start + 2 * width, count)
-            left, right = start, middle
-            for k in range(start, stop):
-                if left == middle or (
-                    right < stop and sorts_before(values[order[right]], values[order[left]])
-                ):
-                    merged[k] = order[right]
-                    right += 1
-                else:
-                    merged[k] = order[left]
-                    left += 1
-        order[:] = merged
-        width *= 2
+            place = count - source + start
+            _merge(keys, order, source + start, source + middle, source + stop, place)
+        width, source = 2 * width, count - source
+    result[:count] = (keys if order is None else order)[source : source + count]
 
 
 def _merge_sort_without_ties(values: Num, order: Num) -> None:
@@ -69,12 +105,90 @@ def _in_order_of(values: Num, keys: Num, axis: int) -> Num:
     return np.take_along_axis(values, argsort(keys, axis=axis, kind="stable"), axis)
 
 
-sort = Function(
+def _sort_by_merging(a: Num, axis: int) -> Num:
+    if a.dtype.kind == "c":
+        return sort(a, axis=axis)
+    ordered = np.empty(a.shape, a.dtype)
+    each_lane(lambda lane, result: _merge_sort(lane, result, False), axis, a, ordered)
+    return ordered
+
+
+sort: Function = Function(
     np.sort,
     shape=lambda shape, axis: shape,
     jvp=(lambda d, result, a, axis: _in_order_of(d, a, axis),),
-    native=lambda a, axis: _in_order_of(a, a, axis),
+    native=_sort_by_merging,
 )
+
+
+def positions_of_ranks(a: Any, ranks: Any, axis: int) -> Any:
+    """Where a stable sort along `axis` takes the given ranks from."""
+    distinct = np.unique(ranks)
+    if 0 < len(distinct) <= np.log2(a.shape[axis]) - 3:
+        positions = np.take_along_axis(np.argpartition(a, distinct, axis), ranks, axis)
+        values = np.take_along_axis(a, positions, axis)
+        if np.all(values == values):
+            for k in range(ranks.shape[axis]):
+                one = (np.s_[:],) * axis + (np.s_[k : k + 1],)
+                equal = a == values[one]
+                if np.count_nonzero(equal) > values[one].size:
+                    earlier = ranks[one] - np.sum(a < values[one], axis, keepdims=True)
+                    is_past = np.cumsum(equal, axis) > earlier
+                    positions[one] = np.argmax(is_past, axis, keepdims=True)
+            return positions
+    return np.take_along_axis(np.argsort(a, axis, kind="stable"), ranks, axis)
+
+
+def _select(values: Num, rank: int) -> int:
+    """The position of a rank in a vector without NaN, in linear time on average."""
+    keys, count, draw, pivot = values.copy(), len(values), 1, values[0]
+    while count > 0:
+        draw = draw * 48271 % 2147483647  # pivots that follow no pattern in the data
+        pivot = keys[draw % count]
+        below = int(np.count_nonzero(keys[:count] < pivot))
+        above = int(np.count_nonzero(keys[:count] > pivot))
+        is_below, is_above, kept = rank < below, rank >= count - above, np.intp(0)
+        if is_below or is_above:
+            for k in range(count):
+                key = keys[k]
+                keys[kept] = key
+                kept += key < pivot if is_below else key > pivot
+        rank -= 0 if is_below else count - above if is_above else below
+        count = int(kept)
+    for position in range(len(values)):
+        if values[position] == pivot:
+            if rank == 0:
+                return position
+            rank -= 1
+    raise IndexError
+
+
+def _find_ranks(values: Num, ranks: Num, positions: Num) -> None:
+    if 8 << min(len(ranks), 32) <= len(values) and np.all(values == values):
+        for k in range(len(ranks)):
+            positions[k] = _select(values, int(ranks[k]))
+    else:
+        order = np.empty(len(values), np.intp)
+        _merge_sort(values, order)
+        positions[:] = order[ranks]
+
+
+def _positions_of_ranks_by_loops(a: Num, ranks: Num, axis: int) -> Num:
+    if a.dtype.kind == "c":
+        return ranked_positions(a, ranks, axis=axis)
+    positions = np.empty(ranks.shape, np.intp)
+    each_lane(_find_ranks, axis, a, ranks, positions)
+    return positions
+
+
+ranked_positions: Function = Function(
+    positions_of_ranks,
+    shape=lambda a, ranks, axis: ranks,
+    dtype=lambda a, ranks, axis: np.intp,
+    linearity=Linearity.FLAT,
+    native=_positions_of_ranks_by_loops,
+)
+ranked_positions.name = "partition"  # by which solvers know it for a kink
 
 
 def _lanes(a: Num, axis: int | None) -> tuple[Num, int]:
@@ -129,8 +243,10 @@ def _sort_method(a: Num, axis: int = -1, kind: Any = None, *, stable: bool | Non
 
 def _partition_jvp(d: Num, result: Num, a: Num, kth: Num, axis: int) -> Num:
     # np.argpartition may leave each side in another order, so elements are matched by rank.
-    ranks = argsort(argsort(result, axis=axis, kind="stable"), axis=axis)
-    return np.take_along_axis(_in_order_of(d, a, axis), ranks, axis)
+    sources = np.empty(a.shape, np.intp)
+    places = argsort(result, axis=axis, kind="stable")
+    np.put_along_axis(sources, places, argsort(a, axis=axis, kind="stable"), axis)
+    return np.take_along_axis(d, sources, axis)
 
 
 partition = Function(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from adtransform.library.numpy.creation import (
 )
 from adtransform.library.numpy.reductions import merged_axes, reduced_count, with_kept_axes
 from adtransform.library.numpy.shapes import axis_sequence
+from adtransform.library.numpy.sorting import ranked_positions
 from adtransform.primitives.base import Num, composite
 
 
@@ -55,10 +57,15 @@ def _average(
     return (mean, np.full(mean.shape, scale)[()]) if returned else mean
 
 
-def _ranked(ordered: Num, ranks: Num) -> Num:
-    """The values of the given ranks in each column. Columns may have ranks of their own."""
-    columns = np.indices(ordered.shape[1:], sparse=True) if ordered.ndim > 1 else ()
-    return ordered[(ranks, *columns)]
+def _ranked(columns: Num, *ranks: Num) -> Num:
+    """For each of `ranks`, the values of those ranks in each column. Columns may have their own."""
+    others = np.indices(columns.shape[1:], sparse=True) if columns.ndim > 1 else ()
+    each = np.zeros(columns.shape[1:], np.intp) if others else 0
+    wanted = np.array([rank + each for rank in ranks])
+    count = math.prod(wanted.shape[: wanted.ndim - len(others)])
+    listed = wanted if wanted.ndim == columns.ndim else wanted.reshape(count, *columns.shape[1:])
+    values = columns[(ranked_positions(columns, listed, axis=0), *others)]
+    return values if wanted.ndim == columns.ndim else values.reshape(wanted.shape)
 
 
 def _nan_where(is_missing: Num, values: Num) -> Num:
@@ -66,21 +73,21 @@ def _nan_where(is_missing: Num, values: Num) -> Num:
     return values * np.where(is_missing, values.dtype.type(np.nan), values.dtype.type(1))[()]
 
 
-def _sorted_columns(a: Num, axis: Any, skips_nan: bool) -> tuple[Num, Num, Num]:
-    """The sorted values to reduce, how many of each column count, and which columns give NaN."""
-    ordered = np.sort(merged_axes(a, axis), axis=0)
-    if len(ordered) == 0:
-        ordered = np.zeros((1, *ordered.shape[1:]), ordered.dtype)
+def _columns(a: Num, axis: Any, skips_nan: bool) -> tuple[Num, Num, Num]:
+    """The values to reduce, how many of each column count, and which columns give NaN."""
+    columns = merged_axes(a, axis)
+    if len(columns) == 0:
+        columns = np.zeros((1, *columns.shape[1:]), columns.dtype)
     if skips_nan:
-        count = np.sum(~np.isnan(ordered), axis=0)
-        return ordered, np.maximum(count, 1), (count == 0) | (a.size == 0)
-    return ordered, len(ordered), np.isnan(ordered[-1]) | (a.size == 0)
+        count = np.sum(~np.isnan(columns), axis=0)
+        return columns, np.maximum(count, 1), (count == 0) | (a.size == 0)
+    return columns, len(columns), np.any(np.isnan(columns), axis=0) | (a.size == 0)
 
 
 def median(a: Num, axis: Any, keepdims: bool, skips_nan: bool) -> Num:
     a = as_inexact(a)
-    ordered, count, is_missing = _sorted_columns(a, axis, skips_nan)
-    low, high = _ranked(ordered, (count - 1) // 2), _ranked(ordered, count // 2)
+    columns, count, is_missing = _columns(a, axis, skips_nan)
+    low, high = _ranked(columns, (count - 1) // 2, count // 2)
     return with_kept_axes(_nan_where(is_missing, (low + high) / 2), a.ndim, axis, keepdims)
 
 
@@ -127,15 +134,15 @@ def quantile(a: Num, q: Num, axis: Any, method: str, keepdims: bool, skips_nan: 
         raise NotImplementedError("quantiles of an empty array are not supported")
     if a.size == 0 and not skips_nan:
         raise IndexError("cannot take a quantile of no values")
-    ordered, count, is_missing = _sorted_columns(a, axis, skips_nan)
-    spread = q[(..., *(None,) * (ordered.ndim - 1))] if np.ndim(q) else q
+    columns, count, is_missing = _columns(a, axis, skips_nan)
+    spread = q[(..., *(None,) * (columns.ndim - 1))] if np.ndim(q) else q
     position = _position(spread, count, method)
     if method in ("lower", "higher", "nearest"):
-        values = _ranked(ordered, with_dtype(position, np.intp)).copy()
+        values = _ranked(columns, with_dtype(position, np.intp))[0].copy()
     else:
         # At q = 1 this keeps to the last interval, whose slope is the one-sided derivative.
         rank = np.maximum(np.minimum(with_dtype(np.floor(position), np.intp), count - 2), 0)
-        low, high = _ranked(ordered, rank), _ranked(ordered, np.minimum(rank + 1, count - 1))
+        low, high = _ranked(columns, rank, np.minimum(rank + 1, count - 1))
         fraction, rise = position - rank, high - low
         values = np.where(fraction < 0.5, low + rise * fraction, high - rise * (1 - fraction))[()]
         values = with_dtype(values, np.result_type(a, q))

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.library.numpy.shapes import axis_number
+from adtransform.library.numpy.creation import with_dtype
+from adtransform.library.numpy.shapes import axis_number, with_length
 from adtransform.library.numpy.ufunc_options import operand, store
 from adtransform.library.python.builtin import add_at
-from adtransform.primitives.base import Function, Num, composite, constant
+from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 
 _REDUCTIONS: tuple[tuple[Any, Any], ...] = (
     (np.add, np.sum),
@@ -142,10 +143,70 @@ def _accumulate(ufunc: Any, array: Num, axis: int = 0, dtype: Any = None, out: N
     return store(out, scan(array, ufunc=ufunc, axis=axis_number(axis, array.ndim)))
 
 
+def _reduce_segments(ufunc: Any, array: Num, starts: Num, axis: int) -> Num:
+    before = _leading(axis, array.ndim)
+    if np.any(starts < 0):
+        raise IndexError("an index of reduceat is out of bounds")
+    totals = array[(*before, starts)]
+    for k in range(len(starts)):
+        stop = starts[k + 1] if k + 1 < len(starts) else array.shape[axis]
+        if stop > starts[k]:
+            totals[(*before, k)] = ufunc.reduce(array[(*before, slice(starts[k], stop))], axis)
+    return totals
+
+
+def sum_segments(array: Any, starts: Any, axis: int) -> Any:
+    return np.add.reduceat(array, starts, axis)
+
+
+def spread_over_segments(totals: Any, starts: Any, length: int, axis: int) -> Any:
+    """The transpose of np.add.reduceat."""
+    spread = np.zeros((*totals.shape[:axis], length, *totals.shape[axis + 1 :]), totals.dtype)
+    counts, before = np.diff(starts, append=length), (np.s_[:],) * axis
+    if len(starts) and np.all(counts > 0):
+        spread[(*before, np.s_[starts[0] :])] = np.repeat(totals, counts, axis)
+    else:
+        counts = np.maximum(counts, 1)
+        shifts = np.repeat(starts + counts - np.cumsum(counts), counts)
+        positions = np.arange(len(shifts)) + shifts
+        np.add.at(spread, (*before, positions), np.repeat(totals, counts, axis))
+    return spread
+
+
+def _spread_by_loop(totals: Num, starts: Num, length: int, axis: int) -> Num:
+    spread = np.zeros(with_length(totals.shape, axis, length), totals.dtype)
+    before = _leading(axis, totals.ndim)
+    for k in range(len(starts)):
+        stop = starts[k + 1] if k + 1 < len(starts) else length
+        segment = slice(starts[k], max(stop, starts[k] + 1))
+        spread[(*before, segment)] += totals[(*before, k, None)]
+    return spread
+
+
+segment_sums: Function = Function(
+    sum_segments,
+    shape=lambda shape, starts, axis: (*shape[:axis], *starts, *shape[axis + 1 :]),
+    dtype=lambda dtype, starts, axis: dtype,
+    linearity=Linearity.JOINT,
+    transpose=(lambda d, array, starts, axis: _spread(d, starts, array.shape[axis], axis=axis),),
+    native=lambda array, starts, axis: _reduce_segments(np.add, array, starts, axis),
+    raises=True,
+)
+_spread: Function = Function(
+    spread_over_segments,
+    shape=lambda shape, starts, length, axis: (*shape[:axis], length, *shape[axis + 1 :]),
+    dtype=lambda dtype, starts, length, axis: dtype,
+    linearity=Linearity.JOINT,
+    transpose=(lambda d, totals, starts, length, axis: segment_sums(d, starts, axis=axis),),
+    native=_spread_by_loop,
+)
+
+
 @composite(
     np.ufunc.reduceat,
     samples=[
         lambda v, index: np.add.reduceat(v, index),
+        lambda t: np.add.reduceat(t, [1, 2], axis=1) ** 2,
         lambda m: np.maximum.reduceat(m, [0, 2], axis=1),
     ],
 )
@@ -153,16 +214,10 @@ def _reduceat(
     ufunc: Any, array: Num, indices: Num, axis: int = 0, dtype: Any = None, out: Num = None
 ) -> Num:
     array, starts = _inexact(array, dtype), np.asarray(indices)
-    before = _leading(axis, array.ndim)
-    length = array.shape[len(before)]
-    if np.any(starts < 0):
-        raise IndexError("an index of reduceat is out of bounds")
-    totals = array[(*before, starts)]
-    for k in range(len(starts)):
-        stop = starts[k + 1] if k + 1 < len(starts) else length
-        if stop > starts[k]:
-            totals[(*before, k)] = ufunc.reduce(array[(*before, slice(starts[k], stop))], axis)
-    return store(out, totals)
+    axis = axis_number(axis, array.ndim)
+    if ufunc is np.add and starts.ndim == 1 and starts.dtype.kind == "i":
+        return store(out, segment_sums(array, with_dtype(starts, np.intp), axis=axis))
+    return store(out, _reduce_segments(ufunc, array, starts, axis))
 
 
 def _scattered(ufunc: Any, a: Num, indices: Any, b: Num = None) -> Num:

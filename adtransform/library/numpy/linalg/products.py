@@ -249,6 +249,7 @@ def _cross_in_space(a: Num, b: Num, /, *, axis: int = -1) -> Num:
     samples=[
         lambda m, a, u: np.linalg.multi_dot([m, a, a, u]),
         lambda m, a: np.linalg.multi_dot((m, a, m.T)),
+        lambda m, a: np.linalg.multi_dot((a, a, m.T)),
     ],
 )
 def _multi_dot(arrays: Any) -> Num:
@@ -262,7 +263,15 @@ def _multi_dot(arrays: Any) -> Num:
     ):
         raise np.linalg.LinAlgError("Array must be two-dimensional")
     # Starting from a vector keeps every step a matrix-vector product.
-    from_right = np.ndim(arrays[-1]) == 1
+    if np.ndim(arrays[0]) == 1 or np.ndim(arrays[-1]) == 1:
+        return _chained(arrays, np.ndim(arrays[-1]) == 1)
+    sizes = [np.size(a) for a in arrays]
+    if np.shape(arrays[-1])[1] * sum(sizes[:-1]) < len(arrays[0]) * sum(sizes[1:]):
+        return _chained(arrays, True)
+    return _chained(arrays, False)
+
+
+def _chained(arrays: Any, from_right: bool) -> Num:
     product = arrays[-1] if from_right else arrays[0]
     for a in arrays[-2::-1] if from_right else arrays[1:]:
         product = np.matmul(a, product) if from_right else np.matmul(product, a)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from adtransform.ir.nodes import Spelling, Statement
 from adtransform.library.numpy.linalg import loops as loops
 from adtransform.library.numpy.linalg.matrices import (
     adjoint,
@@ -16,6 +17,7 @@ from adtransform.library.numpy.linalg.matrices import (
     same_shape,
     solution_shape,
 )
+from adtransform.library.numpy.linalg.products import conjugate
 from adtransform.library.numpy.linalg.triangular import cholesky_tangent
 from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 
@@ -278,9 +280,41 @@ def _square(a: Num, check_finite: bool, structure: str | None = None, lower: boo
     return _as_assumed(a, structure, lower)
 
 
+class _FactoredSolve(Function):
+    """(a, b, factor, lower=): a Cholesky factor solves the system, and the slope is in `a`."""
+
+    def spell(self, statement: Statement) -> Spelling:
+        _, b, factor = statement.args
+        operands = [self.function, factor, statement.attrs["lower"], b]
+        return "{0}(({1}, {2}), {3}, check_finite=False)", operands
+
+
+def _factored_tangent(
+    position: int, d: Num, x: Num, a: Num, b: Num, factor: Num, lower: bool
+) -> Num:
+    if position == 2:
+        return None
+    return _factored(a, d if position else hermitian_from(d, lower) @ -x, factor, lower=lower)
+
+
+_factored: Function = _FactoredSolve(
+    linalg.cho_solve,
+    shape=lambda a, b, factor, lower: solution_shape(a, b),
+    dtype=lambda a, b, factor, lower: np.result_type(a, b),
+    jvp=_factored_tangent,
+    transpose=(
+        None,
+        lambda d, a, b, factor, lower: conjugate(_factored(a, conjugate(d), factor, lower=lower)),
+    ),
+    native=lambda a, b, factor, lower: linalg.cho_solve((factor, lower), b, check_finite=False),
+    raises=True,
+)
+
+
 def _solve_positive(a: Num, b: Num, lower: bool) -> Num:
-    factor = linalg.cholesky(a, lower, check_finite=False)
-    return linalg.cho_solve((factor, lower), b, check_finite=False)
+    # Differentiating the factor would take cubic time, and the solution takes quadratic.
+    lower = bool(constant(lower))
+    return _factored(a, b, linalg.cholesky(a, lower, check_finite=False), lower=lower)
 
 
 @composite(
@@ -289,6 +323,7 @@ def _solve_positive(a: Num, b: Num, lower: bool) -> Num:
         lambda a, u: linalg.solve(a, u, transposed=True),
         lambda a, u: linalg.solve(a, u, assume_a="pos"),
         lambda a, m: linalg.solve(a, m.T, lower=True, assume_a="sym"),
+        lambda a, m: linalg.solve(a + 0.5j * np.tril(a, -1), m.T, True, assume_a="pos").imag,
     ],
 )
 def _solve(
