@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from differences import assert_close, differences
-from scipy import linalg
+from scipy import integrate, linalg
 
 import adtransform
 from adtransform import gradient, jvp, value_and_gradient
@@ -193,6 +193,13 @@ def test_a_median_is_selected_as_a_stable_sort_would(columns, backend):
         assert_close(value, np.sum(np.nanmedian(x, axis=0)), rtol=1e-14)
         wanted = 0.5 * (ranks == (count - 1) // 2) + 0.5 * (ranks == count // 2)
         np.testing.assert_array_equal(found, wanted)
+
+
+def test_a_solver_takes_a_median_for_a_kink():
+    def area(p):
+        return integrate.quad(lambda t: np.median(np.array([t, p, 9.0])), 0, 1)[0]
+
+    assert_close(gradient(area, backend="numpy")(0.4), 0.4)
 
 
 def test_quantiles_do_not_sort(monkeypatch):

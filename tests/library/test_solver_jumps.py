@@ -79,6 +79,7 @@ STEPS = {
     "searchsorted": lambda t, end: HEIGHTS[np.searchsorted([end, 2 * end], t)],
     "bisect": lambda t, end: HEIGHTS[bisect.bisect([0.0], t - end)],
     "digitize": lambda t, end: HEIGHTS[np.digitize(t - end, [0.0, 0.3])],
+    "histogram": lambda t, end: 1.0 * np.histogram(np.array([t - end]), 2, (-9, 9))[0][0],
     "argmax": lambda t, end: HEIGHTS[np.argmax(np.array([end, t, -1.0]))],
     "argmin": lambda t, end: HEIGHTS[np.argmin(np.array([t, end]))],
     "table": lambda t, end: np.interp(t, [0, end, end, 2], [1, 1, 0, 0]),

@@ -168,8 +168,8 @@ def spread_over_segments(totals: Any, starts: Any, length: int, axis: int) -> An
     else:
         counts = np.maximum(counts, 1)
         shifts = np.repeat(starts + counts - np.cumsum(counts), counts)
-        positions = np.arange(len(shifts)) + shifts
-        np.add.at(spread, (*before, positions), np.repeat(totals, counts, axis))
+        index: Any = (*before, np.arange(len(shifts)) + shifts)
+        np.add.at(spread, index, np.repeat(totals, counts, axis))
     return spread
 
 
