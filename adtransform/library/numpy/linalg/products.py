@@ -47,15 +47,20 @@ def _matmul(a: Num, b: Num, /, out: Num = None) -> Num:
 @composite(
     np.dot,
     method="dot",
-    samples=[lambda s, u: np.dot(s, u), lambda m, u: m.dot(u), lambda m, t: np.dot(m, t)],
+    samples=[
+        lambda s, u: np.dot(s, u),
+        lambda m, u: m.dot(u),
+        lambda m, t: np.dot(m, t),
+        lambda t, m: np.dot(t, m) * np.dot(t, m[:, 0])[..., None],
+    ],
 )
 def _dot(a: Num, b: Num, out: Num = None) -> Num:
     if np.ndim(a) == 0 or np.ndim(b) == 0:
         product = np.asarray(a) * np.asarray(b)
-    elif np.ndim(b) <= 2:
+    elif np.ndim(a) <= 2 and np.ndim(b) <= 2:
         product = np.matmul(a, b)
     else:
-        product = np.tensordot(a, b, (-1, -2))
+        product = np.tensordot(a, b, (-1, -min(np.ndim(b), 2)))
     if out is not None and (out.dtype != product.dtype or min(np.ndim(a), np.ndim(b)) == 0):
         raise NotImplementedError("out must have the dtype of the product of two arrays")
     return into(out, product)
@@ -95,11 +100,15 @@ def _axis_last(a: Num, axis: int) -> Num:
 
 if hasattr(np, "matvec"):  # NumPy 2.2
 
-    @composite(np.matvec, samples=[lambda t, m: np.matvec(t, m[:, :2])])
+    @composite(
+        np.matvec, samples=[lambda t, m: np.matvec(t, m[:, :2]), lambda m, t: np.matvec(m.T, t)]
+    )
     def _matvec(a: Num, x: Num, /) -> Num:
         a, x = np.asarray(a), np.asarray(x)
         if a.ndim < 2:
             raise ValueError("matvec: the first operand must be a matrix")
+        if x.ndim > 1 and a.ndim == 2:
+            return np.dot(x, a.T)
         return a @ x if x.ndim == 1 else (a @ x[..., None])[..., 0]
 
     @composite(np.vecmat, samples=[lambda m, t: np.vecmat(m, t)])
@@ -240,6 +249,7 @@ def _cross_in_space(a: Num, b: Num, /, *, axis: int = -1) -> Num:
     samples=[
         lambda m, a, u: np.linalg.multi_dot([m, a, a, u]),
         lambda m, a: np.linalg.multi_dot((m, a, m.T)),
+        lambda m, a: np.linalg.multi_dot((a, a, m.T)),
     ],
 )
 def _multi_dot(arrays: Any) -> Num:
@@ -253,7 +263,15 @@ def _multi_dot(arrays: Any) -> Num:
     ):
         raise np.linalg.LinAlgError("Array must be two-dimensional")
     # Starting from a vector keeps every step a matrix-vector product.
-    from_right = np.ndim(arrays[-1]) == 1
+    if np.ndim(arrays[0]) == 1 or np.ndim(arrays[-1]) == 1:
+        return _chained(arrays, np.ndim(arrays[-1]) == 1)
+    sizes = [np.size(a) for a in arrays]
+    if np.shape(arrays[-1])[1] * sum(sizes[:-1]) < len(arrays[0]) * sum(sizes[1:]):
+        return _chained(arrays, True)
+    return _chained(arrays, False)
+
+
+def _chained(arrays: Any, from_right: bool) -> Num:
     product = arrays[-1] if from_right else arrays[0]
     for a in arrays[-2::-1] if from_right else arrays[1:]:
         product = np.matmul(a, product) if from_right else np.matmul(product, a)
