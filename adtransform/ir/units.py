@@ -7,7 +7,7 @@ that does not know CALL can treat it as any other operation.
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from adtransform.ir import sizes
@@ -60,18 +60,16 @@ def with_sizes(type_: Type, new: Sequence[Size]) -> Type:
     return replace(type_, size=new[0]) if isinstance(type_, Scalar) and new else type_
 
 
-class _Instance:
-    """A unit's types at one call: its parameters have the arguments' sizes, and all else is new."""
+class Renaming:
+    """The types of a copy of some code: new unknowns replace all but those of the `kept` types."""
 
-    def __init__(self, unit: Unit, args: Sequence[Operand]) -> None:
+    def __init__(self, kept: Iterable[Type] = ()) -> None:
         self.known: dict[Atom, Size] = {}
-        for param, arg in zip(unit.block.params, args):
-            self.match(param.type, type_of(arg))
-
-    def match(self, own: Type, given: Type) -> None:
-        for size, value in zip(sizes_in(own), sizes_in(given)):
-            if isinstance(size, sizes.Linear) and (atom := sizes.sole_atom(size)):
-                self.known.setdefault(atom, sizes.subtract(value, size.constant))
+        pending = [size for type_ in kept for size in sizes_in(type_)]
+        for size in pending:
+            for atom, _ in () if isinstance(size, int) else size.terms:
+                self.known[atom] = sizes.Linear(frozenset({(atom, 1)}), 0)
+                pending += atom.of if isinstance(atom, Derived) else ()
 
     def type(self, type_: Type) -> Type:
         return with_sizes(type_, [self.size(each) for each in sizes_in(type_)])
@@ -96,6 +94,20 @@ class _Instance:
         if atom.function == "broadcast":
             return functools.reduce(sizes.broadcast, parts)
         return sizes.clipped(parts[0]) if atom.function == "clipped" else sizes.unknown_length()
+
+
+class _Instance(Renaming):
+    """A unit's types at one call: its parameters have the arguments' sizes, and all else is new."""
+
+    def __init__(self, unit: Unit, args: Sequence[Operand]) -> None:
+        super().__init__()
+        for param, arg in zip(unit.block.params, args):
+            self.match(param.type, type_of(arg))
+
+    def match(self, own: Type, given: Type) -> None:
+        for size, value in zip(sizes_in(own), sizes_in(given)):
+            if isinstance(size, sizes.Linear) and (atom := sizes.sole_atom(size)):
+                self.known.setdefault(atom, sizes.subtract(value, size.constant))
 
 
 class _Call(Op):
