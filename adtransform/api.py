@@ -274,7 +274,7 @@ class CompiledFunction(Derivative):
         if not is_refusal and (place := next(filter(None, places), None)):
             raise DifferentiationError(
                 f"the function raised {type(error).__name__} after side effects, "
-                "so its changes to arguments and globals are not made",
+                "so any changes to its arguments and globals are not made",
                 place,
                 "Catch the exception inside the function, or call it without compiled.",
             ) from error

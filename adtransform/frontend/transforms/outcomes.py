@@ -149,7 +149,7 @@ class Outcome(Reifier):
             is_plain = is_array(each.var) and each.conversion == "{}" and not cx.inputs.is_for_gpu
             if is_plain:
                 found.append(each)
-                self.first_change = self.first_change or (certain.location if certain else None)
+                self.first_change = self.first_change or (certain or writes[0]).location
             elif is_array(each.var) or (is_changeable(each.var) and buffers.holds_data(cx, each)):
                 self.decline(f"this may change {each.path.name}", certain or writes[0])
         given = {aliases.root(e.var) for e in cx.inputs.inputs if is_array(e.var)}
