@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import sys
 import types
@@ -45,6 +46,8 @@ def refusal(
         )
     real = callee.real if isinstance(callee, Function) else callee
     has_source = isinstance(real, types.FunctionType)
+    given = (cx.inputs.value_at(each.path) for each in cx.inputs.inputs if each.var is real)
+    callee = next((each for each in given if inspect.isroutine(each)), callee)
     obstacle = (
         "its code cannot be translated"
         if has_source

@@ -57,6 +57,7 @@ from adtransform.ir.types import (
 from adtransform.origins import is_on_gpu, is_platform, origin_of
 
 _STEADY_PACKAGES = ("adtransform", "builtins", "cmath", "math", "numpy", "scipy")
+_RULES = ("adtransform.library.", "adtransform.primitives.")
 _SHORT_VECTOR, _SHORT_AXIS = 8, 4
 
 
@@ -359,7 +360,9 @@ class Inputs(Paths):
                 contents = cell.cell_contents
             except ValueError:
                 return Cell(UNBOUND, name, serial=0)
-            if type(contents) is int and is_platform(real) and not function.path:
+            if str(real.__globals__.get("__name__")).startswith(_RULES) and not function.path:
+                contents = self.library_value(contents, path)  # read too late for a guard
+            elif type(contents) is int and is_platform(real) and not function.path:
                 self.guard(path, Test.IS, contents)  # a decorator's option
             else:
                 contents = self.load(contents, path)

@@ -36,7 +36,7 @@ from adtransform.frontend.core.values import (
 )
 from adtransform.frontend.objects import memos, opaque
 from adtransform.ir.nodes import Var, dtype_of, shape_of
-from adtransform.ir.types import Opaque
+from adtransform.ir.types import PY_BOOL, PY_INT, Opaque, Type
 from adtransform.library.python import builtin, mappings
 from adtransform.origins import is_platform
 from adtransform.primitives import base, effects, verbatim
@@ -48,7 +48,15 @@ _METHOD_TYPES = (
     Function,
     type(functools.cache(len)),
 )
-_LAYOUT = ("flags", "strides", "itemsize", "nbytes")  # these say nothing of an array's contents
+_FLAGS = np.empty(0).flags
+# These say nothing of an array's contents. Knowing their types saves a translation for each.
+_LAYOUT: dict[str, Type] = {
+    "flags": Opaque(type(_FLAGS)),
+    "strides": Opaque(),
+    "itemsize": PY_INT,
+    "nbytes": PY_INT,
+}
+_BINDS_LIKE_A_FUNCTION = 1 << 17  # Py_TPFLAGS_METHOD_DESCRIPTOR, which Cython's functions have
 _STORAGE = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
@@ -91,8 +99,11 @@ def _described(cx: Context, found: Value, receiver: Value, cls: type) -> Value:
         return call_special(cx, found, "__get__", receiver, cls)
     if isinstance(found, (*_METHOD_TYPES, Compiled)):
         return Method(found, receiver)
-    if not isinstance(found, Var | Symbolic | type) and hasattr(type(found), "__get__"):
-        cx.refuse(f"attributes defined by {type(found).__name__} are not supported")
+    if is_opaque(found) and class_of(found).__flags__ & _BINDS_LIKE_A_FUNCTION:
+        return Method(found, receiver)
+    is_real = is_opaque(found) or not isinstance(found, Var | Symbolic | type)
+    if is_real and has_member(class_of(found), "__get__"):
+        cx.refuse(f"attributes defined by {class_of(found).__name__} are not supported")
     return found
 
 
@@ -235,12 +246,14 @@ def _of_number(cx: Context, value: Value, name: str) -> Value:
         return cx.call_rule(base.ARRAY_PROPERTIES[name], value)
     found = getattr(np.ndarray, name, None) or getattr(cls, name)
     if name in _LAYOUT:
-        return opaque.typed_call(cx, verbatim.compute, getattr, [value, name], Opaque())
+        return opaque.typed_call(cx, verbatim.compute, getattr, [value, name], _LAYOUT[name])
     return Method(found, value) if callable(found) else opaque.attribute(cx, value, name)
 
 
 def _of_opaque(cx: Context, value: Var, name: str) -> Value:
     cls = class_of(value)
+    if cls is type(_FLAGS) and type(getattr(_FLAGS, name, None)) is bool:
+        return opaque.attribute(cx, value, name, PY_BOOL)
     found = class_member(cls, name)
     if not effects.is_inert(cls) and isinstance(found, property | types.FunctionType):
         cx.inputs.class_attribute(cls, name)  # for its guards

@@ -331,11 +331,10 @@ def _decoding(cx: Context) -> dict[str, Any]:
     return {"is_strict": True, "refusal": refusal}
 
 
-def attribute(cx: Context, value: Value, name: str) -> Var:
+def attribute(cx: Context, value: Value, name: str, type_: Type | None = None) -> Var:
     is_steady = _is_steady(cx, value)
-    made = typed_call(
-        cx, verbatim.extract if is_steady else verbatim.observe, getattr, [value, name], Opaque()
-    )
+    op = verbatim.extract if is_steady else verbatim.observe
+    made = typed_call(cx, op, getattr, [value, name], type_ or Opaque())
     if is_steady and made.definition:
         made.definition.attrs = {**made.definition.attrs, "template": f"{{1}}.{name}"}
     return made
