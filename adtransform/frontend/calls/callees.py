@@ -201,10 +201,15 @@ def _python_function(
         return opaque.call(cx, callee, args, kwargs)
     if varies and is_opaque(receiver):
         translate_origins(cx, receiver)
-    if not varies and is_inner_use(cx, real):
+    site = cx.site(None)
+    if not varies and is_inner_use(cx, real) and site not in cx.hints.unread:
         is_pure = effects.behaviour(real, [], {}) is effects.Behaviour.PURE
         if is_pure and (known := constant_evaluation.evaluated(cx, real, args, kwargs)) is not None:
             return known[0]
+        # Private helpers work out shapes and options, which the code that follows needs to know.
+        if not real.__name__.startswith("_") and _runs_better_as_written(cx, real, receiver):
+            with cx.reading_briefly(site):
+                return or_as_written(cx, callee, args, kwargs, inline, varies)
     elif not varies and _runs_better_as_written(cx, real, receiver):
         return first_that_works(cx, lambda: opaque.call(cx, callee, args, kwargs), inline)
     return or_as_written(cx, callee, args, kwargs, inline, varies)
@@ -221,9 +226,12 @@ def _runs_better_as_written(cx: Context, function: Any, receiver: Value) -> bool
 
 def _must_recompute(cx: Context, cached: Any) -> bool:
     """Whether what a function under functools.cache reads has been changed during the call."""
+    if not (names := names_used_by(cached)):
+        return False
     changed = {cell.name for cell in global_state.changes_within(cx, Origin.USER)}
-    changed |= {each.path.name for each in cx.inputs.inputs if each.var in set(cx.written)}
-    return bool(changed) and not changed.isdisjoint(names_used_by(cached))
+    written = set(cx.written)
+    changed |= {each.path.name for each in cx.inputs.inputs if each.var in written}
+    return not changed.isdisjoint(names)
 
 
 def _implementation(cx: Context, generic: Any, value: Value) -> Value:

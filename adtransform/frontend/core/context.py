@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from adtransform.errors import DifferentiationError, Location
 from adtransform.frontend.core.frames import Frame
-from adtransform.frontend.core.hints import Hints, Usage
+from adtransform.frontend.core.hints import Hints, Usage, learn
 from adtransform.frontend.core.interpreter import Interpreter
 from adtransform.frontend.core.interruptions import NeedsConstant, Raised, Unsupported
 from adtransform.frontend.core.small_arrays import sharpened
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 MOST_STEPS = 400_000
 MOST_LIBRARY_STEPS = 40_000
 _STEPS_FOR_ANY_SHAPE = 600  # of installed code, after which the shapes at hand are assumed
+_STEPS_FOR_CONSTANTS = 1000  # for a call inside a package that no derivative passes through
 _TOO_LARGE: set[Hashable] = set()
 REWRITE_ADVICE = "Rewrite this line, or move it to a helper and give that a rule with custom_jvp."
 
@@ -124,6 +125,7 @@ class Context(Store, Interpreter):
         self.outermost: Location | None = None  # the function being differentiated
         self.eager_refusal = False  # whether the caller has a fallback for unsupported code
         self.runs_ahead = False  # in a generator whose items are wanted all at once
+        self.allowance: tuple[int, Site] | None = None  # the effort at which a call is left unread
         self.is_under_rule = False  # in the body of a function whose rule gives its derivative
         # What it has met.
         self.effort = 0
@@ -168,6 +170,16 @@ class Context(Store, Interpreter):
             yield
         finally:
             self.is_under_rule = saved
+
+    @contextmanager
+    def reading_briefly(self, site: Site) -> Iterator[None]:
+        """If this takes long, translation starts again with the call at `site` left unread."""
+        saved = self.allowance
+        self.allowance = saved or (self.effort + _STEPS_FOR_CONSTANTS, site)
+        try:
+            yield
+        finally:
+            self.allowance = saved
 
     @contextmanager
     def differentiating(self, request: object) -> Iterator[None]:
@@ -215,6 +227,8 @@ class Context(Store, Interpreter):
     def spend(self) -> None:
         """Count a step of translation, so that runaway unrolling or inlining ends quickly."""
         self.effort += 1
+        if self.allowance and self.effort > self.allowance[0]:
+            learn(self.hints.unread, self.allowance[1])
         if not self.frame.is_rule and is_library_file(self.frame.home.real.__code__.co_filename):
             self._spend_on_a_package()
         if self.effort > MOST_STEPS:

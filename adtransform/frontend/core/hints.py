@@ -68,6 +68,7 @@ class Hints:
     heap: dict[Hashable, list[Any]] = field(default_factory=dict)  # families, and their keys
     copied: set[Site] = field(default_factory=set)  # long lists among the arguments that change
     translated: set[Site] = field(default_factory=set)  # library calls that give derivatives
+    unread: set[Site] = field(default_factory=set)  # and those on constants that take long to read
     resumed: set[Site] = field(default_factory=set)  # generators that are read in several goes
     cleanups: set[Node] = field(default_factory=set)  # with effects, even after an exception
     opaque: set[Site] = field(default_factory=set)  # objects that unknown code may change
@@ -84,6 +85,7 @@ class Hints:
     exact_shapes: bool = False  # every input's shape is a constant
     objects_apart: bool = False  # an existing object is never merged with a new one
     numbers_apart: bool = False  # an integer that is merged with a float stays an integer
+    flavors_apart: bool = False  # a Python number that is merged with NumPy's stays Python's
     volatile: bool = False  # objects that pure library calls make or read are changed later
     eager: bool = False  # what unknown code returns is looked at at once, since it is written
     trapping: bool = False  # NumPy's floating-point warnings may be exceptions

@@ -37,10 +37,11 @@ from adtransform.runtime.sites import Unchanged
 
 def changed_cells(cx: Context, of_arguments: bool = False) -> dict[Cell, Value]:
     """The cells from outside that the program changes, and what they held before."""
-    before = {cell: value for cell, value in reversed(cx.trail)}
-    cells = dict.fromkeys(cell for cell, _ in cx.trail)
-    paths = {cell: (cell.owner or cell).path for cell in cells}
-    return {c: before[c] for c, path in paths.items() if path and path.private <= of_arguments}
+    before: dict[Cell, Value] = {}
+    for cell, value in cx.trail:
+        if (path := (cell.owner or cell).path) and path.private <= of_arguments:
+            before.setdefault(cell, value)
+    return before
 
 
 def place_of(cell: Cell) -> tuple[Path, Any, Any, Any]:

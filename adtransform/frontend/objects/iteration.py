@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
@@ -387,6 +388,12 @@ def repeat_while(
         try:
             with cx.at(passes):
                 return regions.loop(cx, [go_on], step, assigned)
+        except ListsDiffer:
+            roll_back()
+            if _ends_soon(cx, go_on, step, passes):
+                return
+            roll_back()
+            raise
         except NeedsConstant as need:
             if isinstance(go_on, Var):
                 need.wanted.append(go_on)
@@ -395,6 +402,17 @@ def repeat_while(
             with cx.at(passes):
                 go_on = step()
     cx.refuse(f"this loop would have to be unrolled more than {LONGEST_UNROLLED} times")
+
+
+def _ends_soon(cx: Context, go_on: Operand, step: Callable[[], Operand], first: int) -> bool:
+    """Unroll a `while` loop, as long as it is short and its test is known."""
+    with contextlib.suppress(ListsDiffer, NeedsConstant):
+        for passes in range(first, first + SHORT_LOOP):
+            if isinstance(go_on, Var) or not go_on:
+                break
+            with cx.at(passes):
+                go_on = step()
+    return not isinstance(go_on, Var) and not go_on
 
 
 def all_items(cx: Context, value: Value) -> list[Value]:
