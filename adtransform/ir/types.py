@@ -116,7 +116,10 @@ def common(a: Type, b: Type) -> Type:
         return Array(a.dtype, tuple(shape))
     if isinstance(a, Scalar) and isinstance(b, Scalar):
         flavor = a.flavor if a.flavor is b.flavor else Flavor.EITHER
-        dtype = np.result_type(sample(a), sample(b))
+        # What may be NumPy's is not narrowed to fit the other, as a Python number would be.
+        dtype = np.result_type(
+            *(sample(t) if t.flavor is Flavor.PYTHON else t.dtype for t in (a, b))
+        )
         flavor = flavor if dtype in PYTHON_CLASSES else Flavor.NUMPY
         return Scalar(dtype, flavor, a.size if a.size == b.size else None)
     return a

@@ -6,10 +6,11 @@ A statement's "style" says how the user wrote it, because `x / y`, `np.divide(x,
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -113,10 +114,10 @@ class Elementwise(Primitive):
 
     def infer(self, args: Sequence[Operand], attrs: Attrs) -> Sequence[Type]:
         kinds = [numeric_type(arg) for arg in args]
-        flavors = [kind.flavor if isinstance(kind, Scalar) else None for kind in kinds]
-        dtype, flavor = _result_kind(
-            self, attrs.get("style", OPERATOR), *((k.dtype, f) for k, f in zip(kinds, flavors))
-        )
+        style, given = attrs.get("style", OPERATOR), _dtypes_and_flavors(kinds)
+        dtype, flavor = _result_kind(self, style, *given)
+        if (other := _with_numpy_scalars(self, style, *given)).kind == dtype.kind:
+            dtype = np.promote_types(dtype, other)
         shape = sizes.broadcast_shapes(*(kind.shape for kind in kinds))
         if shape or flavor is None:
             return [Array(dtype, shape)]
@@ -125,6 +126,12 @@ class Elementwise(Primitive):
             known = [getattr(kind, "size", None) for kind in kinds]
             size = _ON_SIZES[self.ufunc](*known) if None not in known else None
         return [Scalar(dtype, flavor, size)]
+
+    def hangs_on_flavor(self, args: Sequence[Operand], attrs: Attrs) -> bool:
+        """Whether the result's dtype depends on whether a number is Python's or NumPy's."""
+        kinds = [numeric_type(arg) for arg in args]
+        style, given = attrs.get("style", OPERATOR), _dtypes_and_flavors(kinds)
+        return _with_numpy_scalars(self, style, *given) != _result_kind(self, style, *given)[0]
 
     def may_raise(self, args: Sequence[Operand], attrs: Attrs) -> bool:
         style = attrs.get("style", OPERATOR)
@@ -169,10 +176,25 @@ _ON_SIZES: dict[object, Rule] = {
 }
 
 
+_Kind: TypeAlias = tuple[DType, Flavor | None]
+
+
+def _dtypes_and_flavors(kinds: Sequence[types.Numeric]) -> list[_Kind]:
+    return [(kind.dtype, kind.flavor if isinstance(kind, Scalar) else None) for kind in kinds]
+
+
 @functools.cache
-def _result_kind(
-    op: Elementwise, style: str, *kinds: tuple[DType, Flavor | None]
-) -> tuple[DType, Flavor | None]:
+def _with_numpy_scalars(op: Elementwise, style: str, *kinds: _Kind) -> DType:
+    """Python's numbers adapt to a narrow dtype that they meet, and NumPy's widen it."""
+    if any(dtype not in types.PYTHON_CLASSES for dtype, _ in kinds):
+        strong = [(dtype, Flavor.NUMPY if f is Flavor.EITHER else f) for dtype, f in kinds]
+        with contextlib.suppress(TypeError):
+            return _result_kind(op, style, *strong)[0]
+    return _result_kind(op, style, *kinds)[0]
+
+
+@functools.cache
+def _result_kind(op: Elementwise, style: str, *kinds: _Kind) -> _Kind:
     """Ask NumPy, or Python, for the type of a result. Arrays have no flavor."""
     samples = [
         np.ones((), dtype) if flavor is None else types.sample(Scalar(dtype, flavor))

@@ -39,6 +39,7 @@ from adtransform.primitives import arithmetic, arrays
 MOST_OPTIONS = 16
 _DEEPEST = 40
 _LONGEST_CHAIN = 3  # objects that hold more of their own kind than this go to the heap
+_LONGEST_STAND_IN = 8
 _TEXT = Opaque(str)
 _ANY_LENGTH = sizes.unknown_length()  # stands for a length that differs between the values
 
@@ -125,10 +126,7 @@ def _opened(cx: Context, value: Value, horizon: float, depth: int = 0) -> Abstra
     if isinstance(value, Var) or is_number(value):
         return Leaf(type_of(value))
     if isinstance(value, Choice):
-        template: Abstract = None
-        for option in value.options:
-            template = join(cx, template, describe(cx, option, horizon, depth))
-        return template
+        return joined(cx, [describe(cx, option, horizon, depth) for option in value.options])
     pieces = flattening.take_apart(cx, value)
     if pieces is None or depth > _DEEPEST:
         what = "an iterator" if isinstance(value, Cursor | Indexed) else "an object like this"
@@ -164,6 +162,8 @@ def _family(cx: Context, template: Abstract) -> object:
         type_ = template.type
         if isinstance(type_, Array):
             return type_.dtype, len(type_.shape)
+        if isinstance(type_, Scalar) and cx.hints.flavors_apart and not cx.frame.home.dialect:
+            return type_.dtype, type_.flavor
         if isinstance(type_, Scalar) and cx.hints.numbers_apart:
             return types.is_inexact(type_)
         return type_ if isinstance(type_, Opaque) else type(type_)
@@ -203,7 +203,7 @@ def join(cx: Context, a: Abstract, b: Abstract) -> Abstract:
         options = [Leaf(_TEXT), *(option for option in options if not _is_string(option))]
     if len(options) > MOST_OPTIONS:
         cx.need_constant("a variable here can hold too many different kinds of value")
-    return options[0] if len(options) == 1 else Either(tuple(map(loosened, options)))
+    return options[0] if len(options) == 1 else Either(tuple(map(_as_option, options)))
 
 
 def _options(cx: Context, template: Abstract) -> Sequence[Abstract]:
@@ -259,6 +259,21 @@ def loosened(template: Abstract) -> Abstract:
         case Struct():
             return replace(template, parts=tuple(map(loosened, template.parts)))
     return template
+
+
+def _as_option(template: Abstract) -> Abstract:
+    """A stand-in can cheaply be as long as a short array, which may later be unpacked."""
+    match template:
+        case Leaf(Array(_, shape)) if all(n in range(_LONGEST_STAND_IN + 1) for n in shape):
+            return template
+    return loosened(template)
+
+
+def _stand_in(cx: Context, type_: Type) -> Operand:
+    if not isinstance(type_, Array):
+        return arrays.stand_in(cx.out, type_)
+    shape = (n if isinstance(n, int) else 0 for n in type_.shape)
+    return cx.out.emit(arrays.zeros, *shape, dtype=type_.dtype)
 
 
 def generalized(cx: Context, template: Abstract, storing: bool = False) -> Abstract:
@@ -331,7 +346,7 @@ class Packer:
         if template is None or isinstance(template, Same):
             return []
         if value is DEAD:
-            return [arrays.stand_in(cx.out, type_) for type_ in leaf_types(template)]
+            return [_stand_in(cx, type_) for type_ in leaf_types(template)]
         if isinstance(value, Choice):
             return self.flatten_choice(value.tag, list(enumerate(value.options)), template)
         if isinstance(template, Leaf):

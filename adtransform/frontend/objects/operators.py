@@ -10,6 +10,7 @@ import numpy as np
 
 from adtransform.frontend.core import columns, records, regions
 from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.interruptions import Raised, evaluate_now
 from adtransform.frontend.core.kinds import has_identity_only, overrides_numpy
 from adtransform.frontend.core.values import (
@@ -77,8 +78,21 @@ def apply(cx: Context, op: Elementwise, *args: Operand, style: str = OPERATOR) -
         ):
             return args[identity(args[1]) != neutral]
     result = cx.emit(op, *args, **attrs)
+    if cx.requests and op.hangs_on_flavor(args, attrs):
+        _notice_flavor(cx, result)
+    if op is ops.subtract and args[0] is args[1] and result.varied:
+        # This way to broadcast is constant, which slopes that cancel do not show if they are NaN.
+        return cx.out.emit(arrays.hold, result)
     known = decided(op, args, attrs, result.type)
     return result if known is None else known
+
+
+def _notice_flavor(cx: Context, result: Var) -> None:
+    """The path taken decides a dtype. The wider will do, unless it is returned or could wrap."""
+    must_be_exact = getattr(cx.requests[0], "is_plain", False) or dtype_of(result).kind in "iu"
+    if must_be_exact and not cx.hints.flavors_apart:
+        cx.hints.flavors_apart = True
+        raise Restart
 
 
 def _are_python_ints(args: tuple[Operand, ...]) -> bool:
