@@ -151,7 +151,15 @@ def pinned_by_clipping(x):
     return 0.0 if force == 0 else x + force
 
 
+def scaled_by_a_run_of_equals(x):
+    nodes, last, count = np.array([0.0, 0.0, 1.0]) + x, 1, 0
+    while count <= last and nodes[last - count] == nodes[last]:
+        count += 1
+    return count * x
+
+
 GUARDS = [
+    (scaled_by_a_run_of_equals, 2),
     (lambda x: 1.0 if x == 0 else math.sin(x) / x, 0),
     (lambda x: 2 * x if x == 0 else math.sqrt(x), 2),
     (lambda x: 0.0 if x == 0 else x * math.log(x), 0),
@@ -264,6 +272,14 @@ def test_a_value_at_its_limit_has_no_slope(function, x, mode, backend):
 @pytest.mark.parametrize(("function", "x"), LIMITS[:6])
 def test_a_pullback_knows_limits_too(function, x):
     assert_close(vjp(function)(x)[1](1.0), differences(function, (x,)))
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_value_minus_itself_is_constant(mode):
+    def alternating(x):
+        return np.sum(x * (-1) ** (3 + (x - x)))
+
+    assert gradient(alternating, mode=mode, backend="numpy")(POINT).tolist() == [-1, -1]
 
 
 POLES = [

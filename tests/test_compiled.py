@@ -354,6 +354,54 @@ def test_effects_happen_once_when_a_call_raises(capsys):
 
 
 @BOTH
+def test_a_write_by_unknown_code_is_not_lost_in_silence(backend):
+    def blur(x, i):
+        ndimage.uniform_filter1d(2 * x, 3, output=x)
+        return x[i]
+
+    fast = assert_behaves_as(blur, [vector(), 1], backend)
+    with pytest.raises(ad.DifferentiationError, match="raised IndexError after side") as raised:
+        fast(vector(), 9)
+    assert "output=x" in raised.value.location.statement
+
+
+def weighted(x, weights):
+    total = 0.0
+    for i in range(len(weights)):
+        total += x[i] * weights[i]
+    return total + np.sum(x)
+
+
+def offset(x, indices):
+    last = 100
+    for index in indices:
+        last = index
+    return x + last
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("function", "narrow", "wide"),
+    [
+        (weighted, np.float32([0.1, 0.7]), np.array([1 / 3, 1e-9])),
+        (offset, np.int8([100, 3]), np.array([1, 120])),
+    ],
+)
+def test_the_path_decides_whether_a_number_widens_what_it_meets(function, narrow, wide, backend):
+    fast = ad.compiled(function, backend=backend)
+    for given in (wide, wide[:0]):
+        assert outline(fast(narrow, given)) == outline(function(narrow, given))
+
+
+@BOTH
+def test_a_derivatives_value_is_no_narrower_than_the_functions(backend):
+    x, weights = np.float32([0.1, 0.7]), np.array([1 / 3, 1e-9])
+    value, slope = ad.value_and_gradient(weighted, backend=backend)(x, weights)
+    assert float(value) == weighted(x, weights)
+    assert slope.tolist() == np.float32(1 + weights).tolist()
+
+
+@BOTH
 def test_globals_are_changed_once(backend):
     def counted(x):
         global calls
