@@ -69,7 +69,8 @@ def nested_loops(count):
 def test_loops_at_the_limit():
     assert_close(gradient(nested_loops(20), mode="reverse", backend="numpy")(1.5), math.cos(1.5))
     with pytest.raises(DifferentiationError, match="loops nest more than 20 deep"):
-        derivative(nested_loops(21))(1.5)
+        derivative(nested_loops(21), backend="numpy")(1.5)
+    assert_close(derivative(nested_loops(21))(1.5), math.cos(1.5))  # machine code has no limit
 
 
 def chain_of_calls(count):
