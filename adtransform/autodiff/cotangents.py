@@ -40,7 +40,7 @@ class Cotangents:
     ) -> None:
         self.out, self.aliases, self.forward_dims = out, aliases, dims
         self.is_linear = Activity(forward, aliases, tangents).is_varied
-        self.residuals = Residuals(out, forward, aliases, preallocate)
+        self.residuals = Residuals(out, forward, aliases, self.is_linear, preallocate)
         self.pending: dict[Var, Operand] = {}
         self.wide: dict[Var, tuple[tuple[Size, ...], Var]] = {}
         self.buffers: dict[Var, Var] = {}

@@ -18,11 +18,13 @@ from adtransform.ir.nodes import (
     Role,
     Statement,
     Var,
+    defined_by,
     dtype_of,
     identity,
     is_array,
+    variables,
 )
-from adtransform.ir.types import Scalar
+from adtransform.ir.types import Scalar, is_inexact
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Primitive
@@ -46,6 +48,11 @@ def _is_plain_range(loop: Statement) -> bool:
     return is_whole and identity(loop.args[2]) in (identity(1), identity(-1))
 
 
+def is_scratch(var: Var) -> bool:
+    """Whether it is memory that can be made on its tape, and written there."""
+    return var.mutable and defined_by(var, arrays.empty, arrays.zeros) is not None
+
+
 def plan_tape(
     var: Var, regions: Sequence[Statement], inside: set[Block], home: dict[Var, Block]
 ) -> ArrayTape | None:
@@ -53,8 +60,8 @@ def plan_tape(
     loops = [region for region in regions if region.op is not control.IF]
     # Under a branch most of a large tape might never be used.
     is_sparse = len(loops) < len(regions) and (len(loops) > 1 or is_array(var))
-    is_value = isinstance(var.type, Scalar) or (is_array(var) and not var.mutable)
-    if not is_value or is_sparse or not all(map(_is_plain_range, loops)):
+    can_store = isinstance(var.type, Scalar) or (is_array(var) and not var.mutable)
+    if not (can_store or is_scratch(var)) or is_sparse or not all(map(_is_plain_range, loops)):
         return None
     out = Builder()
     out.role, out.location = Role.PARTIAL, loops[0].location
@@ -75,6 +82,8 @@ def plan_tape(
             raise _Varies
         if dtype_of(value).kind in "fc" and not is_array(value):
             return dtype_of(value).type(1)
+        if statement and statement.op is DIM and home.get(statement.args[0]) not in inside:
+            return out.emit(DIM, *statement.args, **statement.attrs)
         if statement is None and is_array(value) and value in firsts:
             return before(firsts[value])
         if statement and statement.op in control.LOOPS and is_array(value):
@@ -91,8 +100,9 @@ def plan_tape(
         if op.name == "load" and set(statement.attrs["pattern"]) == {"i"} and is_array(value):
             dims = out.shape(before(args[0]))[len(args) - 1 :]
             return out.emit(arrays.empty, *dims, dtype=dtype_of(value))
-        reads_data = (
-            not is_array(value) and not isinstance(op, type(DIM)) and any(map(is_array, args))
+        reads_data = not is_array(value) and any(
+            is_array(var) or (is_inexact(var.type) and home.get(var) in inside)
+            for var in variables(args)
         )
         is_shaped_by_data = (
             op.name in ("get", "length")

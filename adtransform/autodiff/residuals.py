@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -28,6 +28,7 @@ from adtransform.ir.nodes import (
     Statement,
     Var,
     defined_by,
+    dtype_of,
     is_array,
     shape_of,
     size_of,
@@ -59,8 +60,16 @@ class Frame:
 
 
 class Residuals:
-    def __init__(self, out: Builder, forward: Block, aliases: Aliases, preallocate: bool) -> None:
+    def __init__(
+        self,
+        out: Builder,
+        forward: Block,
+        aliases: Aliases,
+        is_linear: Callable[[Operand], bool],
+        preallocate: bool,
+    ) -> None:
         self.out, self.aliases, self.preallocate = out, aliases, preallocate
+        self.is_linear = is_linear
         self.frames: list[Frame] = []
         self.tapes: list[Statement] = []
         self.home: dict[Var, Block] = {}
@@ -255,6 +264,8 @@ class Residuals:
         regions = [each.owner for each in taped if each.owner]
         if not self.preallocate or frame.recursive:
             return None
+        if var.mutable and (self.aliases.is_indirect(var) or self.is_linear(var)):
+            return None
         plan = preallocation.plan_tape(var, regions, {each.block for each in taped}, self.home)
         if plan is None:
             return None
@@ -270,9 +281,16 @@ class Residuals:
         forward = Builder()
         forward.role, forward.location = Role.PARTIAL, self.out.location
         place = preallocation.positions(forward, loops, indices, plan.starts)
-        forward.emit(indexing.store, plan.tape, var, *place, **attrs)
-        after = frame.block.statements.index(var.definition) + 1 if var.definition else 0
-        frame.block.statements[after:after] = forward.current.statements
+        made = var.definition
+        start = stop = frame.block.statements.index(made) + 1 if made else 0
+        if made and preallocation.is_scratch(var):
+            start -= 1
+            forward.add(indexing.load, [plan.tape, *place], [var], attrs=attrs)
+            if made.op is arrays.zeros:
+                forward.emit(indexing.store, var, dtype_of(var).type(0), pattern="")
+        else:
+            forward.emit(indexing.store, plan.tape, var, *place, **attrs)
+        frame.block.statements[start:stop] = forward.current.statements
 
         place = preallocation.positions(
             self.out, loops, *([*map(self.get, each)] for each in (indices, plan.starts))

@@ -8,23 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from adtransform.analysis.aliases import Aliases, is_reference
+from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.dependence import is_read_only
 from adtransform.analysis.sums import is_only_added_to
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Effect, Operand, Statement
+from adtransform.ir.nodes import Block, Operand, Statement
 from adtransform.ir.types import Scalar
 from adtransform.primitives.journals import has_effects
 
 
 def is_summing(loop: Statement, is_linear: Callable[[Operand], bool], aliases: Aliases) -> bool:
     (body,) = loop.blocks
-    if any(statement.op is control.RECURSE for statement in body.walk()):
+    if any(s.op is control.RECURSE for s in body.walk()) or not is_read_only(loop, aliases):
         return False
-    entering = filter(is_reference, body.free_variables() + body.params)
-    outside = {root for var in entering for root in aliases.reachable(var)}
-    for statement in body.walk():
-        if statement.op.effect is Effect.WRITE and aliases.root(statement.args[0]) in outside:
-            return False
     return all(
         isinstance(param.type, Scalar) and is_only_added_to(body, param, position + 1)
         for position, (_, param, _, _) in enumerate(control.carried(loop))

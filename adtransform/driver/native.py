@@ -40,6 +40,9 @@ from adtransform.optimize.inlining import MOST_INLINED, is_too_large
 from adtransform.optimize.loops.blocking import block_sums
 from adtransform.optimize.loops.if_conversion import select_in_loops
 from adtransform.optimize.loops.induction_variables import solve_counters
+from adtransform.optimize.loops.privatization import privatize
+from adtransform.optimize.loops.regrouping import open_sums
+from adtransform.optimize.loops.searches import settle_searches
 from adtransform.optimize.loops.unrolling import unroll_short_loops
 from adtransform.optimize.simplify import simplify
 from adtransform.primitives.journals import has_effects
@@ -105,6 +108,9 @@ def lowered(
         same_layout = needs_arguments_by_rows(inline_calls(program.translation.block))
         decisions = Decisions()
         prepare = _switched_on(
+            privatization=privatize,
+            open_sums=functools.partial(open_sums, decisions=decisions),
+            searches=settle_searches,
             unrolling=unroll_short_loops,
             counters=solve_counters,
             selecting=select_in_loops,

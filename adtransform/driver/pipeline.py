@@ -27,6 +27,7 @@ from adtransform.optimize.detaching import detach_finished_arrays
 from adtransform.optimize.inlining import settle_calls
 from adtransform.optimize.loops.index_checks import hoist_index_checks
 from adtransform.optimize.loose_views import settle_loose_views
+from adtransform.optimize.shifts import hold_shifts
 from adtransform.optimize.simplify import simplify
 from adtransform.optimize.smoothing import smooth_squares
 from adtransform.primitives.base import RuleReader
@@ -84,7 +85,7 @@ def differentiate(
     block = run(block, settle_caveats, settle_loose_views)
     verify(block)  # a value that has leaked out of its branch would get a wrong derivative
     block, has_shortcuts = follow_shortcuts(run(block, remove_dead_code), hasty and bool(prepare))
-    block = run(tidy(block, fold), smooth_squares)
+    block = run(tidy(block, fold), smooth_squares, *[hold_shifts] * is_on("shifts"))
     if hasty and has_shortcuts and prepare:
         haste |= Haste.BY_GIVING_UP
     if hasty and has_limits(block):

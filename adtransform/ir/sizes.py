@@ -7,7 +7,7 @@ unnecessary. Unequal sizes prove nothing.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -56,6 +56,15 @@ def sole_atom(size: Size) -> Atom | None:
         ((atom, weight),) = size.terms
         return atom if weight == 1 else None
     return None
+
+
+def atoms(size: Size) -> Iterator[Unknown]:
+    """The unknowns that `size` is a function of."""
+    for atom, _ in () if isinstance(size, int) else size.terms:
+        if isinstance(atom, Unknown):
+            yield atom
+        else:
+            yield from (inner for part in atom.of for inner in atoms(part))
 
 
 def add(a: Size, b: Size, weight: int = 1) -> Size:

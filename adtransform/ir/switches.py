@@ -7,6 +7,11 @@ import os
 NAMES = (
     "summing",
     "detaching",
+    "shifts",
+    "contractions",
+    "privatization",
+    "searches",
+    "open_sums",
     "unrolling",
     "counters",
     "selecting",

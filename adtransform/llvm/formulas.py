@@ -125,6 +125,9 @@ def _helper(body: Body, helper: helpers.Helper, args: Sequence[Any]) -> Any:
             return Number(BOOL, [body.let(f"icmp ult i64 {index}, {length}")])
         case helpers.multiply_add:
             return Number(FLOAT64, [body.call("double", "llvm.fmuladd.f64", leaves(FLOAT64, args))])
+        case helpers.larger | helpers.smaller:
+            name = "llvm.maximum.f64" if helper is helpers.larger else "llvm.minimum.f64"
+            return Number(FLOAT64, [body.call("double", name, leaves(FLOAT64, args))])
         case helpers.python_power:
             dtype = ufuncs.common_dtype(args)
             kind, given = numbers.part_type(dtype), leaves(dtype, args)

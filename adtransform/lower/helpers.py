@@ -22,8 +22,8 @@ def _in(module: str, names: str) -> list[Helper]:
 
 at, within, select, add_unordered = _in("native", "at within select add_unordered")
 flat, shaped, allocate, clear = _in("native", "flat shaped allocate clear")
-multiply_add, python_square, python_power = _in(
-    "native_math", "multiply_add python_square python_power"
+multiply_add, python_square, python_power, larger, smaller = _in(
+    "native_math", "multiply_add python_square python_power larger smaller"
 )
 numpy_function, numpy_loop, numpy_matmul, add_sum = _in(
     "native_numpy", "numpy_function numpy_loop numpy_matmul add_sum"

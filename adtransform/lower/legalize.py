@@ -219,4 +219,5 @@ class _Expander(Rewriter):
                 else:
                     out.add(ops.add, [start, out.emit(ops.multiply, trip, step)], index)
             new.yields = self.inline(body)
-        out.add(control.FOR, [0, count, 1, *firsts], self.cloned(loop.results), [new])
+        results = self.cloned(loop.results)
+        out.add(control.FOR, [0, count, 1, *firsts], results, [new], {"recounted": True})

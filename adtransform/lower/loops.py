@@ -121,9 +121,10 @@ class _Innermost(Flattener):
                 is_users = user.role is Role.PRIMAL or user in self.out.decisive
                 is_generated = not is_users or dtype_of(var).kind == "i"
                 is_sum = user.op is ops.add or (user.op is ops.subtract and user.args[0] is var)
-                if not (
-                    (is_sum and is_generated) or user.op in (machine.add_unordered, ops.bitwise_or)
-                ):
+                is_unordered = user.op in (machine.add_unordered, ops.bitwise_or) or any(
+                    user.args[-1] is helper for helper in (helpers.larger, helpers.smaller)
+                )
+                if not (is_unordered or (is_sum and is_generated)):
                     break
                 chain.append(user)
                 var = user.result

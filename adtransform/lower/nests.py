@@ -10,7 +10,7 @@ import numpy as np
 
 from adtransform.ir.flatten import Slot, counted_loop
 from adtransform.ir.nodes import Operand, Statement, Var, identity
-from adtransform.ir.types import INT64, DType
+from adtransform.ir.types import FLOAT64, INT64, DType
 from adtransform.lower import helpers, machine, scalars, tensors
 from adtransform.lower.machine import Machine, number
 from adtransform.lower.tensors import Index, Source, Tensor
@@ -18,6 +18,7 @@ from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.arrays import Reduction
 
 _INDEX_NAMES = "ijklmnpq"
+_EXTREMES = {ops.maximum: helpers.larger, ops.minimum: helpers.smaller}
 
 
 @dataclass
@@ -144,6 +145,11 @@ def reducing(
     def combined(total: Operand, term: Operand) -> Operand:
         if combine is ops.add and dtype.kind == "f":
             return out.emit(machine.add_unordered, total, term, type=number(dtype))
+        if combine in _EXTREMES and dtype == FLOAT64 and not out.is_plain:
+            operands = total, term, _EXTREMES[combine]
+            return out.emit(
+                machine.formula, *operands, template="{2}({0}, {1})", type=number(dtype), safe=True
+            )
         return scalars.apply(out, combine, [total, term], dtype)
 
     def each(index: Index) -> None:

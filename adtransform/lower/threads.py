@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from adtransform.analysis.aliases import Aliases, is_reference, views_of
-from adtransform.analysis.extents import guessed, guessed_count, is_costly
+from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.dependence import Dependence, dependences
+from adtransform.analysis.extents import cost, guessed, guessed_count, hot_loops
 from adtransform.analysis.sums import is_only_added_to
 from adtransform.ir import control, sizes
-from adtransform.ir.builder import DIM, Builder, Rewriter
+from adtransform.ir.builder import Builder, Rewriter
+from adtransform.ir.flatten import counted_loop
 from adtransform.ir.nodes import (
-    Aliasing,
     Block,
     Operand,
     Role,
@@ -42,19 +43,6 @@ _WORK_PER_PRIVATE_ELEMENT = 20
 def share_loops(function: Block) -> Block:
     """Requires `expand_forms`, after which every loop counts in ones."""
     return _Sharer(function).run(function)
-
-
-def _cost(statement: Statement) -> int:
-    op = statement.op
-    is_free = op is DIM or (op.aliasing is Aliasing.VIEW and is_array(statement.result))
-    return 20 if is_costly(statement) else 0 if is_free else 1
-
-
-def _first_index(access: Statement, array: Var) -> Operand:
-    is_store = isinstance(access.op, indexing.Store)
-    if not (is_store or access.op is indexing.load) or access.attrs["pattern"][:1] != "i":
-        return None
-    return None if any(arg is array for arg in access.args[1:]) else access.args[1 + is_store]
 
 
 def _ordered_sums(body: Block) -> dict[Var, Statement]:
@@ -107,9 +95,11 @@ class _Sharer(Rewriter):
     def __init__(self, function: Block) -> None:
         super().__init__(Builder(function.params))
         self.function, self.aliases = function, Aliases(function)
+        self.hot = hot_loops(function)
 
     def visit(self, statement: Statement) -> None:
-        if statement.op is control.FOR and (private := self.private_memory(statement)) is not None:
+        is_worth_it = statement.op is control.FOR and statement in self.hot
+        if is_worth_it and (private := self.private_memory(statement)) is not None:
             with self.out.acting(Role.PARTIAL):
                 self.share(statement, private)
         else:
@@ -120,7 +110,7 @@ class _Sharer(Rewriter):
         (body,) = loop.blocks
         inner = list(body.walk())
         is_heavy = any(
-            s.op in control.LOOPS or _cost(s) > 1 or isinstance(s.op, Matmul) for s in inner
+            s.op in control.LOOPS or cost(s) > 1 or isinstance(s.op, Matmul) for s in inner
         )
         calls_out = any(
             (isinstance(s.op, Function | verbatim.Verbatim) and s.op is not verbatim.throw)
@@ -138,58 +128,21 @@ class _Sharer(Rewriter):
                 body, param, position, lambda s: s.role is not Role.PRIMAL
             ):
                 return None
-        written = self.aliases.written_in(body)
-        private = [
-            v
-            for v in body.free_variables()
-            if is_reference(v) and self.aliases.reachable(v) & written
-        ]
-        private = [var for var in private if not self.is_written_by_rows(loop, var, private)]
-        for var in private:
-            if isinstance(var.type, ListOf):  # a tape that each iteration fills and empties
-                users = [s for s in self.function.walk() if any(arg is var for arg in s.args)]
-                if (
-                    not set(users) <= set(inner)
-                    or [s.op for s in users] != [lists.append, lists.pop]
-                    or users[0].role is Role.PRIMAL
-                ):
-                    return None
-                continue
-            views = views_of(body, [var])
-            for user in (
-                s for s in inner if any(isinstance(a, Var) and a in views for a in s.args)
-            ):
-                adds = (
-                    user.op is indexing.accumulate
-                    and user.role is not Role.PRIMAL
-                    and not any(isinstance(a, Var) and a in views for a in user.args[1:])
-                )
-                if (
-                    not adds
-                    and user.op is not DIM
-                    and not (user.op.aliasing is Aliasing.VIEW and is_array(user.result))
-                ):
-                    return None
+        private = []
+        for var, dependence in dependences(loop, self.aliases).items():
+            if dependence is Dependence.REDUCTION or self.is_passing_tape(var, inner):
+                private.append(var)
+            elif dependence is Dependence.CARRIED:
+                return None
         return private
 
-    def is_written_by_rows(self, loop: Statement, array: Var, written: Sequence[Var]) -> bool:
-        """Whether each iteration touches only its own row, so that threads can share the array."""
-        (body,), start, root = loop.blocks, loop.args[0], self.aliases.root
-        is_alone = not any(
-            root(array) in self.aliases.reachable(v) for v in written if v is not array
-        )
-        return (
-            is_array(array)
-            and is_alone
-            and not isinstance(start, Var)
-            and start >= 0
-            and not any(source is array for source, _ in control.flows(body))
-            and all(
-                user.op is DIM or _first_index(user, array) is body.params[0]
-                for user in body.walk()
-                if any(arg is array for arg in user.args)
-            )
-        )
+    def is_passing_tape(self, var: Var, inner: Sequence[Statement]) -> bool:
+        """Whether it is a tape that each iteration fills and empties."""
+        if not isinstance(var.type, ListOf):
+            return False
+        users = [s for s in self.function.walk() if any(arg is var for arg in s.args)]
+        is_tape = [s.op for s in users] == [lists.append, lists.pop]
+        return is_tape and users[0].role is not Role.PRIMAL and set(users) <= set(inner)
 
     def work(self, block: Block) -> Operand:
         """A guess at the number of cheap operations in one run of `block`."""
@@ -216,10 +169,10 @@ class _Sharer(Rewriter):
                 if isinstance(statement.op, Matmul) or statement.op is faithful.ordered_sum
                 else ()
             )
-            by_shape[shape] = by_shape.get(shape, 0) + _cost(statement)
-        for shape, cost in by_shape.items():
+            by_shape[shape] = by_shape.get(shape, 0) + cost(statement)
+        for shape, each in by_shape.items():
             total = out.emit(
-                ops.add, total, out.emit(ops.multiply, guessed_count(out, shape), cost)
+                ops.add, total, out.emit(ops.multiply, guessed_count(out, shape), each)
             )
         return total
 
@@ -309,12 +262,14 @@ class _Sharer(Rewriter):
             task.yields = [True]
         out.add(control.FOR, [0, count, 1], [], [task], {"parallel": True})
 
-        totals = [out.emit(arrays.total, part, axes=(0,)) for part in parts]
-        for buffer, total in zip(self.values(buffers), totals):
-            out.emit(indexing.accumulate, buffer, total, pattern="")
-        for param, first, total, last in zip(
-            body.params[1:], firsts, totals[len(buffers) :], loop.results
-        ):
+        def gather(thread: Var) -> None:
+            for buffer, part in zip(self.values(buffers), parts):
+                share = out.emit(indexing.load, part, thread, pattern="i")
+                out.emit(indexing.accumulate, buffer, share, pattern="")
+
+        counted_loop(out, count, [], gather, "thread")
+        totals = [out.emit(arrays.total, part, axes=(0,)) for part in parts[len(buffers) :]]
+        for param, first, total, last in zip(body.params[1:], firsts, totals, loop.results):
             if param in ordered:
                 self.add_in_order(ordered[param], first, terms[param], last)
             else:

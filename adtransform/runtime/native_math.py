@@ -66,6 +66,17 @@ def python_power(typing: Any, base: Any, exponent: Any) -> Any:
 
 
 @intrinsic
+def larger(typing: Any, a: Any, b: Any) -> Any:
+    """np.maximum, in a form that lets a reduction be vectorised."""
+    return on_numbers(lambda builder, *x: Arithmetic(builder).call("maximum", *x), types.float64, 2)
+
+
+@intrinsic
+def smaller(typing: Any, a: Any, b: Any) -> Any:
+    return on_numbers(lambda builder, *x: Arithmetic(builder).call("minimum", *x), types.float64, 2)
+
+
+@intrinsic
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, in one instruction where the machine has one."""
     return on_numbers(lambda builder, *x: Arithmetic(builder).call("fmuladd", *x), types.float64, 3)
