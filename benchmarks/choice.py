@@ -5,11 +5,11 @@ import timeit
 
 import numpy as np
 
-from adtransform import gradient
+from adtransform import finish_compiling, gradient
 from adtransform.choice import choose, gradient_descent, handle, loss
 
 RATE = 0.01
-SECONDS_TO_WARM_UP = 1.0  # of calls, after which both sides have had the chance to go native
+SECONDS_TO_WARM_UP = 0.5  # of calls, after which both sides have started to compile
 
 
 def line(params, x, y):
@@ -49,12 +49,13 @@ def steps(model):
 
 def warmed_up(step, args):
     """A timer for `step`, and how many calls take about 20 ms."""
-    for _ in range(2):  # compiling may take up all of the first round
+    for _ in range(2):  # the second round counts calls of the final code
         calls, end = 0, time.perf_counter() + SECONDS_TO_WARM_UP
         while time.perf_counter() < end:
             step(*args)
             calls += 1
-    return timeit.Timer(lambda: step(*args)), max(1, calls // 50)
+        finish_compiling()
+    return timeit.Timer(lambda: step(*args)), max(1, calls // 25)
 
 
 def main():

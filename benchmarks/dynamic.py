@@ -1,4 +1,4 @@
-"""Programs in which a callee or a type is known only at run time. INPUTS has their arguments."""
+"""Programs in which a callee or a type is known only at run time."""
 
 import json
 import pickle
@@ -52,12 +52,15 @@ def large_stored_array(w, stored):
 rng = np.random.default_rng(0)
 RECIPE = json.dumps(rng.choice(list(STAGES), 200).tolist())
 RECORDS = [rng.random(20) if rng.random() < 0.5 else rng.random() for _ in range(200)]
-INPUTS = {
-    "callee_by_name": (rng.standard_normal(50), RECIPE),
-    "scalar_callee_by_name": (0.3, RECIPE),
-    "mixed_records": (rng.standard_normal(20), pickle.dumps(RECORDS)),
-    "large_stored_array": (
-        rng.standard_normal(10),
-        pickle.dumps(rng.standard_normal((50_000, 10))),
-    ),
-}
+
+
+def inputs():
+    return {
+        "callee_by_name": (rng.standard_normal(50), RECIPE),
+        "scalar_callee_by_name": (0.3, RECIPE),
+        "mixed_records": (rng.standard_normal(20), pickle.dumps(RECORDS)),
+        "large_stored_array": (
+            rng.standard_normal(10),
+            pickle.dumps(rng.standard_normal((50_000, 10))),
+        ),
+    }

@@ -8,7 +8,7 @@ import numpy as np
 
 from adtransform import gradient
 from benchmarks import workloads
-from benchmarks.measuring import peak_bytes, seconds_per_call, timed
+from benchmarks.measuring import peak_bytes, peaks_of_children, seconds_per_call, timed, warm_up
 
 STEPS = {
     "scalar": ["a = math.sin(a) * b + 0.1", "b = 0.5 * a + math.cos(b)"],
@@ -32,13 +32,12 @@ def compiling(kind, backend, count):
     x, times = np.linspace(0.3, 0.7, 9), []
     gradient(long_function(kind, 4), backend=backend)(x)  # loads the rules, and LLVM
     slope = gradient(long_function(kind, count), backend=backend)
-    memory = peak_bytes(lambda: times.append(timed(lambda: slope(x))[0]))
-    return times[0], memory
-
-
-def running(name, make_arguments, size):
-    slope, args = gradient(getattr(workloads, name)), make_arguments(np.random.default_rng(0), size)
-    return seconds_per_call(lambda: slope(*args), quick=True)[0], peak_bytes(lambda: slope(*args))
+    with peaks_of_children() as children:
+        memory = peak_bytes(lambda: times.append(timed(lambda: slope(x))[0]))
+    if memory is None:
+        return times[0], None
+    assert children or backend == "numpy", "the processes that compile were not seen"
+    return times[0], memory + sum(children)
 
 
 ARGUMENTS = {
@@ -51,20 +50,18 @@ ARGUMENTS = {
         lambda rng, n: (0.2 * rng.random((254, 254)), rng.normal(size=(256, 256)), n),
         100,
     ),
-    "gauss_seidel": (lambda rng, n: (rng.normal(size=(200, 200)), n), 20),
-    "garch": (lambda rng, n: (np.array([0.1, 0.1, 0.8]), rng.normal(size=n)), 200_000),
-    "peak_fit": (lambda rng, n: (np.array([0.3, 2.0, 0.4, 0.5]), 5 * rng.random(n)), 1_000_000),
 }
 
 
 def workload(name, size):
-    return running(name, ARGUMENTS[name][0], size)
+    arguments = ARGUMENTS[name][0](np.random.default_rng(0), size)
+    call = functools.partial(gradient(getattr(workloads, name)), *arguments)
+    call()
+    warm_up(call)
+    return seconds_per_call(call, quick=True)[0], peak_bytes(call)
 
 
-CASES = {
-    f"First result, {kind} statements": (functools.partial(compiling, kind, "numpy"), 500)
-    for kind in STEPS
-}
+CASES = {"First result, array statements": (functools.partial(compiling, "array", "numpy"), 500)}
 CASES |= {
     f"First native result, {kind} statements": (functools.partial(compiling, kind, "numba"), size)
     for kind, size in {"scalar": 500, "array": 30, "control": 500}.items()

@@ -5,6 +5,7 @@ A pair is two calls without arguments, or two functions that time something paid
 
 import contextlib
 import importlib.util
+import inspect
 import math
 import pathlib
 import pickle
@@ -13,14 +14,18 @@ import tempfile
 import numpy as np
 from scipy import LowLevelCallable, integrate, optimize
 
-from adtransform import batch, derivative, gradient
-from benchmarks.measuring import seconds_per_call, timed
+from adtransform import batch, derivative, finish_compiling, gradient
+from benchmarks import crop
+from benchmarks.measuring import seconds_per_call, timed, warm_up
 
 rng = np.random.default_rng(0)
 
 
 def warm(*calls):
-    return [seconds_per_call(call, quick=False)[0] for call in calls]
+    for each in calls:
+        each()
+        warm_up(each)
+    return [seconds_per_call(each, quick=False)[0] for each in calls]
 
 
 def rosenbrock(x: "float64[:]"):  # noqa: F821
@@ -82,12 +87,12 @@ def notebook():
 
     x, shell = np.zeros(5), InteractiveShell.instance()
     gradient(pendulum)(1.0, 1.0, 3)  # loads the rules
-    shell.run_cell(pathlib.Path(__file__).read_text().split("\n\n\n")[2], store_history=True)
+    shell.run_cell(inspect.getsource(rosenbrock), store_history=True)
     return [timed(lambda f=f: gradient(f)(x))[0] for f in (shell.user_ns["rosenbrock"], rosenbrock)]
 
 
 def explaining():
-    gradient(pendulum).explain(1.0, 1.0, 3)  # imports Numba
+    gradient(pendulum).explain(1.0, 1.0, 3)  # loads the rules
     slope = gradient(rosenbrock)
     return warm(lambda: slope.explain(np.zeros(5)), lambda: slope.source(np.zeros(5)))
 
@@ -162,24 +167,30 @@ def on_dask():
                 [client.submit(call, sent, p, 1.0, 200, pure=False) for p in parts]
             )
 
+        spread()
+        warm_up(spread)
+        client.run(finish_compiling)
         return warm(spread, lambda: slope(lengths, 1.0, 200))
 
 
-def shared(size):
+def shared(function, name, make_arguments):
     def pair():
         from adtransform.cli import main
 
-        x, slope = rng.random(size), gradient(rosenbrock)
+        target = f"{inspect.getfile(function)}:{function.__name__}"
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            main(["build", f"{__file__}:rosenbrock", "--shared", "-o", "built.py"])
-            spec = importlib.util.spec_from_file_location(
-                "built", pathlib.Path("built.py").resolve()
-            )
-            spec.loader.exec_module(built := importlib.util.module_from_spec(spec))
-        np.testing.assert_allclose(built.rosenbrock_dx(x), slope(x), atol=1e-10)
-        return warm(lambda: built.rosenbrock_dx(x), lambda: slope(x))
+            assert not main(["build", target, "--shared", "-o", "built.py"]), "the build failed"
+            spec = importlib.util.spec_from_file_location("built", pathlib.Path(folder, "built.py"))
+            spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+            built, live, args = getattr(module, name), gradient(function), make_arguments()
+            np.testing.assert_allclose(built(*args), live(*args), atol=1e-10)
+            return warm(lambda: built(*args), lambda: live(*args))
 
-    return pair
+    return "The live derivative", "llvmlite", pair
+
+
+def shared_rosenbrock(size):
+    return shared(rosenbrock, "rosenbrock_dx", lambda: [rng.random(size)])
 
 
 # What is timed, what it is beside, the package that it needs, and the function that times both.
@@ -201,8 +212,9 @@ PAIRS = {
     "`batch` of a million pendulums on a GPU": ("On the CPU", "cupy", on_gpu),
     "Pickle, unpickle and first result": ("First result", "cloudpickle", pickled),
     "`batch` of 200,000 on two Dask workers": ("In one process", "distributed", on_dask),
-    "`--shared` library, 10 inputs": ("The live derivative", "llvmlite", shared(10)),
-    "`--shared` library, a million inputs": ("The live derivative", "llvmlite", shared(10**6)),
+    "`--shared` library, 10 inputs": shared_rosenbrock(10),
+    "`--shared` library, a million inputs": shared_rosenbrock(10**6),
+    "`--shared` library, a crop model of 60 lines": shared(crop.misfit, "misfit_dp", crop.inputs),
 }
 
 

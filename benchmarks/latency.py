@@ -7,6 +7,8 @@ import numpy as np
 
 from benchmarks.measuring import timed
 
+LEAST_CALLS = 5_000
+
 
 def square(x):
     return x * x
@@ -52,12 +54,35 @@ def importing(module):
     return timed(lambda: importlib.import_module(module))[0]
 
 
-def first_call(backend):
-    """From the bare function to its first gradient. Imports are timed apart."""
-    import adtransform
-
-    if backend == "numba":
-        importlib.import_module("numba")
+def river(days):
     rng = np.random.default_rng(0)
-    args = np.array([80.0, 2.0, 1.5, 0.6, 0.4, 0.05]), 4 * rng.random(50), 1 + rng.random(50)
-    return timed(lambda: adtransform.gradient(river_misfit, backend=backend)(*args))[0]
+    return np.array([80.0, 2.0, 1.5, 0.6, 0.4, 0.05]), 4 * rng.random(days), 1 + rng.random(days)
+
+
+def first_call(backend):
+    """From the bare function to its first gradient, with whatever that has to import."""
+    from adtransform import gradient
+
+    args = river(days=50)
+    return timed(lambda: gradient(river_misfit, backend=backend)(*args))[0]
+
+
+def longest_call():
+    """Of those after the first: before a compilation, during it, and as its code takes over."""
+    from adtransform import gradient
+    from adtransform.driver.background import Job
+
+    slope, args = gradient(river_misfit), river(days=50)
+    expected = slope(*args)
+    longest, calls_during, calls_since = 0.0, 0, 0
+    while calls_since < LEAST_CALLS:
+        seconds, result = timed(lambda: slope(*args))
+        longest = max(longest, seconds)
+        if Job.under_way:
+            calls_during, calls_since = calls_during + 1, 0
+        else:
+            calls_since += 1
+    assert calls_during, "no call was answered during a compilation"
+    assert "\nBack end: native" in slope.explain(*args), "native code did not take over"
+    np.testing.assert_allclose(result, expected, rtol=1e-7)
+    return longest

@@ -1,6 +1,6 @@
 """Loop code whose whole Jacobian or Hessian is wanted.
 
-INPUTS maps a function's name to its transform and its arguments at 10 and at 300 inputs.
+`inputs()` maps a function's name to its transform and its arguments at 10 and at 300 inputs.
 """
 
 import math
@@ -39,9 +39,12 @@ def pendulum_cost(torques, substeps):
 
 normal = np.random.default_rng(0).standard_normal
 COUNTS = 10, 300
-INPUTS = {
-    "lorenz96": ("jacobian", [(normal(n), 50) for n in COUNTS]),
-    "pendulum": ("jacobian", [(normal(n), 10) for n in COUNTS]),
-    "lorenz96_misfit": ("hessian", [(normal(n), normal(n), 50) for n in COUNTS]),
-    "pendulum_cost": ("hessian", [(normal(n), 10) for n in COUNTS]),
-}
+
+
+def inputs():
+    return {
+        "lorenz96": ("jacobian", [(normal(n), 50) for n in COUNTS]),
+        "pendulum": ("jacobian", [(normal(n), 10) for n in COUNTS]),
+        "lorenz96_misfit": ("hessian", [(normal(n), normal(n), 50) for n in COUNTS]),
+        "pendulum_cost": ("hessian", [(normal(n), 10) for n in COUNTS]),
+    }

@@ -8,9 +8,7 @@ import math
 
 import numpy as np
 
-SIZES = [
-    (n, k, d) for n in (1_000, 10_000) for k, d in [(5, 2), (50, 2), (10, 10), (25, 20), (5, 64)]
-]
+SIZES = [(1_000, 5, 2), (1_000, 5, 64), (10_000, 10, 10), (10_000, 25, 20)]
 
 
 def inputs(n, k, d):

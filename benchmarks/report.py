@@ -1,4 +1,4 @@
-"""Markdown tables and charts, and their places in docs/performance.md."""
+"""Markdown tables and the chart, and their places in docs/performance.md."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from pathlib import Path
 from benchmarks.tools import PEERS
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+CHART = PAGE.with_suffix(".svg")
 ABSENT = "-"
 
 
@@ -30,8 +31,8 @@ def megabytes(count: int | None) -> str:
     return ABSENT if count is None else f"{count / 1e6:,.1f} MB"
 
 
-def ratio(value: float) -> str:
-    return f"{_three_digits(value)}x"
+def ratio(value: float | None) -> str:
+    return ABSENT if value is None else f"{_three_digits(value)}x"
 
 
 class Table:
@@ -72,7 +73,7 @@ def machine(peers: Sequence[str]) -> str:
     with contextlib.suppress(OSError, TypeError):
         processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    libraries = dict.fromkeys(["numpy", "scipy", "numba", *(PEERS[p].library for p in peers)])
+    libraries = dict.fromkeys(["numpy", "scipy", "llvmlite", *(PEERS[p].library for p in peers)])
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in libraries)
     return (
         f"Measured on {processor}, {cores} cores, {platform.system()}, "
@@ -91,9 +92,8 @@ def replaced(page: str, name: str, text: str) -> str:
 def write(table: Table, machine: str) -> None:
     text = "\n".join(table.lines)
     if table.bars:
-        stem = "performance" if table.name == "workloads" else f"performance-{table.name}"
-        draw(table.bars, PAGE.with_name(f"{stem}.svg"))
-        text = f"![Speed-up over the fastest peer]({stem}.svg)\n\n{text}"
+        draw(table.bars, CHART)
+        text = f"![Speed-up over the fastest peer]({CHART.name})\n\n{text}"
     page = replaced(PAGE.read_text(encoding="utf-8"), table.name, text)
     PAGE.write_text(replaced(page, "machine", machine), encoding="utf-8")
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import collections
-import functools
 import importlib
-import importlib.util
+import os
 import statistics
 import sys
 import tempfile
@@ -31,6 +30,9 @@ class Options(NamedTuple):
     def sizes(self, sizes: Sequence[Any]) -> Sequence[Any]:
         return sizes[:1] if self.quick else sizes
 
+    def largest(self, sizes: Sequence[Any]) -> Any:
+        return self.sizes(sizes)[-1]
+
     def jax(self, task: Task, *transforms: str) -> Measurement | None:
         """The fastest of JAX's ways, if it is among the peers."""
         if "jax" not in self.peers:
@@ -40,19 +42,15 @@ class Options(NamedTuple):
 
 
 def _inputs(module: str) -> Any:
-    return importlib.import_module(f"benchmarks.{module}").INPUTS
+    return importlib.import_module(f"benchmarks.{module}").inputs()
 
 
 def _time(measurement: Measurement | None) -> str:
     return duration(measurement.seconds) if measurement else ABSENT
 
 
-def _costs(ours: Measurement, peer: Measurement | None, title: str = "JAX") -> dict[str, str]:
-    both = [ours, peer] if peer else [ours]
-    return {
-        f"First call (ours, {title})": ", ".join(duration(m.first_seconds) for m in both),
-        f"Memory (ours, {title})": ", ".join(megabytes(m.peak_bytes) for m in both),
-    }
+def _ready(*measurements: Measurement | None) -> str:
+    return ", ".join(duration(each.ready_seconds) if each else ABSENT for each in measurements)
 
 
 def _versus(ours: Measurement, peer: Measurement | None, title: str = "JAX") -> dict[str, str]:
@@ -60,13 +58,40 @@ def _versus(ours: Measurement, peer: Measurement | None, title: str = "JAX") -> 
     return {
         "adtransform": _time(ours),
         title: _time(peer),
-        "Speed-up": ratio(peer.seconds / ours.seconds) if peer else ABSENT,
-        **_costs(ours, peer, title),
+        "Speed-up": ratio(peer and peer.seconds / ours.seconds),
     }
 
 
-def _measure_peers(task: Task, kind: str, options: Options) -> dict[str, Measurement]:
-    found = {}
+class Race(NamedTuple):
+    """One gradient under default options, and the peers that can run it."""
+
+    ours: Measurement
+    peers: dict[str, Measurement]
+
+    @property
+    def rival(self) -> str | None:
+        """The fastest peer."""
+        rivals = self.peers.keys() - {"handwritten"}
+        return min(rivals, key=lambda name: self.peers[name].seconds, default=None)
+
+    @property
+    def speed_up(self) -> float | None:
+        return self.peers[self.rival].seconds / self.ours.seconds if self.rival else None
+
+    def times(self) -> str:
+        title = "" if self.rival in ("jax", None) else f" ({PEERS[self.rival].title})"
+        return f"{_time(self.ours)}, {_time(self.peers.get(self.rival))}{title}"
+
+    def costs(self) -> dict[str, str]:
+        both = self.ours, self.peers.get("jax")
+        return {
+            "Ready (ours, JAX)": _ready(*both),
+            "Memory (ours, JAX)": ", ".join(megabytes(each and each.peak_bytes) for each in both),
+        }
+
+
+def _race(task: Task, kind: str, options: Options) -> Race:
+    ours, peers = options.measure(with_adtransform, task), {}
     for name in options.peers:
         peer = PEERS[name]
         if (peer.is_eager and kind == "loop") or (
@@ -74,53 +99,76 @@ def _measure_peers(task: Task, kind: str, options: Options) -> dict[str, Measure
         ):
             continue
         try:
-            found[name] = options.measure(peer.prepare, task)
+            peers[name] = options.measure(peer.prepare, task)
         except Exception as error:
             if not peer.is_eager:  # the others have a form of their own, which must work
                 raise
             print(f"{peer.title} cannot run {task.name}: {error!r}", file=sys.stderr)
-    return found
+    require_agreement(ours, *peers.values())
+    if "jax" in peers and kind != "loop" and task.rewritten("jax"):
+        as_written = options.measure(with_jax, task, "grad", True)
+        require_agreement(ours, as_written)
+        peers["jax"] = min(peers["jax"], as_written, key=lambda each: each.seconds)
+    return Race(ours, peers)
 
 
-def gradients(module: str, table: Table, options: Options) -> None:
-    """Gradients under default options, against the fastest peer."""
-    has_handwritten = importlib.util.find_spec(f"benchmarks.{module}_numba")
-    columns = [name for name in options.peers if name != "handwritten" or has_handwritten]
+def _note_means(table: Table, speed_ups: Sequence[tuple[str, float | None]]) -> None:
     groups = collections.defaultdict(list)
-    for name, (kind, sizes) in _inputs(module).items():
-        for size, args in zip(("small", "large"), options.sizes(sizes)):
-            if options.pattern not in (label := f"{name}, {size}"):
-                continue
-            with table.attempt(label):
-                task = Task(module, name, args)
-                ours = options.measure(with_adtransform, task)
-                peers = _measure_peers(task, kind, options)
-                require_agreement(ours, *peers.values())
-                rivals = [m.seconds for peer, m in peers.items() if peer != "handwritten"]
-                if rivals:
-                    speed_up = min(rivals) / ours.seconds
-                    groups[f"{kind}/{size}"].append(speed_up)
-                    table.bars.setdefault(name, {})[size] = speed_up
-                table.row(
-                    {
-                        "Workload": label,
-                        "Kind": kind,
-                        "adtransform": _time(ours),
-                        **{PEERS[peer].title: _time(peers.get(peer)) for peer in columns},
-                        "Speed-up": ratio(speed_up) if rivals else ABSENT,
-                        **_costs(ours, peers.get("jax")),
-                    }
-                )
+    for group, speed_up in speed_ups:
+        if speed_up:
+            groups[group].append(speed_up)
     if groups:
-        means = [f"{k} {ratio(statistics.geometric_mean(v))}" for k, v in sorted(groups.items())]
+        means = [f"{k} {ratio(statistics.geometric_mean(v))}" for k, v in groups.items()]
         worst = ratio(min(map(min, groups.values())))
         table.note(f"Geometric means of the speed-up: {', '.join(means)}. The worst is {worst}.")
 
 
+def untuned(table: Table, options: Options) -> None:
+    """Gradients of programs that have guided no change to the compiler, at both sizes."""
+    speed_ups = []
+    for name, (kind, sizes) in _inputs("untuned_workloads").items():
+        if options.pattern not in name:
+            continue
+        with table.attempt(name):
+            cells = {"Workload": name, "Kind": kind}
+            for size, args in zip(("small", "large"), options.sizes(sizes)):
+                race = _race(Task("untuned_workloads", name, args), kind, options)
+                cells[f"{size.title()} (ours, peer)"] = race.times()
+                cells[f"Speed-up, {size}"] = ratio(race.speed_up)
+                speed_ups.append((f"{kind}/{size}", race.speed_up))
+                if race.speed_up:
+                    table.bars.setdefault(name, {})[size] = race.speed_up
+            table.row(cells | race.costs())
+    _note_means(table, speed_ups)
+
+
+def workloads(table: Table, options: Options) -> None:
+    """Gradients of the programs that the compiler was tuned on, at their large size."""
+    speed_ups = []
+    for name, (kind, sizes) in _inputs("workloads").items():
+        if options.pattern not in name:
+            continue
+        with table.attempt(name):
+            race = _race(Task("workloads", name, options.largest(sizes)), kind, options)
+            if len(sizes) > 1:  # the others have no large size, and would flatter the mean
+                speed_ups.append((kind, race.speed_up))
+            table.row(
+                {
+                    "Workload": name,
+                    "Kind": kind,
+                    "Time (ours, peer)": race.times(),
+                    "Speed-up": ratio(race.speed_up),
+                    "By hand": _time(race.peers.get("handwritten")),
+                    **race.costs(),
+                }
+            )
+    _note_means(table, speed_ups)
+
+
 def taylor(table: Table, options: Options) -> None:
     """The cost of each mode, in compiled evaluations of the function."""
-    for terms in options.sizes([600, 6_000, 60_000, 600_000]):
-        if options.pattern not in (label := f"taylor_reciprocal, {terms:,} terms"):
+    for terms in options.sizes([600, 600_000]):
+        if options.pattern not in (label := f"{terms:,} terms"):
             continue
         with table.attempt(label):
             task = Task("workloads", "taylor_reciprocal", (1e-5, terms))
@@ -139,7 +187,6 @@ def taylor(table: Table, options: Options) -> None:
                     "Reverse": _time(reverse),
                     "Reverse, in evaluations": ratio(reverse.seconds / evaluation.seconds),
                     "JAX, reverse": _time(jax),
-                    **_costs(reverse, jax),
                 }
             )
 
@@ -149,15 +196,19 @@ def mixture(table: Table, options: Options) -> None:
     from benchmarks.mixture import SIZES, inputs
 
     for n, k, d in options.sizes(SIZES):
-        args, size = inputs(n, k, d), f"N={n:,} K={k} D={d}"
-        forms = [form for form in ("loops", "arrays") if options.pattern in f"{form}, {size}"]
-        if not forms:
+        if options.pattern not in (label := f"N={n:,} K={k} D={d}"):
             continue
-        with table.attempt(size):
-            jax = options.jax(Task("mixture", "with_arrays", args), "grad")
-            for form in forms:
-                ours = options.measure(with_adtransform, Task("mixture", f"with_{form}", args))
-                table.row({"Mixture": f"{form}, {size}", **_versus(ours, jax)})
+        with table.attempt(label):
+            task = Task("mixture", "with_arrays", inputs(n, k, d))
+            jax = options.jax(task, "grad")
+            loops = options.measure(with_adtransform, task._replace(name="with_loops"))
+            arrays = options.measure(with_adtransform, task)
+            require_agreement(loops, arrays, *filter(None, [jax]))
+            cells = {"Mixture": label, "JAX": _time(jax)}
+            for form, ours in [("loops", loops), ("arrays", arrays)]:
+                cells[form.title()] = _time(ours)
+                cells[f"Speed-up, {form}"] = ratio(jax and jax.seconds / ours.seconds)
+            table.row(cells | {"Ready (JAX, loops, arrays)": _ready(jax, loops, arrays)})
 
 
 def checkpoints(table: Table, options: Options) -> None:
@@ -211,11 +262,12 @@ def _tangent_for(value: Any) -> Any:
 
 
 def hvp(table: Table, options: Options) -> None:
-    """Hessian-vector products of the workloads that take arrays, in gradients."""
-    for name, (_, sizes) in _inputs("workloads").items():
-        x, *rest = options.sizes(sizes)[-1]
-        if isinstance(x, float) or options.pattern not in name:
+    """Hessian-vector products of some of the workloads, in gradients."""
+    inputs = _inputs("workloads")
+    for name in ["heat_inverse", "rosenbrock_array", "gaussian_mixture", "perceptron"]:
+        if options.pattern not in name:
             continue
+        x, *rest = options.largest(inputs[name][1])
         with table.attempt(name):
             gradient = options.measure(with_adtransform, Task("workloads", name, (x, *rest)))
             task = Task("workloads", name, (x, _tangent_for(x), *rest))
@@ -233,14 +285,13 @@ def jacobians(table: Table, options: Options) -> None:
     """Whole Jacobians and Hessians of loop code."""
     in_jax = {"jacobian": ("jacfwd", "jacrev"), "hessian": ("hessian",)}
     for name, (transform, sizes) in _inputs("matrices").items():
-        for args in options.sizes(sizes):
-            if options.pattern not in (label := f"{transform} of {name}, {len(args[0])} inputs"):
-                continue
-            with table.attempt(label):
-                task = Task("matrices", name, args)
-                ours = options.measure(with_adtransform, task, transform)
-                jax = options.jax(task, *in_jax[transform])
-                table.row({"Matrix": label, **_versus(ours, jax)})
+        args = options.largest(sizes)
+        if options.pattern not in (label := f"{transform} of {name}, {len(args[0])} inputs"):
+            continue
+        with table.attempt(label):
+            task = Task("matrices", name, args)
+            ours = options.measure(with_adtransform, task, transform)
+            table.row({"Matrix": label, **_versus(ours, options.jax(task, *in_jax[transform]))})
 
 
 def dynamic(table: Table, options: Options) -> None:
@@ -257,34 +308,47 @@ def dynamic(table: Table, options: Options) -> None:
 
 
 def latencies(table: Table, options: Options) -> None:
-    """Fixed costs. Those paid once are medians over several new processes."""
+    """Fixed costs. Those paid once are sampled in several new processes."""
+    count = 1 if options.quick else 3
 
-    def once(sample: Callable[..., float], *args: Any, cache: str | None = None) -> float:
-        count = 1 if options.quick else 5
-        return statistics.median(in_new_process(sample, *args, cache=cache) for _ in range(count))
+    def once(sample: Callable[..., float], *args: Any, cache: str | None = None) -> str:
+        samples = (in_new_process(sample, *args, cache=cache) for _ in range(count))
+        return duration(statistics.median(samples))
 
-    def from_the_cache() -> float:
+    def from_the_cache() -> str:
         with tempfile.TemporaryDirectory() as cache:
             in_new_process(latency.first_call, "numba", cache=cache)
+            assert os.listdir(cache), "nothing was cached"
             return once(latency.first_call, "numba", cache=cache)
 
-    def per_call(name: str, x: Any) -> float:
+    def longest_call() -> str:
+        return duration(max(in_new_process(latency.longest_call) for _ in range(count)))
+
+    def per_call(name: str, x: Any) -> str:
         task = Task("latency", name, (x,))
-        return options.measure(with_adtransform, task, "gradient", {"backend": "numba"}).seconds
+        return _time(options.measure(with_adtransform, task, "gradient", {"backend": "numba"}))
+
+    def compiled() -> str:
+        task = Task("latency", "river_misfit", latency.river(days=365))
+        ours = options.measure(with_adtransform, task, "compiled")
+        plain = options.measure(tools.as_written, task)
+        require_agreement(ours, plain)
+        return f"{_time(ours)}, {_time(plain)}"
 
     rows = {
         "`import adtransform`, after NumPy": lambda: once(latency.importing, "adtransform"),
         "First result for 30 lines, default options": lambda: once(latency.first_call, "auto"),
-        "`import numba`, before the first compile": lambda: once(latency.importing, "numba"),
+        "The longest later call, while they compile": longest_call,
         "First native result for 30 lines, cold": lambda: once(latency.first_call, "numba"),
         "First native result for 30 lines, from the disk cache": from_the_cache,
         "A native call on a float": lambda: per_call("square", 3.0),
         "A native call on an array of 3": lambda: per_call("squared_length", np.ones(3)),
+        "The 30 lines over 365 days (`compiled(f)`, plain `f`)": compiled,
     }
-    for label, seconds in rows.items():
+    for label, time in rows.items():
         if options.pattern in label:
             with table.attempt(label):
-                table.row({"Step": label, "Time": duration(seconds())})
+                table.row({"Step": label, "Time": time()})
 
 
 def integrations(table: Table, options: Options) -> None:
@@ -304,24 +368,24 @@ def growth(table: Table, options: Options) -> None:
     for label, (measure, size) in module.CASES.items():
         if options.pattern in label:
             with table.attempt(label):
+                size = size // 10 if options.quick else size
                 small, large = (in_new_process(measure, n) for n in (size, 10 * size))
-                cells = {
-                    "Size": f"{size:,}",
-                    "Time": duration(small[0]),
-                    "Memory": megabytes(small[1]),
-                }
-                cells["Time at 10x"], cells["Memory at 10x"] = (
-                    duration(large[0]),
-                    megabytes(large[1]),
+                table.row(
+                    {
+                        "Job": label,
+                        "Size": f"{size:,}",
+                        "Time": duration(small[0]),
+                        "Memory": megabytes(small[1]),
+                        "Time at 10x": duration(large[0]),
+                        "Memory at 10x": megabytes(large[1]),
+                        "Growth in time": ratio(large[0] / small[0]),
+                    }
                 )
-                table.row({"Job": label, **cells, "Growth in time": ratio(large[0] / small[0])})
 
 
 SECTIONS: dict[str, Callable[[Table, Options], None]] = {
-    name: functools.partial(gradients, module)
-    for name, module in [("workloads", "workloads"), ("fresh", "fresh_workloads")]
-    if importlib.util.find_spec(f"benchmarks.{module}")
-} | {
+    "untuned": untuned,
+    "workloads": workloads,
     "taylor": taylor,
     "mixture": mixture,
     "checkpoints": checkpoints,

@@ -44,11 +44,11 @@ def with_adtransform(task: Task, transform: str = "gradient", options: Any = ())
     return lambda: derivative(*args)
 
 
-def with_jax(task: Task, transform: str = "grad") -> Call:
+def with_jax(task: Task, transform: str = "grad", as_written: bool = False) -> Call:
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    function = task.rewritten("jax") or task.function(jax.numpy)
+    function = (not as_written and task.rewritten("jax")) or task.function(jax.numpy)
 
     def hvp(x: Any, d_x: Any, *rest: Any) -> Any:
         return jax.jvp(lambda x: jax.grad(function)(x, *rest), (x,), (d_x,))[1]
@@ -84,6 +84,12 @@ def with_autograd(task: Task) -> Call:
 def with_handwritten(task: Task) -> Call:
     gradient, args = task.rewritten("numba"), task.args
     return lambda: gradient(*args)
+
+
+def as_written(task: Task) -> Call:
+    """The function itself, in Python."""
+    function, args = task.function(), task.args
+    return lambda: function(*args)
 
 
 def evaluated_by_numba(task: Task) -> Call:

@@ -278,15 +278,16 @@ def survey(people, tasks, draws):
     return params, normal(people, tasks, 4, 5), available, chosen, normal(people, draws, 5)
 
 
-INPUTS = {
-    "sequence_alignment": ("loop", [proteins(20, 25), proteins(500, 600)]),
-    "drug_levels": ("loop", [trial(12, 11), trial(5_000, 40)]),
-    "lens_spot": ("loop", [triplet(50), triplet(50_000)]),
-    "particle_in_cell": ("loop", [beams(100, 16, 10), beams(20_000, 128, 50)]),
-    "two_stream": ("loop", [sky(4, 30), sky(4_000, 60)]),
-    "cox_survival": ("array", [cohort(200, 5), cohort(100_000, 20)]),
-    "wavefront": ("array", [telescope(16, 3), telescope(256, 6)]),
-    "neo_hookean": ("array", [block(3), block(24)]),
-    "band_structure": ("array", [crystal(4, 20), crystal(10, 1_000)]),
-    "mixed_logit": ("array", [survey(10, 4, 10), survey(500, 8, 100)]),
-}
+def inputs():
+    return {
+        "sequence_alignment": ("loop", [proteins(20, 25), proteins(500, 600)]),
+        "drug_levels": ("loop", [trial(12, 11), trial(5_000, 40)]),
+        "lens_spot": ("loop", [triplet(50), triplet(50_000)]),
+        "particle_in_cell": ("loop", [beams(100, 16, 10), beams(20_000, 128, 50)]),
+        "two_stream": ("loop", [sky(4, 30), sky(4_000, 60)]),
+        "cox_survival": ("array", [cohort(200, 5), cohort(100_000, 20)]),
+        "wavefront": ("array", [telescope(16, 3), telescope(256, 6)]),
+        "neo_hookean": ("array", [block(3), block(24)]),
+        "band_structure": ("array", [crystal(4, 20), crystal(10, 1_000)]),
+        "mixed_logit": ("array", [survey(10, 4, 10), survey(500, 8, 100)]),
+    }

@@ -122,4 +122,4 @@ def test_every_benchmark_has_its_place(monkeypatch):
 def test_a_benchmark_runs():
     command = [sys.executable, "-m", "benchmarks", "workloads", "-k", "garch", "--quick"]
     output = subprocess.check_output([*command, "--peers", "handwritten"], cwd=ROOT, text=True)
-    assert "| garch, small |" in output
+    assert "| garch | loop |" in output
