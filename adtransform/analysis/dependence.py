@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.analysis.sections import Access, Accesses, Escapes
+from adtransform.analysis.sums import is_only_added_to
 from adtransform.ir import control, sizes
 from adtransform.ir.nodes import (
+    Block,
     Operand,
     Role,
     Statement,
@@ -18,6 +20,7 @@ from adtransform.ir.nodes import (
     is_array,
     size_of,
 )
+from adtransform.ir.types import Scalar
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import indexing
 
@@ -53,6 +56,13 @@ def is_read_only(loop: Statement, aliases: Aliases) -> bool:
     return outside.isdisjoint(aliases.written_in(body)) and not control.recurses_outwards(body)
 
 
+def is_open_sum(body: Block, param: Var) -> bool:
+    """Whether a loop's variable is a sum whose terms may be added in any order."""
+    is_real = isinstance(param.type, Scalar) and param.type.dtype.kind == "f"
+    position = body.params.index(param)
+    return is_real and is_only_added_to(body, param, position, lambda s: s.role is not Role.PRIMAL)
+
+
 def _through(loop: Statement, array: Var, family: Sequence[Var]) -> Dependence:
     """`family` is all that may share memory with `array`."""
     (body,) = loop.blocks
@@ -62,7 +72,7 @@ def _through(loop: Statement, array: Var, family: Sequence[Var]) -> Dependence:
         accesses = [access for var in family for access in Accesses(body, var)]
     except Escapes:
         return Dependence.CARRIED
-    if len(family) == 1 and loop.op is control.FOR and _are_disjoint(loop, accesses):
+    if len(family) == 1 and loop.op is control.FOR and are_disjoint(loop, accesses):
         return Dependence.DISJOINT
     is_sum = all(
         each.writes
@@ -73,7 +83,7 @@ def _through(loop: Statement, array: Var, family: Sequence[Var]) -> Dependence:
     return Dependence.REDUCTION if is_sum else Dependence.CARRIED
 
 
-def _are_disjoint(loop: Statement, accesses: Sequence[Access]) -> bool:
+def are_disjoint(loop: Statement, accesses: Sequence[Access]) -> bool:
     """Whether all take one index of some axis, or one slice, that no other iteration has."""
     inside = control.defined_in(loop.blocks[0])
     for cuts in zip(*(access.section.cuts for access in accesses)):

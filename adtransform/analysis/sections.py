@@ -22,7 +22,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.sizes import Size
-from adtransform.ir.types import Array
+from adtransform.ir.units import sizes_in
 from adtransform.primitives import arrays, indexing, lists, verbatim
 
 Span = tuple[Size, Size]  # from the first up to the second
@@ -214,7 +214,9 @@ class Accesses:
         elif not _counts_up(loop):
             return []
         outside = Block(statements=[loop]).free_variables()
-        known = {atom for var in outside for size in _sizes_in(var) for atom in sizes.atoms(size)}
+        known = {
+            atom for var in outside for size in sizes_in(var.type) for atom in sizes.atoms(size)
+        }
         found = []
         for box in self._written_in(body):
             moving = [k for k, span in enumerate(box) if not _are_known(span, known)]
@@ -242,10 +244,6 @@ class Accesses:
 def _counts_up(loop: Statement) -> bool:
     is_forward = loop.op is control.FOR and not loop.attrs.get("backwards")
     return is_forward and identity(loop.args[2]) == identity(1)
-
-
-def _sizes_in(var: Var) -> Sequence[Size]:
-    return var.type.shape if isinstance(var.type, Array) else [size_of(var)]
 
 
 def _are_known(given: Iterable[Size], known: set[sizes.Unknown]) -> bool:

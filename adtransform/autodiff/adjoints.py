@@ -140,7 +140,7 @@ def _store(statement: Statement, state: Cotangents) -> None:
             amount = out.emit(arithmetic.where, last, amount, 0.0)
         if statement.attrs.get("subtract"):
             amount = out.emit(arithmetic.negative, amount)
-    if statement.op is indexing.store:
+    if statement.op is indexing.store and "is_first" not in statement.attrs:
         out.emit(indexing.store, shadow, 0.0, *operands, pattern=pattern)
     if state.is_linear(value):
         state.contribute_broadcast(

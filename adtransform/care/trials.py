@@ -32,7 +32,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import FLOAT64, INT64, Array, Flavor, Scalar, is_inexact
-from adtransform.ir.units import Renaming
+from adtransform.ir.units import Duplicator
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, lists, verbatim
 
@@ -90,25 +90,16 @@ class _Write:
     after: Operand
 
 
-class _Arm(Rewriter):
+class _Arm(Duplicator):
     """Copies the region as it runs for one outcome of the test."""
 
     def __init__(self, shortcut: Shortcut, outer: Rewriter, outcome: bool, tally: Var | None):
-        super().__init__(outer.out)
-        self.env = {var: outer.value(var) for var in shortcut.block.free_variables()}
+        super().__init__(outer, shortcut.block)
         self.shortcut, self.outcome, self.tally = shortcut, outcome, tally
         self.top = self.out.current
         self.writes: list[_Write] = []  # those that are not in a branch or a loop
         self.pending: set[Var] = set()  # the classes that they write
         self.rereads = False  # whether one of those is then read
-        self.sizes = Renaming(var.type for var in self.env)
-
-    def cloned(self, old: Sequence[Var]) -> list[Var]:
-        """With the original's symbolic sizes, its integers would provably equal the other arm's."""
-        new = super().cloned(old)
-        for var in new:
-            var.type = self.sizes.type(var.type)
-        return new
 
     def visit(self, statement: Statement) -> None:
         op, shortcut, args = statement.op, self.shortcut, self.values(statement.args)

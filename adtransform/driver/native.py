@@ -38,8 +38,12 @@ from adtransform.lower.widening import widen_sums
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.inlining import MOST_INLINED, is_too_large
 from adtransform.optimize.loops.blocking import block_sums
+from adtransform.optimize.loops.contractions import raise_products
+from adtransform.optimize.loops.extremes import pick_extremes
+from adtransform.optimize.loops.first_writes import mark_first_writes
 from adtransform.optimize.loops.if_conversion import select_in_loops
 from adtransform.optimize.loops.induction_variables import solve_counters
+from adtransform.optimize.loops.jamming import jam_recurrences, run_forwards
 from adtransform.optimize.loops.privatization import privatize
 from adtransform.optimize.loops.regrouping import open_sums
 from adtransform.optimize.loops.searches import settle_searches
@@ -108,6 +112,7 @@ def lowered(
         same_layout = needs_arguments_by_rows(inline_calls(program.translation.block))
         decisions = Decisions()
         prepare = _switched_on(
+            contractions=functools.partial(raise_products, decisions=decisions),
             privatization=privatize,
             open_sums=functools.partial(open_sums, decisions=decisions),
             searches=settle_searches,
@@ -116,6 +121,8 @@ def lowered(
             selecting=select_in_loops,
             short_arrays=functools.partial(short_arrays.scalarize, decisions=decisions),
             blocking=functools.partial(block_sums, decisions=decisions),
+            extremes=functools.partial(pick_extremes, read_rule=read_rule),
+            first_writes=mark_first_writes,
         )
         kernels = program.differentiated(
             (optimistic and prepare) or [decisions.note],
@@ -137,13 +144,15 @@ def lowered(
             has_lists = any(isinstance(v.type, ListOf) for v in variables(kernel.block.yields))
             kernel.flags_nan = is_live and kernel.haste is Haste.BY_NAN and not has_lists
             check = flag_nan if kernel.flags_nan else bail_out_on_nan
-            checks = [functools.partial(check, read_rule=read_rule)] * (
+            checks: list[pipeline.Pass] = [functools.partial(check, read_rule=read_rule)] * (
                 Haste.BY_NAN in kernel.haste
             )
+            checks += _switched_on(forwards=run_forwards) * optimistic
             block = pipeline.tidy(pipeline.run(decisions.note(kernel.block), *checks, forms))
             block = pipeline.run(block, drop_unreachable)
-            if optimistic and not for_gpu and is_on("threads"):
-                block = pipeline.run(block, share_loops)
+            if optimistic and not for_gpu:
+                reorder = _switched_on(threads=share_loops, jamming=jam_recurrences)
+                block = pipeline.run(block, *reorder)
             block = block if for_gpu else pipeline.run(block, widen_sums)
             lowering = Lowering(block, read_rule, optimistic, written, decisions, for_gpu)
             block = pipeline.run(lowering.lowered, simplify, remove_dead_code)

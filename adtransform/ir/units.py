@@ -96,6 +96,21 @@ class Renaming:
         return sizes.clipped(parts[0]) if atom.function == "clipped" else sizes.unknown_length()
 
 
+class Duplicator(Rewriter):
+    """Copies code that runs again with other values, which its symbolic sizes must not tell."""
+
+    def __init__(self, outer: Rewriter, code: Block) -> None:
+        super().__init__(outer.out)
+        self.env = {var: outer.value(var) for var in code.free_variables()}
+        self.sizes = Renaming(var.type for var in self.env)
+
+    def cloned(self, old: Sequence[Var]) -> list[Var]:
+        new = super().cloned(old)
+        for var in new:
+            var.type = self.sizes.type(var.type)
+        return new
+
+
 class _Instance(Renaming):
     """A unit's types at one call: its parameters have the arguments' sizes, and all else is new."""
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.analysis.dependence import Dependence, dependences
+from adtransform.analysis.dependence import Dependence, dependences, is_open_sum
 from adtransform.analysis.extents import cost, guessed, guessed_count, hot_loops
 from adtransform.analysis.sums import is_only_added_to
 from adtransform.ir import control, sizes
@@ -28,7 +28,7 @@ from adtransform.ir.nodes import (
     size_of,
     variables,
 )
-from adtransform.ir.types import INT64, PY_INT, ListOf, Scalar
+from adtransform.ir.types import INT64, PY_INT, ListOf
 from adtransform.lower import faithful, fusion, machine, scalars
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, lists, verbatim
@@ -53,6 +53,7 @@ def _ordered_sums(body: Block) -> dict[Var, Statement]:
         if (
             addition
             and addition.role is Role.PRIMAL
+            and dtype_of(param).kind == "f"
             and addition.args[0] is param
             and dtype_of(addition.args[1]) == dtype_of(param)
             and is_only_added_to(body, param, position)
@@ -121,13 +122,8 @@ class _Sharer(Rewriter):
         if not is_heavy or calls_out or body.yields[0] is not True:
             return None
         ordered = _ordered_sums(body)
-        for position, param in enumerate(body.params[1:], 1):
-            if not isinstance(param.type, Scalar) or param.type.dtype.kind != "f":
-                return None
-            if param not in ordered and not is_only_added_to(
-                body, param, position, lambda s: s.role is not Role.PRIMAL
-            ):
-                return None
+        if not all(param in ordered or is_open_sum(body, param) for param in body.params[1:]):
+            return None
         private = []
         for var, dependence in dependences(loop, self.aliases).items():
             if dependence is Dependence.REDUCTION or self.is_passing_tape(var, inner):

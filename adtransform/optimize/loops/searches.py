@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.analysis.dependence import is_read_only
-from adtransform.ir import control
+from adtransform.ir import control, sizes
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import (
     Block,
@@ -22,9 +22,11 @@ from adtransform.ir.nodes import (
     Statement,
     Var,
     defined_by,
+    size_of,
     variables,
 )
 from adtransform.ir.types import PY_BOOL, PY_INT, Scalar, is_inexact
+from adtransform.ir.units import Duplicator
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.journals import has_effects
 
@@ -82,12 +84,15 @@ class _Settler(Rewriter):
                     order = (new, old) if picks else (old, new)
                     search.yields.append(out.add(ops.where, [wins, *order], [old.clone()]).result)
         args: list[Operand] = [*self.values(loop.args), 0, False]
-        results = [*self.cloned(loop.results), Var(body.params[0].type, "winner"), has_won.clone()]
+        results = [*self.cloned(loop.results), Var(PY_INT, "winner"), has_won.clone()]
         self.restate(loop, args, results, [search])
 
         kept = [each for each in control.carried(loop) if is_inexact(each[1].type)]
-        with out.block() as won, self.replacing({body.params[0]: results[-2]}):
-            won.yields = self.inline(code)
+        again, counter = Duplicator(self, body), sizes.sole_atom(size_of(body.params[0]))
+        assert counter  # its bounds do not hold if no iteration won
+        again.env[body.params[0]], again.sizes.known[counter] = results[-2], size_of(results[-2])
+        with out.block() as won:
+            won.yields = again.inline(code)
         lost = Block(yields=[self.value(first) for first, *_ in kept])
         out.add(control.IF, [results[-1]], self.cloned([last for *_, last in kept]), [won, lost])
 
