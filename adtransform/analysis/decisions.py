@@ -50,6 +50,20 @@ class Decisions:
 
     def note(self, block: Block) -> Block:
         """A pass that changes nothing. Passes merge equal values, so it is run between them."""
+        self._places.update(s.location for s in self._deciding(block) if s.location)
+        return block
+
+    def release(self, block: Block) -> Block:
+        """The last note. What a reverse sweep recomputes only for a slope need not round alike."""
+        deciding = set(self._deciding(block))
+        self._places.update(s.location for s in deciding if s.location)
+        for sweep in (s for s in block.walk() if s.attrs.get("backwards")):
+            for s in sweep.blocks[0].statements:
+                if s.op is ops.power and s in self and s not in deciding and not s.checked:
+                    s.role = Role.ADJOINT
+        return block
+
+    def _deciding(self, block: Block) -> Iterator[Statement]:
         operands: list[Operand] = []
         self._kinks.update((s.op, s.location) for s in _kinks(block))
         for statement in block.walk():
@@ -60,8 +74,7 @@ class Decisions:
             if is_users and (found := decided_by(statement)):
                 self._choices.add(key)
                 operands += found
-        self._places.update(s.location for s in leading_to(operands, block) if s.location)
-        return block
+        return leading_to(operands, block)
 
 
 def _kinks(block: Block) -> Iterator[Statement]:

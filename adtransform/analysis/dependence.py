@@ -90,12 +90,17 @@ def are_disjoint(loop: Statement, accesses: Sequence[Access]) -> bool:
         if len({tuple(map(identity, cut.by)) for cut in cuts}) > 1 or not cuts[0].by:
             continue
         start, *stop = cuts[0].by
-        step = _step(start, loop, inside)
-        if step is None or not _is_nonnegative(start, loop):
+        if (step := _step(start, loop, inside)) is None:
             continue
-        end = defined_by(stop[0], ops.add) if stop else None
-        if not stop or (end and end.args[0] is start and identity(end.args[1]) == identity(step)):
+        if not stop and _is_nonnegative(start, loop):
             return True
+        end = defined_by(stop[0], ops.add) if stop else None
+        if end and end.args[0] is start and identity(end.args[1]) == identity(step):
+            # Blocks that count down from 0 are empty after the first.
+            scaled = defined_by(start, ops.multiply)
+            trips = [x for x in scaled.args if x is not step] if scaled else [start]
+            if all(_is_nonnegative(each, loop) for each in trips):
+                return True
     return False
 
 

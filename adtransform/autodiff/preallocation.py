@@ -20,7 +20,6 @@ from adtransform.ir.nodes import (
     Var,
     defined_by,
     dtype_of,
-    identity,
     is_array,
     variables,
 )
@@ -45,7 +44,7 @@ class ArrayTape:
 
 def _is_plain_range(loop: Statement) -> bool:
     is_whole = loop.op is control.FOR and loop.blocks[0].yields[0] is True
-    return is_whole and identity(loop.args[2]) in (identity(1), identity(-1))
+    return is_whole and type(loop.args[2]) is int and loop.args[2] != 0
 
 
 def is_scratch(var: Var) -> bool:
@@ -117,8 +116,8 @@ def plan_tape(
         starts = [before(loop.args[0]) for loop in loops]
         counts = []
         for loop, start in zip(loops, starts):
-            ends = (before(loop.args[1]), start)[:: loop.args[2]]
-            counts.append(out.emit(ops.maximum, out.emit(ops.subtract, *ends), 0))
+            count = _steps_between(out, loop, start, before(loop.args[1]))
+            counts.append(out.emit(ops.maximum, count, 0))
         dims = out.shape(before(var)) if is_array(var) else ()
     except (_Varies, TypeError):
         return None
@@ -131,7 +130,12 @@ def positions(
     out: Builder, loops: Sequence[Statement], indices: Sequence[Operand], starts: Sequence[Operand]
 ) -> list[Operand]:
     """How many iterations of each loop come before the current one."""
-    return [
-        out.emit(ops.subtract, *(index, start)[:: loop.args[2]])
-        for loop, index, start in zip(loops, indices, starts)
-    ]
+    return [_steps_between(out, *each) for each in zip(loops, starts, indices)]
+
+
+def _steps_between(out: Builder, loop: Statement, start: Operand, stop: Operand) -> Operand:
+    step = loop.args[2]
+    distance = out.emit(ops.subtract, *((stop, start) if step > 0 else (start, stop)))
+    if abs(step) == 1:
+        return distance
+    return out.emit(ops.floor_divide, out.emit(ops.add, distance, abs(step) - 1), abs(step))

@@ -40,6 +40,7 @@ from adtransform.primitives import arithmetic, arrays, indexing, lists
 from adtransform.primitives.elementwise import Elementwise
 
 _LONGEST_RECOMPUTED_CHAIN = 60
+_INDEX_ARITHMETIC = (arithmetic.add, arithmetic.subtract, arithmetic.multiply)
 
 
 class Access(enum.Enum):
@@ -224,7 +225,10 @@ class Residuals:
         assert definition
         args = [self.get(arg) for arg in self._operands(definition)]
         # The user's arithmetic keeps its role, so that it rounds as it did and decides as it did.
-        with self.out.acting(Role.PRIMAL if definition.role is Role.PRIMAL else Role.PARTIAL):
+        # A sum of integers needs no second test for overflow.
+        is_exact = definition.op in _INDEX_ARITHMETIC and dtype_of(var).kind == "i"
+        is_users = definition.role is Role.PRIMAL and not is_exact
+        with self.out.acting(Role.PRIMAL if is_users else Role.PARTIAL):
             return self.out.add(definition.op, args, [var.clone()], attrs=definition.attrs).result
 
     def _length(self, var: Var) -> Operand:

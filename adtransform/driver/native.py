@@ -148,7 +148,7 @@ def lowered(
                 Haste.BY_NAN in kernel.haste
             )
             checks += _switched_on(forwards=run_forwards) * optimistic
-            block = pipeline.tidy(pipeline.run(decisions.note(kernel.block), *checks, forms))
+            block = pipeline.tidy(pipeline.run(decisions.release(kernel.block), *checks, forms))
             block = pipeline.run(block, drop_unreachable)
             if optimistic and not for_gpu:
                 reorder = _switched_on(threads=share_loops, jamming=jam_recurrences)

@@ -400,12 +400,19 @@ class _Writer:
             )
             goes_on = body.let(f"and i1 {goes_on}, {body.let(f'icmp slt i64 {following}, {stop}')}")
         body.lines[place] = "\n".join(phis)
-        body.do(f"br i1 {goes_on}, label %{top}, label %{onward}")
+        body.do(f"br i1 {goes_on}, label %{top}, label %{onward}{self.advice(statement)}")
         sources = [(before, firsts), (body.label, nexts)]
         body.begin(onward)
         for var in statement.results:
             self.fresh(var)
         body.lines += self.merge(statement.results, sources)
+
+    def advice(self, loop: Statement) -> str:
+        """Where each element is costly, one masked vector is cheaper than a scalar remainder."""
+        if not loop.attrs.get("has_calls"):
+            return ""
+        masked = self.body.module.node('!{!"llvm.loop.vectorize.predicate.enable", i1 true}')
+        return f", !llvm.loop {self.body.module.node(f'distinct !{{{{self}}, {masked}}}')}"
 
     def outlined(self, statement: Statement) -> tuple[_Routine, list[tuple[Var, int]]]:
         """A name for its block, and what that takes from around it."""

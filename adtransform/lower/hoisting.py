@@ -6,7 +6,7 @@ Failing a check early is always safe, since it only hands the call back to Pytho
 
 from __future__ import annotations
 
-from adtransform.analysis.aliases import Aliases, views_of
+from adtransform.analysis.aliases import Aliases, is_reference, views_of
 from adtransform.ir import control
 from adtransform.ir.control import defined_in
 from adtransform.ir.nodes import (
@@ -22,6 +22,7 @@ from adtransform.ir.types import INT64
 from adtransform.lower import machine
 from adtransform.lower.machine import Machine
 from adtransform.primitives import arithmetic as ops
+from adtransform.primitives import lists
 from adtransform.primitives.elementwise import Elementwise
 
 # An integer as a sum of multiples of variables; the key None holds the constant.
@@ -60,6 +61,9 @@ def hoist(out: Machine, loop: Statement, aliases: Aliases) -> None:
     inside, kept = defined_in(body), []
     written = aliases.written_in(body)
     skipped = out.do(ops.logical_not, is_entered(out, loop))
+    keeps_buffers = any(map(is_reference, loop.results)) or any(
+        isinstance(s.op, lists.ListOp) or s.op is control.RECURSE for s in body.walk()
+    )
     for statement in body.statements:
         op, args = statement.op, statement.args
         is_invariant = inside.isdisjoint(variables(args)) and not statement.blocks
@@ -76,7 +80,7 @@ def hoist(out: Machine, loop: Statement, aliases: Aliases) -> None:
                 for end in ends
             ]
             out.require(out.do(ops.bitwise_or, skipped, out.do(ops.bitwise_and, *tests)))
-        elif is_invariant and _can_leave(statement, aliases, written):
+        elif is_invariant and _can_leave(statement, aliases, written, keeps_buffers):
             if op is machine.read:  # a loop that never runs may not have a valid address
                 args[1] = out.choose(skipped, 0, args[1])
             out.append(statement)
@@ -90,11 +94,15 @@ def _holds(out: Machine, check: Statement, args: list[Operand]) -> Operand:
     return args[0] if check.op is machine.require else out.is_within(*args)
 
 
-def _can_leave(statement: Statement, aliases: Aliases, written: set[Var]) -> bool:
+def _can_leave(
+    statement: Statement, aliases: Aliases, written: set[Var], keeps_buffers: bool
+) -> bool:
+    """`keeps_buffers`: one iteration may hand a buffer to a later one."""
     if statement.op is machine.read:
         return aliases.root(statement.args[0]) not in written
     if statement.op is machine.allocate:
-        return not aliases.is_indirect(statement.result) and "takes_turns" not in statement.attrs
+        is_passed_on = aliases.is_indirect(statement.result) or "takes_turns" in statement.attrs
+        return not (is_passed_on and keeps_buffers)
     return machine.is_arithmetic(statement)
 
 

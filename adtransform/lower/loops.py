@@ -27,12 +27,12 @@ from adtransform.ir.nodes import (
 from adtransform.ir.switches import is_on
 from adtransform.ir.types import BOOL, FLOAT64
 from adtransform.lower import fission, helpers, hoisting, machine, scalars
-from adtransform.lower.hoisting import linear_form
+from adtransform.lower.hoisting import LinearForm, linear_form
 from adtransform.lower.machine import Machine, number
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.elementwise import Elementwise
 
-_LONGEST_DELAY = 4
+_LONGEST_DELAY, _MANY_CALLS = 4, 3
 _LARGEST_ANGLE = 1e6
 
 
@@ -78,6 +78,18 @@ def _emit_innermost(out: Machine, loop: Statement, aliases: Aliases) -> None:
     plan.emit()
 
 
+def _many_calls(body: Block) -> list[Statement]:
+    """Calls of one function that do not wait for each other, so that inline forms can overlap."""
+    after_a_call: set[Var] = set()
+    calls: dict[str, list[Statement]] = defaultdict(list)
+    for statement in body.statements:
+        waits = not after_a_call.isdisjoint(variables(statement.args))
+        is_call = statement.op.name in helpers.VECTOR_FORMS
+        calls[statement.op.name] += [statement] * (is_call and not waits)
+        after_a_call.update(statement.results * (waits or is_call))
+    return [call for same in calls.values() if len(same) >= _MANY_CALLS for call in same]
+
+
 class _Innermost(Flattener):
     out: Machine
 
@@ -105,6 +117,7 @@ class _Innermost(Flattener):
             if all(s.op is machine.add_to and s.args[0] not in self.inside for s in statements):
                 self.plan_additions(statements)
         self.is_vectorised = self.can_vectorise()
+        self.side_by_side = _many_calls(self.body)
         self.out_of_range = self.slot(BOOL, False)
 
     def slot(self, dtype: object, start: Operand, name: str | None = None) -> Slot:
@@ -175,19 +188,19 @@ class _Innermost(Flattener):
             return False
         for statements in self.accesses.values():
             rest = [s for s in statements if s not in self.registers and s not in self.delayed]
-            addresses = [
-                frozenset(linear_form(s.args[-1]).items())
-                for s in rest
-                if s.op in (machine.read, machine.write, machine.add_to)
-            ]
-            only_added = all(s.op is machine.add_to for s in rest)
-            if len(addresses) < len(rest) or (
-                any(s.op is not machine.read for s in rest)
-                and len(set(addresses)) > 1
-                and not only_added
-            ):
+            if not all(s.op in (machine.read, machine.write, machine.add_to) for s in rest):
+                return False
+            is_mixed = len({s.op for s in rest}) > 1 or any(s.op is machine.write for s in rest)
+            if is_mixed and self.may_collide([linear_form(s.args[-1]) for s in rest]):
                 return False
         return all(self.is_vectorisable(statement) for statement in self.body.walk())
+
+    def may_collide(self, addresses: Sequence[LinearForm]) -> bool:
+        """Rows that are an unknown way apart seldom overlap, and LLVM tests that they do not."""
+        distinct = {frozenset(form.items()) for form in addresses}
+        rows = {frozenset(item for item in form if item[0] is not None) for form in distinct}
+        is_regular = all(self.inside.intersection(form) == {self.counter} for form in addresses)
+        return len(distinct) > 1 and not (is_regular and len(rows) == len(distinct))
 
     def is_vectorisable(self, statement: Statement) -> bool:
         op = statement.op
@@ -215,7 +228,9 @@ class _Innermost(Flattener):
         self.first_touch = {last for last in self.first_touch if self.skip_clearing(last)}
         self.unordered = {statement for chain in self.sums.values() for statement in chain}
         new = self.region(loop)
-        new.attrs = {**new.attrs, "is_vectorised": True} if self.is_vectorised else new.attrs
+        if self.is_vectorised:
+            has_calls = any(map(self.has_vector_form, self.body.walk()))
+            new.attrs = {**new.attrs, "is_vectorised": True, "has_calls": has_calls}
         for old in loop.results:
             old.definition = new
         new.results[: len(loop.results)] = loop.results
@@ -301,7 +316,9 @@ class _Innermost(Flattener):
                 statement.results,
                 [out.emit(machine.add_unordered, args[0], term, type=statement.result.type)],
             )
-        elif self.is_vectorised and self.has_vector_form(statement):
+        elif (self.is_vectorised or statement in self.side_by_side) and self.has_vector_form(
+            statement
+        ):
             if op.name in ("sin", "cos"):
                 is_huge = out.do(ops.greater, out.do(ops.absolute, args[0]), _LARGEST_ANGLE)
                 self.out_of_range.value = out.do(ops.bitwise_or, self.out_of_range.value, is_huge)

@@ -206,10 +206,11 @@ class _Sharer(Rewriter):
         out, (start, stop) = self.out, self.values(loop.args[:2])
         trips, buffers = out.emit(ops.subtract, stop, start), [v for v in private if is_array(v)]
         count = self.thread_count(loop, trips, self.values(buffers))
-        if not buffers or len(out.scopes) == 1:
+        is_nest = any(inner.op in control.LOOPS for inner in loop.blocks[0].walk())
+        if (is_nest and not buffers) or len(out.scopes) == 1:
             self.deal(loop, private, trips, count)
             return
-        # An inner loop may be short and run often, and then private arrays would cost far more.
+        # An inner loop may be short and run often, and then sharing it would cost far more.
         is_alone = out.emit(ops.equal, count, 1)
         with out.block() as alone:
             self.keep_whole(loop)

@@ -188,7 +188,7 @@ def _is_string(template: Abstract) -> bool:
 
 def join(cx: Context, a: Abstract, b: Abstract) -> Abstract:
     if a is None or b is None:
-        return loosened(a or b)
+        return _as_option(a or b)
     if a == b:
         return a
     options = list(_options(cx, a))
@@ -266,6 +266,8 @@ def _as_option(template: Abstract) -> Abstract:
     match template:
         case Leaf(Array(_, shape)) if all(n in range(_LONGEST_STAND_IN + 1) for n in shape):
             return template
+        case Struct():
+            return replace(template, parts=tuple(map(_as_option, template.parts)))
     return loosened(template)
 
 

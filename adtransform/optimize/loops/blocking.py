@@ -56,7 +56,12 @@ def _operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
         own = {k: axis - rank + len(shape_of(args[k])) for k in positions if is_array(args[k])}
         return {k: a for k, a in own.items() if a >= 0 and shape_of(args[k])[a] != 1}
 
-    if isinstance(op, Elementwise) or op in (arrays.cast, arrays.copy, arrays.snapshot):
+    if isinstance(op, Elementwise) or op in (
+        arrays.cast,
+        arrays.copy,
+        arrays.snapshot,
+        arrays.hold,
+    ):
         return aligned(range(len(args))) or None
     if op is arrays.transpose:
         return {0: attrs["axes"][axis]}

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from adtransform.ir import control, sizes, types
 from adtransform.ir.builder import Builder, Rewriter
-from adtransform.ir.nodes import Block, Operand, Statement, Var, variables
+from adtransform.ir.nodes import Block, Operand, Statement, Var, size_of
 from adtransform.ir.types import Array, Type
 from adtransform.primitives.base import Primitive
 
@@ -19,30 +19,45 @@ def unroll_short_loops(function: Block) -> Block:
     return _Unroller(Builder(function.params)).run(function)
 
 
-def _unrolled_size(statement: Statement) -> float:
+def _unrolled_size(statement: Statement, counters: frozenset[sizes.Unknown] = frozenset()) -> float:
     if statement.op is control.IF:
-        return 1 + sum(_unrolled_size(s) for arm in statement.blocks for s in arm.statements)
+        return 1 + sum(
+            _unrolled_size(s, counters) for arm in statement.blocks for s in arm.statements
+        )
     if statement.op is not control.FOR:
         return (
             1
             if isinstance(statement.op, Primitive) or statement.op.name == "throw"
             else float("inf")
         )
-    (body,), bounds = statement.blocks, statement.args[:3]
-    if variables(bounds) or body.yields[0] is not True or len(range(*bounds)) > _MOST_TRIPS:
+    (body,), (start, stop, step) = statement.blocks, statement.args[:3]
+    unknowns = {atom for bound in (start, stop) for atom in sizes.atoms(size_of(bound))}
+    if body.yields[0] is not True or isinstance(step, Var) or not unknowns <= counters:
         return float("inf")
-    return max(len(range(*bounds)), 1) * sum(map(_unrolled_size, body.statements))
+    ends = (size_of(start), size_of(stop))[:: 1 if step > 0 else -1]
+    if isinstance(span := sizes.subtract(ends[1], ends[0]), int):
+        trips = len(range(0, span, abs(step)))
+    else:  # as in a triangle, whose rows are constant once the loop around them is unrolled
+        fits = (n for n in range(_MOST_TRIPS + 1) if sizes.is_nonnegative(sizes.subtract(n, span)))
+        trips = next(fits, _MOST_TRIPS + 1)
+    if trips > _MOST_TRIPS:
+        return float("inf")
+    counters = counters.union(sizes.atoms(size_of(body.params[0])))
+    return max(trips, 1) * sum(_unrolled_size(s, counters) for s in body.statements)
 
 
 class _Unroller(Rewriter):
     copies = 0  # how many unrolled loops are open
 
     def visit(self, statement: Statement) -> None:
-        if statement.op is control.FOR and _unrolled_size(statement) <= _MOST_STATEMENTS:
+        bounds = self.values(statement.args[:3]) if statement.op is control.FOR else []
+        fixed = [n for n in map(size_of, bounds) if isinstance(n, int)]
+        # Inside an unrolled loop, the size of the whole has been checked.
+        if len(fixed) == 3 and (self.copies or _unrolled_size(statement) <= _MOST_STATEMENTS):
             (body,) = statement.blocks
             carried: list[Operand] = self.values(statement.args[3:])
             self.copies += 1
-            for index in range(*statement.args[:3]):
+            for index in range(*fixed):
                 self.env.update(zip(body.params, [index, *carried]))
                 carried = self.inline(body)[1:]
             self.copies -= 1
