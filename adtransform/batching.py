@@ -148,7 +148,7 @@ class Batch(Derivative):
         return results
 
     def _kernel_for(self, given: dict[str, Any]) -> tuple[RowKernel, dict[str, Any]]:
-        from adtransform.driver.gpu.kernels import RowKernel  # Numba takes a while to import
+        from adtransform.driver.gpu.kernels import RowKernel  # few programs need it
 
         for guard, kernel in self._kernels:
             if (hidden := guard(*given.values())) is not None:

@@ -8,6 +8,7 @@ import random_loops
 from differences import assert_close, differences
 
 from adtransform import gradient, hessian, value_and_gradient
+from adtransform.analysis import extents
 from adtransform.lower import threads
 from adtransform.optimize.loops import contractions, extremes, jamming, privatization, searches
 
@@ -18,7 +19,7 @@ X, A, B = RNG.normal(size=11), RNG.normal(size=(11, 11)), RNG.normal(size=(11, 1
 @pytest.fixture(autouse=True)
 def _threads_for_any_work(monkeypatch, tmp_path):
     monkeypatch.setenv("ADTRANSFORM_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(threads, "_WORK_FOR_A_THREAD", 0.01)
+    monkeypatch.setattr(extents, "WORK_FOR_A_THREAD", 0.01)
     monkeypatch.setattr(threads, "_WORK_PER_PRIVATE_ELEMENT", 0.01)
 
 

@@ -25,6 +25,7 @@ from adtransform.primitives.elementwise import Elementwise
 
 _UNKNOWN, _LONG = 8, 100.0
 _HOT = 0.01
+WORK_FOR_A_THREAD = 1.5e6  # in cheap operations: several times what it costs to start one
 
 
 def is_costly(statement: Statement) -> bool:

@@ -97,7 +97,7 @@ def cache(options: Namespace) -> int:
     if options.action == "clear":
         disk_cache.clear()
     entries, size = disk_cache.summary()
-    print(f"{disk_cache.directory()}: {entries} compiled, {size / 1e6:.2f} MB")
+    print(f"{disk_cache.directory()}: {entries} files, {size / 1e6:.2f} MB")
     return 0
 
 

@@ -20,14 +20,17 @@ _quick_switches = turns.Setting(
 
 
 class Job(Generic[Result]):
-    """Work on a thread of its own. Jobs take turns, which bounds their memory."""
+    """Work on a thread of its own. Jobs take turns, which bounds their memory.
+
+    One that a caller waits for starts at once.
+    """
 
     under_way: list[Job[object]] = []  # noqa: RUF012
-    _one_at_a_time = threading.Lock()
+    _queue = threading.Condition()
 
     def __init__(self, title: str, work: Callable[[], Result]) -> None:
         self.title, self._work, self._process = title, work, os.getpid()
-        self._done = threading.Event()
+        self._done, self._is_awaited = threading.Event(), False
         self._outcome: Result | BaseException
         self.under_way.append(self)  # type: ignore[arg-type]
         run = contextvars.copy_context().run  # np.errstate is a context variable
@@ -40,8 +43,9 @@ class Job(Generic[Result]):
 
     def _in_background(self) -> None:
         turns.this_thread.is_background = True
-        with self._one_at_a_time:
-            self._run()
+        with self._queue:
+            self._queue.wait_for(lambda: self._is_awaited or self.under_way[0] is self)
+        self._run()
 
     def _run(self) -> None:
         try:
@@ -51,7 +55,9 @@ class Job(Generic[Result]):
             self._outcome = error
         finally:
             del self._work  # it holds a call's arguments
-            self.under_way.remove(self)  # type: ignore[arg-type]
+            with self._queue:
+                self.under_way.remove(self)  # type: ignore[arg-type]
+                self._queue.notify_all()
             self._done.set()
 
     def _attempt(self) -> Result:
@@ -74,6 +80,9 @@ class Job(Generic[Result]):
 
     def wait(self) -> None:
         if not self.is_done:
+            with self._queue:
+                self._is_awaited = True
+                self._queue.notify_all()
             with announcing(self.title):
                 turns.wait_for(self._done)
 
@@ -92,7 +101,7 @@ def finish_compiling() -> None:
 
 def _in_child() -> None:
     Job.under_way.clear()
-    Job._one_at_a_time = threading.Lock()
+    Job._queue = threading.Condition()
 
 
 if hasattr(os, "register_at_fork"):

@@ -69,7 +69,7 @@ def _declare_routines(function: Block) -> None:
         (body,) = statement.blocks
         if any(s.op is control.ROUTINE and _calls(s, statement) for s in body.walk()):
             raise NotNativeError(
-                "this cannot run as native code: these functions call each other",
+                "this cannot be compiled by Numba: these functions call each other",
                 statement.location,
             )
         options = ", ".join(f"{key}={value!r}" for key, value in OPTIONS.items())

@@ -1,4 +1,4 @@
-"""Arrays to scalar loops, for Numba.
+"""Arrays to scalar loops, for every native target.
 
 Native code has no side effects. On anything exceptional it bails out, and the Python version
 runs instead and gives Python's own result or exception. The optimistic variant also bails out

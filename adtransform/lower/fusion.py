@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from adtransform.analysis.aliases import Aliases, is_reference
-from adtransform.analysis.extents import is_costly
+from adtransform.analysis.extents import cost, is_costly
 from adtransform.ir import control
 from adtransform.ir.builder import DIM
 from adtransform.ir.nodes import (
@@ -36,6 +36,7 @@ from adtransform.primitives.elementwise import Elementwise
 _MAPS = (arrays.cast, arrays.broadcast, arrays.copy, arrays.snapshot)
 _ONLY_MEASURE = (DIM, arrays.zeros_like, arrays.empty_like)
 _CHEAP_TO_REPEAT = 8  # operations; a division counts as four and a library function as twenty
+_COST_OF_A_STREAM = 2  # of reading or writing one element of a large array
 _LARGEST_GROUP = 12  # of loops that write memory: beyond it LLVM stops vectorising
 Access = tuple[Var, object]  # an alias class, and which view of it
 
@@ -210,7 +211,7 @@ class Plan:
         return list(found)
 
     def _cost(self, var: Var) -> int:
-        def cost(statement: Statement) -> int:
+        def weight(statement: Statement) -> int:
             op = statement.op
             if not isinstance(op, Elementwise):
                 return 0
@@ -218,8 +219,26 @@ class Plan:
             return 20 if is_costly(statement) or is_root else 4 if op is arithmetic.divide else 1
 
         return sum(
-            cost(v.definition) for v in self._chain([var]) if v in self.virtual and v.definition
+            weight(v.definition) for v in self._chain([var]) if v in self.virtual and v.definition
         )
+
+    def cost_if_shared(self, group: list[Statement]) -> int:
+        """That of one element of a loop, or 0 unless threads can split its first axis."""
+        roots = [statement for statement in group if self._is_root(statement)]
+        stores = [statement for statement in roots if isinstance(statement.op, indexing.Store)]
+        places = {place for store in stores for place in self._written(store)}
+        shape = self.lengths.shapes[roots[0]] if roots else ()
+        if (
+            all(isinstance(length, int) for length in shape[:1])
+            or not all(indexing.is_basic(store.attrs["pattern"]) for store in stores)
+            or len(places) > len({root for root, _ in places})
+            or any(0 in s.attrs.get("axes", ()) and is_array(s.result) for s in roots)
+        ):
+            return 0
+        chain = self._chain(value for statement in roots for value in inputs(statement))
+        computed = [v.definition for v in chain if v in self.virtual and v.definition]
+        streams = len(chain) - len(computed) + len(roots)
+        return sum(map(cost, computed + roots)) + _COST_OF_A_STREAM * streams
 
     def _written(self, statement: Statement) -> list[Access]:
         root = self.aliases.root

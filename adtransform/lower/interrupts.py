@@ -3,7 +3,7 @@
 Loops that sweep through an array are as short as the array, so they are counted whole, by the loop
 around them. Any other loop counts each of its steps, or each stretch of them.
 
-Requires: the last pass, `spell_checks`, has run.
+Requires: `spell_checks` has run.
 """
 
 from __future__ import annotations
@@ -108,7 +108,9 @@ class Poller:
                 self.visit(statement.blocks[0], repeats=True, is_body=True)
             elif "launcher" in statement.attrs:
                 out.append(statement)
-                self.count(out, _STRETCH)  # a task does not say why it failed
+                # A task does not say why it failed, so then the watch is asked at once.
+                done = statement.result, _STRETCH // 16, _STRETCH
+                self.count(out, out.emit(machine.select, *done, type=PY_INT))
                 continue
             elif statement.op is control.ROUTINE:
                 self.visit(statement.blocks[0], repeats=True, is_body=True)

@@ -28,6 +28,7 @@ from adtransform.ir.nodes import (
     type_of,
     variables,
 )
+from adtransform.ir.switches import is_on
 from adtransform.ir.types import PY_BOOL, PY_INT, Array, ListOf, Opaque, Scalar, Type
 from adtransform.lower import (
     faithful,
@@ -39,6 +40,7 @@ from adtransform.lower import (
     products,
     scalars,
     tensors,
+    threads,
 )
 from adtransform.lower.array_ops import ArrayLowering, name_of
 from adtransform.lower.machine import Machine, buffer_type, number
@@ -79,6 +81,8 @@ class Lowering(ArrayLowering):
         self.depth = Slot(PY_INT, 0, "depth")
         self.out.by_reciprocal = scalars.shared_divisions(function) if optimistic else set()
         self.unbounded: set[Block] = set()
+        has_threads = optimistic and not is_plain and is_on("threads")
+        self.run_once = set(control.unrepeated(function)) if has_threads else set()
         self.lowered = self.function(function)
 
     def could_see_sharing(self, reshape: Statement) -> bool:
@@ -219,6 +223,7 @@ class Lowering(ArrayLowering):
     def visit_block(self, block: Block) -> None:
         out = self.out
         plan = fusion.Plan(block, self.aliases, self.assumed_lengths, out.optimistic)
+        shared = threads.shared_nests(plan) if block in self.run_once else {}
         for step in plan.steps:
             works, endings = [], []
             for statement in step if isinstance(step, list) else [step]:
@@ -233,7 +238,7 @@ class Lowering(ArrayLowering):
                 else:
                     self.visit(statement)
             if works:
-                nests.run(out, works)
+                nests.run(out, works, shared.get(step[0], 0) if isinstance(step, list) else 0)
             for ending in endings:
                 ending()
         if block in self.unbounded:
@@ -326,7 +331,8 @@ class Lowering(ArrayLowering):
         if op is control.FOR and statement.role is Role.PRIMAL:
             scalars.check_counter(out, statement.args[0], self.value(statement.args[0]))
         if "parallel" in statement.attrs:
-            self.in_parallel(statement)
+            (body,), count = statement.blocks, self.value(statement.args[1])
+            out.launch(count, self.cloned(body.params)[0], lambda _: self.visit_block(body))
             return
         if op is control.ROUTINE and control.always_recurses(statement.blocks[0], statement):
             # Only an exception can end it, and Numba could not tell what it returns.
@@ -343,19 +349,6 @@ class Lowering(ArrayLowering):
         self.depth.value = out.sum(self.depth.value, 1)
         self.region(statement)
         self.depth.value = out.sum(self.depth.value, -1)
-
-    def in_parallel(self, loop: Statement) -> None:
-        out, (body,) = self.out, loop.blocks
-        failed, out.failed.value = out.failed.value, False
-        with out.block(self.cloned(body.params)) as task:
-            self.visit_block(body)
-            task.yields = [out.do(ops.logical_not, out.failed.value)]
-        out.failed.value, succeeded = failed, Var(PY_BOOL)
-        attrs = {"label": control.Label("task"), "launcher": helpers.in_parallel}
-        out.add(
-            control.ROUTINE, [self.value(loop.args[1])], [succeeded], [task], attrs, checked=True
-        )
-        out.require(succeeded)
 
     def list_operation(self, statement: Statement) -> None:
         """A list is one list for each leaf of its items."""

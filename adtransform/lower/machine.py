@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from adtransform.errors import Location, NotNativeError
@@ -88,7 +88,7 @@ class Machine(Builder):
         self.optimistic, self.read_rule = optimistic, read_rule
         self.by_reciprocal: set[Statement] = set()
         self.decisive: Container[Statement] = ()  # see decisions.py
-        self.is_plain = True  # for another compiler than Numba, so with no calls to NumPy
+        self.is_plain = True  # for a GPU, so with no calls to NumPy
         # A failure that cannot lead to a bad address is only noted, so that loops have one exit.
         self.failed = Slot(PY_BOOL, False, "failed")
 
@@ -165,6 +165,17 @@ class Machine(Builder):
     def require_equal(self, a: Operand, b: Operand) -> None:
         if identity(a) != identity(b):
             self.require(self.do(ops.equal, a, b))
+
+    def launch(self, count: Operand, thread: Var, body: Callable[[Var], None]) -> None:
+        """Run `body` on `count` threads."""
+        failed, self.failed.value = self.failed.value, False
+        with self.block([thread]) as task:
+            body(thread)
+            task.yields = [self.do(ops.logical_not, self.failed.value)]
+        self.failed.value, succeeded = failed, Var(PY_BOOL)
+        attrs = {"label": control.Label("task"), "launcher": helpers.in_parallel}
+        self.add(control.ROUTINE, [count], [succeeded], [task], attrs, checked=True)
+        self.require(succeeded)
 
     def fail_if(self, condition: Operand) -> None:
         self.failed.value = self.do(ops.bitwise_or, self.failed.value, condition)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from adtransform.analysis import extents
 from adtransform.ir.flatten import Slot, counted_loop
-from adtransform.ir.nodes import Operand, Statement, Var, identity
-from adtransform.ir.types import FLOAT64, INT64, DType
+from adtransform.ir.nodes import Operand, Statement, Var, dtype_of, identity
+from adtransform.ir.types import FLOAT64, INT64, PY_INT, DType
 from adtransform.lower import helpers, machine, scalars, tensors
 from adtransform.lower.machine import Machine, number
 from adtransform.lower.tensors import Index, Source, Tensor
@@ -18,6 +20,7 @@ from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.arrays import Reduction
 
 _INDEX_NAMES = "ijklmnpq"
+_MOST_THREADS = 64
 _EXTREMES = {ops.maximum: helpers.larger, ops.minimum: helpers.smaller}
 
 
@@ -32,11 +35,13 @@ class Work:
     # A reduction keeps its running value in `slot` while the axes from `depth` on are traversed.
     slot: Slot | None = None
     depth: int = 0
+    combine: Callable[[Operand, Operand], Operand] = field(default=lambda total, term: term)
     begin: Callable[[], None] = field(default=lambda: None)
     end: Callable[[Sequence[Operand]], None] = field(default=lambda index: None)
 
 
-def run(out: Machine, works: Sequence[Work]) -> None:
+def run(out: Machine, works: Sequence[Work], cost: int = 0) -> None:
+    """With the `cost` of one element, threads share the outermost loop if it is long enough."""
     dims = works[0].dims
     for work in works[1:]:
         for own, shared in zip(work.dims, dims):
@@ -44,17 +49,22 @@ def run(out: Machine, works: Sequence[Work]) -> None:
     is_flat = len(dims) > 1 and all(work.is_dense for work in works)
     lengths = [out.product(*dims)] if is_flat else dims
 
+    def loop(index: list[Operand], first: Operand, count: Operand) -> None:
+        slots = [work.slot for work in works if work.slot and work.depth <= len(index)]
+        name = _INDEX_NAMES[len(index) % len(_INDEX_NAMES)]
+        counted_loop(
+            out, count, [*slots, out.failed], lambda i: level([*index, out.sum(first, i)]), name
+        )
+
     def level(index: list[Operand]) -> None:
         depth = len(index)
         here = [work for work in works if work.slot and work.depth == depth]
         for work in here:
             work.begin()
-        if depth < len(lengths):
-            slots = [work.slot for work in works if work.slot and work.depth <= depth]
-            name = _INDEX_NAMES[depth % len(_INDEX_NAMES)]
-            counted_loop(
-                out, lengths[depth], [*slots, out.failed], lambda i: level([*index, i]), name
-            )
+        if cost and not index:
+            _share(out, here, lengths, cost, functools.partial(loop, index))
+        elif depth < len(lengths):
+            loop(index, 0, lengths[depth])
         else:
             for work in works:
                 statement = work.statement
@@ -67,6 +77,40 @@ def run(out: Machine, works: Sequence[Work]) -> None:
             work.end(index)
 
     level([])
+
+
+def _share(
+    out: Machine,
+    totals: Sequence[Work],
+    lengths: Sequence[Operand],
+    cost: int,
+    loop: Callable[[Operand, Operand], None],
+) -> None:
+    """Each thread takes a stretch of the first axis, and has its own part of each total."""
+    worth = out.do(
+        ops.floor_divide, out.product(*lengths), math.ceil(extents.WORK_FOR_A_THREAD / cost)
+    )
+    most = out.smaller(out.emit(machine.thread_limit, type=PY_INT), _MOST_THREADS)
+    count = out.larger(out.smaller(worth, most), 1)
+    slots = [work.slot for work in totals if work.slot]
+    starts = [slot.value for slot in slots]
+    parts = [tensors.new_tensor(out, [_MOST_THREADS], dtype_of(start)) for start in starts]
+
+    def task(thread: Var) -> None:
+        shares = (out.product(lengths[0], k) for k in (thread, out.sum(thread, 1)))
+        first, last = (out.do(ops.floor_divide, share, count) for share in shares)
+        loop(first, out.do(ops.subtract, last, first))
+        for slot, part in zip(slots, parts):
+            part.write(out, [thread], slot.value)
+
+    def gather(thread: Var) -> None:
+        for work, slot, part in zip(totals, slots, parts):
+            slot.value = work.combine(slot.value, part.element(out, [thread]))
+
+    out.launch(count, Var(PY_INT, "thread"), task)
+    for slot, start in zip(slots, starts):
+        slot.value = start
+    counted_loop(out, count, slots, gather, "thread")
 
 
 def copying(out: Machine, source: Source, target: Tensor) -> Work:
@@ -160,7 +204,13 @@ def reducing(
         slot.value = start
 
     work = Work(
-        source.dims, each, source.is_dense and not kept, slot=slot, depth=depth, begin=begin
+        source.dims,
+        each,
+        source.is_dense and not kept,
+        slot=slot,
+        depth=depth,
+        combine=combined,
+        begin=begin,
     )
     if not kept:
         return work, slot

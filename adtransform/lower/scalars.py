@@ -39,13 +39,11 @@ _SUPPORTED = {np.dtype(code) for code in "?bhiqBHIQfdFD"}
 
 def check_dtype(out: Machine, dtype: DType) -> None:
     if dtype not in _SUPPORTED:
-        raise out.not_native(
-            f"Numba has no {'' if dtype.isnative else 'byte-swapped '}{dtype.name}"
-        )
+        raise out.not_native(f"it has no {'' if dtype.isnative else 'byte-swapped '}{dtype.name}")
 
 
 def is_native(statement: Statement) -> bool:
-    """Whether Numba has a form of this elementwise function for numbers of these types."""
+    """Whether native code has a form of this elementwise function for numbers of these types."""
     op = statement.op
     assert isinstance(op, Elementwise)
     is_complex = any(dtype_of(arg).kind == "c" for arg in statement.args)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from adtransform.analysis import extents
 from adtransform.analysis.aliases import Aliases
 from adtransform.analysis.dependence import Dependence, dependences, is_open_sum
 from adtransform.analysis.extents import cost, guessed, guessed_count, hot_loops
@@ -36,13 +37,22 @@ from adtransform.primitives.base import Function
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import Matmul
 
-_WORK_FOR_A_THREAD = 1.5e6  # in cheap operations: several times what it costs to start one
 _WORK_PER_PRIVATE_ELEMENT = 20
+_MOST_SHARED_NESTS = 8  # in a block, since each is a function of its own to compile
 
 
 def share_loops(function: Block) -> Block:
     """Requires `expand_forms`, after which every loop counts in ones."""
     return _Sharer(function).run(function)
+
+
+def shared_nests(plan: fusion.Plan) -> dict[Statement, int]:
+    """The heaviest fused loops that threads can share, by first statement, with their costs."""
+    groups = [step for step in plan.steps if isinstance(step, list)]
+    costs = {group[0]: found for group in groups if (found := plan.cost_if_shared(group))}
+    ranks = {first: len(plan.lengths.shapes[first]) for first in costs}
+    heaviest = sorted(costs, key=lambda first: (ranks[first], costs[first]), reverse=True)
+    return {first: costs[first] for first in heaviest[:_MOST_SHARED_NESTS]}
 
 
 def _ordered_sums(body: Block) -> dict[Var, Statement]:
@@ -186,7 +196,7 @@ class _Sharer(Rewriter):
 
     def thread_count(self, loop: Statement, trips: Operand, buffers: Sequence[Operand]) -> Operand:
         out = self.out
-        least: Operand = _WORK_FOR_A_THREAD
+        least: Operand = extents.WORK_FOR_A_THREAD
         for buffer in buffers:
             least = out.emit(
                 ops.add,

@@ -72,6 +72,17 @@ def test_calls_and_other_derivatives_go_on_while_it_compiles(gate):
     np.testing.assert_allclose(slope(X), np.cos(X))
 
 
+def test_a_job_that_is_waited_for_does_not_queue():
+    opened, order = threading.Event(), []
+    first = Job("first", lambda: opened.wait(120) and order.append(1))
+    queued, urgent = (Job("later", lambda k=k: order.append(k)) for k in (2, 3))
+    urgent.wait()
+    assert order == [3] and not first.is_done and not queued.is_done
+    opened.set()
+    finish_compiling()
+    assert order == [3, 1, 2]
+
+
 def test_a_global_that_changes_meanwhile_is_not_stale(gate):
     reached, opened = gate
     options = {"function": math.sin}

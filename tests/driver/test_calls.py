@@ -50,7 +50,7 @@ def test_read_only_strided_and_misaligned_arrays(backend):
     for array in odd_arrays():
         before = array.copy()
         if backend == "numba" and not array.dtype.isnative:
-            with pytest.raises(DifferentiationError, match="Numba has no byte-swapped float64"):
+            with pytest.raises(DifferentiationError, match="it has no byte-swapped float64"):
                 slope(array, array[::-1].copy())
             continue
         if array.flags.writeable:

@@ -12,6 +12,7 @@ import sys
 import numpy as np
 
 import adtransform as ad
+from adtransform.analysis import extents
 from adtransform.lower import threads
 
 RANGES = ["range(n)"] * 5 + [
@@ -196,7 +197,7 @@ def leaves(value):
 
 
 if __name__ == "__main__":
-    threads._WORK_FOR_A_THREAD = threads._WORK_PER_PRIVATE_ELEMENT = 0.01
+    extents.WORK_FOR_A_THREAD = threads._WORK_PER_PRIVATE_ELEMENT = 0.01
     count, first = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
     for seed in range(first, first + count):
         try:
