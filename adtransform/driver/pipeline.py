@@ -103,7 +103,10 @@ def differentiate(
         read_rule, simplify if fold else lambda same: same, finish, preallocate, hasty, not prepare
     )
     for each in prepare:
-        block = tidy(run(block, each))
+        before = [statement.op for statement in block.walk()]
+        block = run(block, each)
+        if before != [statement.op for statement in block.walk()]:
+            block = tidy(block)
     while has_requests(block):
         block, has_kinks = choose_sides(block, read_rule, hasty)
         if has_kinks:

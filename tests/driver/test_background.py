@@ -17,6 +17,7 @@ import pytest
 
 from adtransform import finish_compiling, gradient, vjp
 from adtransform.driver import contest, dispatch, fingerprints, machine_code
+from adtransform.driver.background import Job
 from adtransform.llvm import workers
 
 X = np.linspace(0.1, 0.9, 30)
