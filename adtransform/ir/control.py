@@ -84,14 +84,6 @@ def flows(block: Block) -> Iterator[tuple[Operand, Var]]:
                 yield from zip(body.yields, statement.results)
 
 
-def unrepeated(block: Block) -> Iterator[Block]:
-    """The block, and the arms inside it that are in no loop or routine."""
-    yield block
-    for branch in (statement for statement in block.statements if statement.op is IF):
-        for arm in branch.blocks:
-            yield from unrepeated(arm)
-
-
 def is_control(statement: Statement) -> bool:
     return bool(statement.blocks) or statement.op is RECURSE
 

@@ -220,4 +220,5 @@ class _Expander(Rewriter):
                     out.add(ops.add, [start, out.emit(ops.multiply, trip, step)], index)
             new.yields = self.inline(body)
         results = self.cloned(loop.results)
-        out.add(control.FOR, [0, count, 1, *firsts], results, [new], {"recounted": True})
+        attrs = {"recounted": True, "by_blocks": isinstance(loop.args[2], Var)}
+        out.add(control.FOR, [0, count, 1, *firsts], results, [new], attrs)

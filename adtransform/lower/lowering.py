@@ -82,7 +82,7 @@ class Lowering(ArrayLowering):
         self.out.by_reciprocal = scalars.shared_divisions(function) if optimistic else set()
         self.unbounded: set[Block] = set()
         has_threads = optimistic and not is_plain and is_on("threads")
-        self.run_once = set(control.unrepeated(function)) if has_threads else set()
+        self.outermost = set(threads.outermost_blocks(function)) if has_threads else set()
         self.lowered = self.function(function)
 
     def could_see_sharing(self, reshape: Statement) -> bool:
@@ -223,7 +223,7 @@ class Lowering(ArrayLowering):
     def visit_block(self, block: Block) -> None:
         out = self.out
         plan = fusion.Plan(block, self.aliases, self.assumed_lengths, out.optimistic)
-        shared = threads.shared_nests(plan) if block in self.run_once else {}
+        shared = threads.shared_nests(plan) if block in self.outermost else {}
         for step in plan.steps:
             works, endings = [], []
             for statement in step if isinstance(step, list) else [step]:

@@ -6,7 +6,7 @@ number of threads, and on nothing else about how they ran.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from adtransform.analysis import extents
 from adtransform.analysis.aliases import Aliases
@@ -44,6 +44,18 @@ _MOST_SHARED_NESTS = 8  # in a block, since each is a function of its own to com
 def share_loops(function: Block) -> Block:
     """Requires `expand_forms`, after which every loop counts in ones."""
     return _Sharer(function).run(function)
+
+
+def outermost_blocks(block: Block) -> Iterator[Block]:
+    """Those in no loop, or only in one over large pieces, such as a Jacobian's batches.
+
+    In any other loop, sharing an array's loop costs short arrays more than it gives long ones.
+    """
+    yield block
+    for statement in block.statements:
+        if statement.op is control.IF or statement.attrs.get("by_blocks"):
+            for inner in statement.blocks:
+                yield from outermost_blocks(inner)
 
 
 def shared_nests(plan: fusion.Plan) -> dict[Statement, int]:
