@@ -15,6 +15,7 @@ from adtransform.ir.nodes import Block, Spelling, Var, is_array, shape_of
 from adtransform.ir.sizes import Atom, Derived, Size
 from adtransform.primitives import indexing
 from adtransform.primitives.elementwise import Elementwise
+from adtransform.primitives.matmul import matmul
 
 
 def _meetings(block: Block) -> Iterator[tuple[Size, Size]]:
@@ -24,6 +25,8 @@ def _meetings(block: Block) -> Iterator[tuple[Size, Size]]:
         if isinstance(op, indexing.Store):
             target = indexing.indexed_shape(shape_of(args[0]), statement.attrs["pattern"], args[2:])
             yield from zip(target[::-1], shape_of(args[1])[::-1])
+        elif op is matmul:
+            yield from zip(*(shape_of(arg)[-3::-1] for arg in args))
         elif isinstance(op, Elementwise):
             for a, b in itertools.combinations(filter(is_array, args), 2):
                 yield from zip(shape_of(a)[::-1], shape_of(b)[::-1])

@@ -27,6 +27,7 @@ from adtransform.optimize.detaching import detach_finished_arrays
 from adtransform.optimize.inlining import settle_calls
 from adtransform.optimize.loops.index_checks import hoist_index_checks
 from adtransform.optimize.loose_views import settle_loose_views
+from adtransform.optimize.products import trim_products
 from adtransform.optimize.simplify import simplify
 from adtransform.optimize.smoothing import smooth_squares
 from adtransform.primitives.base import RuleReader
@@ -71,6 +72,7 @@ def differentiate(
     preallocate: bool = False,
     care: Care = Care.ALONE,
     is_unit: bool = False,
+    may_trap: bool = True,
 ) -> tuple[Block, Haste]:
     """Turn what the front end made into code that computes every derivative that it asks for.
 
@@ -122,6 +124,7 @@ def differentiate(
                 statement.args[position] = replace(
                     arg, block=differentiate(own, read_rule, fold)[0]
                 )
+    block = run(block, trim_products) if fold and not may_trap else block
     block = run(block, hoist_index_checks) if fold and not prepare else block
     block = run(block, inline_trials if prepare else reuse_attempts)
     return block, haste | Haste.BY_NAN if tools.was_hasty else haste

@@ -125,7 +125,13 @@ class Program:
         found = [
             kernel.with_block(
                 *pipeline.differentiate(
-                    kernel.block, self.read_rule, self.fold, prepare, preallocate, care
+                    kernel.block,
+                    self.read_rule,
+                    self.fold,
+                    prepare,
+                    preallocate,
+                    care,
+                    may_trap=self.hints.trapping,
                 )
             )
             for kernel in self.interfaces

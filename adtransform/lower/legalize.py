@@ -25,15 +25,16 @@ from adtransform.ir.nodes import (
     shape_of,
     variables,
 )
-from adtransform.ir.types import FLOAT64, INT64, Scalar, is_inexact
+from adtransform.ir.types import INT64, Scalar, is_inexact
 from adtransform.lower import faithful
 from adtransform.primitives import arithmetic as ops
-from adtransform.primitives import indexing, verbatim
+from adtransform.primitives import arrays, indexing, verbatim
 from adtransform.primitives.base import Num, Primitive, RuleReader, is_constant
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import matmul
 
 _SHORT_AXIS = 4  # a product over an axis this short is quicker as a loop than as a call
+_LONGEST_SINGLE_SUM = 512  # terms of a derivative that BLAS may add up in single precision
 
 
 def expand_forms(
@@ -94,6 +95,19 @@ def _multiply_and_sum(a: Num, b: Num) -> Num:
     )
 
 
+def _product_without_drift(a: Num, b: Num) -> Num:
+    inner, step = a.shape[-1], _LONGEST_SINGLE_SUM
+    if inner <= step or inner != b.shape[-2:][0]:
+        return a @ b
+    if a.ndim == 1 or b.ndim == 1:  # reading the matrix takes all the time, in loops too
+        return _multiply_and_sum(a, b)
+    dtype = np.result_type(a, b)
+    total = (a[..., :step] @ b[..., :step, :]).astype(np.promote_types(dtype, np.float64))
+    for start in range(step, inner, step):
+        total += a[..., start : start + step] @ b[..., start : start + step, :]
+    return total.astype(dtype)
+
+
 def _trip_count(start: int, stop: int, step: int) -> int:
     if step == 0:
         raise ValueError
@@ -106,8 +120,10 @@ def _suits_blas(statement: Statement) -> bool:
     ranks = sorted(len(shape_of(arg)) for arg in statement.args)
     inner = shape_of(statement.args[0])[-1]
     is_short = isinstance(inner, int) and inner <= _SHORT_AXIS
-    is_plain = ranks == [1, 2] or ranks[0] >= 2
-    return is_plain and not is_short and all(dtype_of(arg) == FLOAT64 for arg in statement.args)
+    dtype, matrices = dtype_of(statement.result), [x for x in statement.args if shape_of(x)[1:]]
+    # Converting a matrix would cost more than its product with a vector.
+    is_plain = ranks[0] >= 2 or (ranks == [1, 2] and all(dtype_of(x) == dtype for x in matrices))
+    return is_plain and not is_short and dtype.char in "fdFD"
 
 
 class _Expander(Rewriter):
@@ -133,8 +149,6 @@ class _Expander(Rewriter):
             self.bind(statement.results, [0, None][: len(statement.results)])
         elif "m" in statement.attrs.get("pattern", ""):
             self.unmask(statement, args)
-        elif op is matmul and self.blas and _suits_blas(statement):
-            self.keep(statement)
         elif (
             self.blas
             and statement in self.decisive
@@ -142,7 +156,7 @@ class _Expander(Rewriter):
         ):
             self.keep(statement).op = ordered
         elif op is matmul:
-            self.expand(statement, _multiply_and_sum, args)
+            self.product(statement, args)
         elif isinstance(op, Primitive) and op.native and op not in self.open:
             self.expand(statement, op.native, args)
         elif op is indexing.store and "tape" in statement.attrs and is_array(args[1]):
@@ -167,6 +181,14 @@ class _Expander(Rewriter):
         attrs = {} if isinstance(statement.op, Elementwise) else statement.attrs
         self.bind(statement.results, self.translated(rule, args, attrs))
         self.open.pop()
+
+    def product(self, statement: Statement, args: Sequence[Operand]) -> None:
+        if not (self.blas and _suits_blas(statement)):
+            self.expand(statement, _multiply_and_sum, args)
+        elif matmul not in self.open and arrays.may_drift(statement):
+            self.expand(statement, _product_without_drift, args)
+        else:
+            self.keep(statement)
 
     def unmask(self, statement: Statement, args: list[Operand]) -> None:
         out, op, pattern = self.out, statement.op, statement.attrs["pattern"]

@@ -2,53 +2,88 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from adtransform.ir.nodes import Operand, Statement, dtype_of, identity, shape_of
+from adtransform.ir.nodes import Operand, Statement, Var, dtype_of, identity, shape_of
 from adtransform.lower import helpers, machine, nests, tensors
 from adtransform.lower.machine import Machine
 from adtransform.lower.tensors import Index, Tensor
 from adtransform.primitives.base import holes
 
 
+def _is_one(number: Operand) -> bool:
+    return identity(number) == identity(1)
+
+
 def _for_blas(out: Machine, matrix: Tensor) -> Tensor:
     """The same matrices, with unit stride along one of their axes. A vector may have any."""
-    has_unit_stride = len(matrix.dims) == 1 or identity(1) in map(identity, matrix.strides[-2:])
-    is_regular = matrix.is_forward and identity(0) not in map(identity, matrix.strides[-2:])
+    strides = [step for n, step in zip(matrix.dims[-2:], matrix.strides[-2:]) if not _is_one(n)]
+    has_unit_stride = len(strides) < 2 or any(map(_is_one, strides))
+    is_regular = matrix.is_forward and identity(0) not in map(identity, strides)
     return matrix if has_unit_stride and is_regular else nests.stored(out, matrix)
 
 
+def _flipped(stack: Tensor) -> Tensor:
+    rank = len(stack.dims)
+    return tensors.transposed(stack, [*range(rank - 2), rank - 1, rank - 2])
+
+
+def _shared_axes(stack: Tensor, other: Tensor) -> int:
+    """Along how many of the last axes of `stack` the other operand is known to stay the same."""
+    lengths = [*other.dims[-3::-1], *[1] * len(stack.dims)][: len(stack.dims) - 2]
+    return len([*itertools.takewhile(_is_one, lengths)])
+
+
+def _as_rows(out: Machine, stack: Tensor, count: int) -> Tensor:
+    """Its matrices along the last `count` axes, put one below the other."""
+    first = len(stack.dims) - 2 - count
+    dims = [*stack.dims[:first], out.product(*stack.dims[first:-1]), stack.dims[-1]]
+    steps = [s for n, s in zip(stack.dims[first:-1], stack.strides[first:]) if not _is_one(n)]
+    if len(steps) == 1:
+        return replace(
+            stack, dims=dims, strides=[*stack.strides[:first], *steps, stack.strides[-1]]
+        )
+    whole = stack if stack.is_dense else nests.stored(out, stack)
+    return tensors.dense(out, whole.buffer, dims, whole.offset)
+
+
 def matmul(out: Machine, statement: Statement, a: Tensor, b: Tensor) -> Tensor:
-    result, (a_shape, b_shape) = statement.result, map(shape_of, statement.args)
-    a, b = _for_blas(out, a), _for_blas(out, b)
-    if len(a_shape) <= 2 and len(b_shape) <= 2:
-        return in_numpys_order(out, statement, a, b)
+    """Of vectors and matrices, or of stacks and matrices."""
+    result = statement.result
+    a, b = (nests.as_dtype(out, x, dtype_of(result)) for x in (a, b))
+    if len(a.dims) <= 2 and len(b.dims) <= 2:
+        return in_numpys_order(out, statement, _for_blas(out, a), _for_blas(out, b))
     out.require_equal(a.dims[-1], b.dims[-2])
     shape = shape_of(result)[:-2]
     stacks = [
-        (replace(x, dims=x.dims[:-2], strides=x.strides[:-2]), own[:-2])
-        for x, own in ((a, a_shape), (b, b_shape))
+        (replace(x, dims=x.dims[:-2], strides=x.strides[:-2]), shape_of(arg)[:-2])
+        for x, arg in zip((a, b), statement.args)
     ]
     batch = tensors.broadcast_dims(out, stacks, len(shape))
-    a_index, b_index = (
-        tensors.stretching(out, stack, own, batch, shape)[0] for stack, own in stacks
-    )
-    (rows, inner), columns = a.dims[-2:], b.dims[-1]
-    made = tensors.new_tensor(
-        out, [*batch, rows, columns], dtype_of(result), result.name or result.hint
-    )
+    a_index, b_index = (tensors.stretching(out, *each, batch, shape)[0] for each in stacks)
+    dims = [*batch, a.dims[-2], b.dims[-1]]
+    made = tensors.new_tensor(out, dims, dtype_of(result), result.name or result.hint)
 
-    def each(index: Index) -> None:
+    may_merge = statement not in out.decisive  # BLAS rounds a row by its place in the matrix
+    # A stack of columns is the same memory as one of rows, so it can go on the left.
+    if may_merge and _is_one(b.dims[-1]) and _shared_axes(b, a) > _shared_axes(a, b):
+        (a, a_index), (b, b_index) = (_flipped(b), b_index), (_flipped(a), a_index)
+    merged = _shared_axes(a, b) if may_merge else 0
+    a, b = _for_blas(out, _as_rows(out, a, merged) if merged else a), _for_blas(out, b)
+    (rows, inner), columns = a.dims[-2:], b.dims[-1]
+
+    def each(outer: Index) -> None:
+        assert not isinstance(outer, Var)
+        index = [*outer, *[0] * merged]
         offsets = [
-            made.address(out, index),
-            a.address(out, a_index(index)),
-            b.address(out, b_index(index)),
+            x.address(out, i) for x, i in ((made, index), (a, a_index(index)), (b, b_index(index)))
         ]
-        strides = [stride for x in (a, b, made) for stride in x.strides[-2:]]
+        strides = [*a.strides[-2:], *b.strides[-2:], columns, 1]
         _call(out, made, a, b, [*offsets, rows, inner, columns, *strides])
 
-    nests.run(out, [nests.Work(batch, each, is_dense=False)])
+    nests.run(out, [nests.Work(batch[: len(batch) - merged], each, is_dense=False)])
     return made
 
 

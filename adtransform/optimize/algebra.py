@@ -85,6 +85,26 @@ def simplified(out: Builder, statement: Statement, args: Sequence[Operand]) -> O
     return None
 
 
+def as_whole(
+    out: Builder, array: Var, value: Operand, pattern: str, index: Sequence[Operand]
+) -> Operand:
+    """`value` in the shape of `array`, if the index only adds or drops axes of length 1."""
+    shape, inverse, operands = shape_of(array), "", list[Operand]()
+    for letter, given in indexing.items(pattern, index):
+        axis = len(inverse.replace("i", ""))
+        if letter == "n":
+            inverse, operands = inverse + "i", [*operands, 0]
+        elif letter == "i" and is_literal(given[0], 0, -1) and shape[axis] == 1:
+            inverse += "n"
+        elif letter == "s" and all(bound is None for bound in given):
+            inverse, operands = inverse + "s", [*operands, *given]
+        else:
+            return None
+    if not shape or not shape_of(value) == indexing.indexed_shape(shape, pattern, index) != ():
+        return None
+    return out.emit(indexing.load, value, *operands, pattern=inverse) if inverse else value
+
+
 def _cast(out: Builder, statement: Statement, value: Operand) -> Operand:
     have, want = numeric_type(value), numeric_type(statement.result)
     if not isinstance(want, Scalar):

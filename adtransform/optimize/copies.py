@@ -10,8 +10,18 @@ from collections import Counter, defaultdict
 
 from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.ir import control
-from adtransform.ir.nodes import Aliasing, Block, Operand, Statement, Var, is_array, variables
-from adtransform.primitives import arrays, lists, verbatim
+from adtransform.ir.nodes import (
+    Aliasing,
+    Block,
+    Operand,
+    Role,
+    Statement,
+    Var,
+    is_array,
+    shape_of,
+    variables,
+)
+from adtransform.primitives import arrays, indexing, lists, verbatim
 
 _UNEXPANDED = (control.FORWARD, control.REVERSE)
 
@@ -121,14 +131,30 @@ class _Survey:
         )
 
     def is_temporary(self, original: Var, statement: Statement) -> bool:
-        """Whether `original` is new memory that only this snapshot uses."""
+        """Whether `original` is the whole of new memory that only this statement uses."""
         definition = original.definition
-        return (
-            definition is not None
-            and not control.is_control(definition)
-            and definition.op.aliasing is Aliasing.FRESH
-            and not isinstance(definition.op, lists.ListOp)
-            and self.block_of.get(definition) is self.block_of[statement]
-            and self.users[original] == [statement]
-            and not self.yielded[original]
-        )
+        if (
+            definition is None
+            or control.is_control(definition)
+            or isinstance(definition.op, lists.ListOp)
+            or self.block_of.get(definition) is not self.block_of[statement]
+            or self.users[original] != [statement]
+            or self.yielded[original]
+        ):
+            return False
+        if _rearranges(definition) and not statement.result.mutable:
+            return self.is_temporary(definition.args[0], definition)
+        return definition.op.aliasing is Aliasing.FRESH
+
+
+def _rearranges(view: Statement) -> bool:
+    """Whether it is a generated view of every element, which lies as a copy of it would."""
+    if view.role is Role.PRIMAL or not is_array(view.args[0] if view.args else None):
+        return False
+    if view.op is not indexing.load:
+        return view.op in (arrays.reshape, arrays.transpose)
+    before, after = ([n for n in shape_of(x) if n != 1] for x in (view.args[0], view.result))
+    steps = [
+        given[2] for _, given in indexing.items(view.attrs["pattern"], view.args[1:]) if given[1:]
+    ]
+    return before == after and all(step is None for step in steps)

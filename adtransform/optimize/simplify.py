@@ -169,17 +169,12 @@ class _Simplifier(Rewriter):
         while inner := algebra.source(value, arrays.broadcast, *[arithmetic.negative] * adds):
             subtract ^= inner.op is arithmetic.negative
             value = inner.args[0]
-        if (
-            adds
-            and not statement.attrs["pattern"]
-            and self.is_untouched_zeros(array)
-            and shape_of(value) == shape_of(array) != ()
-        ):
-            value = self.out.emit(arithmetic.negative, value) if subtract else value
-            if dtype_of(value) == dtype_of(array):
-                self.out.add(arrays.snapshot, [value], self.cloned(statement.args[:1]))
+        if adds and self.is_untouched_zeros(array) and dtype_of(value) == dtype_of(array):
+            whole = algebra.as_whole(self.out, array, value, statement.attrs["pattern"], index)
+            if whole is not None:
+                whole = self.out.emit(arithmetic.negative, whole) if subtract else whole
+                self.out.add(arrays.snapshot, [whole], self.cloned(statement.args[:1]))
                 return
-            subtract = False
         if not (adds and algebra.is_literal(value, 0)):
             new = self.restate(statement, [array, value, *index], [])
             new.attrs = {**new.attrs, "subtract": subtract} if adds else new.attrs

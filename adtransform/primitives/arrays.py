@@ -355,7 +355,7 @@ class Concatenate(Primitive):
 
 def may_drift(statement: Statement) -> bool:
     """Whether it is a sum that a derivative adds, over floats narrower than float64."""
-    dtype = dtype_of(statement.args[0])
+    dtype = dtype_of((statement.results or statement.args)[0])
     is_narrow = dtype.kind in "fc" and np.finfo(dtype).bits < 64
     return is_narrow and statement.role in (Role.TANGENT, Role.ADJOINT)
 
