@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -78,3 +78,19 @@ class Return:
 
 
 Node: TypeAlias = Line | Moves | Branch | Loop | Attempt | Break | Return
+
+
+def expressions(nodes: Sequence[Node]) -> Iterator[Operand]:
+    """Every expression in `nodes`."""
+    for node in nodes:
+        match node:
+            case Line(value=value) | Return(value):
+                yield value
+            case Moves(pairs):
+                yield from expressions(pairs)
+            case Branch(test, arms):
+                yield from (test, *expressions(arms[0] + arms[1]))
+            case Loop(_, head, body):
+                yield from (head, *expressions(body))
+            case Attempt(_, classes, body):
+                yield from (*classes[not node.covers_first :], *expressions(body))

@@ -6,13 +6,14 @@ import ast
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import astor
 import gast
 
+from adtransform.emit.frees import with_early_frees
 from adtransform.emit.lines import (
     Attempt,
     Branch,
@@ -23,6 +24,7 @@ from adtransform.emit.lines import (
     Moves,
     Node,
     Return,
+    expressions,
     reads,
 )
 from adtransform.emit.names import assign_names, unused_name
@@ -143,22 +145,6 @@ def _copied(tree: Tree, name: Any) -> Tree:
     return tree
 
 
-def _walk(nodes: Sequence[Node]) -> Iterator[Operand]:
-    """Every expression in `nodes`."""
-    for node in nodes:
-        match node:
-            case Line(value=value) | Return(value):
-                yield value
-            case Moves(pairs):
-                yield from _walk(pairs)
-            case Branch(test, arms):
-                yield from (test, *_walk(arms[0] + arms[1]))
-            case Loop(_, head, body):
-                yield from (head, *_walk(body))
-            case Attempt(_, classes, body):
-                yield from (*classes[not node.covers_first :], *_walk(body))
-
-
 def _negates(part: Operand) -> bool:
     return isinstance(part, Expression) and (
         "-{" in part.template or any(map(_negates, part.parts))
@@ -187,13 +173,14 @@ class _Writer:
     def define(self, function: Function, callees: dict[control.Label, Callee]) -> Tree:
         outline = Outliner(function.body, callees)
         nodes, self.undefined = flattened(outline.nodes), outline.undefined
-        for part in _walk(nodes):
+        for part in expressions(nodes):
             self.claim_globals(part)
         params: dict[Var, str] = {}
         for param in function.body.params:
             taken = {*params.values(), *self.references.names}
             params[param] = unused_name(param.name or param.hint or "value", taken)
         self.names = assign_names(nodes, params, self.references.names, self.native)
+        nodes = nodes if self.native else with_early_frees(nodes, self.names, self.undefined)
         holes = [*params.values(), *map(self.references.constant, function.defaults)]
         signature = ", ".join(params.values())
         if function.parameters is not None:
