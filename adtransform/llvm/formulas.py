@@ -18,7 +18,7 @@ from adtransform.llvm.numbers import Number, converted
 from adtransform.llvm.text import Body, Leaf
 from adtransform.lower import helpers
 from adtransform.runtime.assembly import elementary
-from adtransform.runtime.assembly.ufuncs import build_map, build_product, build_sum
+from adtransform.runtime.assembly.ufuncs import build_gufunc, build_map, build_sum
 
 _UFUNCS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"},
@@ -144,7 +144,9 @@ def _helper(body: Body, helper: helpers.Helper, args: Sequence[Any]) -> Any:
             return run(
                 build_sum, "add", 2, [place(*args[:2]), place(*args[2:4]), *leaves(INT64, args[4:])]
             )
-        case helpers.numpy_matmul:
-            places = [*map(place, args[:3], args[3])]
-            return run(build_product, "matmul", 2, places + leaves(INT64, args[3][3:]))
+        case helpers.numpy_gufunc:
+            loop, buffers, counts = args
+            given = [*map(place, buffers, counts), *leaves(INT64, counts[len(buffers) :])]
+            library.call_built(body, "void", build_gufunc, given, loop, traits="noinline")
+            return None
     raise NotImplementedError(f"native code has no form of {helper.name}")

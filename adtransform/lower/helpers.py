@@ -25,8 +25,8 @@ flat, shaped, allocate, clear = _in("native", "flat shaped allocate clear")
 multiply_add, python_square, python_power = _in(
     "native_math", "multiply_add python_square python_power"
 )
-numpy_function, numpy_loop, numpy_matmul, add_sum = _in(
-    "native_numpy", "numpy_function numpy_loop numpy_matmul add_sum"
+numpy_function, numpy_loop, numpy_gufunc, add_sum = _in(
+    "native_numpy", "numpy_function numpy_loop numpy_gufunc add_sum"
 )
 in_parallel, is_interrupted = (
     Helper("in_parallel", "native_threads"),

@@ -47,6 +47,7 @@ from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, lists, verbatim
 from adtransform.primitives.base import RuleReader
 from adtransform.primitives.elementwise import Elementwise
+from adtransform.primitives.lapack import Lapack
 from adtransform.primitives.matmul import matmul
 
 DEEPEST_RECURSION = 1500
@@ -261,6 +262,9 @@ class Lowering(ArrayLowering):
             self.keep(statement)
         elif op is matmul:
             self.env[statement.result] = products.matmul(out, statement, *args)
+        elif isinstance(op, Lapack) and not out.is_plain:
+            for result, made in zip(statement.results, products.lapack(out, statement, op, args)):
+                self.bind_whole(result, made)
         elif op is faithful.ordered_product:
             self.bind_whole(statement.result, products.in_numpys_order(out, statement, *args))
         elif isinstance(op, faithful.WholeArray):

@@ -1,16 +1,18 @@
-"""Matrix products, which NumPy's loop hands to its BLAS."""
+"""Matrix products and factorisations, which NumPy's loops hand to its BLAS."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from adtransform.ir import sizes
 from adtransform.ir.nodes import Operand, Statement, Var, dtype_of, identity, shape_of
 from adtransform.lower import helpers, machine, nests, tensors
 from adtransform.lower.machine import Machine
 from adtransform.lower.tensors import Index, Tensor
 from adtransform.primitives.base import holes
+from adtransform.primitives.lapack import Lapack
 
 
 def _is_one(number: Operand) -> bool:
@@ -49,6 +51,17 @@ def _as_rows(out: Machine, stack: Tensor, count: int) -> Tensor:
     return tensors.dense(out, whole.buffer, dims, whole.offset)
 
 
+def _stacks(
+    out: Machine, statement: Statement, operands: Sequence[Tensor]
+) -> tuple[list[Operand], list[Callable[[Index], Index]]]:
+    """The lengths that their stacks broadcast to, and each one's own index for a place there."""
+    shapes = [shape_of(arg)[:-2] for arg in statement.args]
+    stacks = [(replace(x, dims=x.dims[:-2]), own) for x, own in zip(operands, shapes)]
+    shape = sizes.broadcast_shapes(*shapes)
+    batch = tensors.broadcast_dims(out, stacks, len(shape))
+    return batch, [tensors.stretching(out, *each, batch, shape)[0] for each in stacks]
+
+
 def matmul(out: Machine, statement: Statement, a: Tensor, b: Tensor) -> Tensor:
     """Of vectors and matrices, or of stacks and matrices."""
     result = statement.result
@@ -56,13 +69,7 @@ def matmul(out: Machine, statement: Statement, a: Tensor, b: Tensor) -> Tensor:
     if len(a.dims) <= 2 and len(b.dims) <= 2:
         return in_numpys_order(out, statement, _for_blas(out, a), _for_blas(out, b))
     out.require_equal(a.dims[-1], b.dims[-2])
-    shape = shape_of(result)[:-2]
-    stacks = [
-        (replace(x, dims=x.dims[:-2], strides=x.strides[:-2]), shape_of(arg)[:-2])
-        for x, arg in zip((a, b), statement.args)
-    ]
-    batch = tensors.broadcast_dims(out, stacks, len(shape))
-    a_index, b_index = (tensors.stretching(out, *each, batch, shape)[0] for each in stacks)
+    batch, (a_index, b_index) = _stacks(out, statement, [a, b])
     dims = [*batch, a.dims[-2], b.dims[-1]]
     made = tensors.new_tensor(out, dims, dtype_of(result), result.name or result.hint)
 
@@ -77,11 +84,9 @@ def matmul(out: Machine, statement: Statement, a: Tensor, b: Tensor) -> Tensor:
     def each(outer: Index) -> None:
         assert not isinstance(outer, Var)
         index = [*outer, *[0] * merged]
-        offsets = [
-            x.address(out, i) for x, i in ((made, index), (a, a_index(index)), (b, b_index(index)))
-        ]
+        places = (a, a_index(index)), (b, b_index(index)), (made, index)
         strides = [*a.strides[-2:], *b.strides[-2:], columns, 1]
-        _call(out, made, a, b, [*offsets, rows, inner, columns, *strides])
+        _call(out, "matmul", 2, places, [rows, inner, columns, *strides])
 
     nests.run(out, [nests.Work(batch[: len(batch) - merged], each, is_dense=False)])
     return made
@@ -92,14 +97,48 @@ def in_numpys_order(out: Machine, statement: Statement, a: Tensor, b: Tensor) ->
     out.require_equal(a.dims[-1], b.dims[0])
     rows, columns, result = a.dims[:-1], b.dims[1:], statement.result
     made = tensors.new_tensor(out, [*rows, *columns], dtype_of(result), result.name or result.hint)
-    numbers = [0, a.offset, b.offset, *(rows or [1]), b.dims[0], *(columns or [1])]
+    numbers = [*(rows or [1]), b.dims[0], *(columns or [1])]
     numbers += [0, *a.strides][-2:] + [*b.strides, 0][:2]
     numbers += [made.strides[0] if rows else 0, 1 if columns else 0]
-    _call(out, made, a, b, numbers)
+    _call(out, "matmul", 2, [(x, ()) for x in (a, b, made)], numbers)
     return made
 
 
-def _call(out: Machine, made: Tensor, a: Tensor, b: Tensor, numbers: Sequence[Operand]) -> None:
-    operands = [made.buffer, a.buffer, b.buffer, helpers.numpy_matmul, *numbers]
-    template = f"{{3}}({{0}}, {{1}}, {{2}}, ({holes(len(numbers), 4)}))"
-    out.emit(machine.fill, *operands, template=template)
+def lapack(out: Machine, statement: Statement, op: Lapack, given: list[Tensor]) -> list[Tensor]:
+    """The loop copies its operands, so they may have any strides."""
+    order, result, count = given[0].dims[-1], statement.results[0], len(statement.results)
+    for operand in given:
+        out.require_equal(operand.dims[-2], order)
+    batch, own_indices = _stacks(out, statement, given)
+    dims = [*batch, order, given[-1].dims[-1]][: len(shape_of(result))]
+    # An instruction writes to one buffer, so the results share it.
+    whole = tensors.new_tensor(out, [count, *dims], dtype_of(result), result.name or result.hint)
+    made = [tensors.dense(out, whole.buffer, dims, whole.address(out, [k])) for k in range(count)]
+    numbers = [x.dims[-1] for x in given] + [step for x in given for step in x.strides[-2:]]
+    numbers += made[0].strides[len(batch) :]
+
+    def each(index: Index) -> None:
+        places = [(x, own(index)) for x, own in zip(given, own_indices)]
+        _call(out, op.loop, len(given), places + [(x, index) for x in made], numbers)
+
+    nests.run(out, [nests.Work(batch, each, is_dense=False)])
+    return made
+
+
+def _call(
+    out: Machine,
+    name: str,
+    operands: int,
+    places: Sequence[tuple[Tensor, Index]],
+    numbers: Sequence[Operand],
+) -> None:
+    """`places` are those of the gufunc's operands, and then of its results."""
+    buffers = [x.buffer for x, _ in places]
+    numbers = [*(x.address(out, index) for x, index in places), *numbers]
+    loop = f"{name}_{dtype_of(buffers[0]).char * operands}"
+    written = ", {0}" * (len(places) - operands)
+    template = (
+        f"{{1}}({loop!r}, ({holes(operands, 2)}{written}), ({holes(len(numbers), 2 + operands)}))"
+    )
+    given = buffers[-1], helpers.numpy_gufunc, *buffers[:operands], *numbers
+    out.emit(machine.fill, *given, template=template)

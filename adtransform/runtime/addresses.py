@@ -16,10 +16,14 @@ def most_threads() -> int:
     return max(1, min(int(wanted) if wanted.isdecimal() else cores or 1, 256))
 
 
+def ufunc_of(loop: str) -> Any:
+    name = loop.rpartition("_")[0]
+    return vars(np).get(name) or getattr(np.linalg._umath_linalg, name)
+
+
 def loop_slot(part: str, loop: str) -> int:
     """The address of the pointer to a ufunc's "loop", or to its "data"."""
-    name, _, codes = loop.rpartition("_")
-    ufunc = getattr(np, name)
+    ufunc, codes = ufunc_of(loop), loop.rpartition("_")[2]
     row = [signature.partition("-")[0] for signature in ufunc.types].index(codes)
     # In the C API's PyUFuncObject, four ints follow the header, and then these two tables.
     start = id(ufunc) + object.__basicsize__ + 4 * ctypes.sizeof(ctypes.c_int)

@@ -13,15 +13,18 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from adtransform.runtime.addresses import loop_slot
-from adtransform.runtime.assembly.ufuncs import build_element, build_map, build_product, build_sum
+from adtransform.runtime.assembly.ufuncs import build_element, build_gufunc, build_map, build_sum
+
+
+def link(loop: str) -> str:
+    for part in ("loop", "data"):
+        binding.add_symbol(f"adtransform_{part}_{loop}", loop_slot(part, loop))
+    return loop
 
 
 def linked(name: str, kind: Any, count: int) -> str:
     """The name of a ufunc's loop for `count` operands of one type, which LLVM now knows."""
-    loop = f"{name}_{np.dtype(kind.name).char * count}"
-    for part in ("loop", "data"):
-        binding.add_symbol(f"adtransform_{part}_{loop}", loop_slot(part, loop))
-    return loop
+    return link(f"{name}_{np.dtype(kind.name).char * count}")
 
 
 def place_in(context: Any, builder: Any, kind: Any, buffer: Any, offset: Any) -> Any:
@@ -72,14 +75,16 @@ def add_sum(typing: Any, totals: Any, at: Any, buffer: Any, offset: Any, count: 
     return types.none(totals, types.intp, buffer, types.intp, types.intp), lower
 
 
-@intrinsic
-def numpy_matmul(typing: Any, c: Any, a: Any, b: Any, numbers: Any) -> Any:
-    """c = a @ b, given their offsets, three lengths, and two strides for each of a, b and c."""
+@intrinsic(prefer_literal=True)
+def numpy_gufunc(typing: Any, loop: Any, buffers: Any, numbers: Any) -> Any:
+    """See `build_gufunc`. The numbers start with an offset into each of the buffers."""
+    if not isinstance(loop, types.Literal):
+        return None
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        given = cgutils.unpack_tuple(builder, args[3])
-        arrays = [place_in(context, builder, *place) for place in zip((c, a, b), args, given)]
-        build_product(builder, linked("matmul", c.dtype, 2), *arrays, *given[3:])
+        given, counts = (cgutils.unpack_tuple(builder, arg) for arg in args[1:])
+        arrays = [place_in(context, builder, *place) for place in zip(buffers, given, counts)]
+        build_gufunc(builder, link(loop.literal_value), *arrays, *counts[len(arrays) :])
         return context.get_dummy_value()
 
-    return types.none(c, a, b, types.UniTuple(types.intp, 12)), lower
+    return types.none(loop, buffers, types.UniTuple(types.intp, len(numbers))), lower

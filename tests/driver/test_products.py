@@ -29,7 +29,9 @@ def lowered_source(function, *args):
 
 def depths_of_products(source):
     """How many loops are around each call of BLAS."""
-    return [len(indent) // 4 - 1 for indent in re.findall(r"^( *)numpy_matmul\(", source, re.M)]
+    return [
+        len(indent) // 4 - 1 for indent in re.findall(r"^( *)numpy_gufunc\('matmul", source, re.M)
+    ]
 
 
 @pytest.fixture(autouse=True)

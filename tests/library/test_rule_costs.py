@@ -9,7 +9,6 @@ from scipy import integrate, linalg
 
 import adtransform
 from adtransform import gradient, jvp, value_and_gradient
-from adtransform.library.numpy.linalg.solving import solve_by_structure
 from adtransform.library.numpy.linalg.triangular import solve_triangle
 
 backends = pytest.mark.parametrize(
@@ -52,17 +51,6 @@ def slope_along(function, x, direction, step=1e-5):
 def test_substitution_by_blocks(a, b, lower):
     a, b = (np.tril if lower else np.triu)(positive(*a)), random(*b)
     assert_close(solve_triangle(a, b, lower), np.linalg.solve(a, b), rtol=1e-12)
-
-
-def test_a_solve_that_looks_for_a_triangle_is_numpys():
-    full, b = positive(40), random(40)
-    full[0, -1] = full[-1, 0] = 0.0
-    for a in (full, np.tril(full), np.triu(full)):
-        assert_close(solve_by_structure(a, b), np.linalg.solve(a, b), rtol=1e-12)
-    with pytest.raises(np.linalg.LinAlgError):
-        solve_by_structure(np.triu(full, 1), b)
-    with pytest.raises(ValueError, match="mismatch"):
-        solve_by_structure(np.tril(full), b[1:])
 
 
 FACTORS = {

@@ -6,12 +6,14 @@ global of that name, so compiled code holds no address and can be kept between p
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
+from adtransform.runtime.addresses import ufunc_of
 from adtransform.runtime.assembly.basics import null, on_stack, word
 
 
@@ -55,6 +57,12 @@ def build_sum(builder: Any, loop: str, total: Any, terms: Any, count: Any) -> No
     run_strided(builder, loop, [total, terms, total], [count], [word(0), word(1), word(0)])
 
 
-def build_product(builder: Any, loop: str, c: Any, a: Any, b: Any, *numbers: Any) -> None:
-    """c = a @ b, given three lengths, and then two strides for each of a, b and c."""
-    run_strided(builder, loop, [a, b, c], [word(1), *numbers[:3]], [*[word(0)] * 3, *numbers[3:]])
+def build_gufunc(builder: Any, loop: str, *given: Any) -> None:
+    """The loop once, given a pointer to each operand and result, its lengths, and their strides.
+
+    There is a stride for each axis in the signature, and a length for each name in it.
+    """
+    arrays = [x for x in given if isinstance(x.type, ir.PointerType)]
+    first = len(arrays) + len(set(re.findall(r"\w", ufunc_of(loop).signature)))
+    lengths, strides = given[len(arrays) : first], given[first:]
+    run_strided(builder, loop, arrays, [word(1), *lengths], [*[word(0)] * len(arrays), *strides])

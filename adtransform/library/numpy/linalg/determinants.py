@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from adtransform.library.numpy.linalg import lapack as lapack
 from adtransform.library.numpy.linalg import loops as loops
+from adtransform.library.numpy.linalg.lapack import in_double_precision
 from adtransform.library.numpy.linalg.matrices import (
     adjoint,
     as_matrices,
@@ -44,21 +46,19 @@ def _cofactors_tangent(d: Num, result: Num, a: Num, value: Num) -> Num:
 
 
 def _cofactors_by_loops(a: Num, value: Num) -> Num:
-    if not loops.in_doubles(a) or not loops.is_small_square(a):
-        return cofactor_matrix(a, value)
     if a.ndim > 2:
         return loops.for_each_matrix(_cofactors_by_loops, a.shape, a, value)
-    result = np.empty(a.shape)
-    if len(a) == 2:
+    result = np.empty(a.shape, a.dtype)
+    if loops.in_doubles(a) and a.shape == (2, 2):
         result[0, 0], result[0, 1] = a[1, 1], -a[1, 0]
         result[1, 0], result[1, 1] = -a[0, 1], a[0, 0]
-    elif len(a) == 3:
+    elif loops.in_doubles(a) and a.shape == (3, 3):
         for i in range(3):
             for j in range(3):
                 i1, i2, j1, j2 = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
                 result[i, j] = a[i1, j1] * a[i2, j2] - a[i1, j2] * a[i2, j1]
     else:
-        if not abs(value) >= np.finfo(np.float64).tiny:
+        if not abs(value) >= np.finfo(a.dtype).tiny:
             return cofactor_matrix(a, value)
         result[...] = value * invert(a).T
     return result
@@ -75,21 +75,21 @@ cofactor_matrix: Function = Function(
 
 def _determinant_by_loops(a: Num) -> Num:
     if not loops.in_doubles(a) or not loops.is_small_square(a):
-        return determinant(a)
+        return lapack.determinant(a)
     if a.ndim > 2:
         return loops.for_each_matrix(_determinant_by_loops, a.shape[:-2], a)
     lu = a.copy()
     value = np.float64(loops.eliminate(lu))
     for i in range(len(a)):
         value *= lu[i, i]
-    return value if 0 < abs(value) < np.inf else determinant(a)
+    return value if 0 < abs(value) < np.inf else lapack.determinant(a)
 
 
 determinant: Function = Function(
     np.linalg.det,
     shape=lambda a: a[:-2],
     jvp=(lambda d, result, a: np.sum(cofactor_matrix(a, result) * d, axis=(-2, -1)),),
-    native=_determinant_by_loops,
+    native=lambda a: in_double_precision(_determinant_by_loops, a),
     raises=True,
 )
 
@@ -131,23 +131,30 @@ def _slogdet_tangent(d: Num, result: tuple[Num, Num], a: Num) -> tuple[Num, Num]
 
 
 def _slogdet_by_loops(a: Num) -> Any:
-    if a.ndim > 2 or not loops.in_doubles(a) or not loops.is_small_square(a):
-        return log_determinant(a)
+    if a.ndim > 2 or not loops.is_small_square(a):
+        return lapack.log_determinant(a)
     lu = a.copy()
     sign, logarithm = np.float64(loops.eliminate(lu)), np.float64(0.0)
     if sign == 0:
-        return log_determinant(a)
+        return lapack.log_determinant(a)
     for i in range(len(a)):
         sign = -sign if lu[i, i] < 0 else sign
         logarithm += math.log(abs(lu[i, i]))
     return sign, logarithm
 
 
+def _slogdet_natively(a: Num) -> Any:
+    if np.iscomplexobj(a):  # its two results differ in type
+        return log_determinant(a)
+    sign, logarithm = _slogdet_by_loops(np.asarray(a, np.float64))
+    return sign.astype(a.dtype, copy=False), logarithm.astype(a.dtype, copy=False)
+
+
 log_determinant: Function = Function(
     np.linalg.slogdet,
     shape=lambda a: [a[:-2], a[:-2]],
     jvp=(_slogdet_tangent,),
-    native=_slogdet_by_loops,
+    native=_slogdet_natively,
     raises=True,
 )
 

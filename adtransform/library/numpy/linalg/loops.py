@@ -30,7 +30,7 @@ def is_small_square(a: Num) -> Any:
 
 def for_each_matrix(function: Any, shape: tuple[int, ...], *stacks: Num) -> Num:
     """The results of `function` along the first axis, which together have the given shape."""
-    results = np.empty(shape)
+    results = np.empty(shape, np.result_type(*stacks))
     for k in range(shape[0]):
         results[k] = function(*[stack[k] for stack in stacks])
     return results
@@ -86,7 +86,7 @@ def substitute(a: Num, x: Num, lower: bool, unit_diagonal: bool) -> None:
     n = len(a)
     for step in range(n):
         i = step if lower else n - 1 - step
-        known = range(i) if lower else range(i + 1, n)
+        known = range(0 if lower else i + 1, i if lower else n)
         if not unit_diagonal and a[i, i] == 0:
             raise np.linalg.LinAlgError("Singular matrix")
         if x.ndim == 1:

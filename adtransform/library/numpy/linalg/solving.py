@@ -3,47 +3,53 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 import numpy as np
 
+from adtransform.library.numpy.linalg import lapack as lapack
 from adtransform.library.numpy.linalg import loops as loops
+from adtransform.library.numpy.linalg.lapack import in_double_precision
 from adtransform.library.numpy.linalg.matrices import (
     as_matrices,
     inexact,
     same_shape,
     solution_shape,
 )
-from adtransform.library.numpy.linalg.triangular import cholesky_tangent, solve_triangle
+from adtransform.library.numpy.linalg.triangular import cholesky_tangent, substitute_natively
 from adtransform.primitives.base import Function, Num, composite, is_constant
 
 
-def solve_by_structure(a: Any, b: Any) -> Any:
-    """np.linalg.solve, without the factorisation if the matrix is triangular."""
-    if a.ndim == 2 and a.shape[0] == a.shape[1] == b.shape[-2:][0] > 0:
-        lower = a[0, -1] == 0 and not np.triu(a, 1).any()
-        is_triangular = lower or (a[-1, 0] == 0 and not np.tril(a, -1).any())
-        if is_triangular and a.diagonal().all():
-            x = solve_triangle(a, b, lower)
-            if np.isfinite(x).all():  # otherwise only LAPACK knows where its NaNs fall
-                return x
-    return np.linalg.solve(a, b)
+def _is_regular_and_lower(a: Num) -> bool:
+    for i in range(len(a)):
+        for j in range(i, len(a)):
+            if (a[i, j] == 0) == (i == j):
+                return False
+    return True
 
 
-_solve_large = Function(solve_by_structure, shape=solution_shape, raises=True)
+def _solve_triangular_into(x: Num, a: Num) -> bool:
+    """Solve without the factorisation, if the matrix is triangular. Says whether it did."""
+    if not len(a) == a.shape[1] == len(x):
+        return False
+    lower = _is_regular_and_lower(a)
+    if not (lower or _is_regular_and_lower(a.T)):
+        return False
+    substitute_natively(a, x, lower)
+    return bool(np.all(np.isfinite(x)))  # otherwise only LAPACK knows where its NaNs fall
 
 
-def _solve_by_loops(a: Num, b: Num) -> Num:
-    if not loops.in_doubles(a, b):
-        return solve(a, b)
-    if not loops.is_small_square(a):
-        return _solve_large(a, b)
+def _solve_doubles(a: Num, b: Num) -> Num:
+    is_small = loops.in_doubles(a) and loops.is_small_square(a)
     if a.ndim > 2 or b.ndim > 2:
-        if a.ndim != b.ndim or a.shape[:-1] != b.shape[:-1]:
-            return solve(a, b)
-        return loops.for_each_matrix(_solve_by_loops, b.shape, a, b)
+        if is_small and a.ndim == b.ndim and a.shape[:-1] == b.shape[:-1]:
+            return loops.for_each_matrix(_solve_doubles, b.shape, a, b)
+        return lapack.solve(a, b)
     x = b.copy()
-    return x if loops.is_small_system(a, b) and loops.solve_in_place(a, x) else solve(a, b)
+    if is_small:
+        is_solved = loops.is_small_system(a, b) and loops.solve_in_place(a, x)
+    else:
+        is_solved = _solve_triangular_into(x, a)
+    return x if is_solved else lapack.solve(a, b)
 
 
 # Negating inside leaves both cotangents with the same system to solve, so it is solved once.
@@ -52,7 +58,7 @@ solve: Function = Function(
     shape=solution_shape,
     jvp=(lambda d, x, a, b: solve(a, d @ -x), lambda d, x, a, b: solve(a, d)),
     transpose=(None, lambda d, a, b: solve(a.mT, d)),
-    native=_solve_by_loops,
+    native=lambda a, b: in_double_precision(_solve_doubles, a, b),
     raises=True,
 )
 
@@ -72,22 +78,22 @@ def _solve(a: Num, b: Num) -> Num:
     return solve(a, b[:, None])[..., 0] if b.ndim == 1 and a.ndim > 2 else solve(a, b)
 
 
-def _invert_by_loops(a: Num) -> Num:
+def _invert_doubles(a: Num) -> Num:
     if not loops.in_doubles(a) or not loops.is_small_square(a):
-        return invert(a)
+        return lapack.invert(a)
     if a.ndim > 2:
-        return loops.for_each_matrix(_invert_by_loops, a.shape, a)
+        return loops.for_each_matrix(_invert_doubles, a.shape, a)
     x = np.zeros(a.shape)
     for i in range(len(a)):
         x[i, i] = 1.0
-    return x if loops.solve_in_place(a, x) else invert(a)
+    return x if loops.solve_in_place(a, x) else lapack.invert(a)
 
 
 invert: Function = Function(
     np.linalg.inv,
     shape=same_shape,
     jvp=(lambda d, inverse, a: -(inverse @ d @ inverse),),
-    native=_invert_by_loops,
+    native=lambda a: in_double_precision(_invert_doubles, a),
     raises=True,
 )
 
@@ -97,11 +103,11 @@ def _inv(a: Num) -> Num:
     return invert(as_matrices(a))
 
 
-def _cholesky_by_loops(a: Num, upper: bool = False) -> Num:
+def _cholesky_of_doubles(a: Num, upper: bool) -> Num:
     if not loops.in_doubles(a) or not loops.is_small_square(a):
-        return cholesky(a, upper=upper)
+        return lapack.cholesky(a, upper)
     if a.ndim > 2:
-        return loops.for_each_matrix(lambda one: _cholesky_by_loops(one, upper), a.shape, a)
+        return loops.for_each_matrix(lambda one: _cholesky_of_doubles(one, upper), a.shape, a)
     return loops.cholesky(a, not upper)
 
 
@@ -109,7 +115,7 @@ cholesky: Function = Function(
     np.linalg.cholesky,
     shape=same_shape,
     jvp=(lambda d, factor, a, upper=False: cholesky_tangent(d, factor, not upper),),
-    native=_cholesky_by_loops,
+    native=lambda a, upper=False: in_double_precision(_cholesky_of_doubles, a, upper=upper),
     raises=True,
 )
 

@@ -18,7 +18,7 @@ from adtransform.library.numpy.linalg.matrices import (
     solution_shape,
 )
 from adtransform.library.numpy.linalg.products import conjugate
-from adtransform.library.numpy.linalg.triangular import cholesky_tangent
+from adtransform.library.numpy.linalg.triangular import cholesky_tangent, solve_triangle_natively
 from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 
 
@@ -74,22 +74,12 @@ def _substitution_transposed(
     return substitute(a.T, d, not lower, unit_diagonal)
 
 
-def _substitution_by_loops(
-    a: Num, b: Num, lower: bool, check_finite: bool, unit_diagonal: bool = False
-) -> Num:
-    if not loops.in_doubles(a, b) or not loops.is_small_system(a, b):
-        return substitute(a, b, lower, unit_diagonal)
-    x = b.copy()
-    loops.substitute(a, x, lower, unit_diagonal)
-    return x
-
-
 _substitution = Function(
     linalg.solve_triangular,
     shape=solution_shape,
     jvp=_substitution_tangent,
     transpose=(None, _substitution_transposed),
-    native=_substitution_by_loops,
+    native=lambda a, b, check_finite, **options: solve_triangle_natively(a, b, **options),
     raises=True,
 )
 
@@ -120,17 +110,11 @@ def _solve_triangular(
     return substitute(a.T if trans in (1, "T") else adjoint(a), b, not lower, unit_diagonal)
 
 
-def _cholesky_by_loops(a: Num, lower: bool, check_finite: bool) -> Num:
-    if not loops.in_doubles(a) or not loops.is_small_square(a):
-        return cholesky(a, lower=lower, check_finite=False)
-    return loops.cholesky(a, lower)
-
-
 cholesky: Function = Function(
     linalg.cholesky,
     shape=same_shape,
     jvp=(lambda d, factor, a, lower, check_finite: cholesky_tangent(d, factor, lower),),
-    native=_cholesky_by_loops,
+    native=lambda a, lower, check_finite: np.linalg.cholesky(a, upper=not lower),
     raises=True,
 )
 
