@@ -18,11 +18,12 @@ from adtransform.ir.nodes import (
     Role,
     Statement,
     Var,
+    defined_by,
     dtype_of,
-    identity,
     is_array,
+    variables,
 )
-from adtransform.ir.types import Scalar
+from adtransform.ir.types import Scalar, is_inexact
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Primitive
@@ -43,7 +44,12 @@ class ArrayTape:
 
 def _is_plain_range(loop: Statement) -> bool:
     is_whole = loop.op is control.FOR and loop.blocks[0].yields[0] is True
-    return is_whole and identity(loop.args[2]) in (identity(1), identity(-1))
+    return is_whole and type(loop.args[2]) is int and loop.args[2] != 0
+
+
+def is_scratch(var: Var) -> bool:
+    """Whether it is memory that can be made on its tape, and written there."""
+    return var.mutable and defined_by(var, arrays.empty, arrays.zeros) is not None
 
 
 def plan_tape(
@@ -53,8 +59,8 @@ def plan_tape(
     loops = [region for region in regions if region.op is not control.IF]
     # Under a branch most of a large tape might never be used.
     is_sparse = len(loops) < len(regions) and (len(loops) > 1 or is_array(var))
-    is_value = isinstance(var.type, Scalar) or (is_array(var) and not var.mutable)
-    if not is_value or is_sparse or not all(map(_is_plain_range, loops)):
+    can_store = isinstance(var.type, Scalar) or (is_array(var) and not var.mutable)
+    if not (can_store or is_scratch(var)) or is_sparse or not all(map(_is_plain_range, loops)):
         return None
     out = Builder()
     out.role, out.location = Role.PARTIAL, loops[0].location
@@ -75,6 +81,8 @@ def plan_tape(
             raise _Varies
         if dtype_of(value).kind in "fc" and not is_array(value):
             return dtype_of(value).type(1)
+        if statement and statement.op is DIM and home.get(statement.args[0]) not in inside:
+            return out.emit(DIM, *statement.args, **statement.attrs)
         if statement is None and is_array(value) and value in firsts:
             return before(firsts[value])
         if statement and statement.op in control.LOOPS and is_array(value):
@@ -91,8 +99,9 @@ def plan_tape(
         if op.name == "load" and set(statement.attrs["pattern"]) == {"i"} and is_array(value):
             dims = out.shape(before(args[0]))[len(args) - 1 :]
             return out.emit(arrays.empty, *dims, dtype=dtype_of(value))
-        reads_data = (
-            not is_array(value) and not isinstance(op, type(DIM)) and any(map(is_array, args))
+        reads_data = not is_array(value) and any(
+            is_array(var) or (is_inexact(var.type) and home.get(var) in inside)
+            for var in variables(args)
         )
         is_shaped_by_data = (
             op.name in ("get", "length")
@@ -107,8 +116,8 @@ def plan_tape(
         starts = [before(loop.args[0]) for loop in loops]
         counts = []
         for loop, start in zip(loops, starts):
-            ends = (before(loop.args[1]), start)[:: loop.args[2]]
-            counts.append(out.emit(ops.maximum, out.emit(ops.subtract, *ends), 0))
+            count = _steps_between(out, loop, start, before(loop.args[1]))
+            counts.append(out.emit(ops.maximum, count, 0))
         dims = out.shape(before(var)) if is_array(var) else ()
     except (_Varies, TypeError):
         return None
@@ -121,7 +130,12 @@ def positions(
     out: Builder, loops: Sequence[Statement], indices: Sequence[Operand], starts: Sequence[Operand]
 ) -> list[Operand]:
     """How many iterations of each loop come before the current one."""
-    return [
-        out.emit(ops.subtract, *(index, start)[:: loop.args[2]])
-        for loop, index, start in zip(loops, indices, starts)
-    ]
+    return [_steps_between(out, *each) for each in zip(loops, starts, indices)]
+
+
+def _steps_between(out: Builder, loop: Statement, start: Operand, stop: Operand) -> Operand:
+    step = loop.args[2]
+    distance = out.emit(ops.subtract, *((stop, start) if step > 0 else (start, stop)))
+    if abs(step) == 1:
+        return distance
+    return out.emit(ops.floor_divide, out.emit(ops.add, distance, abs(step) - 1), abs(step))
