@@ -26,7 +26,7 @@ def in_double_precision(form: Any, *arrays: Num, **options: Any) -> Num:
 
 
 def _unless_failed(x: Num) -> Num:
-    if np.any(np.isnan(x[..., :1, :1])):
+    if x.size and np.any(np.isnan(x[..., 0, 0])):
         raise np.linalg.LinAlgError
     return x
 

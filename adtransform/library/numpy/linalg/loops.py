@@ -144,7 +144,9 @@ def cholesky_pushforward(factor: Num, d: Num) -> Num:
 
 
 def cholesky_pullback(factor: Num, d: Num) -> Num:
-    cotangent = np.tril(d)
+    cotangent = np.zeros(d.shape)
+    for i in range(len(d)):
+        cotangent[i, : i + 1] = d[i, : i + 1]
     for i in range(len(factor) - 1, -1, -1):
         for j in range(i, -1, -1):
             share = cotangent[i, j] / factor[j, j]

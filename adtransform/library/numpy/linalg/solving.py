@@ -27,17 +27,6 @@ def _is_regular_and_lower(a: Num) -> bool:
     return True
 
 
-def _solve_triangular_into(x: Num, a: Num) -> bool:
-    """Solve without the factorisation, if the matrix is triangular. Says whether it did."""
-    if not len(a) == a.shape[1] == len(x):
-        return False
-    lower = _is_regular_and_lower(a)
-    if not (lower or _is_regular_and_lower(a.T)):
-        return False
-    substitute_natively(a, x, lower)
-    return bool(np.all(np.isfinite(x)))  # otherwise only LAPACK knows where its NaNs fall
-
-
 def _solve_doubles(a: Num, b: Num) -> Num:
     is_small = loops.in_doubles(a) and loops.is_small_square(a)
     if a.ndim > 2 or b.ndim > 2:
@@ -45,10 +34,14 @@ def _solve_doubles(a: Num, b: Num) -> Num:
             return loops.for_each_matrix(_solve_doubles, b.shape, a, b)
         return lapack.solve(a, b)
     x = b.copy()
-    if is_small:
-        is_solved = loops.is_small_system(a, b) and loops.solve_in_place(a, x)
+    # A triangle needs no factorisation. Looking for one does not pay if the order is a constant.
+    is_worth_a_look = not (is_constant(is_small) and is_small) and len(a) == a.shape[1] == len(b)
+    lower = is_worth_a_look and _is_regular_and_lower(a)
+    if lower or (is_worth_a_look and _is_regular_and_lower(a.T)):
+        substitute_natively(a, x, lower)
+        is_solved = bool(np.all(np.isfinite(x)))  # otherwise only LAPACK knows where its NaNs fall
     else:
-        is_solved = _solve_triangular_into(x, a)
+        is_solved = is_small and loops.is_small_system(a, b) and loops.solve_in_place(a, x)
     return x if is_solved else lapack.solve(a, b)
 
 

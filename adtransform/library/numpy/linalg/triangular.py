@@ -168,16 +168,18 @@ def _pull(factor: Any, d: Any, pull_block: Any, solve: Any) -> Any:
     n = factor.shape[-1]
     if n <= _BLOCK:
         return pull_block(factor, d)
-    both = np.empty(d.shape, np.result_type(factor, d))  # the cotangent plus its adjoint
+    cotangent = np.zeros(d.shape, np.result_type(factor, d))
+    both = np.empty_like(cotangent)  # that plus its adjoint
     for k in range((n - 1) // _BLOCK * _BLOCK, -1, -_BLOCK):
         own, rest = slice(k, k + _BLOCK), slice(k + _BLOCK, None)
         top, below = factor[..., own, own], factor[..., rest, own]
         columns = d[..., rest, own] - both[..., rest, rest] @ below
         rows = solve(_adjoint(top), _adjoint(columns), False)
         block = pull_block(top, d[..., own, own] - rows @ below)
-        both[..., own, own] = block + _adjoint(block)
-        both[..., own, rest], both[..., rest, own] = rows, _adjoint(rows)
-    return _lower_half(both)
+        cotangent[..., own, own], both[..., own, own] = block, block + _adjoint(block)
+        cotangent[..., rest, own] = both[..., rest, own] = _adjoint(rows)
+        both[..., own, rest] = rows
+    return cotangent
 
 
 def _natively(primitive: Function, by_blocks: Any, by_loops: Any, factor: Num, d: Num) -> Num:
