@@ -34,11 +34,6 @@ def depths_of_products(source):
     ]
 
 
-@pytest.fixture(autouse=True)
-def whole_arrays(monkeypatch):
-    monkeypatch.setenv("ADTRANSFORM_OFF", "blocking")
-
-
 @pytest.mark.parametrize(
     "product",
     [
@@ -150,3 +145,11 @@ def test_the_gradient_of_a_transposed_factor_is_made_by_rows(stack):
     w, x = random(*stack, 6, 7), random(*stack, 5, 7)
     assert_close(derivative(w, x), np.cos(x @ w.mT).mT @ x)
     assert derivative(w, x).flags.c_contiguous and "copy" not in derivative.source(w, x)
+
+
+def test_outer_products_are_summed_in_one_pass():
+    def normal(a, x, w):
+        return np.sum(w * ((a @ x) @ a))
+
+    source = lowered_source(normal, random(9, 10), random(10), random(10) + 1)
+    assert "clear(" not in source and set(depths_of_products(source)) == {0}

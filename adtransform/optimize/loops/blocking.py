@@ -85,17 +85,8 @@ def _operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
         return {0: source + axis}
     if op is indexing.gather and attrs["pattern"] == "a" and axis < len(shape_of(args[1])):
         return {1: axis}
-    if op is matmul:
-        left, right = (len(shape_of(arg)) for arg in args)
-        if min(left, right) == 1:
-            return {0: axis} if right == 1 else {1: 1} if right == 2 else None
-        return (
-            {0: left - 2}
-            if axis == rank - 2
-            else {1: right - 1}
-            if axis == rank - 1
-            else aligned([0, 1]) or None
-        )
+    if op is matmul and len(shape_of(args[1])) == 1:  # BLAS has its own blocks for two matrices
+        return {0: axis}
     return None
 
 
