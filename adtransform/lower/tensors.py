@@ -210,14 +210,15 @@ def view(
             dims.append(length)
             strides.append(stride)
         axis += 1
-    is_dense = base.is_dense and keeps_density(pattern, were)
+    is_dense = base.is_dense and keeps_density(pattern, were, shape)
     dims, strides = [*dims, *base.dims[axis:]], [*strides, *base.strides[axis:]]
     return Tensor(base.buffer, offset, dims, strides, is_dense, is_forward)
 
 
-def keeps_density(pattern: str, index: Sequence[Operand]) -> bool:
+def keeps_density(pattern: str, index: Sequence[Operand], shape: Sequence[Size] = ()) -> bool:
     """Whether this index of a dense array is dense: integers, one plain slice, then whole axes."""
     rest = [item for item in indexing.items(pattern, index) if item[0] != "n"]
+    rest = [item for k, item in enumerate(rest) if item[0] != "i" or shape[k : k + 1] != (1,)]
     while rest and rest[0][0] == "i":
         del rest[0]
     plain = all(letter == "s" and given[2] is None for letter, given in rest)

@@ -137,6 +137,9 @@ def test_axes_of_length_one_cost_no_copies():
     )
     assert_close(derivative(t, m, w), w @ m.T)
     assert not re.search("zeros|copy", derivative.source(t, m, w))
+    natively = gradient(by_rows, backend="numba")
+    assert_close(natively(t, m, w), w @ m.T)
+    assert "for " not in loops_of(natively._runners[0].program)
 
 
 @pytest.mark.parametrize("stack", [(), (3,)])
