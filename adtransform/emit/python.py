@@ -81,7 +81,9 @@ def emit_module(functions: Sequence[Function], native: bool = False) -> Module:
     for function in (*(Function(references.symbols[s], s.block) for s in lent), *functions):
         if not native:
             join_tapes(function.body)
-        callees, routines = _lift_routines(function, references)
+        # A built module joins the native source of several calls to this, in one namespace.
+        prefix = f"_{function.name.lstrip('_')}" * native
+        callees, routines = _lift_routines(function, references, prefix)
         # Numba compiles a routine where it is defined, so those that it calls must come first.
         for each in (*routines[:: -1 if native else 1], function):
             definitions.append(_Writer(references, native).define(each, callees))
@@ -102,7 +104,7 @@ def _relabelled(body: Block) -> list[Statement]:
 
 
 def _lift_routines(
-    function: Function, references: References
+    function: Function, references: References, prefix: str
 ) -> tuple[dict[control.Label, Callee], list[Function]]:
     callees: dict[control.Label, Callee] = {}
     lifted = []
@@ -112,7 +114,7 @@ def _lift_routines(
         for inner in body.walk():
             if inner.op is control.RECURSE and inner.attrs["label"] in callees:
                 captured += callees[inner.attrs["label"]].captured
-        name = references.reserve(f"_{label.name}")
+        name = references.reserve(f"{prefix}_{label.name}")
         callees[label] = Callee(name, list(dict.fromkeys(captured)))
         block = Block(body.params + callees[label].captured, body.statements, body.yields)
         lifted.append(Function(name, block, decorators=statement.attrs.get("decorators", ())))

@@ -128,7 +128,7 @@ def test_native_code_that_is_cut_into_parts(monkeypatch):
     monkeypatch.setattr(splitting, "LONGEST_WHOLE", 30)
     monkeypatch.setattr(splitting, "LONGEST_PART", 24)
     x, slope = np.linspace(0.3, 0.7, 9), gradient(chain, backend="numba")
-    assert "def _part_2" in loops_of(slope.program([x, 4]))
+    assert "_part_2(" in loops_of(slope.program([x, 4]))
     assert_close(slope(x, 4), differences(chain, (x, 4)))
     with pytest.raises(IndexError):
         slope(x, 12)
