@@ -6,13 +6,14 @@ import ast
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import astor
 import gast
 
+from adtransform.emit.frees import with_early_frees
 from adtransform.emit.lines import (
     Attempt,
     Branch,
@@ -23,6 +24,7 @@ from adtransform.emit.lines import (
     Moves,
     Node,
     Return,
+    expressions,
     reads,
 )
 from adtransform.emit.names import assign_names, unused_name
@@ -79,7 +81,9 @@ def emit_module(functions: Sequence[Function], native: bool = False) -> Module:
     for function in (*(Function(references.symbols[s], s.block) for s in lent), *functions):
         if not native:
             join_tapes(function.body)
-        callees, routines = _lift_routines(function, references)
+        # A built module joins the native source of several calls to this, in one namespace.
+        prefix = f"_{function.name.lstrip('_')}" * native
+        callees, routines = _lift_routines(function, references, prefix)
         # Numba compiles a routine where it is defined, so those that it calls must come first.
         for each in (*routines[:: -1 if native else 1], function):
             definitions.append(_Writer(references, native).define(each, callees))
@@ -100,7 +104,7 @@ def _relabelled(body: Block) -> list[Statement]:
 
 
 def _lift_routines(
-    function: Function, references: References
+    function: Function, references: References, prefix: str
 ) -> tuple[dict[control.Label, Callee], list[Function]]:
     callees: dict[control.Label, Callee] = {}
     lifted = []
@@ -110,7 +114,7 @@ def _lift_routines(
         for inner in body.walk():
             if inner.op is control.RECURSE and inner.attrs["label"] in callees:
                 captured += callees[inner.attrs["label"]].captured
-        name = references.reserve(f"_{label.name}")
+        name = references.reserve(f"{prefix}_{label.name}")
         callees[label] = Callee(name, list(dict.fromkeys(captured)))
         block = Block(body.params + callees[label].captured, body.statements, body.yields)
         lifted.append(Function(name, block, decorators=statement.attrs.get("decorators", ())))
@@ -143,22 +147,6 @@ def _copied(tree: Tree, name: Any) -> Tree:
     return tree
 
 
-def _walk(nodes: Sequence[Node]) -> Iterator[Operand]:
-    """Every expression in `nodes`."""
-    for node in nodes:
-        match node:
-            case Line(value=value) | Return(value):
-                yield value
-            case Moves(pairs):
-                yield from _walk(pairs)
-            case Branch(test, arms):
-                yield from (test, *_walk(arms[0] + arms[1]))
-            case Loop(_, head, body):
-                yield from (head, *_walk(body))
-            case Attempt(_, classes, body):
-                yield from (*classes[not node.covers_first :], *_walk(body))
-
-
 def _negates(part: Operand) -> bool:
     return isinstance(part, Expression) and (
         "-{" in part.template or any(map(_negates, part.parts))
@@ -187,13 +175,14 @@ class _Writer:
     def define(self, function: Function, callees: dict[control.Label, Callee]) -> Tree:
         outline = Outliner(function.body, callees)
         nodes, self.undefined = flattened(outline.nodes), outline.undefined
-        for part in _walk(nodes):
+        for part in expressions(nodes):
             self.claim_globals(part)
         params: dict[Var, str] = {}
         for param in function.body.params:
             taken = {*params.values(), *self.references.names}
             params[param] = unused_name(param.name or param.hint or "value", taken)
         self.names = assign_names(nodes, params, self.references.names, self.native)
+        nodes = nodes if self.native else with_early_frees(nodes, self.names, self.undefined)
         holes = [*params.values(), *map(self.references.constant, function.defaults)]
         signature = ", ".join(params.values())
         if function.parameters is not None:
