@@ -6,14 +6,25 @@ import numpy as np
 import pytest
 import random_loops
 from differences import assert_close, differences
+from loop_programs import (
+    A,
+    B,
+    X,
+    chamfer,
+    gram,
+    nearest,
+    pairs_with_no_matrix,
+    powers,
+    product_that_decides,
+    scratch,
+    scratch_with_a_memory,
+    two_nearest,
+)
 
 from adtransform import gradient, hessian, value_and_gradient
 from adtransform.analysis import extents
 from adtransform.lower import threads
 from adtransform.optimize.loops import contractions, extremes, jamming, privatization, searches
-
-RNG = np.random.default_rng(0)
-X, A, B = RNG.normal(size=11), RNG.normal(size=(11, 11)), RNG.normal(size=(11, 11))
 
 
 @pytest.fixture(autouse=True)
@@ -28,82 +39,6 @@ def _threads_for_any_work(monkeypatch, tmp_path):
 )
 def test_random_loops(seed):
     random_loops.check(seed)
-
-
-def scratch(a):
-    work, total = np.empty(len(a)), 0.0
-    for i in range(len(a)):
-        work[0] = a[i, 0]
-        for j in range(1, len(a)):
-            work[j] = math.sin(work[j - 1]) * a[i, j]
-        total += work @ work
-    return total
-
-
-def scratch_with_a_memory(a):
-    work, total = np.ones(len(a)), 0.0
-    for i in range(len(a)):
-        for j in range(1, len(a)):
-            work[j] = math.sin(work[j - 1]) * a[i, j]
-        work[0] = work[-1]
-        total += work @ work
-    return total
-
-
-def gram(a):
-    c = np.zeros(a.shape)
-    for i in range(len(a)):
-        for j in range(i + 1):
-            for k in range(len(a)):
-                c[i, j] += 2.0 * a[k, i] * X[k] * a[k, j]
-    return np.sum(np.sin(c))
-
-
-def pairs_with_no_matrix(a):
-    total = 0.0
-    for i in range(len(a)):
-        for j in range(len(a)):
-            total += math.sin(a[i] @ a[j])
-    return total
-
-
-def product_that_decides(a):
-    c = np.zeros(a.shape)
-    for i in range(len(a)):
-        for j in range(len(a)):
-            c[i, j] = a[i] @ B[:, j]
-    return np.sum(c) if c[1, 1] > 0 else -np.sum(c)
-
-
-def nearest(a):
-    best, where = math.inf, 0.0
-    for i in range(1, len(a)):
-        distance = np.sum((a[i] - a[i - 1]) ** 2)
-        if distance < best:
-            best, where = distance, a[i, 0]
-    return best * where
-
-
-def two_nearest(a):
-    best = second = 100.0
-    for i in range(len(a)):
-        if a[i, 0] < best:
-            best, second = a[i, 0], best
-    return best * second
-
-
-def powers(a):
-    total = 0.0
-    for i in range(len(a)):
-        value = 0.0
-        for j in range(len(a)):
-            value = value * 0.3 * X[i] + a[i, j]
-        total += value * value
-    return total
-
-
-def chamfer(a):
-    return np.sum(np.sqrt(np.min(np.sum((a[:, None] - B) ** 2, axis=2), axis=0)))
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 import math
 import traceback
 import types
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -145,7 +145,7 @@ class Dispatcher(Request):
         is_worth_it = variant != known.variant and not is_too_large(program.translation.block)
         if not is_worth_it or runner.general is not program or not runner.is_optimistic:
             return runner
-        examples = copy.copy(known.examples)
+        examples = defaultdict(list, {key: [*seen] for key, seen in [*known.examples.items()]})
         hints = Hints(replace(variant, shares_calls=False), examples=examples, seen=self._seen)
         hints.exact_shapes = known.exact_shapes
         return Runner(self.program(arguments, hints, is_for_native=True), self._dispatch, program)
@@ -286,7 +286,7 @@ class Dispatcher(Request):
                 known, runner = None, self._made_careful(runner)
                 continue
             except NewKind as new:
-                runner.program.hints.examples[new.site.key].append(new.value)
+                runner.general.hints.examples[new.site.key].append(new.value)
             finally:
                 self._enter = self._entry_after(runner)
             # A dynamic site met a new kind of value. The journal keeps effects from repeating.

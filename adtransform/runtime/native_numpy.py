@@ -51,7 +51,8 @@ def numpy_loop(typing: Any, result: Any, name: Any, count: Any, operands: Any) -
     kinds = [types.unliteral(kind) for kind in operands]
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        given, strided = cgutils.unpack_tuple(builder, args[3]), list[Any]()
+        given = cgutils.unpack_tuple(builder, args[3])
+        strided: list[Any] = []
         for k in range(0, len(given), 3):
             strided += place_in(context, builder, kinds[k], *given[k : k + 2]), given[k + 2]
         made = context.make_array(result)(context, builder, args[0]).data

@@ -73,6 +73,14 @@ def test_calls_and_other_derivatives_go_on_while_it_compiles(gate):
     np.testing.assert_allclose(slope(X), np.cos(X))
 
 
+def test_a_site_that_only_the_native_program_has_met_is_learned():
+    def square(x):
+        with np.errstate(**np.geterr()):
+            return x * x
+
+    assert gradient(square, backend="numba")(2.0) == 4.0
+
+
 def test_a_job_that_is_waited_for_does_not_queue():
     opened, order = threading.Event(), []
     first = Job("first", lambda: opened.wait(120) and order.append(1))

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 import pytest
 from differences import assert_close
+from loop_programs import chamfer, gram, nearest, powers, scratch
 from targets import loops_of
 
 from adtransform import gradient, value_and_gradient
@@ -85,6 +86,7 @@ def compound(p, shocks):
     return total**2
 
 
+SQUARE = rng.normal(size=(11, 11))
 POINTS, DATA = rng.normal(size=(400, 3)), rng.normal(size=50_000)
 SHOWN_BY = {
     "summing": (chain, DATA),
@@ -101,6 +103,15 @@ SHOWN_BY = {
     "hoisting": (chain, DATA),
     "vectorising": (chain, DATA),
     "regrouping": (rotate, np.array([0.1, 0.2]), 30),
+    "shifts": (lambda x: np.max(x) + np.log(np.sum(np.exp(x - np.max(x)))), DATA),
+    "contractions": (gram, SQUARE),
+    "privatization": (scratch, SQUARE),
+    "searches": (nearest, SQUARE),
+    "open_sums": (lambda x: chain(x) ** 2, DATA),
+    "extremes": (chamfer, SQUARE),
+    "first_writes": (scratch, SQUARE),
+    "forwards": (upwind, DATA[:20], 5),
+    "jamming": (powers, SQUARE),
     "haste": (lambda x: np.sum(np.cbrt(x)[1:] ** 4), DATA),
 }
 

@@ -44,7 +44,7 @@ def test_stencil_of_every_size_has_one_program(backend):
     for n in (20, 0, 1, 2, 3, 9):
         args = numbers(n), numbers(n) ** 2, numbers(n) + 1, 3
         assert_allclose(derivative(*args), by_differences(heat, *args), atol=1e-7)
-    assert len(derivative._runners) == (1 if backend == "numpy" else 2)
+    assert len(derivative._runners) == 1
     args = numbers(2), numbers(5), numbers(1), 3
     assert_allclose(derivative(*args), by_differences(heat, *args), atol=1e-7)
 
