@@ -85,8 +85,12 @@ def _operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
         return {0: source + axis}
     if op is indexing.gather and attrs["pattern"] == "a" and axis < len(shape_of(args[1])):
         return {1: axis}
-    if op is matmul and len(shape_of(args[1])) == 1:  # BLAS has its own blocks for two matrices
-        return {0: axis}
+    if op is matmul:  # BLAS has its own blocks for two matrices, but not for a stack of them
+        left, right = (len(shape_of(arg)) for arg in args)
+        if right == 1:
+            return {0: axis}
+        if min(left, right) > 2 and axis >= rank - 2:
+            return {0: left - 2} if axis == rank - 2 else {1: right - 1}
     return None
 
 
