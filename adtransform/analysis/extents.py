@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 
-from adtransform.ir import control
+from adtransform.ir import control, sizes
 from adtransform.ir.builder import DIM, Builder
 from adtransform.ir.nodes import (
     Aliasing,
@@ -17,14 +18,15 @@ from adtransform.ir.nodes import (
     Var,
     is_array,
     shape_of,
-    variables,
+    size_of,
 )
-from adtransform.ir.sizes import Atom, Derived, Linear, Size
+from adtransform.ir.sizes import Atom, Derived, Linear, Size, Unknown
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.elementwise import Elementwise
 
 _UNKNOWN, _LONG = 8, 100.0
-_HOT = 0.01
+_HOT = 0.02
+_Times = defaultdict[frozenset[Unknown], float]  # by the lengths that each grows with
 WORK_FOR_A_THREAD = 1.5e6  # in cheap operations: several times what it costs to start one
 
 
@@ -42,38 +44,55 @@ def cost(statement: Statement) -> int:
     return 20 if is_costly(statement) else 0 if is_free else 1
 
 
-def hot_loops(function: Block) -> set[Statement]:
-    """Those that take a fair part of its time, if all unknown lengths are alike and not short."""
-    times: dict[Statement, float] = {}
+def hot_statements(function: Block) -> set[Statement]:
+    """Those whose time is not dwarfed by work that grows with the same lengths, and with more."""
+    times: dict[Statement, _Times] = {}
 
-    def measure(block: Block, runs: float) -> float:
-        total = 0.0
+    def measure(block: Block, lengths: list[Size]) -> _Times:
+        total = _Times(float)
         for statement in block.statements:
-            if statement.op in control.LOOPS:
-                time = times[statement] = measure(statement.blocks[0], runs * _trips(statement))
-            elif statement.blocks:
-                time = sum(measure(inner, runs) for inner in statement.blocks)
-            else:
+            own = times[statement] = _Times(float)
+            for inner in statement.blocks:
+                _add(own, measure(inner, lengths + _trips(statement)))
+            if not statement.blocks:
                 is_part = (
                     statement.op.effect is Effect.WRITE or statement.op.aliasing is Aliasing.VIEW
                 )
-                touched = statement.args[is_part:] + statement.results
-                size = max((_typical(shape_of(x)) for x in touched if is_array(x)), default=1)
-                time = runs * cost(statement) * size
-            total += time
+                shapes = map(
+                    shape_of, filter(is_array, statement.args[is_part:] + statement.results)
+                )
+                every = [*lengths, *max(shapes, key=_typical, default=())]
+                unknowns = frozenset(atom for length in every for atom in sizes.atoms(length))
+                own[unknowns] = max(cost(statement), 1) * _typical(every)
+            _add(total, own)
         return total
 
-    whole = measure(function, 1.0)
-    return {loop for loop, time in times.items() if time >= _HOT * whole}
+    whole = measure(function, [])
+
+    @functools.cache
+    def rivals(unknowns: frozenset[Unknown]) -> float:
+        return sum(time for others, time in whole.items() if others > unknowns)
+
+    def is_hot(statement: Statement) -> bool:
+        own = times[statement] if statement.blocks else {u: whole[u] for u in times[statement]}
+        return any(time >= _HOT * rivals(unknowns) for unknowns, time in own.items())
+
+    return set(filter(is_hot, times))
+
+
+def _add(total: _Times, part: _Times) -> None:
+    for unknowns, time in part.items():
+        total[unknowns] += time
 
 
 def _typical(lengths: Iterable[Size]) -> float:
-    return math.prod(n if isinstance(n, int) else _LONG for n in lengths)
+    return math.prod(max(n, 1) if isinstance(n, int) else _LONG for n in lengths)
 
 
-def _trips(loop: Statement) -> float:
-    is_fixed = loop.op is control.FOR and not variables(loop.args[:3]) and loop.args[2]
-    return len(range(*loop.args[:3])) if is_fixed else _LONG
+def _trips(statement: Statement) -> list[Size]:
+    if statement.op is control.FOR:
+        return [sizes.subtract(size_of(statement.args[1]), size_of(statement.args[0]))]
+    return [sizes.unknown_length()] * (statement.op in control.REPEATING)
 
 
 def guessed(out: Builder, size: Size) -> Operand:

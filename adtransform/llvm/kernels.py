@@ -37,6 +37,12 @@ from adtransform.primitives.elementwise import Elementwise
 from adtransform.runtime.assembly.watches import STEPS_BETWEEN_POLLS, TOO_DEEP, WATCH_FIELDS
 
 _LARGEST_ON_STACK, _STACK_FOR_BUFFERS = 2048, 16384  # in bytes: for one, and in one function
+_ADVICE: dict[object, str] = {
+    # Where each element is costly, one masked vector is cheaper than a scalar remainder.
+    "masked": '!{!"llvm.loop.vectorize.predicate.enable", i1 true}',
+    # A running maximum takes several instructions, each of which waits for the last.
+    "interleaved": '!{!"llvm.loop.interleave.count", i32 4}',
+}
 
 
 def module_of(function: Block, callbacks: Sequence[Symbol]) -> Module:
@@ -408,11 +414,10 @@ class _Writer:
         body.lines += self.merge(statement.results, sources)
 
     def advice(self, loop: Statement) -> str:
-        """Where each element is costly, one masked vector is cheaper than a scalar remainder."""
-        if not loop.attrs.get("has_calls"):
+        if not (wish := _ADVICE.get(loop.attrs.get("advice"))):
             return ""
-        masked = self.body.module.node('!{!"llvm.loop.vectorize.predicate.enable", i1 true}')
-        return f", !llvm.loop {self.body.module.node(f'distinct !{{{{self}}, {masked}}}')}"
+        node = self.body.module.node
+        return f", !llvm.loop {node(f'distinct !{{{{self}}, {node(wish)}}}')}"
 
     def outlined(self, statement: Statement) -> tuple[_Routine, list[tuple[Var, int]]]:
         """A name for its block, and what that takes from around it."""

@@ -51,7 +51,7 @@ def split_off_calls(
         call.op, call.args, call.attrs = machine.read, [buffer, place], {"type": number(FLOAT64)}
         call.checked = False
     return Statement(
-        control.FOR, [start, stop, 1], {}, [], [first], loop.location, Role.PARTIAL, False
+        control.FOR, [start, stop, 1], loop.attrs, [], [first], loop.location, Role.PARTIAL, False
     )
 
 

@@ -33,6 +33,7 @@ from adtransform.primitives.base import Num, Primitive, RuleReader, is_constant
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import matmul
 
+_LONG_STEP = 16  # a loop with longer steps goes through blocks
 _SHORT_AXIS = 4  # a product over an axis this short is quicker as a loop than as a call
 _LONGEST_SINGLE_SUM = 512  # terms of a derivative that BLAS may add up in single precision
 
@@ -242,5 +243,5 @@ class _Expander(Rewriter):
                     out.add(ops.add, [start, out.emit(ops.multiply, trip, step)], index)
             new.yields = self.inline(body)
         results = self.cloned(loop.results)
-        attrs = {"recounted": True, "by_blocks": isinstance(loop.args[2], Var)}
+        attrs = {"recounted": True, "by_blocks": isinstance(step, Var) or abs(step) > _LONG_STEP}
         out.add(control.FOR, [0, count, 1, *firsts], results, [new], attrs)

@@ -37,15 +37,16 @@ _LARGEST_ANGLE = 1e6
 
 
 def optimize_loops(function: Block, out: Machine) -> Block:
-    _visit(function, out, Aliases(function))
+    _visit(function, out, Aliases(function), repeats=False)
     return function
 
 
-def _visit(block: Block, out: Machine, aliases: Aliases) -> None:
+def _visit(block: Block, out: Machine, aliases: Aliases, repeats: bool) -> None:
     with out.block() as new, out.acting(Role.PARTIAL):
         for statement in block.statements:
             for inner in statement.blocks:
-                _visit(inner, out, aliases)
+                is_fine = statement.op in control.LOOPS and not statement.attrs.get("by_blocks")
+                _visit(inner, out, aliases, repeats or is_fine)
             out.location = statement.location
             if statement.op in control.LOOPS and is_on("hoisting"):
                 hoisting.hoist(out, statement, aliases)
@@ -61,6 +62,7 @@ def _visit(block: Block, out: Machine, aliases: Aliases) -> None:
                 and statement.blocks[0].yields[0] is True
                 and is_on("vectorising")
             ):
+                statement.attrs = {**statement.attrs, "may_be_short": repeats}
                 _emit_innermost(out, statement, aliases)
             else:
                 out.append(statement)
@@ -76,6 +78,10 @@ def _emit_innermost(out: Machine, loop: Statement, aliases: Aliases) -> None:
         _Innermost(out, first, aliases).emit()
         plan = _Innermost(out, loop, aliases)
     plan.emit()
+
+
+def _is_extreme(statement: Statement) -> bool:
+    return any(statement.args[-1] is helper for helper in (helpers.larger, helpers.smaller))
 
 
 def _many_calls(body: Block) -> list[Statement]:
@@ -134,10 +140,8 @@ class _Innermost(Flattener):
                 is_users = user.role is Role.PRIMAL or user in self.out.decisive
                 is_generated = not is_users or dtype_of(var).kind == "i"
                 is_sum = user.op is ops.add or (user.op is ops.subtract and user.args[0] is var)
-                is_unordered = user.op in (machine.add_unordered, ops.bitwise_or) or any(
-                    user.args[-1] is helper for helper in (helpers.larger, helpers.smaller)
-                )
-                if not (is_unordered or (is_sum and is_generated)):
+                is_unordered = user.op in (machine.add_unordered, ops.bitwise_or)
+                if not (is_unordered or _is_extreme(user) or (is_sum and is_generated)):
                     break
                 chain.append(user)
                 var = user.result
@@ -230,7 +234,10 @@ class _Innermost(Flattener):
         new = self.region(loop)
         if self.is_vectorised:
             has_calls = any(map(self.has_vector_form, self.body.walk()))
-            new.attrs = {**new.attrs, "is_vectorised": True, "has_calls": has_calls}
+            is_masked = has_calls and loop.attrs.get("may_be_short")
+            has_extremes = any(_is_extreme(s) for chain in self.sums.values() for s in chain)
+            advice = "masked" if is_masked else "interleaved" if has_extremes else None
+            new.attrs = {**new.attrs, "is_vectorised": True, "advice": advice}
         for old in loop.results:
             old.definition = new
         new.results[: len(loop.results)] = loop.results

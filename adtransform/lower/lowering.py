@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Container, Sequence
 
 from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.extents import hot_statements
 from adtransform.ir import control
 from adtransform.ir.builder import DIM, Builder, Rewriter
 from adtransform.ir.flatten import Slot
@@ -84,6 +85,7 @@ class Lowering(ArrayLowering):
         self.unbounded: set[Block] = set()
         has_threads = optimistic and not is_plain and is_on("threads")
         self.outermost = set(threads.outermost_blocks(function)) if has_threads else set()
+        self.hot = hot_statements(function) if has_threads else set()
         self.lowered = self.function(function)
 
     def could_see_sharing(self, reshape: Statement) -> bool:
@@ -224,7 +226,7 @@ class Lowering(ArrayLowering):
     def visit_block(self, block: Block) -> None:
         out = self.out
         plan = fusion.Plan(block, self.aliases, self.assumed_lengths, out.optimistic)
-        shared = threads.shared_nests(plan) if block in self.outermost else {}
+        shared = threads.shared_nests(plan, self.hot) if block in self.outermost else {}
         for step in plan.steps:
             works, endings = [], []
             for statement in step if isinstance(step, list) else [step]:

@@ -21,7 +21,6 @@ from adtransform.primitives.arrays import Reduction
 
 _INDEX_NAMES = "ijklmnpq"
 _MOST_THREADS = 64
-_EXTREMES = {ops.maximum: helpers.larger, ops.minimum: helpers.smaller}
 
 
 @dataclass
@@ -189,11 +188,8 @@ def reducing(
     def combined(total: Operand, term: Operand) -> Operand:
         if combine is ops.add and dtype.kind == "f":
             return out.emit(machine.add_unordered, total, term, type=number(dtype))
-        if combine in _EXTREMES and dtype == FLOAT64 and not out.is_plain:
-            operands = total, term, _EXTREMES[combine]
-            return out.emit(
-                machine.formula, *operands, template="{2}({0}, {1})", type=number(dtype), safe=True
-            )
+        if combine in scalars.EXTREMES and dtype == FLOAT64:
+            return scalars.extreme(out, combine, total, term)
         return scalars.apply(out, combine, [total, term], dtype)
 
     def each(index: Index) -> None:

@@ -25,7 +25,7 @@ from adtransform.ir.nodes import (
     size_of,
 )
 from adtransform.ir.types import BOOL, FLOAT64, INT64, PY_BOOL, DType, Flavor, Scalar
-from adtransform.lower import faithful, integers, machine
+from adtransform.lower import faithful, helpers, integers, machine
 from adtransform.lower.machine import Machine, number
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.elementwise import MATH, NATIVE, OPERATOR, Elementwise
@@ -35,6 +35,7 @@ _COUNTER_BITS = 46
 _LARGEST_INTEGER = 4.6e18
 _LARGEST_EXPANDED_POWER = 24
 _SUPPORTED = {np.dtype(code) for code in "?bhiqBHIQfdFD"}
+EXTREMES = {ops.maximum: helpers.larger, ops.minimum: helpers.smaller}
 
 
 def check_dtype(out: Machine, dtype: DType) -> None:
@@ -188,6 +189,16 @@ def _working_dtype(op: Elementwise, result: DType, *kinds: Scalar) -> DType | No
     return common if common.kind == "c" != result.kind else result
 
 
+def extreme(out: Machine, op: Elementwise, a: Operand, b: Operand) -> Operand:
+    """The maximum or minimum of two doubles, in a form that lets a running one be vectorised."""
+    if out.is_plain:
+        return apply(out, op, [a, b], FLOAT64)
+    kind = number(FLOAT64)
+    return out.emit(
+        machine.formula, a, b, EXTREMES[op], template="{2}({0}, {1})", type=kind, safe=True
+    )
+
+
 def elementwise(out: Machine, statement: Statement, args: Sequence[Operand]) -> Operand:
     """One element of an elementwise statement, given the same element of each operand."""
     op, result = statement.op, numeric_type(statement.result)
@@ -209,6 +220,9 @@ def elementwise(out: Machine, statement: Statement, args: Sequence[Operand]) -> 
     is_plain_python = is_python and all(kind.flavor is Flavor.PYTHON for kind in kinds)
     if result.dtype.kind in "iu" and working and not is_plain_python:
         value = integers.corrected(out, op, operands, apply)
+    is_generated = statement.role is Role.PARTIAL and not is_array(statement.result)
+    if op in EXTREMES and is_generated and result.dtype == FLOAT64:
+        value = extreme(out, op, *operands)
     if value is None:
         value = apply(out, op, operands, result.dtype)
     if is_python and statement.role is Role.PRIMAL:

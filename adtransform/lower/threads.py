@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from adtransform.analysis import extents
 from adtransform.analysis.aliases import Aliases
 from adtransform.analysis.dependence import Dependence, dependences, is_open_sum
-from adtransform.analysis.extents import cost, guessed, guessed_count, hot_loops
+from adtransform.analysis.extents import cost, guessed, guessed_count, hot_statements
 from adtransform.analysis.sums import is_only_added_to
 from adtransform.ir import control, sizes
 from adtransform.ir.builder import Builder, Rewriter
@@ -58,9 +58,9 @@ def outermost_blocks(block: Block) -> Iterator[Block]:
                 yield from outermost_blocks(inner)
 
 
-def shared_nests(plan: fusion.Plan) -> dict[Statement, int]:
+def shared_nests(plan: fusion.Plan, hot: set[Statement]) -> dict[Statement, int]:
     """The heaviest fused loops that threads can share, by first statement, with their costs."""
-    groups = [step for step in plan.steps if isinstance(step, list)]
+    groups = [step for step in plan.steps if isinstance(step, list) and step[0] in hot]
     costs = {group[0]: found for group in groups if (found := plan.cost_if_shared(group))}
     ranks = {first: len(plan.lengths.shapes[first]) for first in costs}
     heaviest = sorted(costs, key=lambda first: (ranks[first], costs[first]), reverse=True)
@@ -118,7 +118,7 @@ class _Sharer(Rewriter):
     def __init__(self, function: Block) -> None:
         super().__init__(Builder(function.params))
         self.function, self.aliases = function, Aliases(function)
-        self.hot = hot_loops(function)
+        self.hot = hot_statements(function)
 
     def visit(self, statement: Statement) -> None:
         is_worth_it = statement.op is control.FOR and statement in self.hot
@@ -275,7 +275,8 @@ class _Sharer(Rewriter):
                     term = copier.value(addition.args[1])
                     out.emit(indexing.store, terms[param], term, place, pattern="i")
             zeros, results = [0.0] * len(firsts), copier.cloned(loop.results)
-            out.add(control.FOR, [0, own_trips, 1, *zeros], results, [own])
+            attrs = {"by_blocks": loop.attrs.get("by_blocks")}
+            out.add(control.FOR, [0, own_trips, 1, *zeros], results, [own], attrs)
             for part, value in zip(parts, copier.values(buffers) + results):
                 out.emit(indexing.store, part, value, thread, pattern="i")
             task.yields = [True]

@@ -77,7 +77,7 @@ def _hold(statement: Statement, block: Block) -> None:
     out.role, out.location = statement.role, statement.location
     statement.results = [found := top.clone()]
     found.definition, found.name, found.hint = statement, None, top.name or top.hint
-    out.add(arrays.hold, [found], [top])
+    out.add(arrays.hold, [found], [top], attrs={"cancels": True})
     after = block.statements.index(statement) + 1
     block.statements[after:after] = out.current.statements
 

@@ -128,6 +128,7 @@ class Function(Primitive):
     dtype:    the result's dtype, given the operands' dtypes and the attributes. Without it
               `function` is tried on one-element samples, which also gives the ranks.
     raises:   it can raise on some values, so it runs even where its result is not needed.
+    by_rows:  each row of the result comes from that row of the first operand alone.
     """
 
     def __init__(
@@ -141,12 +142,13 @@ class Function(Primitive):
         transpose: Rules = None,
         native: Rule | None = None,
         raises: bool = False,
+        by_rows: bool = False,
         aliasing: Aliasing = Aliasing.FRESH,
     ) -> None:
         super().__init__(function.__name__)
         self.function, self.shape, self.dtype, self.raises = function, shape, dtype, raises
         self.linearity, self.jvp, self.transpose = linearity, jvp, transpose
-        self.native, self.aliasing = native, aliasing
+        self.native, self.aliasing, self.by_rows = native, aliasing, by_rows
 
     def infer(self, args: Sequence[Operand], attrs: Attrs) -> Sequence[Type]:
         shapes: Any = None

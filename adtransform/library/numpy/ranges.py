@@ -14,8 +14,6 @@ from adtransform.library.numpy.creation import as_shape, number, with_dtype
 from adtransform.library.numpy.shapes import along_axis, axis_number
 from adtransform.primitives.base import Function, Linearity, Num, composite
 
-_ROWS = 8
-
 
 def _start_stop_step(bounds: tuple[Any, ...]) -> tuple[Any, ...]:
     return (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
@@ -242,15 +240,11 @@ def _ogrid(key: Any) -> Any:
 
 def _vander_by_loops(x: Num, count: int, increasing: bool) -> Num:
     powers = np.empty((len(x), count), np.result_type(x, np.intp))
-    rising = powers if increasing else powers[:, ::-1]
-    rising[:, :1] = 1
-    if count > 1:
-        rising[:, 1] = x
-    # Each product waits for the one before it, so several rows take turns.
-    for start in range(0, len(x), _ROWS):
-        for k in range(2, count):
-            for row in range(start, min(start + _ROWS, len(x))):
-                rising[row, k] = rising[row, k - 1] * x[row]
+    for row in range(len(x)):
+        power = powers.dtype.type(1)
+        for k in range(count):
+            powers[row, k if increasing else count - 1 - k] = power
+            power *= x[row]
     return powers
 
 
@@ -268,6 +262,7 @@ vander = Function(
     dtype=lambda x, count, increasing: np.result_type(x, np.intp),
     jvp=(_vander_jvp,),
     native=_vander_by_loops,
+    by_rows=True,
 )
 
 

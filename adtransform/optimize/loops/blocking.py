@@ -33,6 +33,7 @@ from adtransform.ir.nodes import (
 from adtransform.ir.types import FLOAT64, INT64, Scalar
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
+from adtransform.primitives.base import Function
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import matmul
 
@@ -63,6 +64,8 @@ def _operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
         arrays.hold,
     ):
         return aligned(range(len(args))) or None
+    if isinstance(op, Function) and op.by_rows and axis == 0:
+        return {0: 0}
     if op is arrays.transpose:
         return {0: attrs["axes"][axis]}
     if isinstance(op, arrays.Reduction):
@@ -98,7 +101,7 @@ class _Blocker(Rewriter):
     def __init__(self, function: Block, decisions: Decisions) -> None:
         super().__init__(Builder(function.params))
         self.decisions = decisions
-        Aliases(function)  # marks the arrays that are written
+        self.aliases = Aliases(function)
         self.users: dict[Var, list[Statement | None]] = defaultdict(list)
         self.home: dict[Statement, Block] = {}
         blocks = [function, *(block for s in function.walk() for block in s.blocks)]
@@ -141,7 +144,8 @@ class _Blocker(Rewriter):
             if (
                 len(axes) != 1
                 or (axis := axes.pop()) is None
-                or any(v.mutable for v in variables([var, *statement.args]))
+                or var.mutable
+                or not self.aliases.reads_stable_memory(statement)
             ):
                 continue
             if (operands := _operand_axes(statement, axis)) is not None:

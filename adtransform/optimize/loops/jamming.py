@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.analysis.dependence import Dependence, dependences, is_open_sum
-from adtransform.analysis.extents import cost, hot_loops
+from adtransform.analysis.extents import cost, hot_statements
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Effect, Operand, Role, Statement, Var, dtype_of, is_array
@@ -70,7 +70,7 @@ def _is_short_recurrence(loop: Statement) -> bool:
 class _Jammer(Rewriter):
     def __init__(self, function: Block) -> None:
         super().__init__(Builder(function.params))
-        self.aliases, self.hot = Aliases(function), hot_loops(function)
+        self.aliases, self.hot = Aliases(function), hot_statements(function)
 
     def visit(self, loop: Statement) -> None:
         is_candidate = loop.op is control.FOR and loop in self.hot and "parallel" not in loop.attrs

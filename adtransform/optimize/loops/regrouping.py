@@ -1,6 +1,6 @@
 """Leave the order of a plain sum open, as NumPy's is, where no decision depends on it.
 
-The sum can then use vector instructions and threads.
+The sum can then use vector instructions and threads. So can a running maximum that cancels.
 """
 
 from __future__ import annotations
@@ -8,16 +8,21 @@ from __future__ import annotations
 from adtransform.analysis.decisions import Decisions
 from adtransform.analysis.sums import is_only_added_to
 from adtransform.ir import control
-from adtransform.ir.nodes import Block, Role, Statement
+from adtransform.ir.builder import Builder
+from adtransform.ir.nodes import Block, Operand, Role, Statement, defined_by
 from adtransform.ir.types import FLOAT64, Scalar
+from adtransform.primitives import arithmetic as ops
 
 
 def open_sums(function: Block, decisions: Decisions) -> Block:
     decisions.note(function)
+    held = {s.args[0] for s in function.walk() if "cancels" in s.attrs}
     requests = (s for s in function.walk() if s.op in (control.FORWARD, control.REVERSE))
     for loop in {inner: None for request in requests for inner in request.walk()}:
         if loop.op is not control.FOR or loop.blocks[0].yields[0] is not True:
             continue
+        if len(loop.results) == 1 and loop.results[0] in held:
+            _open_maximum(loop.blocks[0], loop.args[3])
         for position, param in enumerate(loop.blocks[0].params[1:], 1):
             additions: list[Statement] = []
 
@@ -30,3 +35,18 @@ def open_sums(function: Block, decisions: Decisions) -> Block:
                 for addition in additions:
                     addition.role = Role.PARTIAL
     return function
+
+
+def _open_maximum(body: Block, first: Operand) -> None:
+    """`if x > top: top = x` passes over NaN, where np.maximum would keep it."""
+    top, branch = body.params[1], defined_by(body.yields[1], control.IF)
+    test = defined_by(branch.args[0], ops.greater) if branch else None
+    if not branch or not test or any(arm.statements for arm in branch.blocks):
+        return
+    new = test.args[0]
+    if test.args[1] is top and [arm.yields for arm in branch.blocks] == [[new], [top]]:
+        out = Builder()
+        out.role, out.location = Role.PARTIAL, branch.location
+        number = out.emit(ops.where, out.emit(ops.not_equal, new, new), first, new)
+        body.yields[1] = out.add(ops.maximum, [top, number], [branch.result.clone()]).result
+        body.statements += out.current.statements

@@ -45,9 +45,16 @@ class _Settler(Rewriter):
         self.aliases = Aliases(function)
         requests = (s for s in function.walk() if s.op in (control.FORWARD, control.REVERSE))
         self.differentiated = {inner for request in requests for inner in request.walk()}
+        self.held = {s.args[0] for s in function.walk() if "cancels" in s.attrs}
 
     def visit(self, loop: Statement) -> None:
-        if loop.op is control.FOR and loop in self.differentiated and (found := self.plan(loop)):
+        is_held = self.held.issuperset(loop.results)
+        if (
+            loop.op is control.FOR
+            and loop in self.differentiated
+            and not is_held
+            and (found := self.plan(loop))
+        ):
             self.settle(loop, *found)
         else:
             self.keep(loop)
