@@ -239,7 +239,7 @@ ORDERS = Kind(
         *("(np.zeros_like($m) + $a)", "$m.reshape(n, n, order='F')", "$m[:, np.arange(n) // 2]"),
     ),
     statements=("$M = $m", "$M = $m", "$M.ravel()[$i] $= $a", "$M.reshape(-1)[1::2] $= $a"),
-    refusals="memory order|order='[AK]' is not supported",
+    refusals="memory order|layout in memory|order='[AK]' is not supported",
 )
 
 # "smooth" marks a test that only saves work, with its outcome away from the equality.

@@ -88,8 +88,8 @@ def reference(source, layout, x, m, s, n):
 def may_refuse(error, kinds):
     if error.location is None or "a fault in adtransform" in error.reason:
         return False
-    if isinstance(error, NotNativeError):
-        return any(not kind.is_native for kind in kinds)
+    if isinstance(error, NotNativeError) and any(not kind.is_native for kind in kinds):
+        return True
     return any(kind.refusals and re.search(kind.refusals, error.reason) for kind in kinds)
 
 
