@@ -115,7 +115,7 @@ def _step(index: Operand, loop: Statement, inside: set[Var]) -> Operand:
     if made.op is not ops.multiply:
         return step
     factor = made.args[made.args[0] is moving[0]]
-    is_step_of_range = made.role is Role.PARTIAL and loop.attrs.get("recounted")
+    is_step_of_range = loop.attrs.get("by_blocks") and moving[0] is loop.blocks[0].params[0]
     is_nonzero = is_step_of_range or (type(factor) is int and factor != 0)
     return factor if is_nonzero and identity(step) == identity(1) else None
 

@@ -84,6 +84,12 @@ def flows(block: Block) -> Iterator[tuple[Operand, Var]]:
                 yield from zip(body.yields, statement.results)
 
 
+def in_requests(function: Block) -> list[Statement]:
+    """The requests for derivatives, and all statements inside them."""
+    requests = (s for s in function.walk() if s.op in (FORWARD, REVERSE))
+    return list(dict.fromkeys(inner for request in requests for inner in request.walk()))
+
+
 def is_control(statement: Statement) -> bool:
     return bool(statement.blocks) or statement.op is RECURSE
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -179,6 +179,10 @@ class Statement:
 
     def walk(self) -> Iterator[Statement]:
         return Block([], [self], []).walk() if self.blocks else iter((self,))
+
+    def reads(self, values: Container[Var]) -> bool:
+        """Whether it, or anything inside it, takes one of `values` from outside."""
+        return any(var in values for var in Block(statements=[self]).free_variables())
 
 
 def variables(operands: Sequence[Operand]) -> list[Var]:

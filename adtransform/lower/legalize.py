@@ -243,5 +243,5 @@ class _Expander(Rewriter):
                     out.add(ops.add, [start, out.emit(ops.multiply, trip, step)], index)
             new.yields = self.inline(body)
         results = self.cloned(loop.results)
-        attrs = {"recounted": True, "by_blocks": isinstance(step, Var) or abs(step) > _LONG_STEP}
+        attrs = {"by_blocks": isinstance(step, Var) or abs(step) > _LONG_STEP}
         out.add(control.FOR, [0, count, 1, *firsts], results, [new], attrs)

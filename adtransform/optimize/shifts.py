@@ -51,9 +51,7 @@ def hold_shifts(function: Block) -> Block:
     if not any(getattr(s.op, "ufunc", None) is np.exp for s in function.walk()):
         return function
     Aliases(function)  # marks the arrays that are written
-    requests = (s for s in function.walk() if s.op in (control.FORWARD, control.REVERSE))
-    blocks = {block: None for each in requests for s in each.walk() for block in s.blocks}
-    for block in blocks:
+    for block in (block for s in control.in_requests(function) for block in s.blocks):
         for statement in [s for s in block.statements if _may_be_a_maximum(s)]:
             rest = Block(
                 [], block.statements[block.statements.index(statement) + 1 :], block.yields
@@ -100,7 +98,7 @@ def _follow(block: Block, changes: dict[Var, _Change]) -> None:
         if statement.op is control.FOR and not any(given):
             _follow_sums(statement, changes)
         elif statement.blocks:
-            if not changes.keys().isdisjoint(Block(statements=[statement]).free_variables()):
+            if statement.reads(changes):
                 raise _Matters
         elif any(given) and statement.op is not DIM:
             change = _change(statement, given)

@@ -37,6 +37,14 @@ def gram(a):
     return np.sum(np.sin(c))
 
 
+def product_with_some_columns(a):
+    c = np.zeros(a.shape)
+    for i in range(len(a)):
+        row = a[i] @ B[:, 1:-2]
+        c[i, : len(row)] = row
+    return np.sum(np.sin(c))
+
+
 def pairs_with_no_matrix(a):
     total = 0.0
     for i in range(len(a)):

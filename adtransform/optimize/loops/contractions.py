@@ -66,8 +66,7 @@ class _Product:
 def raise_products(function: Block, decisions: Decisions) -> Block:
     aliases = Aliases(decisions.note(function))
     raiser = _Raiser(Builder(function.params))
-    requests = (s for s in function.walk() if s.op in (control.FORWARD, control.REVERSE))
-    for block in {block: None for each in requests for s in each.walk() for block in s.blocks}:
+    for block in (block for s in control.in_requests(function) for block in s.blocks):
         for outermost in filter(_is_plain_loop, block.statements):
             for product, nest in _candidates(outermost, [], aliases):
                 is_open = product.term.definition not in decisions
@@ -250,6 +249,8 @@ def _fits(product: _Product, nest: Sequence[Statement], aliases: Aliases) -> boo
         is_plain = identity(step) in (identity(None), identity(1))
         is_from_the_start = start is None or (type(start) is int and 0 <= start <= _SHORT)
         factor.end = nest[0].args[1] if to_diagonal else stop
+        if isinstance(item, slice) and factor.free is not None and not to_diagonal:
+            factor.index[factor.free] = slice(start, None)  # the product ends there already
         if not (
             is_plain
             and (is_from_the_start or (from_diagonal and not to_diagonal))

@@ -50,10 +50,6 @@ def jam_recurrences(function: Block) -> Block:
     return _Jammer(function).run(function)
 
 
-def _reads(statement: Statement, values: set[Var]) -> bool:
-    return not values.isdisjoint(Block(statements=[statement]).free_variables())
-
-
 def _is_short_recurrence(loop: Statement) -> bool:
     (body,) = loop.blocks
     is_scalar = not any(s.blocks or any(map(is_array, s.results)) for s in body.statements)
@@ -87,13 +83,13 @@ class _Jammer(Rewriter):
         ]
         if not any(map(_is_short_recurrence, inner)) or len([*body.walk()]) > _LARGEST_BODY:
             return None
+        if any(statement.op is control.ROUTINE for statement in body.walk()):
+            return None
         moving, waiting, late = set(body.params), set(body.params[1:]), []
         for statement in body.statements:
-            if _reads(statement, moving) or any(
-                is_array(r) and r.mutable for r in statement.results
-            ):
+            if statement.reads(moving) or any(is_array(r) and r.mutable for r in statement.results):
                 moving.update(statement.results)
-            if _reads(statement, waiting):
+            if statement.reads(waiting):
                 waiting.update(statement.results)
                 late.append(statement)
         shared = {s for s in inner if s not in late and not any(x in moving for x in s.args[:2])}

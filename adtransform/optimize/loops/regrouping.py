@@ -17,8 +17,7 @@ from adtransform.primitives import arithmetic as ops
 def open_sums(function: Block, decisions: Decisions) -> Block:
     decisions.note(function)
     held = {s.args[0] for s in function.walk() if "cancels" in s.attrs}
-    requests = (s for s in function.walk() if s.op in (control.FORWARD, control.REVERSE))
-    for loop in {inner: None for request in requests for inner in request.walk()}:
+    for loop in control.in_requests(function):
         if loop.op is not control.FOR or loop.blocks[0].yields[0] is not True:
             continue
         if len(loop.results) == 1 and loop.results[0] in held:

@@ -35,16 +35,11 @@ def settle_searches(function: Block) -> Block:
     return _Settler(function).run(function)
 
 
-def _depends(statement: Statement, on: set[Var]) -> bool:
-    return not on.isdisjoint(Block(statements=[statement]).free_variables())
-
-
 class _Settler(Rewriter):
     def __init__(self, function: Block) -> None:
         super().__init__(Builder(function.params))
         self.aliases = Aliases(function)
-        requests = (s for s in function.walk() if s.op in (control.FORWARD, control.REVERSE))
-        self.differentiated = {inner for request in requests for inner in request.walk()}
+        self.differentiated = set(control.in_requests(function))
         self.held = {s.args[0] for s in function.walk() if "cancels" in s.attrs}
 
     def visit(self, loop: Statement) -> None:
@@ -69,6 +64,7 @@ class _Settler(Rewriter):
             or not all(isinstance(p.type, Scalar) and x in branch.results for p, x in kept)
             or not is_read_only(loop, self.aliases)
             or has_effects(body)
+            or any(statement.op is control.ROUTINE for statement in body.walk())
         ):
             return None
         assert branch
@@ -108,7 +104,7 @@ def _drop_history(code: Block, carried: set[Var]) -> bool:
     """Remove what depends on earlier iterations, and say whether the results do without it."""
     independent = []
     for statement in code.statements:
-        if not _depends(statement, carried):
+        if not statement.reads(carried):
             independent.append(statement)
         elif any(inner.op.effect is Effect.WRITE for inner in statement.walk()):
             return False
