@@ -190,7 +190,7 @@ def test_whatever_a_signal_handler_raises_arrives(function, kind, nothing_leaks)
     slope, error = derivative(lambda *a: function(*a), mode="forward", backend="numba"), kind()
     slope(0.3, 2)
     for handler in (functools.partial(forgetful, error), Leaving(error)):
-        with nothing_leaks():
+        with nothing_leaks(), np.errstate():  # the handler may leave one of NumPy's open
             with pytest.raises(kind) as caught, alarm(handler, 0.02):
                 slope(0.3, 10**11)
             assert caught.value is error
