@@ -191,7 +191,7 @@ def test_whatever_a_signal_handler_raises_arrives(function, kind, nothing_leaks)
     slope(0.3, 2)
     for handler in (functools.partial(forgetful, error), Leaving(error)):
         with nothing_leaks(), np.errstate():  # the handler may leave one of NumPy's open
-            with pytest.raises(kind) as caught, alarm(handler, 0.02):
+            with pytest.raises(kind) as caught, alarm(handler, 0.08):
                 slope(0.3, 10**11)
             assert caught.value is error
             error.__traceback__ = caught = None  # its frames hold a callback's arguments
