@@ -112,6 +112,16 @@ def test_the_flags_of_an_array_need_no_dynamic_site():
     assert slope(X).tolist() == [8] * 4 and not slope._runners[0].has_sites
 
 
+@pytest.mark.slow
+def test_a_package_that_unrolls_all_permutations_is_refused_in_time():
+    def p_value(y):
+        method = stats.PermutationMethod(n_resamples=np.inf)
+        return stats.pearsonr(np.arange(7.0), y, method=method)[1] * y[0]
+
+    with pytest.raises(DifferentiationError, match="takes more than 40,000 steps"):
+        gradient(p_value, backend="numpy")(np.cos(np.arange(7.0)))
+
+
 def test_a_package_designs_its_filter_as_written():
     slope = gradient(lambda x: np.sum(signal.decimate(x, 2)), backend="numpy")
     with pytest.raises(DifferentiationError, match="no derivative is known"):
