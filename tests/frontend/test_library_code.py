@@ -1,5 +1,7 @@
 """Python functions inside SciPy and NumPy, which have no rules and are read like the user's."""
 
+import itertools
+
 import numpy as np
 import pytest
 from agreement import assert_agrees
@@ -112,14 +114,12 @@ def test_the_flags_of_an_array_need_no_dynamic_site():
     assert slope(X).tolist() == [8] * 4 and not slope._runners[0].has_sites
 
 
-@pytest.mark.slow
-def test_a_package_that_unrolls_all_permutations_is_refused_in_time():
-    def p_value(y):
-        method = stats.PermutationMethod(n_resamples=np.inf)
-        return stats.pearsonr(np.arange(7.0), y, method=method)[1] * y[0]
+def test_many_permutations_of_indices_are_made_as_written():
+    def cubes(x):
+        return sum(x[p[0]] * x[p[1]] ** 2 for p in itertools.permutations(range(5)))
 
-    with pytest.raises(DifferentiationError, match="takes more than 40,000 steps"):
-        gradient(p_value, backend="numpy")(np.cos(np.arange(7.0)))
+    slope = gradient(cubes, backend="numpy")
+    assert slope(np.ones(5)).tolist() == [72] * 5 and "permutations(" in slope.source()
 
 
 def test_a_package_designs_its_filter_as_written():

@@ -45,7 +45,6 @@ if TYPE_CHECKING:
 
 MOST_STEPS = 400_000
 MOST_LIBRARY_STEPS = 40_000
-_STEPS_BEFORE_RULES_COUNT = 10_000
 _STEPS_FOR_ANY_SHAPE = 600  # of installed code, after which the shapes at hand are assumed
 _STEPS_FOR_CONSTANTS = 1000  # for a call inside a package that no derivative passes through
 _TOO_LARGE: set[Hashable] = set()
@@ -232,20 +231,15 @@ class Context(Store, Interpreter):
             learn(self.hints.unread, self.allowance[1])
         if not self.frame.is_rule and is_library_file(self.frame.home.real.__code__.co_filename):
             self._spend_on_a_package()
-        elif self.effort > _STEPS_BEFORE_RULES_COUNT and self._package_call():
-            self._spend_on_a_package()  # it may be unrolling a rule, such as all permutations
         if self.effort > MOST_STEPS:
             raise self.error(
                 f"inlining and unrolling this function takes more than {MOST_STEPS:,} steps",
                 "Keep long sequences in NumPy arrays, so that loops over them stay loops.",
             )
 
-    def _package_call(self) -> Hashable:
-        return next((each.key for each in self.activations if each.is_installed), None)
-
     def _spend_on_a_package(self) -> None:
         """A call that has used up the limit once is not tried again."""
-        call = self._package_call()
+        call = next((each.key for each in self.activations if each.is_installed), None)
         self.hints.library_effort += 1
         may_fix_shapes = self.hints.variant.may_fix_shapes and not self.hints.exact_shapes
         if may_fix_shapes and self.hints.library_effort > _STEPS_FOR_ANY_SHAPE:

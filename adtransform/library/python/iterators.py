@@ -12,6 +12,7 @@ import numpy as np
 from adtransform.primitives.base import composite, constant
 
 _MISSING = object()
+_LONGEST_ARRANGEMENT = 4  # each item is one more loop, and one more test in every iteration
 Tuples = Iterator[tuple[Any, ...]]
 
 
@@ -92,7 +93,10 @@ def _arrangements(pool: Any, r: int, used: tuple[int, ...]) -> Tuples:
 )
 def _permutations(iterable: Iterable[Any], r: int | None = None) -> Tuples:
     pool = _pool(iterable)
-    return _arrangements(pool, _length_of_tuples(len(pool) if r is None else r), ())
+    r = _length_of_tuples(len(pool) if r is None else r)
+    if isinstance(pool, range) and r > _LONGEST_ARRANGEMENT:
+        raise NotImplementedError("so many permutations of indices are made as written")
+    return _arrangements(pool, r, ())
 
 
 @composite(
