@@ -23,6 +23,12 @@ def is_reference(operand: Operand) -> bool:
     return kind is not Scalar and (kind is not Opaque or not is_journal(operand))
 
 
+def keeps_no_reference(statement: Statement) -> bool:
+    op = statement.op
+    is_opaque = control.is_control(statement) or isinstance(op, lists.ListOp | verbatim.Verbatim)
+    return op.aliasing is Aliasing.FRESH and not is_opaque
+
+
 def views_of(block: Block, arrays: Sequence[Var]) -> set[Var]:
     """`arrays`, and what `block` makes of them by taking views and passing them on."""
     found = set(arrays)

@@ -14,7 +14,6 @@ import numpy as np
 from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.errors import Location
 from adtransform.ir import control
-from adtransform.ir.builder import DIM
 from adtransform.ir.nodes import (
     Block,
     Operand,
@@ -31,7 +30,7 @@ from adtransform.primitives import arrays, lists
 from adtransform.primitives.base import Linearity
 from adtransform.primitives.elementwise import Elementwise
 
-_READ_NO_VALUES = (DIM, arrays.shares_memory, arrays.zeros_like, arrays.empty_like, lists.length)
+_READ_NO_VALUES = (*arrays.READ_ONLY_SHAPES, arrays.shares_memory, lists.length)
 _IGNORE_LAST_BITS = (np.isnan, np.isinf, np.isfinite)
 _JUMPING = (np.remainder, np.fmod)
 _ORDERINGS = (ops.less, ops.less_equal, ops.greater, ops.greater_equal)

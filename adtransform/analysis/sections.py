@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from adtransform.analysis.aliases import is_reference
 from adtransform.ir import control, sizes
-from adtransform.ir.builder import DIM
 from adtransform.ir.nodes import (
     Aliasing,
     Block,
@@ -27,7 +26,6 @@ from adtransform.primitives import arrays, indexing, lists, verbatim
 
 Span = tuple[Size, Size]  # from the first up to the second
 Box = tuple[Span, ...]
-_READS_ONLY_SHAPES = (DIM, arrays.zeros_like, arrays.empty_like)
 
 
 @dataclass(frozen=True)
@@ -148,7 +146,7 @@ class Accesses:
             or (own and op.effect is not Effect.NONE)
         ):
             raise Escapes
-        elif op in _READS_ONLY_SHAPES:
+        elif op in arrays.READ_ONLY_SHAPES:
             return
         else:
             own = None

@@ -26,8 +26,6 @@ from adtransform.primitives import arithmetic, arrays
 from adtransform.primitives.base import RuleReader
 from adtransform.primitives.steering import unrecorded
 
-_REQUESTS = (control.FORWARD, control.REVERSE)
-
 
 @dataclass
 class Tools:
@@ -43,7 +41,7 @@ class Tools:
 
 
 def has_requests(block: Block) -> bool:
-    return any(statement.op in _REQUESTS for statement in block.walk())
+    return any(statement.op in control.REQUESTS for statement in block.walk())
 
 
 def expand_innermost(function: Block, tools: Tools) -> Block:
@@ -56,7 +54,7 @@ class _Expander(Rewriter):
         self.aliases, self.tools = Aliases(function), tools
 
     def visit(self, statement: Statement) -> None:
-        if statement.op not in _REQUESTS or has_requests(statement.blocks[0]):
+        if statement.op not in control.REQUESTS or has_requests(statement.blocks[0]):
             self.keep(statement)
             return
         aliases, attrs, args = self.aliases, statement.attrs, self.values(statement.args)

@@ -12,13 +12,12 @@ from adtransform.primitives import arrays, verbatim
 from adtransform.primitives.elementwise import NUMPY
 from adtransform.runtime.helpers import NeedsCare
 
-REQUESTS = (control.FORWARD, control.REVERSE)
 SEALED = (control.CUSTOM, control.LINEAR, control.ATTEMPT)  # these are not differentiated
 
 
 def variation(function: Block, aliases: Aliases) -> Activity:
     """What depends on the point of any derivative that `function` asks for."""
-    requests = [statement for statement in function.walk() if statement.op in REQUESTS]
+    requests = [statement for statement in function.walk() if statement.op in control.REQUESTS]
     points = [var for s in requests for var in (*s.blocks[0].params, *s.results)]
     return Activity(function, aliases, points)
 
@@ -29,7 +28,7 @@ def differentiated(block: Block, is_inside: bool = False) -> list[Statement]:
     for statement in block.statements:
         found += [statement] * is_inside
         for inner in statement.blocks if statement.op not in SEALED else ():
-            found += differentiated(inner, is_inside or statement.op in REQUESTS)
+            found += differentiated(inner, is_inside or statement.op in control.REQUESTS)
     return found
 
 

@@ -18,7 +18,8 @@ from adtransform.analysis.activity import Activity
 from adtransform.analysis.aliases import Aliases
 from adtransform.autodiff.expand import has_requests
 from adtransform.autodiff.linearize import Linearizer
-from adtransform.care.common import REQUESTS, SEALED, anywhere, differentiated, give_up_if
+from adtransform.care.common import SEALED, anywhere, differentiated, give_up_if
+from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import Block, Operand, Role, Statement, dtype_of, is_array
 from adtransform.ir.types import ListOf, is_inexact
@@ -32,7 +33,7 @@ _KINKS = (ops.absolute, ops.maximum, ops.minimum)
 
 def choose_sides(function: Block, read_rule: RuleReader, hasty: bool) -> tuple[Block, bool]:
     """For the innermost of nested requests. Also says whether they had any kinks."""
-    requests = [s for s in differentiated(function) if s.op in REQUESTS]
+    requests = [s for s in differentiated(function) if s.op in control.REQUESTS]
     innermost = [s for s in requests if not has_requests(s.blocks[0])]
     aliases = Aliases(function) if innermost else None
     kinks = {s: found for s in innermost if aliases and (found := _kinks_in(s.blocks[0], aliases))}

@@ -19,7 +19,7 @@ import numpy as np
 
 from adtransform.analysis.activity import Activity, data_operands
 from adtransform.analysis.aliases import Aliases
-from adtransform.care.common import REQUESTS, anywhere, differentiated, negated, variation
+from adtransform.care.common import anywhere, differentiated, negated, variation
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import (
@@ -292,7 +292,7 @@ class _Holder(Rewriter):
         return self.emit(ops.twin, chosen, value) if is_array(chosen) == is_array(value) else chosen
 
     def visit(self, statement: Statement) -> None:
-        if statement.op in REQUESTS:
+        if statement.op in control.REQUESTS:
             self.request(statement)
         elif statement not in self.statements:
             self.keep(statement)

@@ -18,7 +18,7 @@ import numpy as np
 
 from adtransform.analysis.activity import Activity
 from adtransform.analysis.aliases import Aliases
-from adtransform.care.common import REQUESTS, SEALED, give_up_if, negated, variation
+from adtransform.care.common import SEALED, give_up_if, negated, variation
 from adtransform.care.trials import Shortcut, Untriable, reports_of, trial_of
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter, closed_over
@@ -79,7 +79,7 @@ def _generic_outcome(test: Statement, activity: Activity | None) -> bool | None:
 def _shortcuts(
     block: Block, around: list[Place], aliases: Aliases, activity: Activity
 ) -> Iterator[Shortcut]:
-    is_differentiated = any(outer.statements[k].op in REQUESTS for outer, k in around)
+    is_differentiated = any(outer.statements[k].op in control.REQUESTS for outer, k in around)
     for position, statement in enumerate(block.statements):
         places = [*around, (block, position)]
         for inner in statement.blocks if statement.op not in SEALED else ():
@@ -87,7 +87,7 @@ def _shortcuts(
         generic = _generic_outcome(statement, activity) if is_differentiated else None
         if generic is not None and (region := _region(statement, places)):
             steered, results, live = region
-            body = next(outer for outer, k in around if outer.statements[k].op in REQUESTS)
+            body = next(outer for outer, k in around if outer.statements[k].op in control.REQUESTS)
             tallies = [result for result in results if _is_only_reported(result, body)]
             results = [result for result in results if result not in tallies]
             shortcut = Shortcut(
@@ -162,7 +162,7 @@ def _region(
         holder = outer.statements[position]
         if holder.op is not control.IF:
             later.update(*(inner.free_variables() for inner in holder.blocks))
-        if holder.op in REQUESTS:
+        if holder.op in control.REQUESTS:
             break
         rest = Block(holder.results, outer.statements[position + 1 :], outer.yields)
         later.update(rest.free_variables())

@@ -122,7 +122,7 @@ def _drop_effects(cx: Context, block: Block) -> list[tuple[Block, Statement]]:
         ):
             _refuse_in_future(cx, statement, "this reads an object that is changed in that future")
     draws = []
-    for inner in [block, *(b for statement in block.walk() for b in statement.blocks)]:
+    for inner in block.with_inner_blocks():
         inner.statements = [s for s in inner.statements if s not in dropped]
         draws += [(inner, s) for s in inner.statements if _generator_of(s) is not None]
     return draws

@@ -14,7 +14,7 @@ def join_tapes(function: Block) -> None:
     if any(statement.op is control.ROUTINE for statement in function.walk()):
         return
     uses: dict[Var, list[tuple[Block, int, Statement]]] = defaultdict(list)
-    blocks = [function, *(inner for statement in function.walk() for inner in statement.blocks)]
+    blocks = function.with_inner_blocks()
     for block in blocks:
         for position, statement in enumerate(block.statements):
             for var in variables(statement.args):

@@ -34,6 +34,7 @@ ROUTINE, RECURSE, ATTEMPT = Op("routine"), Op("recurse"), Op("attempt")
 CUSTOM, FORWARD, REVERSE = Op("custom"), Op("forward"), Op("reverse")
 LINEAR = Op("linear")
 LOOPS = (FOR, WHILE)
+REQUESTS = (FORWARD, REVERSE)
 REPEATING = (FOR, WHILE, ROUTINE)
 
 
@@ -86,7 +87,7 @@ def flows(block: Block) -> Iterator[tuple[Operand, Var]]:
 
 def in_requests(function: Block) -> list[Statement]:
     """The requests for derivatives, and all statements inside them."""
-    requests = (s for s in function.walk() if s.op in (FORWARD, REVERSE))
+    requests = (s for s in function.walk() if s.op in REQUESTS)
     return list(dict.fromkeys(inner for request in requests for inner in request.walk()))
 
 

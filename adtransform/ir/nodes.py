@@ -135,6 +135,9 @@ class Block:
                 for block in reversed(statement.blocks):
                     pending += reversed(block.statements)
 
+    def with_inner_blocks(self) -> list[Block]:
+        return [self, *(block for statement in self.walk() for block in statement.blocks)]
+
     def subprograms(self) -> list[Subprogram]:
         """Those that the block hands on, and those that they do."""
         found: dict[Subprogram, None] = {}

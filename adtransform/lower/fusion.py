@@ -15,7 +15,6 @@ from collections.abc import Iterable, Sequence
 from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.analysis.extents import cost, is_costly
 from adtransform.ir import control
-from adtransform.ir.builder import DIM
 from adtransform.ir.nodes import (
     Block,
     Effect,
@@ -34,7 +33,6 @@ from adtransform.primitives import arithmetic, arrays, indexing
 from adtransform.primitives.elementwise import Elementwise
 
 _MAPS = (arrays.cast, arrays.broadcast, arrays.copy, arrays.snapshot)
-_ONLY_MEASURE = (DIM, arrays.zeros_like, arrays.empty_like)
 _CHEAP_TO_REPEAT = 8  # operations; a division counts as four and a library function as twenty
 _COST_OF_A_STREAM = 2  # of reading or writing one element of a large array
 _LARGEST_GROUP = 12  # of loops that write memory: beyond it LLVM stops vectorising
@@ -156,7 +154,7 @@ class Plan:
                 ]
             )
             others += [v for inner in statement.blocks for v in inner.free_variables()]
-            if statement.op not in _ONLY_MEASURE:
+            if statement.op not in arrays.READ_ONLY_SHAPES:
                 virtual.difference_update(others)
             for var in pointwise:
                 if var in virtual and self._is_stretched(var, statement) and self._cost(var) > 0:
@@ -267,7 +265,7 @@ class Plan:
                 for v in pointwise
             ]
             found += [(v, statement) for v in statement.args[skipped:] if is_array(v)]
-        elif is_map(statement, self.optimistic) or statement.op in _ONLY_MEASURE:
+        elif is_map(statement, self.optimistic) or statement.op in arrays.READ_ONLY_SHAPES:
             found = []
         else:
             is_view = statement.op in (indexing.load, arrays.transpose) and is_array(
@@ -295,7 +293,7 @@ class Plan:
             for var in direct + pointwise:
                 source = var.definition
                 if source in after and source is not statement:
-                    only_shape = statement.op in _ONLY_MEASURE or var in pointwise
+                    only_shape = statement.op in arrays.READ_ONLY_SHAPES or var in pointwise
                     is_pointwise = is_map(source, self.optimistic) or source.op is indexing.gather
                     needs[source] = (
                         needs.get(source, True) and only_shape and is_pointwise and is_fused

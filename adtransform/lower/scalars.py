@@ -245,7 +245,7 @@ def _faithfully(out: Machine, statement: Statement, args: Sequence[Operand]) -> 
 def shared_divisions(function: Block) -> set[Statement]:
     """The generated divisions whose divisor serves again, so that its reciprocal should."""
     divisions: dict[Operand, list[tuple[Statement, Block]]] = defaultdict(list)
-    blocks = [function, *(block for statement in function.walk() for block in statement.blocks)]
+    blocks = function.with_inner_blocks()
     home = {var: block for block in blocks for s in block.statements for var in s.results}
     home |= {param: block for block in blocks for param in block.params}
     for block in blocks:

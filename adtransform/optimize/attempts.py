@@ -27,7 +27,7 @@ from adtransform.primitives import lists
 
 
 def reuse_attempts(function: Block) -> Block:
-    blocks = [function, *(inner for statement in function.walk() for inner in statement.blocks)]
+    blocks = function.with_inner_blocks()
     twins: dict[Var, Var] = {}  # the dry run's value for each real one
     for block in blocks:
         for position, attempt in enumerate(block.statements):

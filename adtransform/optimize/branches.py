@@ -14,7 +14,7 @@ from adtransform.ir.nodes import Block, Statement, Var
 
 
 def join_branches(function: Block) -> Block:
-    for block in [function, *(inner for s in function.walk() for inner in s.blocks)]:
+    for block in function.with_inner_blocks():
         joined: list[Statement] = []
         for statement in block.statements:
             if joined and _is_same_branch(joined[-1], statement):

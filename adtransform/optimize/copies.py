@@ -23,8 +23,6 @@ from adtransform.ir.nodes import (
 )
 from adtransform.primitives import arrays, indexing, lists, verbatim
 
-_UNEXPANDED = (control.FORWARD, control.REVERSE)
-
 
 def drop_snapshots(function: Block) -> Block:
     # Dropping one changes what the next may assume, so each round takes only independent ones.
@@ -82,7 +80,7 @@ class _Survey:
                 may_keep = statement.op in (verbatim.publish, verbatim.compute, verbatim.extract)
                 if may_keep and not statement.attrs.get("is_trial"):
                     self.escaping.add(root(arg))
-            if statement.op in _UNEXPANDED:
+            if statement.op in control.REQUESTS:
                 self.unsure.update(map(root, statement.results))
             elif statement.op in (verbatim.invoke, verbatim.extract, verbatim.assume):
                 self.foreign.update(map(root, statement.results))

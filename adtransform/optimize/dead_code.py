@@ -9,12 +9,11 @@ from itertools import compress
 
 from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.ir import control
-from adtransform.ir.builder import DIM
 from adtransform.ir.nodes import Aliasing, Block, Effect, Operand, Statement, Var, is_array
 from adtransform.primitives import arrays, lists
 
 _KEPT_WHOLE = (control.FORWARD, control.REVERSE, control.CUSTOM, control.LINEAR, control.ATTEMPT)
-_READS_ONLY_SHAPES = (DIM, arrays.zeros_like, arrays.empty_like, arrays.shares_memory)
+_READS_ONLY_SHAPES = (*arrays.READ_ONLY_SHAPES, arrays.shares_memory)
 
 
 def remove_dead_code(function: Block) -> Block:

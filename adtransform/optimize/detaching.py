@@ -12,7 +12,7 @@ snapshot is dropped again after differentiation.
 
 from __future__ import annotations
 
-from adtransform.analysis.aliases import Aliases, views_of
+from adtransform.analysis.aliases import Aliases, keeps_no_reference, views_of
 from adtransform.ir import control
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import (
@@ -24,11 +24,11 @@ from adtransform.ir.nodes import (
     is_array,
     variables,
 )
-from adtransform.primitives import arithmetic, arrays, indexing, lists, verbatim
+from adtransform.primitives import arithmetic, arrays, indexing
 
 
 def detach_finished_arrays(function: Block) -> Block:
-    blocks = [function, *(block for statement in function.walk() for block in statement.blocks)]
+    blocks = function.with_inner_blocks()
     for block in blocks:
         _rebind_whole_writes(block)
     Aliases(function)
@@ -52,21 +52,15 @@ def _detach_yields(block: Block) -> None:
 def _leaves_only_as_itself(block: Block, array: Var) -> bool:
     """Whether `block` makes and writes it, and afterwards only this one name can reach it."""
     made = array.definition
-    if made is None or made not in block.statements or not _keeps_no_reference(made):
+    if made is None or made not in block.statements or not keeps_no_reference(made):
         return False
     views = views_of(block, [array])
     users = [s for s in block.walk() if not views.isdisjoint(variables(s.args))]
     return (
         sum(var in views for var in variables(block.yields)) == 1
         and any(user.op.effect is Effect.WRITE and user.args[0] in views for user in users)
-        and all(_keeps_no_reference(user) or _is_followed(user) for user in users)
+        and all(keeps_no_reference(user) or _is_followed(user) for user in users)
     )
-
-
-def _keeps_no_reference(statement: Statement) -> bool:
-    op = statement.op
-    is_opaque = control.is_control(statement) or isinstance(op, lists.ListOp | verbatim.Verbatim)
-    return op.aliasing is Aliasing.FRESH and not is_opaque
 
 
 def _is_followed(user: Statement) -> bool:
@@ -79,14 +73,14 @@ def _rebind_whole_writes(block: Block) -> None:
     writes = [s for s in block.statements if isinstance(s.op, indexing.Store)]
     for array in dict.fromkeys(s.args[0] for s in writes if not s.attrs["pattern"]):
         made = array.definition
-        if made not in block.statements or not _keeps_no_reference(made):
+        if made not in block.statements or not keeps_no_reference(made):
             continue
         users = [s for s in block.walk() if array in variables(s.args)]
         own = [s for s in users if s.op.effect is Effect.WRITE and s.args[0] is array]
         inner = [y for s in block.walk() for b in s.blocks for y in variables(b.yields)]
         if (
             array not in inner
-            and all(map(_keeps_no_reference, users))
+            and all(map(keeps_no_reference, users))
             and all(write in writes and _replaces_whole(write) for write in own)
         ):
             _rebind(block, array, own)

@@ -61,6 +61,11 @@ def hold_shifts(function: Block) -> Block:
     return function
 
 
+def held_maxima(function: Block) -> set[Var]:
+    """Those that `hold_shifts` has held."""
+    return {s.args[0] for s in function.walk() if "cancels" in s.attrs}
+
+
 def _may_be_a_maximum(statement: Statement) -> bool:
     if len(statement.results) != 1 or statement.result.mutable:
         return False

@@ -413,6 +413,7 @@ def _share_among_ties(
 
 zeros, empty = Allocate("zeros"), Allocate("empty")
 zeros_like, empty_like = AllocateLike("zeros_like"), AllocateLike("empty_like")
+READ_ONLY_SHAPES = (DIM, zeros_like, empty_like)
 broadcast: Broadcast = Broadcast("broadcast")
 unbroadcast = Unbroadcast("unbroadcast")
 copy, snapshot, cast = Copy("copy"), Copy("snapshot"), Cast("cast")

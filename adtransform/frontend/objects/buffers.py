@@ -104,7 +104,7 @@ def note_gaps(cx: Context, block: Block, aliases: Aliases) -> None:
         else:
             continue
         paths.update({copy: paths[of] for copy, of in pairs if is_array(of) and of in paths})
-    for inner in [block, *(b for statement in block.walk() for b in statement.blocks)]:
+    for inner in block.with_inner_blocks():
         for array in [*inner.params, *(r for s in inner.statements for r in s.results)]:
             if array in paths and is_array(array) and aliases.root(array) in at_risk:
                 is_dense = cx.inputs.value_at(paths[array]).flags.forc

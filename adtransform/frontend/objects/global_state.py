@@ -155,7 +155,7 @@ def _forbid_changing_operands(cx: Context, block: Block, aliases: Aliases) -> No
 def _share_globals(cx: Context, block: Block, reaches: Reaches) -> None:
     """After a call that can reach globals which the program reads, check that they are the same."""
     copies: dict[Var, Var] = {}
-    for inner in [block, *(b for statement in block.walk() for b in statement.blocks)]:
+    for inner in block.with_inner_blocks():
         statements = []
         for statement in list(inner.statements):
             statements.append(statement)

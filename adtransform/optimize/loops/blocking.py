@@ -104,7 +104,7 @@ class _Blocker(Rewriter):
         self.aliases = Aliases(function)
         self.users: dict[Var, list[Statement | None]] = defaultdict(list)
         self.home: dict[Statement, Block] = {}
-        blocks = [function, *(block for s in function.walk() for block in s.blocks)]
+        blocks = function.with_inner_blocks()
         for block in blocks:
             self.home.update(dict.fromkeys(block.statements, block))
             for var in variables(block.yields):

@@ -18,7 +18,7 @@ _MOST_WRITES = 50  # each is compared with all the others
 
 
 def mark_first_writes(function: Block) -> Block:
-    for block in [function, *(b for statement in function.walk() for b in statement.blocks)]:
+    for block in function.with_inner_blocks():
         for made in block.statements:
             if isinstance(made.op, arrays.Allocate | arrays.AllocateLike):
                 try:

@@ -14,7 +14,7 @@ from adtransform.primitives import arithmetic, indexing
 
 
 def hoist_index_checks(function: Block) -> Block:
-    blocks = [function, *(block for each in function.walk() for block in each.blocks)]
+    blocks = function.with_inner_blocks()
     read = [*(each.args for each in function.walk()), *(block.yields for block in blocks)]
     used = {var for operands in read for var in variables(operands)}
     idle = {s for s in function.walk() if s.op is indexing.load and s.result not in used}

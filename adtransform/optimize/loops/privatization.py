@@ -13,12 +13,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.aliases import Aliases, keeps_no_reference
 from adtransform.analysis.sections import Accesses, Escapes
 from adtransform.ir import control
 from adtransform.ir.builder import DIM, Builder
 from adtransform.ir.nodes import (
-    Aliasing,
     Block,
     Operand,
     Role,
@@ -28,14 +27,14 @@ from adtransform.ir.nodes import (
     is_array,
     variables,
 )
-from adtransform.primitives import arrays, lists, verbatim
+from adtransform.primitives import arrays
 
 _MOST_USERS = 200  # in one block: the search is quadratic in them
 
 
 def privatize(function: Block) -> Block:
     Aliases(function)  # marks the arrays that are written
-    for block in [function, *(b for statement in function.walk() for b in statement.blocks)]:
+    for block in function.with_inner_blocks():
         for statement in list(block.statements):
             if _makes_scratch(statement):
                 _renew(block, statement)
@@ -43,9 +42,8 @@ def privatize(function: Block) -> Block:
 
 
 def _makes_scratch(statement: Statement) -> bool:
-    op, results = statement.op, statement.results
-    is_foreign = control.is_control(statement) or isinstance(op, lists.ListOp | verbatim.Verbatim)
-    is_new = op.aliasing is Aliasing.FRESH and not is_foreign and len(results) == 1
+    results = statement.results
+    is_new = keeps_no_reference(statement) and len(results) == 1
     return is_new and is_array(results[0]) and results[0].mutable
 
 

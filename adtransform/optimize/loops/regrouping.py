@@ -11,12 +11,13 @@ from adtransform.ir import control
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import Block, Operand, Role, Statement, defined_by
 from adtransform.ir.types import FLOAT64, Scalar
+from adtransform.optimize.shifts import held_maxima
 from adtransform.primitives import arithmetic as ops
 
 
 def open_sums(function: Block, decisions: Decisions) -> Block:
     decisions.note(function)
-    held = {s.args[0] for s in function.walk() if "cancels" in s.attrs}
+    held = held_maxima(function)
     for loop in control.in_requests(function):
         if loop.op is not control.FOR or loop.blocks[0].yields[0] is not True:
             continue

@@ -27,6 +27,7 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.types import PY_BOOL, PY_INT, Scalar, is_inexact
 from adtransform.ir.units import Duplicator
+from adtransform.optimize.shifts import held_maxima
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives.journals import has_effects
 
@@ -40,7 +41,7 @@ class _Settler(Rewriter):
         super().__init__(Builder(function.params))
         self.aliases = Aliases(function)
         self.differentiated = set(control.in_requests(function))
-        self.held = {s.args[0] for s in function.walk() if "cancels" in s.attrs}
+        self.held = held_maxima(function)
 
     def visit(self, loop: Statement) -> None:
         is_held = self.held.issuperset(loop.results)

@@ -80,7 +80,7 @@ def _traced(cx: Context, function: Value, examples: Sequence[Operand]) -> Block:
             "the function that this solver calls has side effects",
             "Its derivative calls it again. Have it only compute its result.",
         )
-    for inner in [block, *(each for statement in block.walk() for each in statement.blocks)]:
+    for inner in block.with_inner_blocks():
         for length in [s for s in inner.statements if s.op is DIM and s.args[0] in free]:
             inner.statements.remove(length)
             cx.out.append(length)
