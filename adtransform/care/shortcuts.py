@@ -18,7 +18,8 @@ import numpy as np
 
 from adtransform.analysis.activity import Activity
 from adtransform.analysis.aliases import Aliases
-from adtransform.care.common import SEALED, give_up_if, negated, variation
+from adtransform.care import masks
+from adtransform.care.common import SEALED, anywhere, give_up_if, negated, variation
 from adtransform.care.trials import Shortcut, Untriable, reports_of, trial_of
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter, closed_over
@@ -61,7 +62,9 @@ def follow_shortcuts(function: Block, hasty: bool) -> tuple[Block, bool]:
 
 def _generic_outcome(test: Statement, activity: Activity | None) -> bool | None:
     """What an exact test of a varying value gives at almost every point. None for anything else."""
-    if test.op not in (*_EQUALITIES, *_REDUCTIONS) or is_array(test.result):
+    if test.op not in (*_EQUALITIES, *_REDUCTIONS):
+        return None
+    if is_array(test.result) and not test.attrs.get("is_users"):
         return None
     comparison = defined_by(test.args[0], *_EQUALITIES) if test.op in _REDUCTIONS else test
     operands = (comparison or test).args
@@ -85,7 +88,7 @@ def _shortcuts(
         for inner in statement.blocks if statement.op not in SEALED else ():
             yield from _shortcuts(inner, places, aliases, activity)
         generic = _generic_outcome(statement, activity) if is_differentiated else None
-        if generic is not None and (region := _region(statement, places)):
+        if generic is not None and (region := _region(statement, places, activity)):
             steered, results, live = region
             body = next(outer for outer, k in around if outer.statements[k].op in control.REQUESTS)
             tallies = [result for result in results if _is_only_reported(result, body)]
@@ -131,12 +134,23 @@ def _flags(values: Sequence[Var]) -> set[Var]:
 
 
 def _region(
-    test: Statement, places: list[Place]
+    test: Statement, places: list[Place], activity: Activity
 ) -> tuple[list[Statement], list[Var], set[Var]] | None:
     """The statements that the outcome steers, their results that are read later, and all that is.
 
     An early exit steers what it skips, so its flag is followed out of branches and loops.
     """
+    if is_array(test.result):
+        block = places[-1][0]
+        statements, end = masks.steered_by(test, block)
+        readers = (s for s in Block([], statements, []).walk() if test.result in variables(s.args))
+        if all(s.op in _REDUCTIONS for s in readers) or masks.is_a_guard(
+            test, statements, places[0][0], activity
+        ):
+            return None
+        results, later = _read_later(statements, block, end, places[:-1])
+        own = block.statements[block.statements.index(test) : end]
+        return statements, [each for each in results if each.definition in own], later
     flags, is_users = {test.result}, False
     while True:
         block, first = places[-1]
@@ -154,7 +168,13 @@ def _region(
             break
         flags = _flags(parent.results)
     statements = block.statements[first : last + 1]
-    later = set(Block([], block.statements[last + 1 :], block.yields).free_variables())
+    return (statements, *_read_later(statements, block, last + 1, places)) if is_users else None
+
+
+def _read_later(
+    statements: list[Statement], block: Block, end: int, places: list[Place]
+) -> tuple[list[Var], set[Var]]:
+    later = set(Block([], block.statements[end:], block.yields).free_variables())
     results = [
         result for statement in statements for result in statement.results if result in later
     ]
@@ -166,7 +186,7 @@ def _region(
             break
         rest = Block(holder.results, outer.statements[position + 1 :], outer.yields)
         later.update(rest.free_variables())
-    return (statements, results, later) if is_users else None
+    return results, later
 
 
 class _Follower(Rewriter):
@@ -220,7 +240,9 @@ class _Follower(Rewriter):
 
     def outcome(self, shortcut: Shortcut, exact: Var) -> Operand:
         out, generic = self.out, shortcut.generic
-        is_met = negated(out, exact) if generic else exact
+        is_met = anywhere(out, negated(out, exact) if generic else exact)
+        if is_array(exact):
+            return self.mask(shortcut, exact, is_met)
         if self.hasty:
             give_up_if(out, is_met)
             return generic
@@ -230,6 +252,19 @@ class _Follower(Rewriter):
         result = Var(PY_BOOL)
         out.add(control.IF, [is_met], [result], [at_equality, Block(yields=[generic])])
         return result
+
+    def mask(self, shortcut: Shortcut, exact: Var, is_met: Operand) -> Operand:
+        out = self.out
+        if self.hasty:
+            give_up_if(out, is_met)
+            return exact
+        with out.block() as at_equality:
+            at_equality.yields = [self.holds(shortcut)]
+        holds = Var(PY_BOOL)
+        out.add(control.IF, [is_met], [holds], [at_equality, Block(yields=[False])])
+        if shortcut.generic:
+            return out.emit(ops.bitwise_or, exact, holds)
+        return out.emit(ops.bitwise_and, exact, negated(out, holds))
 
     def holds(self, shortcut: Shortcut) -> Operand:
         out = self.out

@@ -18,6 +18,7 @@ from adtransform.care.common import anywhere, negated
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import (
+    Attrs,
     Block,
     Effect,
     Operand,
@@ -74,6 +75,20 @@ class Shortcut:
     def outside(self) -> set[Var]:
         return {self.aliases.root(var) for var in self.block.free_variables()}
 
+    @functools.cached_property
+    def copied(self) -> list[Var]:
+        """The arrays that each arm of a mask writes a copy of, since their places differ."""
+        if not is_array(self.test.result):
+            return []
+        root, free = self.aliases.root, self.block.free_variables()
+        written = {root(s.args[0]) for s in self.block.walk() if self.writes_outside(s)}
+        arrays_ = [var for var in free if is_array(var) and root(var) in written]
+        roots, rank = list(map(root, arrays_)), len(shape_of(self.test.result))
+        return [v for v in arrays_ if roots.count(root(v)) == 1 and len(shape_of(v)) <= rank + 1]
+
+    def writes_a_copy(self, write: Statement) -> bool:
+        return self.aliases.root(write.args[0]) in map(self.aliases.root, self.copied)
+
     def writes_outside(self, statement: Statement) -> bool:
         is_write = statement.op.effect is Effect.WRITE
         return is_write and not self.outside.isdisjoint(self._holders(statement.args[0]))
@@ -100,12 +115,20 @@ class _Arm(Duplicator):
         self.writes: list[_Write] = []  # those that are not in a branch or a loop
         self.pending: set[Var] = set()  # the classes that they write
         self.rereads = False  # whether one of those is then read
+        for array in shortcut.copied:
+            self.env[array] = self.out.emit(arrays.copy, self.env[array])
 
     def visit(self, statement: Statement) -> None:
         op, shortcut, args = statement.op, self.shortcut, self.values(statement.args)
         roots = map(shortcut.aliases.root, variables(statement.args))
         is_as_run = shortcut.is_in_a_loop and self.outcome != shortcut.generic
-        if statement is shortcut.test and not is_as_run:
+        if statement is shortcut.test and is_array(statement.result):
+            kept = self.keep(statement)
+            kept.attrs, mask = _unmarked(kept), kept.result
+            if self.outcome == shortcut.generic:
+                fill = ops.bitwise_or if self.outcome else ops.bitwise_and
+                self.env[statement.result] = self.out.emit(fill, mask, self.outcome)
+        elif statement is shortcut.test and not is_as_run:
             self.env[statement.result] = self.outcome
         elif op is control.IF and not isinstance(args[0], Var):
             self.env.update(zip(statement.results, self.inline(statement.blocks[not args[0]])))
@@ -116,12 +139,12 @@ class _Arm(Duplicator):
         elif op.effect is Effect.WORLD:
             if self.tally is None:
                 self.keep(statement)
-        elif shortcut.writes_outside(statement):
+        elif shortcut.writes_outside(statement) and not shortcut.writes_a_copy(statement):
             self.note(statement, args)
         else:
             self.rereads |= not self.pending.isdisjoint(roots)
             kept = self.keep(statement)
-            kept.attrs = {key: v for key, v in kept.attrs.items() if key != "is_users"}
+            kept.attrs = _unmarked(kept)
             if op is control.WHILE and self.tally:
                 self.bound(kept.blocks[0])
 
@@ -165,6 +188,11 @@ class _Arm(Duplicator):
         self.pending.add(self.shortcut.aliases.root(write.args[0]))
 
 
+def _unmarked(statement: Statement) -> Attrs:
+    """A trial has no trials of its own."""
+    return {key: value for key, value in statement.attrs.items() if key != "is_users"}
+
+
 def _probe(out: Builder, tally: Var, value: Operand) -> None:
     """Add it to a sum whose tangent is finite only if every slope is."""
     if isinstance(value, Var) and is_inexact(value.type):
@@ -189,6 +217,11 @@ def _require_close(out: Builder, tally: Var, a: Operand, b: Operand) -> None:
             ops.multiply, float(_ROUNDINGS * np.finfo(dtype).eps), out.emit(ops.absolute, a)
         )
         is_wrong = out.emit(ops.bitwise_and, is_wrong, negated(out, out.emit(ops.less, gap, slack)))
+        if is_array(a):  # a NaN in another entry has no bearing on those that meet the equality
+            has_value = out.emit(
+                ops.bitwise_or, out.emit(ops.equal, a, a), out.emit(ops.equal, b, b)
+            )
+            is_wrong = out.emit(ops.bitwise_and, is_wrong, has_value)
     _require(out, tally, is_wrong)
 
 
@@ -226,7 +259,7 @@ def _compare_writes(out: Builder, tally: Var, special: _Arm, general: _Arm) -> N
 def _compare_results(
     out: Builder, tally: Var, shortcut: Shortcut, special: _Arm, general: _Arm
 ) -> None:
-    for result in shortcut.results:
+    for result in (*shortcut.results, *shortcut.copied):
         a, b = special.value(result), general.value(result)
         if a is b:
             continue
@@ -236,6 +269,7 @@ def _compare_results(
         is_shared = root in shortcut.outside and any(
             root in shortcut.aliases.reachable(var) for var in others
         )
+        is_shared &= result not in shortcut.copied
         if is_shared and shortcut.aliases.overwritten_after(shortcut.statements[-1], result):
             raise Untriable  # a later write would reach the caller's array from one arm only
         for lengths in zip(out.shape(a), out.shape(b)):

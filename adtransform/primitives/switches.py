@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from adtransform.ir.control import ATTEMPT
-from adtransform.ir.nodes import Operand, Statement, dtype_of
+from adtransform.ir.nodes import Operand, Statement, Var, dtype_of
 from adtransform.ir.types import Array, Scalar
 from adtransform.primitives.base import Linearity, Num, Rule
 
@@ -23,8 +23,10 @@ class Switch(enum.Enum):
     KINK = "its slope jumps"
     TABLE = "a kink at each knot, and a jump at a repeated one"
     POLE = "it changes sign through infinity, and makes a jump of a kink, as in x / abs(x)"
+    CUSP = "it has a kink where its operand touches an end of its range, as sqrt(x * x) has"
     EQUALITY = "it makes a jump of a kink, as in maximum(x, 0) == 0"
     BOUNDED = "it makes a jump of a pole, as in arctan(y / x)"
+    ONE_SIDED = "it makes a jump of a pole if it is in a divisor, as in 1 / (1 + exp(1 / x))"
 
 
 def _compared(result: Num, a: Num, b: Num) -> tuple[Num, Num]:
@@ -89,7 +91,11 @@ def _counted(result: Num, *bounds: Num) -> tuple[Num, None]:
 
 
 def _divisor(result: Num, *operands: Num) -> tuple[Num, Num]:
-    return _side(result, operands[-1])
+    return _base(result, operands[-1])
+
+
+def _base(result: Num, x: Num, *exponent: Num) -> tuple[Num, Num]:
+    return _side(result, np.real(x))
 
 
 def _cosine(result: Num, x: Num) -> tuple[Num, Num]:
@@ -131,7 +137,9 @@ _OF_REALS = _by_name(
     (Switch.JUMP, _counted, "arange"),
     (Switch.POLE, _divisor, "divide reciprocal"),
     (Switch.POLE, _cosine, "tan"),
+    (Switch.CUSP, _itself, "sqrt root cbrt hypot norm arcsin arccos arccosh"),
     (Switch.BOUNDED, _itself, "arctan tanh expit erf"),
+    (Switch.ONE_SIDED, _itself, "exp exp2 expm1"),
     # A test for equality has its other outcome only at a point, or beyond another switch.
     (Switch.EQUALITY, _itself, "equal not_equal logical_not logical_and logical_or"),
     (Switch.EQUALITY, _itself, "logical_xor any all nonzero flatnonzero"),
@@ -144,14 +152,27 @@ _OF_COMPLEX_NUMBERS = _by_name(
 _IGNORE_VALUES = ("dim", "length", "hold", "zeros_like", "empty_like", "shares_memory", "classify")
 
 
+def _of_power(exponent: Operand) -> tuple[Switch, Rule] | None:
+    if isinstance(exponent, Var) or exponent < 0:
+        return Switch.POLE, _base
+    return (Switch.CUSP, _itself) if exponent % 1 else None
+
+
+def has_cusp(statement: Statement) -> bool:
+    """A power with a negative exponent may have one as well as its pole."""
+    kind, rule = switch_of(statement) or (None, None)
+    is_root = rule is _base and type(statement.args[1]) is not int
+    return is_root or kind in (Switch.KINK, Switch.TABLE, Switch.CUSP)
+
+
 def switch_of(statement: Statement) -> tuple[Switch, Rule] | None:
     """What kind of switch a statement is where its operands vary, and its rule."""
     name, results = statement.op.name, statement.results
     if name in _IGNORE_VALUES or not results or not isinstance(results[0].type, Scalar | Array):
         return None
     kind = dtype_of(results[0]).kind
-    if name == "power" and type(statement.args[1]) is int:
-        return None
+    if name == "power" and (kind != "c" or type(statement.args[1]) is int):
+        return _of_power(statement.args[1])
     if name in _OF_REALS or name in _OF_COMPLEX_NUMBERS:
         is_complex = any(dtype_of(arg).kind == "c" for arg in statement.args[:2])
         return (_OF_COMPLEX_NUMBERS if is_complex else _OF_REALS).get(name)
@@ -166,6 +187,8 @@ def deciding_operands(statement: Statement) -> list[Operand]:
     """Those on which a switch's outcome depends."""
     if statement.op is ATTEMPT:
         return statement.blocks[0].free_variables()
+    if statement.op.name == "power" and dtype_of(statement.result).kind != "c":
+        return statement.args[:1]
     return statement.args[1:] if statement.op.name == "divide" else statement.args
 
 

@@ -31,6 +31,7 @@ class Decisions:
         self.outcomes: dict[tuple[int, int], Any] = {}
         self.levels: dict[tuple[int, int], Any] = {}
         self.moving: set[int] = set()
+        self.divisors: set[int] = set()  # the switches whose level is a divisor that moves
 
     def __call__(self, switch: int, moves: bool, outcome: Any, level: Any) -> None:
         run = self.runs[switch] = self.runs.get(switch, -1) + 1
@@ -111,6 +112,8 @@ class Survey:
         seen = [(s, decisions) for s, decisions in tried if decisions]
         if 2 * len(seen) < len(tried):
             raise UnknownJump
+        for k in range(len(seen)):  # two on each side, as a zero may lie midway between points
+            self._refuse_pinches(seen[max(k - 2, 0)], seen[k], seen[min(k + 2, len(seen) - 1)])
         count = 0
         for start, end in itertools.pairwise(self._with_near_misses(seen)):
             spacing = end[0] - start[0]
@@ -119,6 +122,29 @@ class Survey:
                     raise UnknownJump
                 left, start = self._bisect(start, end)
                 yield left, start[0], spacing
+
+    def _refuse_pinches(self, before: Any, here: Any, after: Any) -> None:
+        """A divisor can touch zero and keep its sign, so that no decision marks the jump."""
+        from scipy.optimize import minimize_scalar
+
+        start, span = before[0], after[0] - before[0]
+
+        def size(share: float, key: Key) -> float:
+            decisions = self.decide(start + share * span)
+            return abs(decisions.level(key)) if decisions else 0.0
+
+        for key in dips(before, here, after):
+            lowest = minimize_scalar(size, bounds=(0, 1), args=(key,), options={"xatol": 1e-8})
+            place = start + lowest.x * span
+            reach = max(1e-6 * abs(span), 64 * np.spacing(abs(place)))
+            around = [place + reach * step for step in (-3, -1, 1, 3)]
+            first, last = self.decide(around[0]), self.decide(around[-1])
+            if lowest.fun > abs(here[1].level(key)) or not first or not last:
+                continue
+            values = [attempt(self.value, s) for s in around]
+            is_known = all(each is not None for each in values) and not any(first.changes(last))
+            if is_known and not is_continuous(values[0], values[1], values[2], values[3], 1e-4):
+                raise UnknownJump
 
     def _bisect(self, left: Any, right: Any) -> tuple[float, Any]:
         for _ in range(64):
@@ -189,6 +215,19 @@ class Survey:
         if self.jumps(left, right, reach, 1e-10):
             raise UnknownJump
         return None
+
+
+def dips(before: Any, here: Any, after: Any) -> Iterator[Key]:
+    """The divisors that are least at the middle point, and steep enough to reach zero near it."""
+    gaps = np.abs([before[0] - here[0], after[0] - here[0]])
+    for key, level in here[1].levels.items():
+        beside = [each.levels.get(key, ()) for _, each in (before, after)]
+        if key[0] in here[1].divisors and all(len(each) == len(level) for each in beside):
+            with np.errstate(all="ignore"):
+                rises = np.abs(beside) - np.abs(level)
+                steepest = np.fmax.reduce(rises / gaps[:, None])
+                may_vanish = (4 * steepest * gaps.max() > np.abs(level)) & (rises >= 0).all(axis=0)
+            yield from ((*key, int(entry)) for entry in np.flatnonzero(may_vanish))
 
 
 def turning_point(three: list[Any]) -> float | None:

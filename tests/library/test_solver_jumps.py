@@ -456,3 +456,30 @@ def test_a_jump_in_native_code():
     p = np.array([3.0, 0.3, 1.4, 0.8])
     found = ad.jacobian(infusion, backend="numba")(p, "RK45")
     assert_close(found, jacobian(exact_infusion)(p), rtol=1e-5)
+
+
+def area_under(shape):
+    return lambda place: integrate.quad(lambda t: shape(t - place), 0, 1)[0]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda u: np.sqrt(u * u) / u,
+        lambda u: abs(u) * u**-1,
+        lambda u: np.tanh(1e6 * u),
+        lambda u: u / np.sqrt(u * u + 1e-24),
+    ],
+)
+def test_a_step_made_of_continuous_operations(step):
+    assert_close(derivative(area_under(step))(0.3137), -2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("step", [lambda u: u / np.sqrt(u**2 + 0.0), lambda u: u * (u * u) ** -0.5])
+def test_a_jump_where_a_divisor_touches_zero_is_refused(step):
+    def solved(place):
+        return integrate.solve_ivp(lambda t, y: [step(t - place)], (0, 1), [0.0], **TIGHT).y[0, -1]
+
+    for function in (area_under(step), solved):
+        with pytest.raises(DifferentiationError, match="jump whose motion is not known"):
+            derivative(function)(0.3137)

@@ -252,7 +252,7 @@ def _is_translated_instance(value: Value) -> bool:
 
 def _primitive(cx: Context, op: Primitive, args: Arguments, attrs: Keywords) -> Value:
     def emit(*operands: Value) -> Value:
-        if isinstance(op, Elementwise):
+        if isinstance(op, Elementwise) and "is_users" not in attrs:
             if (
                 op.name == "where"
                 and not isinstance(operands[0], Var)

@@ -68,7 +68,7 @@ _SET_OPERATORS = (operator.sub, operator.and_, operator.or_, operator.xor)
 def apply(cx: Context, op: Elementwise, *args: Operand, style: str = OPERATOR) -> Operand:
     """An elementwise operation on numbers and arrays, computed now if it can be."""
     style = _style_for_slope(cx, op, args, style)
-    attrs = {} if style == OPERATOR else {"style": style}
+    attrs: dict[str, Any] = {} if style == OPERATOR else {"style": style}
     if not any(isinstance(arg, Var) for arg in args) and op is not ops.where:
         return evaluate_now(op.function(style), *args)
     if op in (ops.add, ops.subtract, ops.multiply) and style == OPERATOR and _are_python_ints(args):
@@ -77,6 +77,9 @@ def apply(cx: Context, op: Elementwise, *args: Operand, style: str = OPERATOR) -
             identity(args[0]) == neutral and op is not ops.subtract
         ):
             return args[identity(args[1]) != neutral]
+    is_mask = op in (ops.equal, ops.not_equal) and any(map(is_array, args))
+    if is_mask and not cx.frame.is_rule and any(dtype_of(arg).kind in "fc" for arg in args):
+        attrs["is_users"] = True  # it may be the test of a shortcut
     result = cx.emit(op, *args, **attrs)
     if cx.requests and op.hangs_on_flavor(args, attrs):
         _notice_flavor(cx, result)

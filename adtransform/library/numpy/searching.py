@@ -13,6 +13,7 @@ from adtransform.library.numpy.creation import as_shape, into, memory_order, num
 from adtransform.library.numpy.reductions import with_kept_axes
 from adtransform.library.numpy.shapes import array_and_axis
 from adtransform.library.python.builtin import add_at
+from adtransform.primitives.arithmetic import not_equal
 from adtransform.primitives.base import Function, Linearity, Num, composite
 
 _BATCH = 256
@@ -78,6 +79,8 @@ def _argmin(a: Num, axis: int | None = None, out: Num = None, *, keepdims: bool 
 
 def _is_nonzero(a: Any) -> Num:
     a = np.asarray(a)
+    if a.ndim and a.dtype.kind in "fc":
+        return not_equal(a, 0, is_users=True)  # to skip zeros is to take a shortcut
     return a if a.dtype == bool else a != 0
 
 
@@ -113,7 +116,7 @@ nonzero = Function(
 
 @composite(np.flatnonzero, samples=[lambda v, m: v[np.flatnonzero(m > 0)] ** 2])
 def _flatnonzero(a: Num) -> Num:
-    return flatnonzero(np.asarray(a))
+    return flatnonzero(np.asarray(_is_nonzero(a)))
 
 
 @composite(
@@ -122,7 +125,7 @@ def _flatnonzero(a: Num) -> Num:
     samples=[lambda v: v[np.nonzero(v > 0)] ** 2, lambda t: t[(t > 0).nonzero()] ** 2],
 )
 def _nonzero(a: Num) -> Any:
-    a = np.asarray(a)
+    a = np.asarray(_is_nonzero(a))
     if a.ndim == 0:
         raise ValueError("Calling nonzero on 0d arrays is not allowed.")
     return (flatnonzero(a),) if a.ndim == 1 else nonzero(a)

@@ -55,6 +55,7 @@ class _Found:
     is_derived: bool  # whether the solver sees its slope, in which a kink is a jump
     is_inner: bool  # in the function of another solver, which this one calls
     is_smoothed: bool  # by that solver, as it depends on that solver's variable
+    is_divisor: bool
 
 
 def _reached(block: Block, is_derived: bool) -> Iterator[tuple[Statement, bool]]:
@@ -134,10 +135,15 @@ class _Search:
             results = extremes.get(statement, statement).results
             return any(map(activity.starting_at(results).is_varied, targets))
 
+        # A quotient of smooth functions has no jump. With a kink in either, 0 / 0 can be one.
+        has_corner = any(s in extremes or switches.has_cusp(s) for s, _, _ in met)
+        has_corner |= any(k is Switch.ONE_SIDED and feeds(s, Switch.POLE) for s, k, _ in met) and (
+            any(k is Switch.POLE and feeds(s, Switch.ONE_SIDED) for s, k, _ in met)
+        )
         for statement, kind, is_derived in met:
-            if kind in (Switch.EQUALITY, Switch.BOUNDED):
+            if kind in (Switch.EQUALITY, Switch.BOUNDED, Switch.ONE_SIDED, Switch.CUSP):
                 continue
-            if kind is Switch.POLE and not feeds(statement, Switch.BOUNDED):
+            if kind is Switch.POLE and not (has_corner or feeds(statement, Switch.BOUNDED)):
                 continue
             is_smoothed = any(map(is_own, deciding_operands(statement)))
             is_moving = is_smoothed or any(map(moves, deciding_operands(statement)))
@@ -147,7 +153,13 @@ class _Search:
                 or feeds(statement, Switch.POLE, Switch.EQUALITY)
             )
             self.found[statement] = _Found(
-                len(self.found), is_moving, may_jump, is_derived, own is not None, is_smoothed
+                len(self.found),
+                is_moving,
+                may_jump,
+                is_derived,
+                own is not None,
+                is_smoothed,
+                is_divisor=kind is Switch.POLE,
             )
 
 
@@ -194,6 +206,8 @@ class _Recorder(_Reporter):
             level = None if found.is_inner and found.moves else level
             operands = [log, found.number, found.moves, outcome, level]
             _note.emit(cx.out, ("{0}({1}, {2}, {3}, {4})", operands))
+            if found.is_divisor and found.moves:
+                _note.emit(cx.out, ("{0}.divisors.add({1})", operands[:2]))
             if found.is_smoothed:
                 _note.emit(cx.out, ("{0}.require_steady({1})", operands[:2]))
 

@@ -68,7 +68,8 @@ def _leibniz(
             refuse_if(fails, _FAILS_AT_A_LIMIT)
             rims = rims + sign * f(float(end), p) * d_end
     found, sides, keys, is_unknown = outside(
-        slope_integrals, lent(lambda t: slopes(t, held), 0.0), watch, *ends, count, options,
+        slope_integrals, lent(lambda t: slopes(t, held), 0.0), lent(lambda t: origin(t, held), 0.0),
+        watch, *ends, count, options,
         like=(p, np.zeros((1, 2)), np.zeros((1, 3), int), True),
     )  # fmt: skip
     if switches is not None:
