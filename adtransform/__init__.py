@@ -22,6 +22,7 @@ from adtransform.errors import (
     NotNativeError,
     TapeMemoryError,
 )
+from adtransform.frameworks import for_jax, for_pytensor, for_torch
 from adtransform.primitives.steering import (
     checkpoint,
     checkpointed,
@@ -48,6 +49,9 @@ __all__ = [
     "estimate_error",
     "finish_compiling",
     "fixed_point",
+    "for_jax",
+    "for_pytensor",
+    "for_torch",
     "gradient",
     "hessian",
     "hvp",

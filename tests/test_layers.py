@@ -20,6 +20,7 @@ LEVELS = [
     {"driver"},
     {"api"},
     {"batching", "checking", "choice"},
+    {"frameworks"},
     {"__init__"},
     {"cli"},
     {"__main__"},
