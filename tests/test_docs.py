@@ -35,10 +35,14 @@ def load(file):
         "api.md",
         "coming-from.md",
         pytest.param("integrations.md", marks=pytest.mark.slow),
+        pytest.param("frameworks.md", marks=pytest.mark.slow),
     ],
 )
 def test_code_blocks_run_and_print_what_is_shown(page, tmp_path):
     blocks = BLOCK.findall((DOCS / page).read_text())
+    for name in re.findall(r"^import (jax|pytensor|torch)$", (DOCS / page).read_text(), re.M):
+        if not importlib.util.find_spec(name):
+            pytest.skip(f"{name} is not installed")
     script = tmp_path / "page.py"
     script.write_text("\n".join(code for code, _ in blocks))
     # In a process of its own, since custom rules are global.

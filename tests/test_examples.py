@@ -1,5 +1,6 @@
 """Every example runs, and asserts its own answers."""
 
+import re
 import runpy
 import subprocess
 import sys
@@ -13,12 +14,21 @@ EXAMPLES.remove(ON_A_CLUSTER)
 PLOTTING = [file for file in EXAMPLES if "--plot" in file.read_text()]
 
 
+def frameworks(file):
+    return re.findall(r"^import (pymc|torch)\b", file.read_text(), re.MULTILINE)
+
+
 def run(file, monkeypatch, *arguments):
+    for name in frameworks(file):
+        pytest.importorskip(name)
     monkeypatch.setattr("sys.argv", [str(file), *arguments])
     runpy.run_path(str(file), run_name="__main__")
 
 
-@pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.stem)
+# Those that import a framework are slow, and `test_plot` runs them.
+@pytest.mark.parametrize(
+    "file", [file for file in EXAMPLES if not frameworks(file)], ids=lambda file: file.stem
+)
 def test_example(file, monkeypatch, capsys):
     run(file, monkeypatch)
     assert capsys.readouterr().out

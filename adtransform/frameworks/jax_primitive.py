@@ -112,7 +112,8 @@ batching.primitive_batchers[_PRIMITIVE] = _batch
 class _JaxCall(Call):
     def result_dtype(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         """Of 32 bits, unless `jax_enable_x64` is set."""
-        return np.dtype(jax.dtypes.canonicalize_dtype(super().result_dtype(dtype)))
+        dtype = jax.dtypes.canonicalize_dtype(super().result_dtype(dtype))
+        return dtype
 
 
 class JaxFunction(Wrapped):

@@ -59,7 +59,7 @@ class Node:
             if not all(map(_agree, results, again)):
                 raise self.call.error(
                     "gives another derivative each time that it runs",
-                    "Draw its random numbers outside it, and pass those and any state as arguments.",
+                    "Draw random numbers outside it, and pass those and any state as arguments.",
                 )
         return results
 

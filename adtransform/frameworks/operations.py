@@ -14,6 +14,7 @@ import numpy as np
 
 from adtransform.api import Derivative, jvp, vjp
 from adtransform.batching import batch
+from adtransform.driver import pickling
 from adtransform.frameworks.nests import Layout, as_result, join, numbers_in, with_dtypes
 
 Values: TypeAlias = tuple[Any, ...]
@@ -64,6 +65,13 @@ class Primal(Operation):
         self._recorders: dict[Positions, Derivative] = {}
         # `compiled` would change what the function changes, and a derivative never does.
         self._in_unused = jvp(self._typed, wrt="unused")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With the source and the rules, which another process may not have."""
+        return Primal, self.recipe, (pickling.pack([self.function]),)
+
+    def __setstate__(self, state: tuple[pickling.Luggage]) -> None:
+        pickling.unpack(state[0])
 
     def __call__(self, arrays: Values, constants: Values) -> Any:
         args, kwargs = join(self.layout, iter(arrays), iter(constants))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +16,7 @@ from adtransform.frameworks.nests import as_result, join
 from adtransform.frameworks.operations import Primal, Values
 from adtransform.frontend.core.hints import Hints, Variant
 from adtransform.frontend.transforms.planning import Plan
-from adtransform.frontend.translate import definition_site
+from adtransform.frontend.translate import Translation, definition_site
 from adtransform.ir.nodes import Var
 from adtransform.ir.types import FLOAT64, Array, Scalar
 
@@ -40,27 +42,30 @@ def example_result(
     """Something shaped like the result, and whether its lengths follow from the arguments'."""
     points = zip(*map(_points, inputs)) if inputs else iter([()])
     first = next(points)
-    is_exact = all(None not in each.shape for each in inputs) and not any(
-        each.dtype.kind != "f" and not each.shape for each in inputs
-    )
+    has_lengths = all(None not in each.shape for each in inputs)
+    is_exact = has_lengths and all(each.shape or each.dtype.kind == "f" for each in inputs)
     if like:
         args, kwargs = join(primal.layout, iter(first), iter(constants))
         return as_result(like(*args, **kwargs)), is_exact
-    read = _read(primal, first, constants)
-    if read and (read[1] or not needs_lengths):
-        return read[0], read[1] and is_exact
+    # A refusal may come of lengths that are made up.
+    doubted = () if has_lengths else (DifferentiationError,)
+    with contextlib.suppress(*doubted):
+        for read in map(_read, _translations(primal, first, constants)):
+            if read and (read[1] or not needs_lengths):
+                return read[0], read[1] and is_exact
     failures = []
     for point in (first, *points):
         try:
             with np.errstate(all="ignore"):
                 return primal.kernel(point, constants), False
-        except DifferentiationError:
-            raise
         except Exception as failure:
+            if has_lengths and isinstance(failure, DifferentiationError):
+                raise
             failures.append(failure)
+    summary = traceback.format_exception_only(failures[0])[0].partition("\n")[0]
     raise DifferentiationError(
         f"only a run tells the shapes that {primal.name} returns, "
-        f"and on made-up arguments it raised {failures[0]!r}",
+        f"and on made-up arguments it raised {summary}",
         definition_site(primal.function),
         LIKE_ADVICE,
     ) from failures[0]
@@ -78,13 +83,18 @@ def _points(type_: Type) -> Iterator[Any]:
         yield point.astype(type_.dtype)[()]
 
 
-def _read(primal: Primal, arrays: Values, constants: Values) -> tuple[Any, bool] | None:
-    """From the translation, which runs nothing; and whether it tells every length."""
-    translation = (
-        Derivative(primal.__call__, order=0)
-        .program([arrays, constants], Hints(Variant(is_live=True)), is_for_native=True)
-        .translation
-    )
+def _translations(primal: Primal, arrays: Values, constants: Values) -> Iterator[Translation]:
+    """For all sizes, and then for these alone, which can take longer but tells more."""
+    function, hints = Derivative(primal.__call__, order=0), Hints(Variant(is_live=True))
+    general = function.program([arrays, constants], hints, is_for_native=True).translation
+    yield general
+    integers = {each.path.text for each in general.inputs if each.var in general.cx.inputs.integers}
+    hints = Hints(hints.variant, exact_shapes=True, pinned=integers)
+    yield function.program([arrays, constants], hints, is_for_native=True).translation
+
+
+def _read(translation: Translation) -> tuple[Any, bool] | None:
+    """Something shaped like its result, and whether it tells every length. Nothing is run."""
     template, operands = translation.result
     if translation.has_sites or template == "None":
         return None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adtransform.driver.pickling import by_name
+from adtransform.driver import pickling
 from adtransform.frameworks.nests import Layout, split
 from adtransform.frameworks.nodes import Call
 from adtransform.frameworks.operations import Primal
@@ -32,7 +32,8 @@ class Wrapped:
         raise NotImplementedError
 
     def dtype_of(self, array: Any) -> np.dtype[Any]:
-        return np.dtype(array.dtype)
+        dtype: np.dtype[Any] = np.dtype(array.dtype)
+        return dtype
 
     def apply(self, call: Call, arrays: list[Any]) -> Iterable[Any]:
         raise NotImplementedError
@@ -52,5 +53,9 @@ class Wrapped:
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        is_decorator = by_name(self) is self
-        return self.__qualname__ if is_decorator else (type(self), (self.primal, self.like))
+        if pickling.by_name(self) is self:  # a decorator made it, and took its function's name
+            return str(self.__qualname__)
+        return type(self), (self.primal, self.like), (pickling.pack([self.primal]),)
+
+    def __setstate__(self, state: tuple[pickling.Luggage]) -> None:
+        pickling.unpack(state[0])
