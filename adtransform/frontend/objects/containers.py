@@ -28,7 +28,15 @@ from adtransform.frontend.core.values import (
     is_opaque,
     is_static,
 )
-from adtransform.frontend.objects import arrays, attributes, dicts, iteration, opaque, operators
+from adtransform.frontend.objects import (
+    arrays,
+    attributes,
+    dicts,
+    iteration,
+    matrices,
+    opaque,
+    operators,
+)
 from adtransform.ir.nodes import Operand, Var, is_array, next_serial, shape_of
 from adtransform.library.python import builtin
 from adtransform.primitives import arithmetic as ops
@@ -211,6 +219,7 @@ def set_item(cx: Context, container: Value, index: Value, value: Value) -> None:
     elif isinstance(container, FixedList):
         _set_in_fixed(cx, container, index, value)
     elif is_opaque(container):
+        matrices.notice_store(cx, container, value)
         opaque.store_item(cx, container, index, value)
     else:
         raise Raised(

@@ -31,7 +31,7 @@ from adtransform.frontend.core.values import (
     is_static,
 )
 from adtransform.frontend.objects import arrays as array_values
-from adtransform.frontend.objects import attributes, constant_evaluation, opaque, series
+from adtransform.frontend.objects import attributes, constant_evaluation, matrices, opaque, series
 from adtransform.ir import sizes
 from adtransform.ir.nodes import (
     Operand,
@@ -180,6 +180,7 @@ def binary(cx: Context, function: Rule, a: Value, b: Value) -> Value:
     if series.is_involved(cx, [a, b]):
         return series.call_rule(cx, "operate", function, a, b)
     name, a, b = function.__name__.strip("_"), _plain_number(a), _plain_number(b)
+    a, b = matrices.as_operand(cx, a, f"__{name}__", b), matrices.as_operand(cx, b, f"__r{name}__", a)
     if (result := _overloaded(cx, name, a, b)) is not NotImplemented:
         return result
     if is_opaque(a) or is_opaque(b) or (isinstance(a, str) and name in ("mod", "mul")):
@@ -318,6 +319,11 @@ def in_place(cx: Context, function: Rule, target: Value, operand: Value) -> Valu
             cx, target, "values", array_values.as_array(cx, binary(cx, function, target, operand))
         )
         return target
+    if matrices.is_matrix(target) and is_opaque(target):
+        operand = opaque.observed(cx, operand)
+        if class_of(target).__name__.startswith("lil"):  # whose operators all write to it
+            matrices.notice_store(cx, target, operand)
+        target = matrices.as_operand(cx, target, f"__i{name}__", operand)
     array_values.notice_rank(cx, target)
     if is_array(target):
         operand = opaque.observed(cx, operand)
@@ -362,6 +368,8 @@ def accumulate(cx: Context, function: Rule, array: Var, amount: Operand, read: S
 def _update_array(cx: Context, function: Rule, target: Var, operand: Value) -> None:
     if series.is_table(operand):
         cx.refuse("pandas would turn this array into a Series", "Add the Series' to_numpy().")
+    if matrices.is_matrix(operand):
+        cx.refuse("SciPy would not change this array in place", "Use the matrix's toarray().")
     if (dialect := cx.frame.home.dialect) and not dialect.is_usual(target, operand):
         return dialect.update(cx, function, target, operand)
     if (is_opaque(operand) or isinstance(operand, Record)) and overrides_numpy(class_of(operand)):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from adtransform.errors import DifferentiationError
 from adtransform.frontend.core import columns, records, regions
 from adtransform.frontend.core.abstract import Leaf
 from adtransform.frontend.core.columns import Column
@@ -26,8 +28,8 @@ from adtransform.frontend.core.values import (
     is_opaque,
     like_tuple,
 )
-from adtransform.frontend.objects import arrays, attributes, containers, opaque, series
-from adtransform.ir.nodes import Operand, dtype_of, is_array, shape_of
+from adtransform.frontend.objects import arrays, attributes, containers, matrices, opaque, series
+from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, shape_of, variables
 from adtransform.ir.types import Opaque, Scalar
 from adtransform.library.python import builtin
 from adtransform.primitives import verbatim
@@ -145,6 +147,49 @@ class Columns(Tree):
         return list(leaves.values())
 
 
+@dataclass(kw_only=True)
+class Entries(Tree):
+    """A sparse matrix: `value`, with one child for the numbers that it stores."""
+
+    layout: list[Var]
+    refusal: DifferentiationError
+
+    def rebuild(self, cx: Context, leaves: Iterator[Value], constants: bool = True) -> Value:
+        if not all(_is_in_scope(cx, var) for var in self.layout):
+            raise self.refusal
+        numbers = self.children[0].rebuild(cx, leaves, constants)
+        return numbers if numbers is None else matrices.call_rule(cx, "around", self.value, numbers)
+
+    def spellings(self, whole: str) -> list[str]:
+        raise self.refusal
+
+    def matching(self, cx: Context, other: Value) -> list[Value]:
+        if other is None or not self.leaves():
+            return [None] * len(self.leaves())
+        return [matrices.call_rule(cx, "values_like", self.value, other)]
+
+
+def _is_in_scope(cx: Context, var: Var) -> bool:
+    blocks = (scope.block for scope in cx.out.scopes)
+    return any(var in block.params or var.definition in block.statements for block in blocks)
+
+
+def _is_for_wrt(is_leaf: Callable[[Value], bool]) -> bool:
+    """Only there do integers count, but not booleans."""
+    return is_leaf(1) and not is_leaf(True)
+
+
+def _tree_of_matrix(cx: Context, value: Value, is_leaf: Callable[[Value], bool]) -> Entries:
+    if _is_for_wrt(is_leaf):
+        value = matrices.call_rule(cx, "as_point", value)
+    numbers = attributes.get(cx, value, "_values")
+    _, rows, columns, shape = attributes.get(cx, value, "_layout")
+    layout = list(variables([rows, columns, *shape, attributes.get(cx, value, "_is_exact")]))
+    refusal = cx.error("this result cannot be a sparse matrix", "Return its data or its toarray().")
+    child = Tree(value=numbers, is_leaf=is_leaf(numbers))
+    return Entries(class_of(value), ["data"], [child], value, layout=layout, refusal=refusal)
+
+
 def _whole_data(cx: Context, value: Value) -> tuple[Column, columns.View] | None:
     found = columns.behind(cx, value) if columns.lists_of(value) else None
     return found if found and found[0] is cx.inputs.data[found[0].root.text].items else None
@@ -206,6 +251,13 @@ def _occurring(cx: Context, value: Choice) -> Sequence[Value]:
     return [value.options[len(example)] for example in cx.hints.examples[key]]
 
 
+def _subtree(
+    cx: Context, key: Any, value: Value, is_leaf: Callable[[Value], bool], depth: int
+) -> Tree:
+    with cx.at(key) if matrices.is_matrix(value) else contextlib.nullcontext():
+        return tree_of(cx, value, is_leaf, depth)
+
+
 def tree_of(
     cx: Context, value: Value, is_leaf: Callable[[Value], bool] = is_numeric, depth: int = 0
 ) -> Tree:
@@ -220,6 +272,8 @@ def tree_of(
         )
     if series.is_table(value) and is_leaf is is_numeric and isinstance(value, Record):
         value = cx.as_array(value)
+    if matrices.is_matrix(value) and (isinstance(value, Record) or _is_for_wrt(is_leaf)):
+        return _tree_of_matrix(cx, value, is_leaf)
     element = value.element if isinstance(value, GrowingList) else None
     holds_numbers = isinstance(element, Leaf) and isinstance(element.type, Scalar)
     if columns.lists_of(value) and not holds_numbers:
@@ -244,7 +298,7 @@ def tree_of(
     children = [
         Tree(value=item)  # it follows from the other fields, and is computed again
         if is_leaf is not is_numeric and is_cached_property(class_of(value), key)
-        else tree_of(cx, item, is_leaf, depth + 1)
+        else _subtree(cx, key, item, is_leaf, depth + 1)
         for key, item in entries.items()
     ]
     return Tree(class_of(value), list(entries), children)

@@ -110,8 +110,9 @@ class Reifier:
             case Record() if issubclass(value.cls, list):
                 pass
             case Record() if value.stands_for and hasattr(value.cls, "made_from"):
-                parts = [records.entry(cx, value, name) for name in value.cls.made_from]
-                return f"{self.hole(value.stands_for)}({self.arguments(parts, {})})"
+                parts = [cx.call(getattr, [value, name], {}) for name in value.cls.made_from]
+                maker = getattr(value.cls, "made_by", value.stands_for)
+                return f"{self.hole(maker)}({self.arguments(parts, {})})"
             case Record() if value.stands_for:
                 items = self.text(cx.collect(value))
                 if value.stands_for is not deque:

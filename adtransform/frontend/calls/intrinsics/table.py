@@ -6,6 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 
+from adtransform.frontend.calls.intrinsics import matrices
 from adtransform.frontend.core import regions
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.values import Value
@@ -26,7 +27,7 @@ def intrinsic(*functions: object, lazy: bool = False) -> Callable[[Intrinsic], I
 
 
 def lookup(function: object) -> Intrinsic | None:
-    return _TABLE.get(id(function))
+    return _TABLE.get(id(function)) or matrices.lookup(function)
 
 
 @functools.lru_cache(maxsize=1024)
