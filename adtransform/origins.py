@@ -89,6 +89,14 @@ def package(value: object, whole: bool = False) -> str:
     return name if whole else name.partition(".")[0]
 
 
+def is_of_sparse(value: object) -> bool:
+    """Whether a function or class is from scipy.sparse. SuperLU does not say where it is from."""
+    is_factors = isinstance(value, type) and value is getattr(
+        sys.modules.get("scipy.sparse.linalg"), "SuperLU", None
+    )
+    return is_factors or package(value, whole=True).startswith("scipy.sparse.")
+
+
 def is_on_gpu(value: object) -> bool:
     return type(value).__name__ == "ndarray" and package(type(value)) == "cupy"
 

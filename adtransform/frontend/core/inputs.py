@@ -54,7 +54,7 @@ from adtransform.ir.types import (
     refreshed,
     type_of_value,
 )
-from adtransform.origins import is_on_gpu, is_platform, origin_of, package
+from adtransform.origins import is_of_sparse, is_on_gpu, is_platform, origin_of
 
 _STEADY_PACKAGES = ("adtransform", "builtins", "cmath", "math", "numpy", "scipy")
 _RULES = ("adtransform.library.", "adtransform.primitives.")
@@ -125,7 +125,7 @@ class Inputs(Paths):
             return Method(
                 self.load(value.__func__, parts[0]), self.load(value.__self__, receiver), serial=0
             )
-        if isinstance(value, types.BuiltinMethodType) and package(type(value.__self__)) == "scipy":
+        if isinstance(value, types.BuiltinMethodType) and is_of_sparse(type(value.__self__)):
             name = self.load(value.__name__, self.attribute_path(path, "__name__"))
             owner = self.load(value.__self__, self.attribute_path(path, "__self__"))
             return Method(getattr(type(value.__self__), name), owner, serial=0)

@@ -32,6 +32,10 @@ def is_matrix(value: Value) -> bool:
     return hasattr(cls, "tocsr") and is_within(cls, ["scipy.sparse"])
 
 
+def needs_slopes(cx: Context) -> bool:
+    return not cx.is_under_rule and not all(getattr(each, "is_plain", False) for each in cx.requests)
+
+
 def may_move(cx: Context, value: Value) -> bool:
     """An imitation counts, whatever it holds."""
     match value:
@@ -53,7 +57,7 @@ def call_rule(cx: Context, name: str, *args: Value) -> Value:
 
 def as_operand(cx: Context, value: Value, method: str, other: Value) -> Value:
     """A real matrix becomes an imitation if `other` varies, unless its own method has a rule."""
-    if not (is_opaque(value) and is_matrix(value) and may_move(cx, other)) or cx.is_under_rule:
+    if not (is_opaque(value) and is_matrix(value) and may_move(cx, other) and needs_slopes(cx)):
         return value
     if is_array(other) and shape_of(other) and base.lookup_method(class_of(value), method):
         return value
@@ -62,7 +66,7 @@ def as_operand(cx: Context, value: Value, method: str, other: Value) -> Value:
 
 
 def notice_store(cx: Context, container: Value, value: Value) -> None:
-    if is_matrix(container) and may_move(cx, value) and not cx.is_under_rule:
+    if is_matrix(container) and may_move(cx, value) and needs_slopes(cx):
         if class_of(container).__name__.startswith(("dok", "lil")):
             learn(cx.hints.translated, ASSEMBLY)
         cx.refuse(

@@ -20,7 +20,7 @@ from adtransform.errors import DifferentiationError
 from adtransform.frontend.core import diagnostics, records, regions
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import Restart
-from adtransform.frontend.core.interruptions import Unreachable
+from adtransform.frontend.core.interruptions import Unreachable, Unsupported
 from adtransform.frontend.core.kinds import class_member
 from adtransform.frontend.core.reach import check_visible, translate_origins
 from adtransform.frontend.core.records import may_vary
@@ -226,6 +226,9 @@ def _expose(cx: Context, reifier: Reifier, only: Value, refusal: Differentiation
     for container in reifier.containers if only is None else ():
         if isinstance(container, Record) and container.path and not container.is_dict:
             cx.inputs.exposed.add(container)
+        elif isinstance(container, Record) and hasattr(container.cls, "made_by"):
+            if not hasattr(container.cls, "is_immutable"):  # a change would be made to a copy
+                raise Unsupported(refusal)
         else:
             site = container.sites[0] if isinstance(container, GrowingList) else container.site
             if site is not None:

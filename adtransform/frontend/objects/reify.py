@@ -127,6 +127,9 @@ class Reifier:
                 return self.hole(value.whole)
             case Function(real, path):
                 return self.hole(cx.inputs.whole(path, types.FunctionType) if path else real)
+            case Method(function, Record(cls) as receiver) if hasattr(cls, "made_by"):
+                name = next(name for name in dir(cls) if getattr(cls, name) is function)
+                return f"{self.text(receiver)}.{name}"
             case Method(function, receiver):
                 return f"{self.hole(functools.partial)}({self.arguments([function, receiver], {})})"
             case Cursor() | Indexed():

@@ -11,7 +11,7 @@ from adtransform.frontend.calls.fallbacks import first_that_works
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.values import Value, is_opaque
 from adtransform.frontend.objects import matrices, opaque
-from adtransform.origins import package
+from adtransform.origins import is_of_sparse
 from adtransform.primitives import base
 
 # Real factors would count as unknown code, which may change any matrix that it is given.
@@ -20,8 +20,7 @@ _WRITABLE = ("dok_array", "dok_matrix", "lil_array", "lil_matrix", "todok", "tol
 
 
 def lookup(function: Any) -> Callable[..., Value] | None:
-    owner = getattr(function, "__objclass__", function)
-    if package(owner, whole=True).startswith("scipy.sparse."):
+    if is_of_sparse(getattr(function, "__objclass__", function)):
         base.load_rules("scipy.sparse")
         return _intrinsic_for(function) if base.lookup(function) else None
     return None
@@ -36,7 +35,7 @@ def _call(cx: Context, function: Any, args: tuple[Value, ...], kwargs: dict[str,
     values = (*args, *kwargs.values())
     is_wanted = function.__name__ in _FACTORING or matrices.may_move(cx, values)
     is_wanted |= function.__name__ in _WRITABLE and matrices.ASSEMBLY in cx.hints.translated
-    if not is_wanted or cx.is_under_rule:
+    if not (is_wanted and matrices.needs_slopes(cx)):
         return opaque.call(cx, function, args, kwargs)
 
     def by_rule() -> Value:

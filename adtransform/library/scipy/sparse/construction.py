@@ -12,6 +12,7 @@ from adtransform.library.scipy.sparse import layouts
 from adtransform.library.scipy.sparse.matrices import (
     CLASSES,
     SPARSE,
+    class_after,
     class_named,
     dense,
     entrywise,
@@ -22,7 +23,7 @@ from adtransform.library.scipy.sparse.matrices import (
 )
 from adtransform.library.scipy.sparse.products import constant_product
 from adtransform.primitives import arrays
-from adtransform.primitives.base import Num, Rule, composite
+from adtransform.primitives.base import Num, Rule, composite, constant
 
 _CONSTANT = sparse.csr_array(np.array([[2.0, 0.0, 1.0], [0.0, 3.0, 0.0], [-1.0, 0.5, 4.0]]))
 
@@ -131,11 +132,21 @@ def _sparse_block(block: Any) -> Any:
 
 @composite(sparse.kron, samples=[lambda m: sparse.kron(sparse.csr_array(m), _CONSTANT).toarray()])
 def _kron(A: Any, B: Any, format: Any = None) -> Any:
-    return entrywise(operator.mul, layouts.crossed, None, sparse.kron, _block(A), _block(B), format)
+    a, b = _block(A), _block(B)
+    # Unless it is told a format, SciPy chooses one by how full `b` is.
+    cls = None if format is None else class_after(sparse.kron, type(a), type(b), format=format)
+    return entrywise(operator.mul, layouts.crossed, cls, sparse.kron, a, b, format)
+
+
+def _classes(blocks: Any) -> Any:
+    if isinstance(blocks, list):
+        return constant([_classes(each) for each in blocks])
+    return None if blocks is None else type(blocks)
 
 
 def _joined(function: Any, blocks: Any, form: Any, dtype: Any) -> Any:
-    joined = rearranged(None, function, blocks, keeps_zeros=False, format=form)
+    cls = class_after(function, _classes(blocks), format=form)
+    joined = rearranged(cls, function, blocks, keeps_zeros=False, format=form)
     # The order of COO blocks' entries is SciPy's own only if they are stored as SciPy's are.
     is_exact = joined.format in ("csc", "csr") and joined._is_exact
     return _in_format(made(joined._values, joined._layout, is_exact), None, dtype)

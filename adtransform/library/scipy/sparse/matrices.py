@@ -42,10 +42,15 @@ def class_named(form: str, like: type) -> Any:
 
 
 @functools.cache
-def class_after(function: Any, *classes: Any) -> Any:
-    """What this version of SciPy gives for operands of these classes."""
-    samples = [np.ones((2, 2)) if cls is np.ndarray else cls(np.ones((2, 2))) for cls in classes]
-    return type(call_quietly(layouts.applied, function, *samples))
+def class_after(function: Any, *classes: Any, **options: Any) -> Any:
+    """What this version of SciPy gives for operands of these classes, or tuples of them."""
+
+    def sample(cls: Any) -> Any:
+        if isinstance(cls, tuple):
+            return [*map(sample, cls)]
+        return cls(np.ones((2, 2))) if cls in CLASSES else np.ones((2, 2)) if cls else None
+
+    return type(call_quietly(layouts.applied, function, *map(sample, classes), **options))
 
 
 @functools.cache
@@ -57,7 +62,10 @@ def _imitation(cls: type) -> Any:
 
 
 def _outlined(helper: Any, count: int, cls: Any, /, *args: Any, **options: Any) -> Any:
-    """A helper's layout, whether its order is settled, and its `count` vectors of indices."""
+    """A helper's layout, whether its order is settled, and its `count` vectors of indices.
+
+    With no class given, a dynamic site learns it.
+    """
     indices = np.arange(1)
     like = (None, indices, indices, 0, 0, True) + (indices,) * count
     found = outside(helper, cls, *args, like=like, **options)
@@ -124,7 +132,7 @@ def _numbered(operand: Any) -> Any:
 def rearranged(
     cls: Any, function: Any, operands: Any, /, *args: Any, keeps_zeros: bool, **options: Any
 ) -> Any:
-    """For a function that only moves entries. With no class given, a dynamic site learns it."""
+    """For a function that only moves entries."""
     described, parts, is_exact = _numbered(operands)
     layout, is_settled, positions = _outlined(
         layouts.rearranged, 1, cls, function, described, *args, **options
@@ -185,9 +193,7 @@ def _dense_product(matrix: Matrix, x: Num, transposed: bool) -> Num:
         raise NotImplementedError("a sparse matrix can only be applied to a dense vector or matrix")
     if cls is sparse.coo_array and x.ndim == 1 and height == 1:
         raise NotImplementedError("a product with this sparse array has another rank; use CSR")
-    dtype = np.result_type(matrix._values, x)
-    values, x = np.asarray(matrix._values, dtype), np.asarray(x, dtype)
-    product = triplet_product(values, rows, columns, x, height, width)
+    product = triplet_product(matrix._values, rows, columns, x, height, width)
     return product.T if transposed else product
 
 
@@ -251,8 +257,11 @@ class Matrix:
     def __imul__(self, other: Any) -> NoReturn:
         raise NotImplementedError("a sparse matrix cannot be scaled in place here; write a = a * b")
 
+    def __array__(self) -> NoReturn:
+        raise NotImplementedError("NumPy cannot take a sparse matrix; use its methods or toarray()")
+
     __itruediv__ = __imul__
-    __array__ = __len__ = __iter__ = __bool__ = __contains__ = __delitem__ = _refuse
+    __len__ = __iter__ = __bool__ = __contains__ = __delitem__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __rtruediv__ = __round__ = _refuse
 
     shape = property(lambda self: self._layout[3])

@@ -23,7 +23,7 @@ def apply_triplets(values: Any, rows: Any, columns: Any, x: Any, height: int, wi
 def _in_loops(values: Num, rows: Num, columns: Num, x: Num, height: int, width: int) -> Num:
     if len(x) != width:
         return triplet_product(values, rows, columns, x, height, width)
-    product = np.zeros((height, *x.shape[1:]), x.dtype)
+    product = np.zeros((height, *x.shape[1:]), np.result_type(values, x))
     for k in range(len(values)):
         product[rows[k]] += values[k] * x[columns[k]]
     return product

@@ -78,6 +78,7 @@ class Iterations:
         self.method, self.matrix, self.options = method, matrix, options
 
     def solve(self, b: Any, transposed: bool, failure: Exception) -> Any:
+        b = b.astype(self.matrix.dtype, copy=False)
         scale, options = np.max(np.abs(b), initial=0.0), dict(self.options)
         if scale == 0 or not np.isfinite(scale):
             return b * (np.nan if scale else 0.0)

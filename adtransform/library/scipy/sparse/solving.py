@@ -10,12 +10,12 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from adtransform.errors import DifferentiationError
-from adtransform.ir.nodes import Attrs, Operand, Spelling, Statement, numeric_type
-from adtransform.ir.types import Type
+from adtransform.ir.nodes import Attrs, Operand, Spelling, Statement, dtype_of, shape_of
+from adtransform.ir.types import Array, Type
 from adtransform.library.scipy.sparse import solvers
 from adtransform.library.scipy.sparse.matrices import SPARSE, dense, is_lifted, lifted
 from adtransform.library.scipy.sparse.products import triplet_product
-from adtransform.primitives import arrays
+from adtransform.primitives import arrays, caveats
 from adtransform.primitives.base import Num, Primitive, composite, constant
 from adtransform.primitives.solvers import outside, refuse_if
 
@@ -31,7 +31,7 @@ class _Solve(Primitive):
     """
 
     def infer(self, args: Sequence[Operand], attrs: Attrs) -> Sequence[Type]:
-        return [numeric_type(args[4])]
+        return [Array(dtype_of(args[1]), shape_of(args[4]))]
 
     def may_raise(self, args: Sequence[Operand], attrs: Attrs) -> bool:
         return True
@@ -86,6 +86,11 @@ def _triplets(matrix: Any, *others: Num) -> tuple[Num, Any]:
     return np.asarray(matrix._values, np.result_type(own, *others)), matrix._layout
 
 
+def _note_order(x: Num) -> None:
+    if x.ndim == 2:
+        caveats.unknown_order(x, whose="the solution of a sparse system")
+
+
 def _right_side(b: Any) -> Num:
     if isinstance(b, SPARSE) or dense(b).ndim not in (1, 2):
         raise NotImplementedError("the right-hand side must be a dense vector or matrix")
@@ -111,6 +116,7 @@ def _spsolve(A: Any, b: Num, permc_spec: Any = None, use_umfpack: bool = True) -
     )
     b = np.asarray(b, values.dtype)
     x = _solve(factors, values, layout[1], layout[2], b, transposed=False, iterates=False)
+    _note_order(x)
     return x[:, 0] if x.ndim == 2 and x.shape[1] == 1 else x
 
 
@@ -118,6 +124,7 @@ class _SuperLU:
     stands_for = linalg.SuperLU
     made_from = "_factors", "_values"
     made_by = staticmethod(solvers.real_factors)
+    is_immutable = True
 
     def __init__(self, factors: Any, values: Num, rows: Num, columns: Num) -> None:
         self._factors, self._values, self._places = factors, values, (rows, columns)
@@ -133,6 +140,7 @@ class _SuperLU:
         x = _solve(
             self._factors, self._values, *self._places, b, transposed=trans != "N", iterates=False
         )
+        _note_order(x)
         return np.conjugate(x) if trans == "H" else x
 
 
