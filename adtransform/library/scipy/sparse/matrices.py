@@ -17,7 +17,7 @@ from scipy import sparse
 
 from adtransform.library.scipy.sparse import layouts
 from adtransform.library.scipy.sparse.products import triplet_product
-from adtransform.primitives import arrays
+from adtransform.primitives import arrays, caveats
 from adtransform.primitives.base import Num, call_quietly, constant, is_constant
 from adtransform.primitives.solvers import may_move, outside, refuse_if
 
@@ -174,7 +174,9 @@ def _added(function: Any, a: Any, b: Any) -> Any:
     if not isinstance(other, np.ndarray):
         raise NotImplementedError("a sparse matrix can only be added to another, or to an array")
     other, own = np.broadcast_to(dense(other), matrix.shape), matrix.toarray()
-    return matrix._as_dense(function(own, other) if matrix is a else function(other, own))
+    total = function(own, other) if matrix is a else function(other, own)
+    caveats.unknown_order(total, whose="the sum of a sparse and a dense matrix")
+    return matrix._as_dense(total)
 
 
 def _sparse_product(a: Any, b: Any) -> Any:
