@@ -12,6 +12,7 @@ import numpy as np
 from adtransform.api import Derivative, Mode, Wrt, label_of
 from adtransform.frontend.core.kinds import is_plain_class
 from adtransform.frontend.transforms.requests import Selector
+from adtransform.origins import is_of_sparse
 
 _MODES: tuple[Mode, ...] = ("forward", "reverse")
 _STEP = 1e-4
@@ -135,6 +136,10 @@ def _children(value: Any) -> list[tuple[Any, Any]]:
         return [((key,), item) for key, item in value.items()]
     if isinstance(value, tuple | list):
         return list(zip(getattr(value, "_fields", [(k,) for k in range(len(value))]), value))
+    if is_of_sparse(type(value)) and hasattr(value, "tocsr"):
+        if value.format not in ("coo", "csc", "csr"):
+            raise TypeError("a sparse matrix can only be checked in COO, CSC or CSR format")
+        return [("data", value.data)]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
     return list(getattr(value, "__dict__", {}).items()) if is_plain_class(type(value)) else []
@@ -150,7 +155,8 @@ def _leaves(value: Any) -> Iterator[tuple[Selector, Any]]:
 
 def _get(value: Any, steps: Sequence[Any]) -> Any:
     for step in steps:
-        if value is not None:
+        is_jacobian = step == "data" and isinstance(value, np.ndarray)  # for a sparse matrix
+        if value is not None and not is_jacobian:
             value = getattr(value, step) if isinstance(step, str) else value[step[0]]
     return value
 

@@ -188,7 +188,7 @@ def changes_its_matrix(x):
 
 
 def stores_in_a_matrix(x):
-    matrix = scipy.sparse.lil_array((2, 2))
+    matrix = scipy.sparse.eye_array(2).tocsr()
     matrix[0, 0] = x[0]
     return matrix.sum() + x[1]
 

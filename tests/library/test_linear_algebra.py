@@ -132,11 +132,6 @@ def test_errors_are_those_of_the_function(function, error):
         slopes(function, np.ones((3, 3)))
 
 
-def test_a_sparse_matrix_must_be_constant():
-    with pytest.raises(DifferentiationError):
-        slopes(lambda x: sparse.diags_array(x) @ x, np.ones(3))
-
-
 @pytest.mark.parametrize(
     "subscripts",
     [

@@ -8,7 +8,17 @@ from differences import assert_close, differences
 from scipy import sparse
 from scipy.sparse import linalg
 
-from adtransform import DifferentiationError, derivative, gradient, hvp, jacobian, jvp
+from adtransform import (
+    ConvergenceError,
+    DifferentiationError,
+    check_derivative,
+    derivative,
+    gradient,
+    hvp,
+    jacobian,
+    jvp,
+    stop_gradient,
+)
 
 ROWS, COLUMNS = [0, 1, 2, 0, 2, 0], [0, 1, 2, 1, 0, 0]  # the last is a duplicate
 X = np.array([2.0, 3.0, 4.0, -1.0, 0.0, 0.5])  # one entry is zero, and has a slope
@@ -125,8 +135,16 @@ def complex_factors(x):
 
 
 QUICK = [solve_in_its_entries, compliance, factorised_solve, conjugate_gradients]
-QUICK += [entries_that_cancel, storage, assembled_by_entries]
-OTHERS = [sums, products, entrywise_products, dense_products, reductions, selections]
+QUICK += [entries_that_cancel, storage]
+OTHERS = [
+    assembled_by_entries,
+    sums,
+    products,
+    entrywise_products,
+    dense_products,
+    reductions,
+    selections,
+]
 OTHERS += [assembled_from_lists, assembled_by_blocks, stepped, preconditioned, complex_factors]
 
 
@@ -163,10 +181,12 @@ def test_the_gradient_of_a_matrix_has_its_structure(cls):
     assert_close(slope.data, -np.outer(B @ inverse, inverse @ B)[a.tocoo().coords])
 
 
+@pytest.mark.slow
 def test_the_tangent_of_a_matrix_is_a_matrix():
     a, tangent, slope = made(X), sparse.eye_array(3), gradient(energy, backend="numpy")
     curved = hvp(energy, backend="numpy")
-    want = (slope(a + 1e-6 * tangent + 1e-30 * made(B[[0] * 6]), B) - slope(a, B)) / 1e-6
+    moved = made(X + 1e-6 * np.array([1, 1, 1, 0, 0, 0]))
+    want = (slope(moved, B) - slope(a, B)) / 1e-6
     assert_close(curved(a, tangent, B).toarray(), want.toarray(), rtol=1e-4)
     with pytest.raises(ValueError, match="does not store"):
         curved(a, sparse.eye_array(3, k=2), B)
@@ -175,6 +195,13 @@ def test_the_tangent_of_a_matrix_is_a_matrix():
 def test_a_jacobian_has_an_axis_along_the_data():
     slopes = jacobian(lambda a: a @ B, backend="numpy")(MATRIX)
     assert_close(slopes, (np.arange(3)[:, None] == MATRIX.tocoo().row) * B[MATRIX.indices])
+
+
+@pytest.mark.slow
+def test_the_checker_moves_the_entries_of_a_matrix():
+    check_derivative(lambda a: linalg.spsolve(a, B), ARRAY)
+    with pytest.raises(AssertionError, match=r"a\.data"):
+        check_derivative(lambda a: a.sum() * stop_gradient(a.trace()), ARRAY)
 
 
 def test_a_matrix_with_duplicates_cannot_be_wrt():
@@ -230,7 +257,7 @@ def test_an_iterative_solver_must_converge():
 def test_an_iterative_solver_must_converge_for_the_slope_too():
     singular = sparse.diags_array([1.0, 2.0, 0.0])
     slope = gradient(lambda b: np.sum(linalg.gmres(singular, b)[0]), backend="numpy")
-    with pytest.raises(DifferentiationError, match="(?s)for its derivative.*test_sparse_matrices"):
+    with pytest.raises(ConvergenceError, match="did not converge for the derivative"):
         slope(np.array([1.0, 1.0, 0.0]))
 
 
@@ -296,10 +323,11 @@ def test_what_would_differ_from_scipy_is_refused(function):
         jvp(function, backend="numpy")(X, X)
 
 
+@pytest.mark.slow
 def test_constants_stay_with_scipy():
     def function(x):
         factors = linalg.splu(ARRAY)
         guide = linalg.LinearOperator((3, 3), factors.solve)
         return x * made(X).max() * linalg.bicgstab(ARRAY, B, M=guide)[0] * factors.U.diagonal()
 
-    assert_close(jvp(function, backend="numpy")(B.copy(), B)[1], function(B))
+    assert_close(jvp(function, backend="numpy")(2 * B, 3 * B)[1], function(3 * B))

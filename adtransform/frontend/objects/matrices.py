@@ -33,7 +33,10 @@ def is_matrix(value: Value) -> bool:
 
 
 def needs_slopes(cx: Context) -> bool:
-    return not cx.is_under_rule and not all(getattr(each, "is_plain", False) for each in cx.requests)
+    """Not under `compiled` alone, nor in a function whose rule gives its derivative."""
+    return not cx.is_under_rule and not all(
+        getattr(each, "is_plain", False) for each in cx.requests
+    )
 
 
 def may_move(cx: Context, value: Value) -> bool:

@@ -180,7 +180,10 @@ def binary(cx: Context, function: Rule, a: Value, b: Value) -> Value:
     if series.is_involved(cx, [a, b]):
         return series.call_rule(cx, "operate", function, a, b)
     name, a, b = function.__name__.strip("_"), _plain_number(a), _plain_number(b)
-    a, b = matrices.as_operand(cx, a, f"__{name}__", b), matrices.as_operand(cx, b, f"__r{name}__", a)
+    a, b = (
+        matrices.as_operand(cx, a, f"__{name}__", b),
+        matrices.as_operand(cx, b, f"__r{name}__", a),
+    )
     if (result := _overloaded(cx, name, a, b)) is not NotImplemented:
         return result
     if is_opaque(a) or is_opaque(b) or (isinstance(a, str) and name in ("mod", "mul")):

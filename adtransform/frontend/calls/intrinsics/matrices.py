@@ -41,7 +41,8 @@ def _call(cx: Context, function: Any, args: tuple[Value, ...], kwargs: dict[str,
     def by_rule() -> Value:
         rule = base.lookup(function)
         assert rule
-        return caveats.noted(cx, function, args, kwargs, cx.call_rule(rule, *args, **kwargs))
+        given = (function, *args) if isinstance(function, type) else args  # classes share a rule
+        return caveats.noted(cx, function, args, kwargs, cx.call_rule(rule, *given, **kwargs))
 
     # What the rule refuses still runs, as long as no derivative passes through it.
     if any(matrices.is_matrix(value) and not is_opaque(value) for value in values):

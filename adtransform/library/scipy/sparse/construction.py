@@ -37,7 +37,9 @@ def _from_parts(cls: Any, parts: Any, shape: Any, dtype: Any, copy: bool) -> Any
     form, data = cls.__name__[:3], np.asarray(dense(parts[0]), dtype)
     is_triplets = len(parts) == 2 and form != "dia"
     if form in ("dok", "lil") or (is_triplets and len(parts[1]) != 2):
-        raise NotImplementedError("only two axes, in COO, CSR, CSC or DIA format, are made of parts")
+        raise NotImplementedError(
+            "only two axes, in COO, CSR, CSC or DIA format, are made of parts"
+        )
     if shape is not None and len(shape) != 2:
         raise NotImplementedError("a sparse array that varies must have two axes")
     first = class_named("coo", cls) if is_triplets else cls
@@ -51,8 +53,18 @@ def _from_parts(cls: Any, parts: Any, shape: Any, dtype: Any, copy: bool) -> Any
     return made(values, matrix._layout, matrix._is_exact, False).asformat(form)
 
 
-def _constructed(cls: Any, source: Any, shape: Any, dtype: Any, copy: bool) -> Any:
-    form = cls.__name__[:3]
+@composite(
+    *CLASSES,
+    samples=[
+        lambda u: sparse.csr_array((u, ([1, 0, 1], [2, 0, 2]))) @ u,
+        lambda m: sparse.coo_matrix(m).toarray(),
+        lambda m: sparse.dia_array((m, [0, -1]), shape=(3, 3)).toarray(),
+    ],
+)
+def _construct(
+    cls: Any, arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False
+) -> Any:
+    source, form = arg1, cls.__name__[:3]
     if isinstance(source, tuple) and isinstance(source[0], int | np.integer):
         if len(source) != 2:
             raise NotImplementedError("a sparse array that varies must have two axes")
@@ -73,18 +85,6 @@ def _constructed(cls: Any, source: Any, shape: Any, dtype: Any, copy: bool) -> A
     if shape is not None and tuple(shape) != matrix.shape:
         raise NotImplementedError("this shape is not that of the matrix")
     return matrix
-
-
-def _define_class(cls: Any) -> None:
-    def rule(arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False) -> Any:
-        return _constructed(cls, arg1, shape, dtype, copy)
-
-    rule.__name__ = cls.__name__
-    composite(cls, samples=[lambda m: cls(m).toarray()])(rule)
-
-
-for _cls in CLASSES:
-    _define_class(_cls)
 
 
 def _in_format(matrix: Any, form: str | None, dtype: Any) -> Any:

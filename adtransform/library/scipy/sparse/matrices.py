@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,7 +19,7 @@ from scipy import sparse
 from adtransform.library.scipy.sparse import layouts
 from adtransform.library.scipy.sparse.products import triplet_product
 from adtransform.primitives import arrays, caveats
-from adtransform.primitives.base import Num, call_quietly, constant, is_constant
+from adtransform.primitives.base import Num, Rule, call_quietly, constant, is_constant
 from adtransform.primitives.solvers import may_move, outside, refuse_if
 
 SPARSE = (sparse.sparray, sparse.spmatrix)
@@ -33,15 +34,16 @@ _STORAGE_DIFFERS = (
     "SciPy drops zeros that have a slope, and sorts entries in place. Use the values that "
     "the matrix was made from, or index it.",
 )
+# The front end evaluates a cached function of constants, and does not read it.
+_while_compiling: Callable[[Rule], Rule] = functools.cache
 
 
-@functools.cache
+@_while_compiling
 def class_named(form: str, like: type) -> Any:
-    """Being cached, this and the next two are evaluated while compiling."""
     return getattr(sparse, f"{form}_{'array' if issubclass(like, sparse.sparray) else 'matrix'}")
 
 
-@functools.cache
+@_while_compiling
 def class_after(function: Any, *classes: Any, **options: Any) -> Any:
     """What this version of SciPy gives for operands of these classes, or tuples of them."""
 
@@ -53,7 +55,7 @@ def class_after(function: Any, *classes: Any, **options: Any) -> Any:
     return type(call_quietly(layouts.applied, function, *map(sample, classes), **options))
 
 
-@functools.cache
+@_while_compiling
 def _imitation(cls: type) -> Any:
     form = cls.__name__[:3]
     base = Assembly if form in ("dok", "lil") else Matrix
@@ -121,7 +123,8 @@ def _numbered(operand: Any) -> Any:
         return matrix._layout, (matrix._values,), matrix._is_exact_operand()
     if not isinstance(operand, list):
         return operand.shape, (operand.ravel(),), True
-    described, values, is_exact = [], (), True  # type: tuple[list[Any], Any, Any]
+    values: tuple[Num, ...] = ()
+    described, is_exact = [], True
     for item in operand:
         part = _numbered(item)
         described.append(part[0])
@@ -141,7 +144,9 @@ def rearranged(
     return made(values, layout, is_exact & is_settled & (keeps_zeros or np.all(values != 0)))
 
 
-def entrywise(combine: Any, helper: Any, cls: Any, function: Any, a: Any, b: Any, *args: Any) -> Any:
+def entrywise(
+    combine: Any, helper: Any, cls: Any, function: Any, a: Any, b: Any, *args: Any
+) -> Any:
     """Each entry of the result combines one of `a` with one of `b`."""
     a, b = lifted(a)._summed(), lifted(b)._summed()
     layout, is_settled, left, right = _outlined(
@@ -154,7 +159,7 @@ def entrywise(combine: Any, helper: Any, cls: Any, function: Any, a: Any, b: Any
 
 def _computed(values: Num, layout: Any, is_settled: Any, a: Matrix, b: Matrix) -> Any:
     is_exact = a._is_exact_operand() & b._is_exact_operand() & is_settled & np.all(values != 0)
-    return made(values, layout, is_exact & (a._is_plain and b._is_plain or _is_sorted(layout[0])))
+    return made(values, layout, is_exact & ((a._is_plain and b._is_plain) or _is_sorted(layout[0])))
 
 
 def _is_sorted(cls: type) -> bool:
@@ -293,7 +298,9 @@ class Matrix:
 
     def _stored(self, part: Num, *formats: str) -> Num:
         if self.format not in formats:
-            raise NotImplementedError(f"a {self.format.upper()} matrix that varies does not show this")
+            raise NotImplementedError(
+                f"a {self.format.upper()} matrix that varies does not show this"
+            )
         refuse_if(not self._is_exact, _STORAGE_DIFFERS)
         return arrays.loose_view(part, part)
 
@@ -402,7 +409,9 @@ class Matrix:
             return self._picked(operator.getitem, key)[0]
         is_line = 0 in ranks and 2 not in ranks
         if (is_line and self._is_array) or (ranks == (1, 1) and self.format not in ("csc", "csr")):
-            raise NotImplementedError("select rows and columns of this matrix with slices or np.ix_")
+            raise NotImplementedError(
+                "select rows and columns of this matrix with slices or np.ix_"
+            )
         if ranks == (1, 1):
             entries = self._picked(operator.getitem, key)
             return entries if self._is_array else Dense(entries[None, :])
@@ -526,7 +535,7 @@ class Assembly(Matrix):
     _drops_zeros = property(lambda self: True)
 
     @property
-    def _layout(self) -> Any:  # type: ignore[override]
+    def _layout(self) -> Any:
         keys, width = np.array(list(self._entries), np.int64), self._shape[1]
         return type(self), keys // width, keys % width, self._shape
 
@@ -561,7 +570,13 @@ class Assembly(Matrix):
             return
         given = np.asarray(value, np.float64)
         layout, _, positions = _outlined(
-            layouts.rearranged, 1, sparse.dok_matrix, layouts.assigned, given.shape, self._shape, key
+            layouts.rearranged,
+            1,
+            sparse.dok_matrix,
+            layouts.assigned,
+            given.shape,
+            self._shape,
+            key,
         )
         keys, values = layout[1] * self._shape[1] + layout[2], given.ravel()[positions - 1]
         if not may_move(given) and not np.any(given):  # clearing a row must not fill it

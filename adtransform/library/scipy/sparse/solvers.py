@@ -74,10 +74,10 @@ def member(factors: Factors, values: Any, name: str) -> tuple[Any]:
 class Iterations:
     """Solves for a derivative by the user's method, to a tolerance that is only relative."""
 
-    def __init__(self, method: Any, matrix: Any, options: dict[str, Any]) -> None:
-        self.method, self.matrix, self.options = method, matrix, options
+    def __init__(self, method: Any, matrix: Any, options: dict[str, Any], error: Any) -> None:
+        self.method, self.matrix, self.options, self.error = method, matrix, options, error
 
-    def solve(self, b: Any, transposed: bool, failure: Exception) -> Any:
+    def solve(self, b: Any, transposed: bool, failure: str) -> Any:
         b = b.astype(self.matrix.dtype, copy=False)
         scale, options = np.max(np.abs(b), initial=0.0), dict(self.options)
         if scale == 0 or not np.isfinite(scale):
@@ -86,12 +86,12 @@ class Iterations:
             options["M"] = options["M"].T
         x, info = self.method(self.matrix.T if transposed else self.matrix, b / scale, **options)
         if info:
-            raise failure
+            raise self.error(failure)
         return x * scale
 
 
 def iterate(
-    method: Any, values: Any, layout: Layout, b: Any, x0: Any, **options: Any
+    method: Any, error: type, values: Any, layout: Layout, b: Any, x0: Any, **options: Any
 ) -> tuple[Any, int, Iterations]:
     matrix = built(values.copy(), layout).tocsr()
     x, info = method(matrix, b.copy(), x0, **options)
@@ -100,4 +100,4 @@ def iterate(
     steps = max(options["maxiter"] or 0, 10 * len(b))
     rtol = min(reached or 1.0, 1e-5)
     again = {**options, "rtol": rtol, "atol": 0.0, "maxiter": steps}
-    return x, int(info), Iterations(method, matrix, again)
+    return x, int(info), Iterations(method, matrix, again, error)

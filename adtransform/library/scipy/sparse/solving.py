@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from adtransform.errors import DifferentiationError
+from adtransform.errors import ConvergenceError
 from adtransform.ir.nodes import Attrs, Operand, Spelling, Statement, dtype_of, shape_of
 from adtransform.ir.types import Array, Type
 from adtransform.library.scipy.sparse import solvers
@@ -21,7 +21,6 @@ from adtransform.primitives.solvers import outside, refuse_if
 
 _ADVICE = "Allow it more iterations, give it a preconditioner, or use spsolve."
 _NOT_CONVERGED = "this solver did not converge, so there is no solution to differentiate", _ADVICE
-_SLOPE_NOT_CONVERGED = "this solver did not converge on the system for its derivative"
 
 
 class _Solve(Primitive):
@@ -40,9 +39,10 @@ class _Solve(Primitive):
         operands = [statement.args[0], statement.args[4], statement.attrs["transposed"]]
         if not statement.attrs["iterates"]:
             return "{0}.solve({1}, {2})", operands
-        place = statement.location and statement.location.as_tuple()
-        error = DifferentiationError, _SLOPE_NOT_CONVERGED, place, _ADVICE
-        return "{0}.solve({1}, {2}, {3}({4}, {5}, {6}))", [*operands, *error]
+        place = statement.location
+        where = f" at line {place.line}, in {place.function}," if place else ""
+        message = f"the solver{where} did not converge for the derivative. {_ADVICE}"
+        return "{0}.solve({1}, {2}, {3})", [*operands, message]
 
 
 class _Solved(_Solve):
@@ -144,7 +144,7 @@ class _SuperLU:
         return np.conjugate(x) if trans == "H" else x
 
 
-@composite(linalg.splu, samples=[lambda a, m: linalg.splu(sparse.csc_array(a)).solve(m.T, "T")])
+@composite(linalg.splu, samples=[lambda a, m: linalg.splu(A=sparse.csc_array(a)).solve(m.T, "T")])
 def _splu(
     A: Any,
     permc_spec: Any = None,
@@ -160,7 +160,7 @@ def _splu(
     return _SuperLU(factors, values, layout[1], layout[2])
 
 
-@composite(linalg.factorized, samples=[lambda u, s: linalg.factorized(_CONSTANT * s)(u)])
+@composite(linalg.factorized, samples=[lambda u, s: linalg.factorized(A=_CONSTANT * s)(u)])
 def _factorized(A: Any) -> Any:
     return _splu(A).solve
 
@@ -188,14 +188,14 @@ def _iterated(method: Any, A: Any, b: Num, x0: Any, M: Any, **options: Any) -> t
     b = np.asarray(b, values.dtype)
     held = arrays.hold(values), layout, arrays.hold(b), _held(x0)
     x, info, solver = outside(
-        solvers.iterate, method, *held, like=(b, 0, None), M=_held(M), **options
+        solvers.iterate, method, ConvergenceError, *held, like=(b, 0, None), M=_held(M), **options
     )
     refuse_if(info != 0 or options["maxiter"] == 0, _NOT_CONVERGED)
     return _solved(solver, values, *layout[1:3], b, x, transposed=False, iterates=True), info
 
 
 def _iterative_sample(method: Any) -> Any:
-    return lambda u, s: method(_CONSTANT.T @ _CONSTANT * s, u, rtol=1e-13)[0]
+    return lambda a, u: method(a + a.T, u, rtol=1e-13)[0]
 
 
 @composite(linalg.cg, samples=[_iterative_sample(linalg.cg)])
