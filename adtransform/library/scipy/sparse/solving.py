@@ -79,6 +79,8 @@ _solve.transpose = (None, None, None, None, _transpose)
 
 def _triplets(matrix: Any, *others: Num) -> tuple[Num, Any]:
     """Its values, in the dtype that it is solved in, and its layout."""
+    if not isinstance(matrix, SPARSE) and dense(matrix).ndim != 2:
+        raise NotImplementedError("the matrix must have two axes")
     matrix = lifted(matrix if isinstance(matrix, SPARSE) else sparse.coo_matrix(dense(matrix)))
     if matrix.dtype.kind not in "fc" and matrix.dtype.itemsize < 4:
         raise NotImplementedError("convert this sparse matrix to floats first")
