@@ -20,6 +20,7 @@ from adtransform.errors import (
     ConvergenceError,
     DifferentiationError,
     NotNativeError,
+    PatternError,
     TapeMemoryError,
 )
 from adtransform.frameworks import for_jax, for_pytensor, for_torch
@@ -37,6 +38,7 @@ __all__ = [
     "Derivative",
     "DifferentiationError",
     "NotNativeError",
+    "PatternError",
     "TapeMemoryError",
     "batch",
     "check_derivative",

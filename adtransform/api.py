@@ -8,7 +8,8 @@ import operator
 import re
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
@@ -19,10 +20,12 @@ from adtransform.driver.explaining import explanation
 from adtransform.driver.program import Program
 from adtransform.emit.names import unused_name
 from adtransform.errors import DifferentiationError
+from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.defaults import locate_defaults
+from adtransform.frontend.core.hints import Variant
 from adtransform.frontend.rounding import taylor_model
 from adtransform.frontend.transforms.local_derivatives import Maker
-from adtransform.frontend.transforms.requests import Selector, parse_selector
+from adtransform.frontend.transforms.requests import Problem, Selector, parse_selector
 from adtransform.ir.identifiers import as_parsed
 from adtransform.primitives.journals import has_effects
 from adtransform.runtime.callers import is_interruption
@@ -133,19 +136,20 @@ class Derivative(Dispatcher):
         names = ("order", "mode", "backend", "fold", "diagonal", "model", "declaration")
         options = {"primal": self.primal, "kind": self.kind, "wrt": self.wrt}
         options |= {name: getattr(self, name) for name in names}
+        options |= {} if self.sparse is False else {"sparse": self.sparse}
         anchor = None
         if pickling.by_name(self) is self:  # a decorator made it, and took its function's name
             anchor = self._anchor
             twin = options["declaration" if self.declaration else "primal"] = self._named_function
             for name in ("__code__", "__defaults__", "__kwdefaults__") * inspect.isfunction(twin):
                 setattr(twin, name, getattr(self.declaration or self.primal, name))
-        identity = (anchor, CompiledFunction) if self.is_plain else (anchor,)
+        identity = (anchor,) if type(self) is Derivative else (anchor, type(self))
         return _revived, identity, (options, pickling.pack([self, self.declaration]))
 
     def __setstate__(self, state: tuple[dict[str, Any], pickling.Luggage]) -> None:
         if not vars(self):
             pickling.unpack(state[1])
-            Derivative.__init__(self, **state[0])
+            type(self).__init__(self, **state[0])
 
     @functools.cached_property
     def _anchor(self) -> Function:
@@ -213,6 +217,18 @@ class Derivative(Dispatcher):
         runner = next((each for each in self._runners if each.general is program), None)
         return explanation(runner.program if runner else program, self.backend, runner)
 
+    def sparsity(self, *args: Any, **kwargs: Any) -> Any:
+        """The pattern of a Jacobian or Hessian at these arguments, as a boolean `csc_array`."""
+        return _as_patterns(self._sparse_form(*args, **kwargs))
+
+    @functools.cached_property
+    def _sparse_form(self) -> Derivative:
+        if self.sparse is not False:
+            return self
+        names = ("order", "mode", "backend", "diagonal", "declaration")
+        options = {name: getattr(self, name) for name in names}
+        return SparseDerivative(self.primal, self.kind, self.wrt, sparse=True, **options)
+
     def _repr_html_(self) -> str | None:
         from pygments import formatters, highlight, lexers
 
@@ -232,6 +248,68 @@ class Derivative(Dispatcher):
         arguments = self.bind(args, kwargs)
         known = self.known_runner(arguments)
         return known[0].general if known else self.program(arguments)
+
+
+def _as_patterns(blocks: Any) -> Any:
+    if isinstance(blocks, tuple):
+        return tuple(map(_as_patterns, blocks))
+    blocks.data = np.ones(blocks.nnz, bool)
+    return blocks
+
+
+class SparseDerivative(Derivative):
+    """A Jacobian or Hessian that is a `scipy.sparse.csc_array`."""
+
+    def __init__(self, *args: Any, sparse: Any, **options: Any) -> None:
+        from adtransform.sparse.calls import given_pattern  # SciPy takes a while to import
+
+        super().__init__(*args, **options)
+        if (
+            self.kind not in ("derivative", "jacobian", "hessian")
+            or self.order != 1
+            or self.diagonal
+        ):
+            raise ValueError("only a whole jacobian or hessian can be sparse")
+        self.sparse = sparse is True or given_pattern(sparse)
+        self.description = f"Sparse {self.description}"
+
+    def sparse_matrices(self, cx: Context, problem: Problem) -> Any:
+        from adtransform.sparse.calls import call_matrices
+
+        return call_matrices(cx, self, problem, _compiled_once)
+
+    def first_variant(self, is_live: bool) -> Variant:
+        """Its program only hands values on, so it is the one that native code is made from."""
+        is_first = is_live and not self._runners
+        return replace(super().first_variant(is_live), shares_calls=False, short_axes=is_first)
+
+    def _stays_in_python(self, program: Program) -> bool:
+        return True
+
+    def _shared_under(self) -> Hashable:
+        return self.sparse is True and (key := super()._shared_under()) and (key, "sparse")
+
+    def source(self, *example_args: Any, **example_kwargs: Any) -> str:
+        if not example_args and not example_kwargs:
+            from adtransform.driver.assumptions import assumed_program
+
+            return assumed_program(self).module.source
+        return self.program(self.bind(example_args, example_kwargs)).module.source
+
+    def explain(self, *example_args: Any, **example_kwargs: Any) -> str:
+        """The pattern and its colours, for the last call. Given arguments, it makes a call."""
+        from adtransform.sparse.explaining import described
+
+        if example_args or example_kwargs:
+            self(*example_args, **example_kwargs)
+        lines = described(self._runners[0].program if self._runners else None)
+        return "\n".join([f"{self.name}: {self.description}", *lines])
+
+
+def make_derivative(*args: Any, sparse: Any = False, **options: Any) -> Derivative:
+    if sparse is False or sparse is None:
+        return Derivative(*args, **options)
+    return SparseDerivative(*args, sparse=sparse, **options)
 
 
 class CompiledFunction(Derivative):
@@ -409,12 +487,14 @@ class Transform(Maker):
     def __call__(
         self, function: Function, /, wrt: Wrt = 0, *, order: int = 1, mode: Mode = "auto",
         diagonal: bool = False, model: Function = ..., backend: Backend = "auto", fold: bool = True,
+        sparse: Any = False,
     ) -> Derivative: ...  # fmt: skip
 
     @overload
     def __call__(
         self, /, *, of: Function | None = None, wrt: Wrt = 0, order: int = 1, mode: Mode = "auto",
         diagonal: bool = False, model: Function = ..., backend: Backend = "auto", fold: bool = True,
+        sparse: Any = False,
     ) -> Callable[[Function], Derivative]: ...  # fmt: skip
 
     def __call__(
@@ -431,7 +511,7 @@ class Transform(Maker):
         if function is None:
             return functools.partial(self, wrt=wrt, of=of, **options)
         declaration = None if of is None else function
-        return Derivative(
+        return make_derivative(
             function if of is None else of, self.__name__, wrt, declaration=declaration, **options
         )
 
@@ -462,6 +542,7 @@ class Compiler(Maker):
 
 
 compiled = Compiler()
+_compiled_once = functools.cache(compiled)
 derivative = Transform(
     "derivative", ["order", "mode"], "The derivative, of shape output.shape + input.shape."
 )
@@ -469,8 +550,10 @@ gradient = Transform("gradient", ["mode"], "The derivative of a function that re
 value_and_gradient = Transform(
     "value_and_gradient", ["mode"], "The value and the gradient, from one run."
 )
-jacobian = Transform("jacobian", ["mode"], "The same as derivative.")
-hessian = Transform("hessian", ["mode", "diagonal"], "The second derivative, or only its diagonal.")
+jacobian = Transform("jacobian", ["mode", "sparse"], "The same as derivative, or a sparse matrix.")
+hessian = Transform(
+    "hessian", ["mode", "diagonal", "sparse"], "The second derivative, or only its diagonal."
+)
 jvp = Transform(
     "jvp", [], "The value and its change along a tangent, which follows each wrt argument."
 )

@@ -70,6 +70,12 @@ class TapeMemoryError(DifferentiationError, MemoryError):
     __module__ = "adtransform"
 
 
+class PatternError(DifferentiationError, ValueError):
+    """A sparse derivative does not fit the pattern that was given, or has too many entries."""
+
+    __module__ = "adtransform"
+
+
 class ConvergenceError(ArithmeticError):
     """An iteration did not settle within its allowed number of steps."""
 

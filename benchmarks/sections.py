@@ -362,6 +362,21 @@ def integrations(table: Table, options: Options) -> None:
                 table.row({"Call": label, **times, "Ratio": ratio(ours / direct)})
 
 
+def gpu(table: Table, options: Options) -> None:
+    """All in this process, since starting a GPU takes longer than most rows. It needs one."""
+    module, speed_ups = importlib.import_module("benchmarks.gpu"), []
+    for kind, task in module.tasks(options.quick) if module.is_available() else ():
+        if options.pattern in f"{kind} {task.name}":
+            with table.attempt(task.name):
+                ours = module.with_adtransform(kind, task)
+                jax = module.with_jax(kind, task) if "jax" in options.peers else None
+                rows = f", {len(task.args[0]):,} rows" if kind == "batch" else ""
+                cells = {"Workload": task.name + rows, **_versus(ours, jax)}
+                table.row({**cells, "Ready (ours, JAX)": _ready(ours, jax)})
+                speed_ups.append((kind, jax and jax.seconds / ours.seconds))
+    _note_means(table, speed_ups)
+
+
 def growth(table: Table, options: Options) -> None:
     """Ten times the work should take ten times as long."""
     module = importlib.import_module("benchmarks.growth")
@@ -394,5 +409,6 @@ SECTIONS: dict[str, Callable[[Table, Options], None]] = {
     "dynamic": dynamic,
     "latency": latencies,
     "integrations": integrations,
+    "gpu": gpu,
     "growth": growth,
 }

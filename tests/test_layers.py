@@ -18,6 +18,7 @@ LEVELS = [
     {"frontend", "autodiff", "optimize", "lower", "emit"},
     {"care", "llvm"},
     {"driver"},
+    {"sparse"},
     {"api"},
     {"batching", "checking", "choice"},
     {"frameworks"},

@@ -61,7 +61,8 @@ class _Expander(Rewriter):
         tools, read_rule = self.tools, self.tools.read_rule
         body = checkpoints.isolate(statement.blocks[0], aliases)
         count, reverse = len(body.params), statement.op is control.REVERSE
-        block = linearize(body, attrs["outputs"], aliases, read_rule, reverse, tools.finish)
+        values_first = reverse or attrs.get("values_first", False)
+        block = linearize(body, attrs["outputs"], aliases, read_rule, values_first, tools.finish)
         if reverse:
             seeds = [
                 derivative_variable(Var(type_of(value)))

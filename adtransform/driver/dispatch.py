@@ -130,10 +130,13 @@ class Dispatcher(Request):
 
     def _add(self, program: Program, general: Program | None = None) -> Runner:
         runner = Runner(program, self._dispatch, general)
-        if self.backend == "numpy" or (self.backend == "auto" and program.is_for_gpu):
+        if self._stays_in_python(program):
             runner.settle_on_python()
         self._runners[:] = [runner, *self._runners][:MOST_PROGRAMS]
         return runner
+
+    def _stays_in_python(self, program: Program) -> bool:
+        return self.backend == "numpy" or (self.backend == "auto" and program.is_for_gpu)
 
     def _forget(self, runner: Runner) -> None:
         self._runners[:] = [each for each in self._runners if each is not runner]
@@ -213,7 +216,7 @@ class Dispatcher(Request):
 
     def _made_careful(self, hasty: Runner) -> Runner:
         runner = hasty.careful
-        if not runner.is_settled and (self.backend == "numpy" or hasty.program.is_for_gpu):
+        if not runner.is_settled and self._stays_in_python(hasty.program):
             runner.settle_on_python()
         assert runner.lease
         runner.lease.begin()
@@ -286,7 +289,7 @@ class Dispatcher(Request):
                 known, runner = None, self._made_careful(runner)
                 continue
             except NewKind as new:
-                runner.general.hints.examples[new.site.key].append(new.value)
+                self._learn(runner, new)
             finally:
                 self._enter = self._entry_after(runner)
             # A dynamic site met a new kind of value. The journal keeps effects from repeating.
@@ -297,6 +300,9 @@ class Dispatcher(Request):
                 each for each in self._runners if each.general is not runner.general
             ]
             known, runner = None, self._add(self.program(arguments, runner.general.hints))
+
+    def _learn(self, runner: Runner, new: NewKind) -> None:
+        runner.general.hints.examples[new.site.key].append(new.value)
 
 
 def _is_running(function: types.FunctionType) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -65,7 +66,7 @@ class Care(enum.Enum):
     ALONE = "cannot be run again, so it leaves out only what turns a NaN into a number"
 
 
-def differentiate(
+def expand(
     block: Block,
     read_rule: RuleReader,
     fold: bool,
@@ -73,7 +74,6 @@ def differentiate(
     preallocate: bool = False,
     care: Care = Care.ALONE,
     is_unit: bool = False,
-    may_trap: bool = True,
 ) -> tuple[Block, Haste]:
     """Turn what the front end made into code that computes every derivative that it asks for.
 
@@ -97,10 +97,7 @@ def differentiate(
     if any(statement.op is control.REVERSE for statement in block.walk()) and is_on("detaching"):
         block = run(block, detach_finished_arrays)
 
-    def finish(unit: Block) -> Block:
-        own = Rewriter(Builder(unit.params)).run(unit)  # passes change theirs
-        return differentiate(own, read_rule, fold, is_unit=True)[0]
-
+    finish = functools.partial(_finished_unit, read_rule=read_rule, fold=fold)
     tools = Tools(
         read_rule, simplify if fold else lambda same: same, finish, preallocate, hasty, not prepare
     )
@@ -115,13 +112,32 @@ def differentiate(
             block, haste = tidy(block, fold), haste | Haste.BY_GIVING_UP if hasty else haste
         block = tidy(run(block, lambda b: expand_innermost(b, tools)), fold)
     block = tidy(run(block, drop_steering), fold)
+    return block, haste | Haste.BY_NAN if tools.was_hasty else haste
+
+
+def _finished_unit(unit: Block, read_rule: RuleReader, fold: bool) -> Block:
+    own = Rewriter(Builder(unit.params)).run(unit)  # passes change theirs
+    return differentiate(own, read_rule, fold, is_unit=True)[0]
+
+
+def differentiate(
+    block: Block,
+    read_rule: RuleReader,
+    fold: bool,
+    prepare: Sequence[Pass] = (),
+    preallocate: bool = False,
+    care: Care = Care.ALONE,
+    is_unit: bool = False,
+    may_trap: bool = True,
+) -> tuple[Block, Haste]:
+    """`expand` the block and the functions that it calls, and make them ready to be emitted."""
+    block, haste = expand(block, read_rule, fold, prepare, preallocate, care, is_unit)
     for statement in block.walk():
         for position, arg in enumerate(statement.args):
             if isinstance(arg, Unit):
                 if not arg.is_finished and fold not in arg.derived:
-                    arg.derived[fold] = Unit(
-                        arg.name, finish(arg.block), arg.sources, is_finished=True
-                    )
+                    finished = _finished_unit(arg.block, read_rule, fold)
+                    arg.derived[fold] = Unit(arg.name, finished, arg.sources, is_finished=True)
                 statement.args[position] = arg.derived.get(fold, arg)
             elif isinstance(arg, Subprogram):
                 own = Rewriter(Builder(arg.block.params)).run(arg.block)  # passes change theirs
@@ -130,5 +146,4 @@ def differentiate(
                 )
     block = run(block, trim_products) if fold and not may_trap else block
     block = run(block, hoist_index_checks) if fold and not prepare else block
-    block = run(block, inline_trials if prepare else reuse_attempts)
-    return block, haste | Haste.BY_NAN if tools.was_hasty else haste
+    return run(block, inline_trials if prepare else reuse_attempts), haste

@@ -175,7 +175,7 @@ class Program:
 
     def certain_refusal(self) -> DifferentiationError | None:
         """The error that every call would give, unless the function itself raised first."""
-        return next(filter(None, (_refusal_in(kernel.block) for kernel in self.kernels)), None)
+        return next(filter(None, (refusal_in(kernel.block) for kernel in self.kernels)), None)
 
     def dynamic_site(self) -> DifferentiationError | None:
         """An error for the first line whose types are only learnt by running it."""
@@ -196,7 +196,7 @@ class Program:
         )
 
 
-def _refusal_in(block: Block) -> DifferentiationError | None:
+def refusal_in(block: Block) -> DifferentiationError | None:
     throws = (statement for statement in block.statements if statement.op is verbatim.throw)
     refusal: DifferentiationError | None = next((s.attrs.get("refusal") for s in throws), None)
     return refusal

@@ -18,7 +18,7 @@ from adtransform.frontend.core.context import REWRITE_ADVICE, Context
 from adtransform.frontend.core.frames import Frame
 from adtransform.frontend.core.hints import Hints, Restart
 from adtransform.frontend.core.interruptions import NeedsConstant, Raised, Unreachable, Unsupported
-from adtransform.frontend.core.paths import Input, Path
+from adtransform.frontend.core.paths import Input
 from adtransform.frontend.core.reach import is_changeable
 from adtransform.frontend.core.regions import emit_raise
 from adtransform.frontend.core.values import Function, class_of
@@ -46,7 +46,7 @@ from adtransform.ir.nodes import (
 from adtransform.ir.sizes import Size
 from adtransform.ir.types import FLOAT64, Array, Opaque, Scalar, refreshed
 from adtransform.primitives import arrays, effects, verbatim
-from adtransform.primitives.base import Rule
+from adtransform.primitives.base import Rule, RuleReader
 from adtransform.primitives.journals import has_effects, route_through
 from adtransform.runtime.helpers import Journal
 
@@ -92,15 +92,19 @@ class Translation:
             self.journal = Var(Opaque(Journal), "journal")
             route_through(self.journal, self.block)
 
-    def read_rule(
-        self,
+    @property
+    def read_rule(self) -> RuleReader:
+        return rule_reader(self.cx)
+
+
+def rule_reader(cx: Context) -> RuleReader:
+    def read(
         out: Builder,
         rule: Rule,
         args: Sequence[Any],
         attrs: Attrs,
         slope_of: Statement | None = None,
     ) -> Any:
-        cx = self.cx
         cx.slope_of = slope_of
         with cx.building(out):
             try:
@@ -109,6 +113,8 @@ class Translation:
                 raise failure.error from None
             finally:
                 cx.slope_of = None
+
+    return read
 
 
 def translate(
@@ -202,11 +208,7 @@ def _attempt(cx: Context, request: requests.Request, arguments: Mapping[str, Any
     outcome = Outcome(cx) if request.is_plain else None
     reifier, template, pullback = outcome or Reifier(cx), "", None
     try:
-        loaded = {
-            name: cx.inputs.load(value, Path(None, name, name, position, private=True))
-            for position, (name, value) in enumerate(arguments.items())
-        }
-        result = requests.apply_by_name(cx, request, loaded)
+        result = request.result(cx, arguments)
         if not outcome:
             global_state.publish_changes(cx)
         if outcome:

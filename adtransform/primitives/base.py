@@ -59,12 +59,19 @@ class Primitive(Op):
                in. That operand lends only its shape and dtype.
     native:    (*operands, **attrs) -> the result, from simpler operations, for the native back end.
                Without one, or where it calls the primitive itself, native code calls Python.
+    entrywise: the same for a sparse derivative, from indexing, sums and elementwise products. It
+               may multiply by NaN for a factor that it does not know. A linear primitive's
+               `native` serves by default.
+    mixes:     (rank, **attrs) -> the axes along which entries affect each other, if it has no such
+               form. By default a sparse derivative takes all to do so.
     """
 
     linearity = Linearity.NONE
     jvp: Rules = None
     transpose: Rules = None
     native: Rule | None = None
+    entrywise: Rule | None = None
+    mixes: Rule | None = None
     core_axes = 2  # trailing axes along which its operands are never broadcast
 
     def may_overflow(self, args: Sequence[Operand], attrs: Attrs) -> bool:
@@ -141,6 +148,8 @@ class Function(Primitive):
         jvp: Rules = None,
         transpose: Rules = None,
         native: Rule | None = None,
+        entrywise: Rule | None = None,
+        mixes: Rule | None = None,
         raises: bool = False,
         by_rows: bool = False,
         aliasing: Aliasing = Aliasing.FRESH,
@@ -149,6 +158,7 @@ class Function(Primitive):
         self.function, self.shape, self.dtype, self.raises = function, shape, dtype, raises
         self.linearity, self.jvp, self.transpose = linearity, jvp, transpose
         self.native, self.aliasing, self.by_rows = native, aliasing, by_rows
+        self.entrywise, self.mixes = entrywise, mixes
 
     def infer(self, args: Sequence[Operand], attrs: Attrs) -> Sequence[Type]:
         shapes: Any = None

@@ -13,6 +13,8 @@ from adtransform.ir.types import Type
 from adtransform.primitives.base import Linearity, Num, Primitive, is_constant
 from adtransform.primitives.elementwise import may_mismatch
 
+_SHORT = 8  # terms in each entry, up to which a sparse derivative follows them one by one
+
 
 def _is_one(length: int) -> bool:
     return is_constant(length) and length == 1
@@ -84,9 +86,22 @@ def _right_cotangent(d: Num, a: Num, b: Num) -> Num:
     return _times_matrix(d.mT, a).mT if are_columns else a.mT @ d
 
 
+def _by_entries(a: Num, b: Num) -> Num:
+    if a.ndim == b.ndim == 1:
+        return np.sum(a * b)
+    left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    inner = left.shape[-1] if is_constant(left.shape[-1]) else right.shape[-2]
+    if is_constant(inner) and inner <= _SHORT:
+        product = np.sum(left[..., None] * right[..., None, :, :], axis=-2)
+    else:
+        product = np.sum(left, -1, keepdims=True) * np.sum(right, -2, keepdims=True) * np.nan
+    return product[..., 0, :] if a.ndim == 1 else product[..., 0] if b.ndim == 1 else product
+
+
 class Matmul(Primitive):
     linearity = Linearity.EACH
     transpose = (_left_cotangent, _right_cotangent)
+    entrywise = staticmethod(_by_entries)
 
     def infer(self, args: Sequence[Operand], attrs: Attrs) -> Sequence[Type]:
         a, b = map(shape_of, args)

@@ -17,8 +17,9 @@ from adtransform.frontend.core.values import Cell, Items, Symbolic, Value
 from adtransform.frontend.objects import memos
 from adtransform.frontend.objects.pytrees import Tree, tree_of
 from adtransform.ir import control
-from adtransform.ir.builder import Rewriter
+from adtransform.ir.builder import Rewriter, closed_over
 from adtransform.ir.nodes import (
+    Block,
     Op,
     Operand,
     Var,
@@ -140,6 +141,29 @@ class Traced:
         """Instead of `run_first`, for a function that leaves no trace."""
         self.saved, self.has_run = {var: var for var in self.owned if is_array(var)}, True
 
+    def closed(self) -> tuple[Block, list[Var]]:
+        """For other code to run: a replay that takes what it captures and then the point."""
+        out = self.cx.out
+        if self.leaves_no_trace():
+            self.skip_first()
+            with out.block() as unrun:  # the front end's checks must still see what it does
+                copier = self._copier()
+                copier.bind(self.block.params, self.point)
+                copier.inline(self.block)
+            out.add(control.IF, [False], [], [unrun, Block()])
+        else:
+            self.run_first()
+        body = self._replay()
+        body.yields = body.yields[: len(self.outputs)]
+        return closed_over(body)
+
+    def _replay(self) -> Block:
+        with self.cx.out.block() as wrapper:
+            copier = self._copier()
+        body = copier.nested(self.block)
+        body.statements[:0] = wrapper.statements
+        return body
+
     def _copier(self) -> Rewriter:
         cx, copier = self.cx, Rewriter(self.cx.out)
         sources = self.saved if self.has_run else {v: v for v in self.owned if is_array(v)}
@@ -166,11 +190,7 @@ class Traced:
 
         With a `width`, seeds and derivatives have a last axis of that many directions.
         """
-        cx = self.cx
-        with cx.out.block() as wrapper:
-            copier = self._copier()
-        body = copier.nested(self.block)
-        body.statements[:0] = wrapper.statements
+        cx, body = self.cx, self._replay()
         shaped_like = self.outputs if mode is control.FORWARD else self.point
         values = [Var(_outside(y)) for y in body.yields]
         derivatives = [Var(_derivative_type(value, width)) for value in shaped_like]

@@ -17,6 +17,7 @@ from adtransform.frontend.core.defaults import Default
 from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.kinds import Compiled
+from adtransform.frontend.core.paths import Path
 from adtransform.frontend.core.values import (
     Builtin,
     FixedList,
@@ -60,12 +61,25 @@ class Request(Compiled):
     signature: inspect.Signature  # with the tangents of jvp and hvp
     tangent_names: tuple[str, ...]
     defaults: Mapping[str, Default] = {}  # those that may be changed
+    sparse: Any = False  # or True, or the user's pattern
     only_collects = False  # its function does nothing but gather the results of a derivative
 
     @property
     def is_plain(self) -> bool:
         """Whether it stands for its function as it is, with no derivative taken."""
         return self.kind == "compiled"
+
+    def result(self, cx: Context, arguments: Mapping[str, Any]) -> Value:
+        """What a call from Python gives."""
+        loaded = {
+            name: cx.inputs.load(value, Path(None, name, name, position, private=True))
+            for position, (name, value) in enumerate(arguments.items())
+        }
+        return apply_by_name(cx, self, loaded)
+
+    def sparse_matrices(self, cx: Context, problem: Problem) -> Value:
+        """The Jacobian of `problem`, in blocks."""
+        raise NotImplementedError
 
 
 def parse_selector(text: str) -> Selector:
@@ -124,7 +138,7 @@ def _is_differentiable(value: Value) -> bool:
     return is_numeric(value) and dtype_of(value).kind != "b"
 
 
-class _Problem:
+class Problem:
     """A function of named arguments, traced as a function of the selected numbers and arrays."""
 
     def __init__(
@@ -278,7 +292,7 @@ class _Problem:
 class PullbackFunction(Builtin):
     """Each call replays the function and reverses it, so calls share no state."""
 
-    def __init__(self, problem: _Problem) -> None:
+    def __init__(self, problem: Problem) -> None:
         super().__init__(lambda d_value: self.on_leaves(self.outputs.matching(problem.cx, d_value)))
         self.problem, self.outputs = problem, problem.outputs
         self.values = problem.traced.run_first()
@@ -301,6 +315,11 @@ def _typed_seed(cx: Context, seed: Operand, like: Operand) -> Operand:
 def apply(
     cx: Context, request: Request, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
+    if request.sparse is not False:
+        cx.refuse(
+            "a sparse derivative cannot be called from code that is differentiated or compiled",
+            "Use a dense one here, or jvp or hvp.",
+        )
     try:
         bound = request.signature.bind(*args, **kwargs)
     except TypeError as error:
@@ -342,9 +361,9 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
         with cx.differentiating(request):
             return cx.call_primal(function, args, kwargs)
 
-    def problem(evaluate: Evaluate, given: Mapping[str, Value] = arguments) -> _Problem:
+    def problem(evaluate: Evaluate, given: Mapping[str, Value] = arguments) -> Problem:
         with cx.at(evaluate is primal):
-            return _Problem(cx, request, given, evaluate)
+            return Problem(cx, request, given, evaluate)
 
     def gradient(given: Mapping[str, Value]) -> Value:
         inner = problem(primal, given)
@@ -360,6 +379,8 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
     cx.inputs.guard(cx.inputs.root(CUSTOM_RULES), Test.VERSION, CUSTOM_RULES.version)
     if request.is_plain:
         return primal(arguments)
+    if request.sparse is not False:
+        return request.sparse_matrices(cx, problem(gradient if kind == "hessian" else primal))
     if kind == "estimate_error":
         scalar = problem(primal)
         scalar.require_scalar()
@@ -390,5 +411,5 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
         entries = cx.call_rule(jacobians.diagonal, curved.point, curved.seeded(control.FORWARD))
         return curved.shaped_as_inputs(entries)
     if kind == "hessian":
-        return _Problem(cx, request, arguments, derivative(1)).jacobian("forward")
+        return Problem(cx, request, arguments, derivative(1)).jacobian("forward")
     return derivative(request.order)(arguments)

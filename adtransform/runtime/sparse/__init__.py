@@ -1,0 +1,1 @@
+"""What a sparse derivative runs on each call. Built modules embed it, so it needs only SciPy."""

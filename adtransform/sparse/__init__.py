@@ -1,0 +1,1 @@
+"""Sparse Jacobians and Hessians: the programs that `runtime/sparse/` runs."""
