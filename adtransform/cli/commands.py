@@ -22,7 +22,7 @@ from adtransform.cli import output, targets
 from adtransform.cli.targets import CommandError, Target
 from adtransform.driver import cache as disk_cache
 from adtransform.driver.assumptions import assumptions
-from adtransform.driver.building.module import Export, build_module
+from adtransform.driver.building.module import Export, build_module, require_dense
 from adtransform.driver.explaining import explanation
 from adtransform.driver.guessing.examples import class_of_method
 from adtransform.driver.guessing.hints import parse_types
@@ -64,13 +64,31 @@ def explain(options: Namespace) -> int:
     """Say which back end would run and why, and what goes on the tape."""
     target = targets.find(options.target)
     with _bad_options():
-        texts = []
-        for export in _exports(target, options):
-            assumption = next(assumptions(export.derivative, export.stated, export.name))
-            text = explanation(assumption.program, export.derivative.backend, None)
-            texts.append(f"{text}\nThis is for {assumption}.")
+        exports = _exports(target, options)
+    texts = [_explanation(export, target, options) for export in exports]
     print("\n\n".join(texts))
     return 0
+
+
+def _explanation(export: Export, target: Target, options: Namespace) -> str:
+    derivative = export.derivative
+    assert isinstance(derivative, Derivative)
+    if options.at:
+        args, kwargs = _arguments(options.at, target, derivative.signature)
+        with _bad_options():
+            derivative.bind(args, kwargs)
+        with targets.running_user_code(f"calling {export.name}"):
+            try:
+                return derivative.explain(*args, **kwargs)
+            except DifferentiationError as error:
+                raise CommandError(str(error)) from None
+    with _bad_options():
+        assumption = next(assumptions(derivative, export.stated, export.name))
+        if derivative.sparse is not False:
+            title = f"{export.name}: {derivative.description}"
+            return f"{title}\nIts pattern follows the arguments. Give them with --at to see it."
+        text = explanation(assumption.program, derivative.backend, None)
+    return f"{text}\nThis is for {assumption}."
 
 
 def check(options: Namespace) -> int:
@@ -129,7 +147,7 @@ def _wrt(texts: list[str]) -> api.Wrt:
 
 def _derivative(function: Any, options: Namespace) -> Derivative:
     """A declared derivative keeps its own options, except those that the command gives."""
-    names = ("kind", "mode", "order", "diagonal", "fold", "backend")
+    names = ("kind", "mode", "order", "diagonal", "sparse", "fold", "backend")
     given = {n: v for n in names if (v := getattr(options, n, None)) is not None}
     given |= {"wrt": _wrt(options.wrt)} if options.wrt else {}
     while isinstance(function, Derivative) and function.is_plain:
@@ -143,14 +161,16 @@ def _derivative(function: Any, options: Namespace) -> Derivative:
             "wrt",
             "fold",
             "backend",
-            *names[:4] * (given.get("kind", function.kind) == function.kind),
+            *names[:5] * (given.get("kind", function.kind) == function.kind),
         ]
         kept = {name: getattr(function, name) for name in inherited + ["declaration"] * is_same}
         function = function.primal
+    if given.get("sparse") and given.get("kind", kept.get("kind", "derivative")) == "derivative":
+        given["kind"] = "jacobian"
     kind = given.get("kind", kept.get("kind", "derivative"))
     for name in sorted(given.keys() - {"kind", "wrt"} - getattr(api, kind).options):
         raise ValueError(f"--{name} does not apply to a {kind}")
-    return Derivative(function, **{**kept, **given})
+    return api.make_derivative(function, **{**kept, **given})
 
 
 def _exports(target: Target, options: Namespace) -> list[Export]:
@@ -179,6 +199,7 @@ def _listing(export: Export, options: Namespace) -> str:
     program = assumption.program
     kernels, module = program.kernels, program.module
     if export.derivative.backend == "numba":
+        require_dense(export)
         from adtransform.driver.for_numba import numba_source  # Numba takes a while to import
 
         code = lowered(program, optimistic=True)

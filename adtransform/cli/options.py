@@ -49,17 +49,13 @@ def parser() -> argparse.ArgumentParser:
         help="compile the loops to a library beside FILE",
     )
 
-    _add_generating_options(command(commands.explain))
+    explain = command(commands.explain)
+    _add_generating_options(explain)
+    _add_arguments(explain, required=False)
 
     check = command(commands.check)
     _add_target(check)
-    check.add_argument(
-        "--at",
-        required=True,
-        nargs="+",
-        metavar="ARGS",
-        help="the arguments as Python, such as '[1.0, 2.0], k=3'; lists of numbers become arrays",
-    )
+    _add_arguments(check, required=True)
 
     command(commands.cache).add_argument("action", choices=("info", "clear"))
     return top
@@ -86,6 +82,16 @@ def _add_target(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_arguments(command: argparse.ArgumentParser, required: bool) -> None:
+    command.add_argument(
+        "--at",
+        required=required,
+        nargs="+",
+        metavar="ARGS",
+        help="the arguments as Python, such as '[1.0, 2.0], k=3'; lists of numbers become arrays",
+    )
+
+
 def _add_generating_options(command: argparse.ArgumentParser) -> None:
     _add_target(command)
     add = command.add_argument
@@ -93,6 +99,7 @@ def _add_generating_options(command: argparse.ArgumentParser) -> None:
     add("--mode", choices=("auto", "forward", "reverse"))
     add("--order", type=int, help="differentiate this many times")
     add("--diagonal", action="store_const", const=True, help="only the diagonal of a Hessian")
+    add("--sparse", action="store_const", const=True, help="a Jacobian or Hessian as a csc_array")
     add("--types", default="", help="the kinds of argument, such as 'x: float64[:, :], n: int'")
     add("--no-fold", dest="fold", action="store_const", const=False, help="do not simplify")
     add("--backend", choices=("numpy", "numba"), help="plain NumPy, or loops for Numba")

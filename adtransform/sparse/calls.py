@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,7 +26,6 @@ from adtransform.runtime.sparse.layouts import as_pattern
 from adtransform.runtime.sparse.matrices import Matrices, Tracing, sparse_derivative
 from adtransform.sparse.fragments import Fragment
 from adtransform.sparse.programs import Programs, Traced, seed_dtypes
-import itertools
 
 Function = Callable[..., Any]
 
@@ -106,7 +106,7 @@ def call_matrices(cx: Context, owner: Dispatcher, problem: Problem, native: Func
         # A rule of the user's need not be the gradient of anything.
         "is_symmetric": is_hessian and all(s.op is not control.CUSTOM for s in function.walk()),
     }
-    programs = Programs(function, len(point), rule_reader(cx))
+    programs = Programs(function, len(point), rule_reader(cx), cx.hints.variant.is_live)
     given = None if owner.sparse is True else owner.sparse
     operands: Sequence[Operand]
     if cx.hints.variant.is_live:

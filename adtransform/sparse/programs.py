@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +18,8 @@ from adtransform.ir.nodes import Block, Op, Operand, Role, Statement, Var, dtype
 from adtransform.ir.types import FLOAT64, INT64, PY_INT, Array, DType, Flavor, Scalar, refreshed
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.loops.unrolling import unroll_short_loops
-from adtransform.primitives import arrays
-from adtransform.primitives.base import Num, RuleReader
+from adtransform.primitives import arrays, verbatim
+from adtransform.primitives.base import RuleReader, call_spelling
 from adtransform.runtime.sparse.elimination import assembled
 from adtransform.sparse import forms
 from adtransform.sparse.recording import Recorder, Term
@@ -39,11 +39,6 @@ class Traced:
     speculates: bool
 
 
-def _entries_and_total(values: Num, *steps: Any) -> tuple[Num, Num]:
-    entries = assembled(values, *steps)
-    return entries, np.sum(entries)
-
-
 def _vector(dtype: DType | type, name: str, *more: int) -> Var:
     return Var(Array(np.dtype(dtype), (sizes.unknown_length(), *more)), name)
 
@@ -51,8 +46,8 @@ def _vector(dtype: DType | type, name: str, *more: int) -> Var:
 class Programs:
     """`function` takes what it captures and then `count` inputs, and yields its outputs."""
 
-    def __init__(self, function: Block, count: int, read: RuleReader) -> None:
-        self.function, self.count, self.read = function, count, read
+    def __init__(self, function: Block, count: int, read: RuleReader, is_live: bool) -> None:
+        self.function, self.count, self.read, self.is_live = function, count, read, is_live
         self.point = function.params[len(function.params) - count :]
 
     def _request(self, mode: Op, seeds: list[Var], width: sizes.Size | None, **attrs: Any) -> Block:
@@ -97,12 +92,13 @@ class Programs:
         block, _ = pipeline.expand(block, self.read, True, [unroll_short_loops], preallocate=True)
         if refusal := refusal_in(block):
             raise refusal
-        return pipeline.tidy(forms.expand_forms(block, block.params[-self.count :], self.read))
+        return block
 
     def _tangents_only(self) -> Block:
         block = _copied(self._linear)
         block.yields = block.yields[len(self.function.yields) :]
-        return remove_dead_code(block)
+        seeds = block.params[-self.count :]
+        return pipeline.tidy(forms.expand_forms(remove_dead_code(block), seeds, self.read))
 
     def _dense(self, location: Location | None) -> Block:
         """In place of the tangents, some that each depend on every seed."""
@@ -150,9 +146,13 @@ class Programs:
         out.location = None
         for step in steps:
             out.offer_sizes(step)
-        entries = out.finish(
-            [*self.read(out, _entries_and_total, [recorder.values, *steps], {}), slot]
-        )
+        if self.is_live:  # so that it becomes native along with the rest
+            data = self.read(out, assembled, [recorder.values, *steps], {})
+        else:
+            spelling = call_spelling(assembled, [recorder.values, *steps], {})
+            (data,) = verbatim.compute.emit(out, spelling, [refreshed(recorder.values.type)])
+        data.hint = "entries"
+        entries = out.finish([data, out.emit(arrays.total, data, axes=(0,)), slot])
         entries.params = [*given, size, *steps]
         _check(set(tracer.idle).intersection(remove_dead_code(entries).walk()))
 
@@ -173,9 +173,8 @@ def _copied(block: Block) -> Block:
     return copier.run(block)
 
 
-def _check(statements: Any) -> None:
+def _check(statements: Iterable[Statement]) -> None:
     """Native code tests only what may raise in the user's function, unless it is told to."""
-    statement: Statement
     for statement in statements:
         statement.checked |= statement.op.may_raise(statement.args, statement.attrs)
 

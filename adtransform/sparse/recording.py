@@ -16,8 +16,8 @@ import numpy as np
 from adtransform.errors import Location
 from adtransform.ir.builder import Builder
 from adtransform.ir.flatten import Slot, when
-from adtransform.ir.nodes import Operand, Var, identity, is_array, shape_of
-from adtransform.ir.types import FLOAT64, INT64, PY_INT
+from adtransform.ir.nodes import Operand, Var, identity, is_array, shape_of, size_of
+from adtransform.ir.types import FLOAT64, INT64, PY_INT, Array
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing
 from adtransform.primitives.base import Num, RuleReader
@@ -60,13 +60,16 @@ class Recorder:
         out, first = self.out, counter.value
         count = functools.reduce(functools.partial(out.emit, ops.multiply), dims) if dims else 1
         counter.value = out.emit(ops.add, first, count)
+        counter.value.hint = counter.name
         return first, count
 
     def _numbered(self, first: Operand, count: Operand, dims: Sequence[Operand]) -> Operand:
         if not dims:
             return first
         numbers = self.read(self.out, _counting, [first, count], {})
-        return self.out.emit(arrays.reshape, numbers, *dims)
+        numbers = self.out.emit(arrays.reshape, numbers, *dims) if len(dims) > 1 else numbers
+        numbers.type, numbers.hint = Array(INT64, tuple(map(size_of, dims))), "numbers"
+        return numbers
 
     def new_nodes(self, dims: Sequence[Operand]) -> Operand:
         return self._numbered(*self._advance(self.node, dims), dims)
@@ -99,8 +102,9 @@ class Recorder:
         def write() -> None:
             for place, parts in edges:
                 for row, part in enumerate(parts):
-                    if is_array(part):
-                        part = out.emit(arrays.reshape, out.emit(arrays.broadcast, part, *dims), -1)
+                    if is_array(part) and len(dims) > 1:
+                        whole = out.emit(arrays.broadcast, part, *dims)
+                        part = out.emit(arrays.reshape, whole, -1)
                     pattern = "is" if dims else "ii"
                     out.emit(indexing.store, self.edges, part, row, *place, pattern=pattern)
 
@@ -119,12 +123,12 @@ class Recorder:
         dims = out.shape(factor)
         first, count = self._advance(self.slot, dims)
         value = factor if scale == 1 else out.emit(ops.multiply, factor, scale)
-        if dims:
-            room = out.emit(indexing.load, self.values, first, self.slot.value, None, pattern="s")
-            room = out.emit(arrays.reshape, room, *dims) if len(dims) > 1 else room
-            out.emit(indexing.store, room, value, pattern="")
+        place = [first, self.slot.value, None] if dims else [first]
+        if len(dims) > 1:
+            room = out.emit(indexing.load, self.values, *place, pattern="s")
+            out.emit(indexing.store, out.emit(arrays.reshape, room, *dims), value, pattern="")
         else:
-            out.emit(indexing.store, self.values, value, first, pattern="i")
+            out.emit(indexing.store, self.values, value, *place, pattern="s" if dims else "i")
         out.current.statements[-1].checked = True
         slots = self._numbered(first, count, dims)
         out.remember((Recorder, identity(factor), scale), slots)

@@ -117,7 +117,7 @@ class Tracer(Flattener):
 
     def _scaled(self, terms: Terms, op: Elementwise, by: Operand) -> Terms:
         out = self.out
-        if not isinstance(by, Var) and dtype_of(by).kind != "c" and 0 < abs(by) < math.inf:
+        if not isinstance(by, Var) and dtype_of(by).kind != "c" and abs(by) not in (0, math.inf):
             return [t._replace(scale=float(op.ufunc(t.scale, float(by)))) for t in terms]
         value = self._known(by)
         if value is _UNKNOWN or dtype_of(by).kind == "c":
@@ -376,6 +376,7 @@ class Tracer(Flattener):
                 self.taken = _UNKNOWN
             else:
                 self.taken = out.emit(ops.where, test, outcome, not outcome)
+                self.taken.hint = "is_taken"
                 if outer is not None:
                     self.taken = out.emit(ops.bitwise_and, outer, self.taken)
             self.visit_block(arm)

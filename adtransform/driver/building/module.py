@@ -119,6 +119,13 @@ def _text(
     return "\n\n\n".join([*parts, *later.values(), *compiled]) + "\n"
 
 
+def require_dense(export: Export) -> None:
+    if export.derivative.sparse is not False:
+        raise ValueError(
+            f"{export.name} is sparse, so its source can only be NumPy's; use --backend numpy"
+        )
+
+
 def _package_of(function: Any) -> str:
     return _package_of(function.primal) if isinstance(function, Request) else package(function)
 
@@ -126,6 +133,8 @@ def _package_of(function: Any) -> str:
 def _variants(export: Export, private: set[str], is_shared: bool) -> list[_Variant]:
     """The likeliest kinds of argument must be buildable. Others are kept if they are."""
     is_native = is_shared or export.derivative.backend == "numba"
+    if is_native:
+        require_dense(export)
     found: dict[object, _Variant] = {}
     for assumption in assumptions(
         export.derivative, export.stated, export.name, ties_lengths=False

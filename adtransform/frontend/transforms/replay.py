@@ -17,7 +17,7 @@ from adtransform.frontend.core.values import Cell, Items, Symbolic, Value
 from adtransform.frontend.objects import memos
 from adtransform.frontend.objects.pytrees import Tree, tree_of
 from adtransform.ir import control
-from adtransform.ir.builder import Rewriter, closed_over
+from adtransform.ir.builder import DIM, Rewriter, closed_over
 from adtransform.ir.nodes import (
     Block,
     Op,
@@ -155,6 +155,9 @@ class Traced:
             self.run_first()
         body = self._replay()
         body.yields = body.yields[: len(self.outputs)]
+        own = dict(zip(self.point, body.params))
+        for length in (s for s in body.walk() if s.op is DIM):
+            length.args = [own.get(length.args[0], length.args[0])]
         return closed_over(body)
 
     def _replay(self) -> Block:

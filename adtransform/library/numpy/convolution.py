@@ -41,6 +41,29 @@ def _window_by_loops(a: Num, v: Num, start: int, length: int) -> Num:
     return result
 
 
+def _window_by_slices(a: Num, v: Num, start: int, length: int) -> Num:
+    result = np.zeros(length, np.result_type(a, v))
+    if len(v) <= len(a):
+        add_shifted_copies(result, a, v, (start,))
+    else:
+        add_shifted_copies(result, v, a, (start,))
+    return result
+
+
+def add_shifted_copies(result: Num, signal: Num, kernel: Num, starts: tuple[int, ...]) -> None:
+    """Add part of the full convolution, in any number of dimensions."""
+    for place in range(kernel.size):
+        rest, tap, sources, targets = place, (), (), ()
+        for axis in tuple(range(kernel.ndim))[::-1]:
+            rest, j = divmod(rest, kernel.shape[axis])
+            shift = starts[axis] - j
+            low = max(0, -shift)
+            high = max(low, min(result.shape[axis], signal.shape[axis] - shift))
+            tap, targets = (j, *tap), (slice(low, high), *targets)  # type: ignore[assignment]
+            sources = (slice(low + shift, high + shift), *sources)  # type: ignore[assignment]
+        result[targets] += kernel[tap] * signal[sources]
+
+
 def _add_shifted(result: Num, signal: Num, kernel: Num, start: int) -> None:
     for j in range(len(kernel)):
         weight, shift = kernel[j], start - j
@@ -58,6 +81,7 @@ window: Function = Function(
         lambda d, a, v, start, length: window(d, a[::-1], len(a) - 1 - start, len(v)),
     ),
     native=_window_by_loops,
+    entrywise=_window_by_slices,
     raises=True,
 )
 

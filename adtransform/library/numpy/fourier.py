@@ -56,6 +56,10 @@ def _half_shape(shape: tuple[Any, ...], axis: int, norm: Any = None) -> tuple[An
     return _with_length(shape, axis, n // 2 + 1 if isinstance(n, int) else sizes.unknown_length())
 
 
+def along_axis(rank: int, axis: int, **options: Any) -> tuple[int]:
+    return (axis,)
+
+
 def _primitives(library: Any) -> tuple[Function, ...]:
     """fft, ifft, rfft and irfft along one non-negative axis, with no cutting or padding."""
 
@@ -69,6 +73,7 @@ def _primitives(library: Any) -> tuple[Function, ...]:
             dtype=dtype,
             linearity=Linearity.JOINT,
             transpose=(transpose,),
+            mixes=along_axis,
             raises=True,
         )
 

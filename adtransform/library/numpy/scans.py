@@ -71,6 +71,7 @@ delay: Function = Function(
         lambda d, a, axis, first: np.flip(delay(np.flip(d, axis), axis=axis, first=0), axis),
     ),
     native=delayed,
+    entrywise=delayed,
 )
 
 
@@ -124,6 +125,7 @@ recurrence = Function(
     jvp=_recurrence_jvp,
     transpose=(None, _recurrence_backwards),
     native=_recurrence_by_loop,
+    entrywise=_recurrence_by_loop,
 )
 
 

@@ -44,6 +44,7 @@ def _trigonometric(forward: Any) -> Function:
         dtype=lambda source, **_: forward(np.ones(2, source)).dtype,
         linearity=Linearity.JOINT,
         transpose=(transpose,),
+        mixes=fourier.along_axis,
         raises=True,
     )
     return op

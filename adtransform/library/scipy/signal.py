@@ -51,6 +51,15 @@ def _region_by_loops(a: Num, v: Num, *bounds: int, method: str) -> Num:
     return _region(a, v, *bounds, method=method)
 
 
+def _region_by_slices(a: Num, v: Num, *bounds: int, method: str) -> Num:
+    result = np.zeros(bounds[a.ndim :], np.result_type(a, v))
+    if v.size <= a.size:
+        convolution.add_shifted_copies(result, a, v, bounds[: a.ndim])
+    else:
+        convolution.add_shifted_copies(result, v, a, bounds[: a.ndim])
+    return result
+
+
 _region: Function = Function(
     convolution_region,
     shape=lambda a, v, *bounds, method: bounds[len(a) :],
@@ -58,6 +67,7 @@ _region: Function = Function(
     linearity=Linearity.EACH,
     transpose=_region_transposed,
     native=_region_by_loops,
+    entrywise=_region_by_slices,
     raises=True,
 )
 

@@ -14,9 +14,11 @@ from scipy import sparse
 
 from adtransform.runtime.sparse.graphs import Graph
 
-# Past this many products for each edge, sending colours through the function is faster.
-_WORK_PER_EDGE = 8
+# Past these, sending colours through the function is faster.
+_WORK_PER_EDGE = 4
+_PATHS_PER_EDGE = 16
 _MOST_EDGES = 30_000_000
+_FEW_EDGES = 50_000  # so few that trying costs little
 _MOST_ROUNDS = 60
 
 
@@ -47,10 +49,10 @@ class Schedule:
         self.graph, self.filled, self.size = graph, filled, filled
         self.pattern: Any = None
         self._groups: list[tuple[Any, Any]] = []  # slots, and the slots or scales that they meet
-        edges = _without_chains(graph)
-        if len(edges[0]) <= _MOST_EDGES and not np.isnan(graph.scales).any():
-            edges = self._eliminated(edges, is_symmetric)
-            if edges:
+        if len(graph.targets) <= _MOST_EDGES and not np.isnan(graph.scales).any():
+            edges = _without_chains(graph)
+            is_worth_trying = len(edges[0]) <= _FEW_EDGES or _is_shallow(graph, *edges[:2])
+            if is_worth_trying and (edges := self._eliminated(edges, is_symmetric)):
                 self._finish(edges, is_symmetric)
         del self.graph, self._groups
 
@@ -167,7 +169,20 @@ def _without_chains(graph: Graph) -> Any:
     while (heirs[heirs] != heirs).any():
         heirs, shares = heirs[heirs], shares * shares[heirs]
     targets, stays = targets[~passes], ~passes
-    return heirs[targets], sources[stays], slots[stays], scales[stays] * shares[targets]
+    sources, slots = sources[stays].astype(np.int64), slots[stays].astype(np.int64)
+    return heirs[targets], sources, slots, scales[stays] * shares[targets]
+
+
+def _is_shallow(graph: Graph, targets: Any, sources: Any) -> bool:
+    """Whether there are few paths from the inputs, and all are short."""
+    paths, budget = np.zeros(graph.count), _PATHS_PER_EDGE * len(targets)
+    paths[: graph.inputs + 1] = 1
+    for _ in range(_MOST_ROUNDS // 2):
+        paths = np.bincount(targets, paths[sources], graph.count)
+        budget -= paths.sum()
+        if budget < 0 or not paths[: graph.first_output].any():
+            break
+    return budget >= 0 and not paths[: graph.first_output].any()
 
 
 def _ranges(starts: Any, lengths: Any) -> Any:

@@ -26,13 +26,14 @@ class Graph:
         self.first_output = nodes
         copies = np.zeros((4, len(results)), edges.dtype)
         copies[0], copies[1] = np.arange(nodes, self.count), results
-        edges = np.concatenate([edges, copies], axis=1)
-        edges = edges[:, edges[1] > 0]
+        dtype = np.int32 if max(self.count, edges[2].max(initial=0)) < 2**31 else np.int64
+        edges = np.concatenate([edges, copies], axis=1, dtype=dtype, casting="same_kind")
+        edges = edges.compress(edges[1] > 0, axis=1)
         targets, sources = edges[:2]
         is_fed = _reached(np.where(sources <= inputs, 0, sources), targets, self.count, 0)
         is_read = _reached(np.where(targets >= nodes, 0, targets), sources, self.count, 0)
         is_live = (is_fed[sources] | (sources <= inputs)) & (is_read[targets] | (targets >= nodes))
-        self.targets, self.sources, self.slots, self.sites = edges[:, is_live]
+        self.targets, self.sources, self.slots, self.sites = edges.compress(is_live, axis=1)
         self.scales = np.array(scales)[self.sites]
 
     def bottleneck(self) -> tuple[int, int, int]:
@@ -73,7 +74,7 @@ class Graph:
                 starts = np.searchsorted(targets[order], np.arange(self.count + 1))
                 uses = np.bincount(sources, minlength=self.count)
                 total, columns, lengths = native(reachable_leaves)(
-                    starts, sources[order], uses, leaves, roots, budget, max(2 * most, size)
+                    starts, sources[order].astype(np.int64), uses, leaves, roots, budget, max(2 * most, size)
                 )
                 if total > most:
                     return None

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-import itertools
 
 
 def as_pattern(matrix: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +14,6 @@ from adtransform.runtime.sparse.colouring import Batch, coloured
 from adtransform.runtime.sparse.elimination import Schedule
 from adtransform.runtime.sparse.graphs import Graph
 from adtransform.runtime.sparse.layouts import Layout, as_pattern
-import itertools
 
 MOST_ENTRIES = 250_000_000
 _MOST_STRUCTURES = 4

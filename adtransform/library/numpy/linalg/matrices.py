@@ -18,6 +18,11 @@ def same_shape(a: Shape, *others: Any, **options: Any) -> Shape:
     return a
 
 
+def down_columns(rank: int, **options: object) -> tuple[int]:
+    """The axis along which a solve mixes the entries of its right-hand side."""
+    return (max(rank - 2, 0),)
+
+
 def solution_shape(a: Shape, b: Shape, **options: Any) -> Shape:
     return (*sizes.broadcast_shapes(a[:-2], b[:-2]), a[-1], *b[1:][-1:])
 

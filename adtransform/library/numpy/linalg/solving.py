@@ -11,6 +11,7 @@ from adtransform.library.numpy.linalg import loops as loops
 from adtransform.library.numpy.linalg.lapack import in_double_precision
 from adtransform.library.numpy.linalg.matrices import (
     as_matrices,
+    down_columns,
     inexact,
     same_shape,
     solution_shape,
@@ -51,6 +52,7 @@ solve: Function = Function(
     shape=solution_shape,
     jvp=(lambda d, x, a, b: solve(a, d @ -x), lambda d, x, a, b: solve(a, d)),
     transpose=(None, lambda d, a, b: solve(a.mT, d)),
+    mixes=down_columns,
     native=lambda a, b: in_double_precision(_solve_doubles, a, b),
     raises=True,
 )

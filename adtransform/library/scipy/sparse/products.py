@@ -29,6 +29,12 @@ def _in_loops(values: Num, rows: Num, columns: Num, x: Num, height: int, width: 
     return product
 
 
+def _by_entries(values: Num, rows: Num, columns: Num, x: Num, height: int, width: int) -> Num:
+    product = np.zeros((height, *x.shape[1:]), np.result_type(values, x))
+    np.add.at(product, rows, (values if x.ndim == 1 else values[:, None]) * x[columns])
+    return product
+
+
 def _to_values(d: Num, values: Num, rows: Num, columns: Num, x: Num, *shape: int) -> Num:
     terms = d[rows] * x[columns]
     return terms if x.ndim == 1 else np.sum(terms, axis=1)
@@ -45,6 +51,7 @@ triplet_product: Function = Function(
     linearity=Linearity.EACH,
     transpose=(_to_values, None, None, _to_operand),
     native=_in_loops,
+    entrywise=_by_entries,
     raises=True,
 )
 
@@ -67,7 +74,19 @@ def _transpose(d: Num, matrix: Any, x: Num, dtype: DType, transposed: bool) -> N
     return _product(matrix, d, dtype=dtype, transposed=not transposed)
 
 
+def triplets_of(matrix: Any, transposed: bool) -> tuple[Any, Any, Any, int]:
+    entries = sparse.coo_array(matrix.T if transposed else matrix)
+    return entries.data, *(index.astype(np.int64) for index in entries.coords), entries.shape[0]
+
+
+def _constant_by_entries(matrix: Any, x: Num, dtype: DType, transposed: bool) -> Num:
+    like = np.zeros(1, dtype), np.zeros(1, np.int64), np.zeros(1, np.int64), 0
+    values, rows, columns, height = outside(triplets_of, matrix, transposed, like=like)
+    return _by_entries(values, rows, columns, x, height, len(x))
+
+
 _product = _ConstantProduct("sparse_product")
+_product.entrywise = _constant_by_entries
 _product.jvp = (None, lambda d, result, matrix, x, **attrs: _product(matrix, d, **attrs))
 _product.transpose = (None, _transpose)
 
