@@ -123,19 +123,6 @@ def batched():
     return warm(lambda: every(lengths, angles, 200), lambda: [slope(*p, 200) for p in pairs])
 
 
-def on_gpu():
-    import cupy
-
-    every, host = batch(derivative(pendulum), (0, 0, None)), 1 + rng.random((2, 1_000_000))
-    device = cupy.asarray(host)
-
-    def fused():
-        every(*device, 200)
-        cupy.cuda.Device().synchronize()
-
-    return warm(fused, lambda: every(*host, 200))
-
-
 def pickled():
     import cloudpickle
 
@@ -209,20 +196,9 @@ PAIRS = {
     "1,000 short calls from `@njit`": ("From Python", "numba", jitted),
     "`quad` on a C pointer": ("On the derivative", "numba", c_pointer),
     "`batch` of 10,000 pendulums, 200 steps": ("A Python loop of calls", "numba", batched),
-    "`batch` of a million pendulums on a GPU": ("On the CPU", "cupy", on_gpu),
     "Pickle, unpickle and first result": ("First result", "cloudpickle", pickled),
     "`batch` of 200,000 on two Dask workers": ("In one process", "distributed", on_dask),
     "`--shared` library, 10 inputs": shared_rosenbrock(10),
     "`--shared` library, a million inputs": shared_rosenbrock(10**6),
     "`--shared` library, a crop model of 60 lines": shared(crop.misfit, "misfit_dp", crop.inputs),
 }
-
-
-def is_available(package):
-    if not importlib.util.find_spec(package):
-        return False
-    return package != "cupy" or importlib.import_module("cupy").is_available()
-
-
-def measure(label):
-    return PAIRS[label][2]()

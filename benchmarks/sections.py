@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import functools
 import importlib
+import importlib.util
 import os
 import statistics
 import sys
@@ -351,13 +353,18 @@ def latencies(table: Table, options: Options) -> None:
                 table.row({"Step": label, "Time": time()})
 
 
-def integrations(table: Table, options: Options) -> None:
-    """Rows whose package, or GPU, is missing are left out."""
-    module = importlib.import_module("benchmarks.integrations")
-    for label, (beside, package, _) in module.PAIRS.items():
-        if options.pattern in label and module.is_available(package):
+def _time_pair(module: str, label: str) -> Any:
+    return importlib.import_module(f"benchmarks.{module}").PAIRS[label][2]()
+
+
+def pairs(module: str, table: Table, options: Options) -> None:
+    """Rows whose package is missing are left out."""
+    for label, (beside, package, _) in importlib.import_module(
+        f"benchmarks.{module}"
+    ).PAIRS.items():
+        if options.pattern in label and importlib.util.find_spec(package):
             with table.attempt(label):
-                ours, direct = in_new_process(module.measure, label)
+                ours, direct = in_new_process(_time_pair, module, label)
                 times = {"Time": duration(ours), "Beside": beside, "Its time": duration(direct)}
                 table.row({"Call": label, **times, "Ratio": ratio(ours / direct)})
 
@@ -408,7 +415,8 @@ SECTIONS: dict[str, Callable[[Table, Options], None]] = {
     "jacobians": jacobians,
     "dynamic": dynamic,
     "latency": latencies,
-    "integrations": integrations,
+    "integrations": functools.partial(pairs, "integrations"),
+    "sparse": functools.partial(pairs, "sparse"),
     "gpu": gpu,
     "growth": growth,
 }

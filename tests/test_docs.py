@@ -34,6 +34,7 @@ def load(file):
         "tutorial.md",
         "api.md",
         "coming-from.md",
+        "sparse.md",
         pytest.param("integrations.md", marks=pytest.mark.slow),
         pytest.param("frameworks.md", marks=pytest.mark.slow),
     ],

@@ -74,7 +74,13 @@ class Graph:
                 starts = np.searchsorted(targets[order], np.arange(self.count + 1))
                 uses = np.bincount(sources, minlength=self.count)
                 total, columns, lengths = native(reachable_leaves)(
-                    starts, sources[order].astype(np.int64), uses, leaves, roots, budget, max(2 * most, size)
+                    starts,
+                    sources[order].astype(np.int64),
+                    uses,
+                    leaves,
+                    roots,
+                    budget,
+                    max(2 * most, size),
                 )
                 if total > most:
                     return None
