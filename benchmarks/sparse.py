@@ -73,8 +73,8 @@ def stiff():
         solution = solve_ivp(line_of_cells, (0, 10), start, "BDF", [10], rtol=1e-5, **options)
         ends.append(solution.y)
 
-    ours = timed(lambda: solve(jac=jacobian(line_of_cells, wrt=1, sparse=True)))
-    theirs = timed(lambda: solve(jac_sparsity=pattern))
+    ours, _ = timed(lambda: solve(jac=jacobian(line_of_cells, wrt=1, sparse=True)))
+    theirs, _ = timed(lambda: solve(jac_sparsity=pattern))
     np.testing.assert_allclose(*ends, rtol=1e-3)
     return ours, theirs
 

@@ -42,9 +42,7 @@ if __name__ == "__main__":
     activator = solution.y[: SIDE**2, -1].reshape(SIDE, SIDE)
 
     print(slopes.explain())
-    print(
-        f"{len(solution.t)} steps; the activator ends from {activator.min():.2f} to {activator.max():.2f}"
-    )
+    print(f"after {len(solution.t)} steps, the activator has a range of {np.ptp(activator):.2f}")
     assert solution.success
     assert np.ptp(activator) > 2
     assert slopes(0.0, start, SIDE).nnz == 6 * len(start)

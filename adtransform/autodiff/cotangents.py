@@ -10,7 +10,7 @@ from __future__ import annotations
 from adtransform.analysis.activity import Activity
 from adtransform.analysis.aliases import Aliases
 from adtransform.autodiff.naming import pass_name
-from adtransform.autodiff.residuals import Residuals
+from adtransform.autodiff.residuals import Residuals, Taping
 from adtransform.ir.builder import Builder
 from adtransform.ir.nodes import (
     Block,
@@ -36,11 +36,11 @@ class Cotangents:
         tangents: list[Var],
         dims: dict[Var, tuple[Operand, ...]],
         aliases: Aliases,
-        preallocate: bool,
+        taping: Taping,
     ) -> None:
         self.out, self.aliases, self.forward_dims = out, aliases, dims
         self.is_linear = Activity(forward, aliases, tangents).is_varied
-        self.residuals = Residuals(out, forward, aliases, self.is_linear, preallocate)
+        self.residuals = Residuals(out, forward, aliases, self.is_linear, taping)
         self.pending: dict[Var, Operand] = {}
         self.wide: dict[Var, tuple[tuple[Size, ...], Var]] = {}
         self.buffers: dict[Var, Var] = {}

@@ -14,6 +14,7 @@ from adtransform.autodiff import checkpoints
 from adtransform.autodiff.custom import MapExpander
 from adtransform.autodiff.linearize import linearize
 from adtransform.autodiff.naming import derivative_variable
+from adtransform.autodiff.residuals import Taping
 from adtransform.autodiff.transpose import transpose
 from adtransform.autodiff.usage import track_usage
 from adtransform.autodiff.vector_mode import vectorize
@@ -34,7 +35,7 @@ class Tools:
     read_rule: RuleReader
     simplify: Callable[[Block], Block]  # so that a slope that recurs is recorded once
     finish: Callable[[Block], Block]  # all the passes, for the derivative of a unit
-    preallocate: bool  # whether tapes may be arrays
+    taping: Taping
     hasty: bool  # whether doubtful guards may be left out; see zeros.py
     lean: bool  # and those that are seldom needed
     was_hasty: bool = False  # set once one has been
@@ -68,7 +69,7 @@ class _Expander(Rewriter):
                 derivative_variable(Var(type_of(value)))
                 for value in body.yields[: attrs["outputs"]]
             ]
-            block = transpose(tools.simplify(block), seeds, aliases, read_rule, tools.preallocate)
+            block = transpose(tools.simplify(block), seeds, aliases, read_rule, tools.taping)
         elif any(inner.op is control.LINEAR for inner in block.walk()):
             block = MapExpander(Builder(block.params)).run(block)
         # Any other derivative's NaN could get lost, in a comparison for one.

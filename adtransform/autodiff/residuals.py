@@ -49,6 +49,12 @@ class Access(enum.Enum):
     TAPED = "the block runs many times"
 
 
+class Taping(enum.Enum):
+    LISTS = "tapes are lists"
+    ARRAYS = "they are arrays where their lengths are known"
+    SPARING = "the same, but even a costly function of numbers is recomputed"
+
+
 @dataclass(eq=False)
 class Frame:
     block: Block
@@ -67,9 +73,10 @@ class Residuals:
         forward: Block,
         aliases: Aliases,
         is_linear: Callable[[Operand], bool],
-        preallocate: bool,
+        taping: Taping,
     ) -> None:
-        self.out, self.aliases, self.preallocate = out, aliases, preallocate
+        self.out, self.aliases, self.taping = out, aliases, taping
+        self.preallocate = taping is not Taping.LISTS
         self.is_linear = is_linear
         self.frames: list[Frame] = []
         self.tapes: list[Statement] = []
@@ -177,7 +184,10 @@ class Residuals:
         return self._is_at_hand(definition.args[0]) or self._is_free_view(definition.args[0])
 
     def _can_recompute(self, statement: Statement) -> bool:
-        if not _is_cheap(statement):
+        is_scalar_function = isinstance(statement.op, Elementwise) and not is_array(
+            statement.result
+        )
+        if not (_is_cheap(statement) or (is_scalar_function and self.taping is Taping.SPARING)):
             return False
         is_view = statement.op.aliasing is Aliasing.VIEW and is_array(statement.result)
         if is_view or statement.op.name == "dim" or statement in self.steady:

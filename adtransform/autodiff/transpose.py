@@ -20,7 +20,7 @@ from adtransform.autodiff import checkpoints, summing
 from adtransform.autodiff.adjoints import transpose_primitive
 from adtransform.autodiff.cotangents import Cotangents
 from adtransform.autodiff.forward_sweep import Finisher, Preparer, twin
-from adtransform.autodiff.residuals import Access, is_scalar
+from adtransform.autodiff.residuals import Access, Taping, is_scalar
 from adtransform.autodiff.schedule import BinomialSchedule
 from adtransform.ir import control, types
 from adtransform.ir.builder import Builder, Rewriter
@@ -45,7 +45,7 @@ Seeds = Sequence[tuple[Operand, Operand]]  # values that a block yields, and the
 
 
 def transpose(
-    linear: Block, seeds: Sequence[Var], outer: Aliases, read: RuleReader, preallocate: bool
+    linear: Block, seeds: Sequence[Var], outer: Aliases, read: RuleReader, taping: Taping
 ) -> Block:
     count, outputs = len(linear.params) // 2, len(linear.yields) - len(seeds)
     point, tangents = linear.params[:count], linear.params[count:]
@@ -54,7 +54,7 @@ def transpose(
 
     out = Builder([*point, *seeds])
     out.role = Role.ADJOINT
-    state = Cotangents(out, forward, tangents, preparer.dims, Aliases(forward, outer), preallocate)
+    state = Cotangents(out, forward, tangents, preparer.dims, Aliases(forward, outer), taping)
     with state.residuals.frame(forward, None, Access.DIRECT):
         _Sweep(state, read).run_both(forward, list(zip(forward.yields[outputs:], seeds)))
         result = out.finish(forward.yields[:outputs] + [state.take_dense(t) for t in tangents])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.analysis.decisions import Decisions
+from adtransform.autodiff.residuals import Taping
 from adtransform.driver import pipeline
 from adtransform.driver.kernels import Kernel
 from adtransform.driver.pipeline import Haste
@@ -126,7 +127,7 @@ def lowered(
         )
         kernels = program.differentiated(
             (optimistic and prepare) or [decisions.note],
-            preallocate=optimistic and is_on("preallocation"),
+            taping=Taping.ARRAYS if optimistic and is_on("preallocation") else Taping.LISTS,
             hasty=(optimistic or is_live) and program.may_be_hasty,
         )
         callbacks, blocks = [], []

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from adtransform.autodiff.expand import Tools, drop_steering, expand_innermost, has_requests
+from adtransform.autodiff.residuals import Taping
 from adtransform.care.kinks import choose_sides
 from adtransform.care.limits import has_limits, hold_limits
 from adtransform.care.shortcuts import follow_shortcuts, inline_trials
@@ -71,7 +72,7 @@ def expand(
     read_rule: RuleReader,
     fold: bool,
     prepare: Sequence[Pass] = (),
-    preallocate: bool = False,
+    taping: Taping = Taping.LISTS,
     care: Care = Care.ALONE,
     is_unit: bool = False,
 ) -> tuple[Block, Haste]:
@@ -99,7 +100,7 @@ def expand(
 
     finish = functools.partial(_finished_unit, read_rule=read_rule, fold=fold)
     tools = Tools(
-        read_rule, simplify if fold else lambda same: same, finish, preallocate, hasty, not prepare
+        read_rule, simplify if fold else lambda same: same, finish, taping, hasty, not prepare
     )
     for each in prepare:
         before = [statement.op for statement in block.walk()]
@@ -125,13 +126,13 @@ def differentiate(
     read_rule: RuleReader,
     fold: bool,
     prepare: Sequence[Pass] = (),
-    preallocate: bool = False,
+    taping: Taping = Taping.LISTS,
     care: Care = Care.ALONE,
     is_unit: bool = False,
     may_trap: bool = True,
 ) -> tuple[Block, Haste]:
     """`expand` the block and the functions that it calls, and make them ready to be emitted."""
-    block, haste = expand(block, read_rule, fold, prepare, preallocate, care, is_unit)
+    block, haste = expand(block, read_rule, fold, prepare, taping, care, is_unit)
     for statement in block.walk():
         for position, arg in enumerate(statement.args):
             if isinstance(arg, Unit):

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from adtransform.autodiff.residuals import Taping
 from adtransform.care.limits import has_limits
 from adtransform.driver import pipeline
 from adtransform.driver.gpu.arrays import for_gpu
@@ -118,7 +119,10 @@ class Program:
         return twin
 
     def differentiated(
-        self, prepare: Sequence[pipeline.Pass] = (), preallocate: bool = False, hasty: bool = False
+        self,
+        prepare: Sequence[pipeline.Pass] = (),
+        taping: Taping = Taping.LISTS,
+        hasty: bool = False,
     ) -> list[Kernel]:
         care = Care.HASTY if hasty else Care.CAREFUL if self.can_fall_back else Care.ALONE
         count = len(self.translation.inputs)
@@ -129,7 +133,7 @@ class Program:
                     self.read_rule,
                     self.fold,
                     prepare,
-                    preallocate,
+                    taping,
                     care,
                     may_trap=self.hints.trapping,
                 )

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from adtransform.autodiff.residuals import Taping
 from adtransform.driver import pipeline
 from adtransform.driver.program import refusal_in
 from adtransform.errors import Location
@@ -89,7 +90,8 @@ class Programs:
         for statement in block.walk():
             if statement.op in control.REQUESTS and statement.attrs.get("is_returned"):
                 statement.attrs = {**statement.attrs, "is_unguarded": True}
-        block, _ = pipeline.expand(block, self.read, True, [unroll_short_loops], preallocate=True)
+        # What is taped becomes a node of the graph, which costs more than recomputing it.
+        block, _ = pipeline.expand(block, self.read, True, [unroll_short_loops], Taping.SPARING)
         if refusal := refusal_in(block):
             raise refusal
         return block

@@ -175,7 +175,8 @@ def _without_chains(graph: Graph) -> Any:
 
 def _is_shallow(graph: Graph, targets: Any, sources: Any) -> bool:
     """Whether there are few paths from the inputs, and all are short."""
-    paths, budget = np.zeros(graph.count), _PATHS_PER_EDGE * len(targets)
+    paths: Any = np.zeros(graph.count)
+    budget = _PATHS_PER_EDGE * len(targets)
     paths[: graph.inputs + 1] = 1
     for _ in range(_MOST_ROUNDS // 2):
         paths = np.bincount(targets, paths[sources], graph.count)
