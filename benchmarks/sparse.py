@@ -55,28 +55,41 @@ def collocation(transform, name):
     return "CasADi", "casadi", pair
 
 
-def line_of_cells(t, y):
-    u, v = y.reshape(-1, 2).T
-    spread = np.diff(y.reshape(-1, 2), 2, axis=0, prepend=[[1.0, 3.0]], append=[[1.0, 3.0]])
-    reaction = u * u * v
-    change = np.stack([1 + reaction - 4 * u, 3 * u - reaction], axis=1)
+def brusselator(t, y):
+    cells = y.reshape(-1, 2)
+    u, v = cells.T
+    spread = np.diff(cells, 2, axis=0, prepend=[[1.0, 3.0]], append=[[1.0, 3.0]])
+    change = np.stack([1 + u * u * v - 4 * u, 3 * u - u * u * v], axis=1)
     return (change + 0.02 * (len(u) + 1) ** 2 * spread).ravel()
 
 
-def stiff():
-    """Each is one whole solve. Ours includes finding the pattern, which SciPy is given."""
-    cells = 50_000
-    start = np.stack([1 + np.sin(np.linspace(0, 2 * np.pi, cells)), np.full(cells, 3.0)], 1).ravel()
-    pattern, ends = jacobian(lambda y: line_of_cells(0.0, y)).sparsity(start), []
+def robertson(t, y):
+    cells = y.reshape(-1, 3)
+    a, b, c = cells.T
+    slow, middling, fast = 0.04 * a, 1e4 * b * c, 3e7 * b * b
+    spread = np.diff(cells, 2, axis=0, prepend=cells[:1], append=cells[-1:])
+    return (
+        np.stack([middling - slow, slow - middling - fast, fast], axis=1) + 100 * spread
+    ).ravel()
 
-    def solve(**options):
-        solution = solve_ivp(line_of_cells, (0, 10), start, "BDF", [10], rtol=1e-5, **options)
-        ends.append(solution.y)
 
-    ours, _ = timed(lambda: solve(jac=jacobian(line_of_cells, wrt=1, sparse=True)))
-    theirs, _ = timed(lambda: solve(jac_sparsity=pattern))
-    np.testing.assert_allclose(*ends, rtol=1e-3)
-    return ours, theirs
+def stiff(rate, others, end, **tolerances):
+    """One whole solve on a line of cells. Ours includes finding the pattern; SciPy is given it."""
+
+    def pair():
+        wave = 1 + np.sin(np.linspace(0, 2 * np.pi, -(-100_000 // (1 + len(others))))) / 2
+        start, ends = np.stack(np.broadcast_arrays(wave, *others), axis=1).ravel(), []
+        pattern = jacobian(lambda y: rate(0.0, y)).sparsity(start)
+
+        def solve(**options):
+            ends.append(solve_ivp(rate, (0, end), start, "BDF", [end], **tolerances, **options).y)
+
+        ours, _ = timed(lambda: solve(jac=jacobian(rate, wrt=1, sparse=True)))
+        theirs, _ = timed(lambda: solve(jac_sparsity=pattern))
+        np.testing.assert_allclose(*ends, rtol=1e-3)
+        return ours, theirs
+
+    return "With `jac_sparsity`", "scipy", pair
 
 
 def topology():
@@ -89,6 +102,7 @@ def topology():
 PAIRS = {
     "Jacobian of a collocation, 9,001 inputs": collocation(jacobian, "defects"),
     "Hessian of its Lagrangian": collocation(hessian, "lagrangian"),
-    "A stiff solve of 100,000 states, from the bare function": ("`jac_sparsity`", "scipy", stiff),
+    "BDF on a Brusselator of 100,000 states": stiff(brusselator, [3.0], 10, rtol=1e-5),
+    "BDF on Robertson's reactions, 100,002 states": stiff(robertson, [0.0, 0.0], 1e4, atol=1e-8),
     "Gradient through `spsolve`, 100 by 50 elements": ("The function", "scipy", topology),
 }
