@@ -47,6 +47,7 @@ from adtransform.optimize.loops.induction_variables import solve_counters
 from adtransform.optimize.loops.jamming import jam_recurrences, run_forwards
 from adtransform.optimize.loops.privatization import privatize
 from adtransform.optimize.loops.regrouping import open_sums
+from adtransform.optimize.loops.rows import loop_over_rows
 from adtransform.optimize.loops.searches import settle_searches
 from adtransform.optimize.loops.unrolling import unroll_short_loops
 from adtransform.optimize.simplify import simplify
@@ -117,6 +118,7 @@ def lowered(
             privatization=privatize,
             open_sums=functools.partial(open_sums, decisions=decisions),
             searches=settle_searches,
+            rows=functools.partial(loop_over_rows, decisions=decisions),
             unrolling=unroll_short_loops,
             counters=solve_counters,
             selecting=select_in_loops,

@@ -12,6 +12,7 @@ NAMES = (
     "privatization",
     "searches",
     "open_sums",
+    "rows",
     "unrolling",
     "counters",
     "selecting",

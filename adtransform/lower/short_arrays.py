@@ -153,12 +153,16 @@ class _Scalarizer(Flattener):
                 n for n in (shape_of(args[0])[-1], shape_of(args[1])[-2:][0]) if isinstance(n, int)
             ]
             count: Any = shape_of(statement.result)
-            is_flat = all(len(shape_of(arg)) <= 2 for arg in args)
+            ranks = [len(shape_of(arg)) for arg in args]
+            is_known = max(ranks) <= 2 or (min(ranks) > 1 and all(map(self.is_short, args)))
             return (
-                is_flat
+                is_known
                 and len(set(inner)) == 1
                 and 0 < inner[0] * math.prod(count) <= _MOST_PRODUCTS
             )
+        if op is indexing.gather:
+            is_by_rows = statement.attrs["pattern"] == "a" and not args[0].mutable
+            return is_by_rows and not self.is_short(args[0]) and self.is_short(args[1])
         if op in (
             arrays.total,
             arrays.product,
@@ -284,15 +288,28 @@ class _Scalarizer(Flattener):
             axes, source = attrs["axes"], self.elements(args[0], shape_of(args[0]))
             rows = np.moveaxis(source, axes, range(-len(axes), 0)).reshape(*shape, -1)
             return _filled(shape, lambda index: folded(op.combine, rows[index]))
+        if op is indexing.gather:
+            rows, array = self.elements(args[1], shape_of(args[1])), self.value(args[0])
+            pattern = "i" * len(shape_of(array))
+            return _filled(
+                shape,
+                lambda at: out.emit(
+                    indexing.load, array, rows[at[: rows.ndim]], *at[rows.ndim :], pattern=pattern
+                ),
+            )
         if op is matmul:
             a_shape, b_shape = map(shape_of, args)
-            inner = next(n for n in (a_shape[-1], b_shape[0]) if isinstance(n, int))
-            a = self.exact_elements(args[0], (*a_shape[:-1], inner)).reshape(-1, inner)
-            b = self.exact_elements(args[1], (inner, *b_shape[1:])).reshape(inner, -1)
+            inner = next(n for n in (a_shape[-1], b_shape[-2:][0]) if isinstance(n, int))
+            a = self.exact_elements(args[0], (*a_shape[:-1], inner))
+            b = self.exact_elements(args[1], (*b_shape[:-2], inner, *b_shape[1:][-1:]))
+            left, right = np.broadcast_arrays(
+                np.atleast_2d(a)[..., None, :],
+                np.atleast_2d(b.T if b.ndim == 1 else b.mT)[..., None, :, :],
+            )
             pairs = _filled(
-                (len(a), b.shape[1]),
+                left.shape[:-1],
                 lambda at: folded(
-                    ops.add, [out.emit(ops.multiply, x, y) for x, y in zip(a[at[0]], b[:, at[1]])]
+                    ops.add, [out.emit(ops.multiply, x, y) for x, y in zip(left[at], right[at])]
                 ),
             )
             return pairs.reshape(shape)

@@ -35,6 +35,7 @@ from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, lists, verbatim
 from adtransform.primitives.base import Function
 from adtransform.primitives.elementwise import Elementwise
+from adtransform.primitives.lapack import Lapack
 from adtransform.primitives.matmul import Matmul
 
 _WORK_PER_PRIVATE_ELEMENT = 20
@@ -136,7 +137,8 @@ class _Sharer(Rewriter):
             s.op in control.LOOPS or cost(s) > 1 or isinstance(s.op, Matmul) for s in inner
         )
         calls_out = any(
-            (isinstance(s.op, Function | verbatim.Verbatim) and s.op is not verbatim.throw)
+            (isinstance(s.op, Function) and not isinstance(s.op, Lapack))
+            or (isinstance(s.op, verbatim.Verbatim) and s.op is not verbatim.throw)
             or s.op in (control.ROUTINE, control.RECURSE)
             or (isinstance(s.op, Elementwise) and not scalars.is_native(s))
             for s in inner

@@ -136,6 +136,7 @@ class Function(Primitive):
               `function` is tried on one-element samples, which also gives the ranks.
     raises:   it can raise on some values, so it runs even where its result is not needed.
     by_rows:  each row of the result comes from that row of the first operand alone.
+    on_stacks: its operands are matrices, and it treats each in a stack of them by itself.
     """
 
     def __init__(
@@ -152,13 +153,14 @@ class Function(Primitive):
         mixes: Rule | None = None,
         raises: bool = False,
         by_rows: bool = False,
+        on_stacks: bool = False,
         aliasing: Aliasing = Aliasing.FRESH,
     ) -> None:
         super().__init__(function.__name__)
         self.function, self.shape, self.dtype, self.raises = function, shape, dtype, raises
         self.linearity, self.jvp, self.transpose = linearity, jvp, transpose
         self.native, self.aliasing, self.by_rows = native, aliasing, by_rows
-        self.entrywise, self.mixes = entrywise, mixes
+        self.entrywise, self.mixes, self.on_stacks = entrywise, mixes, on_stacks
 
     def infer(self, args: Sequence[Operand], attrs: Attrs) -> Sequence[Type]:
         shapes: Any = None

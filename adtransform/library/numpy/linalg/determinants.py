@@ -90,6 +90,7 @@ determinant: Function = Function(
     shape=lambda a: a[:-2],
     jvp=(lambda d, result, a: np.sum(cofactor_matrix(a, result) * d, axis=(-2, -1)),),
     native=lambda a: in_double_precision(_determinant_by_loops, a),
+    on_stacks=True,
     raises=True,
 )
 

@@ -54,6 +54,7 @@ solve: Function = Function(
     transpose=(None, lambda d, a, b: solve(a.mT, d)),
     mixes=down_columns,
     native=lambda a, b: in_double_precision(_solve_doubles, a, b),
+    on_stacks=True,
     raises=True,
 )
 
@@ -89,6 +90,7 @@ invert: Function = Function(
     shape=same_shape,
     jvp=(lambda d, inverse, a: -(inverse @ d @ inverse),),
     native=lambda a: in_double_precision(_invert_doubles, a),
+    on_stacks=True,
     raises=True,
 )
 
@@ -111,6 +113,7 @@ cholesky: Function = Function(
     shape=same_shape,
     jvp=(lambda d, factor, a, upper=False: cholesky_tangent(d, factor, not upper),),
     native=lambda a, upper=False: in_double_precision(_cholesky_of_doubles, a, upper=upper),
+    on_stacks=True,
     raises=True,
 )
 
