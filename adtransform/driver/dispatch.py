@@ -23,6 +23,7 @@ from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.hints import Hints, Variant
 from adtransform.frontend.transforms.requests import Request
 from adtransform.ir import control
+from adtransform.ir.nodes import Block, is_array, shape_of
 from adtransform.ir.switches import is_on, turned_off
 from adtransform.ir.units import has_calls
 from adtransform.optimize.inlining import is_too_large
@@ -112,7 +113,7 @@ class Dispatcher(Request):
         # The first native program takes short axes as constants. If other lengths follow, they
         # are not worth a compilation each.
         least_rank = 1 if any(s.op in control.LOOPS for s in block.walk_with_subprograms()) else 2
-        has_short_axes = inputs.rank_with_short_axes >= least_rank
+        has_short_axes = inputs.rank_with_short_axes >= least_rank or _loses_shapes(block)
         is_first = not any(runner.program.hints.variant.short_axes for runner in self._runners)
         variant = program.hints.variant
         return replace(
@@ -303,6 +304,16 @@ class Dispatcher(Request):
 
     def _learn(self, runner: Runner, new: NewKind) -> None:
         runner.general.hints.examples[new.site.key].append(new.value)
+
+
+def _loses_shapes(block: Block) -> bool:
+    """Whether a loop carries an array whose length is lost, perhaps only for that of a slice."""
+    loops = (statement for statement in block.walk() if statement.op in control.LOOPS)
+    return any(
+        is_array(param) and shape_of(param) != shape_of(first)
+        for loop in loops
+        for first, param, _, _ in control.carried(loop)
+    )
 
 
 def _is_running(function: types.FunctionType) -> bool:

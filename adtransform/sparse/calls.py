@@ -13,7 +13,7 @@ from scipy import sparse
 from adtransform.driver.dispatch import Dispatcher
 from adtransform.driver.program import reporting_faults
 from adtransform.driver.turns import compiling
-from adtransform.errors import Location, PatternError
+from adtransform.errors import PatternError
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.values import Value
 from adtransform.frontend.transforms.requests import Problem
@@ -49,7 +49,6 @@ class LiveMatrices(Matrices):
     ) -> None:
         self.owner, self.programs, self._native = owner, programs, native
         self.location, self.is_trapping = cx.outermost, cx.hints.trapping
-        self.places: Sequence[Location | None] = ()
         push, pull = (
             self._fragment(mode.name, functools.partial(programs.product, mode))
             for mode in (control.FORWARD, control.REVERSE)
@@ -66,19 +65,19 @@ class LiveMatrices(Matrices):
     def _tracing(self, may_speculate: bool) -> Tracing:
         with compiling(), reporting_faults(self.location):
             traced = self.programs.traced(may_speculate)
-        self.places = traced.places
         if may_speculate and not traced.speculates:
             del self.tracings[1:]
         graph = self._fragment("graph", lambda: traced.graph, is_rare=True)
         entries = self._fragment("entries", lambda: traced.entries)
-        return Tracing(graph, entries, traced.scales, traced.deciding)
+        return Tracing(graph, entries, traced.scales, traced.deciding, traced.places)
 
     def native(self, function: Function) -> Function:
         compiled: Function = self._native(function)
         return compiled
 
     def error(self, reason: str, advice: str, site: int = 0) -> Exception:
-        return PatternError(reason, (site and self.places[site]) or self.location, advice)
+        place = self.tracing.places[site] if self.tracing else None
+        return PatternError(reason, place or self.location, advice)
 
 
 def call_matrices(cx: Context, owner: Dispatcher, problem: Problem, native: Function) -> Value:

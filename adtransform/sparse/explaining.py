@@ -34,7 +34,7 @@ def described(program: Program | None) -> list[str]:
     if (
         min(rows, columns) > 1
         and 8 * rows * columns >= pattern.nnz
-        and (place := matrices.places[site])
+        and (place := tracing.places[site])
     ):
         lines += [
             f"It is dense because {rows:,} outputs each depend on {columns:,} inputs through",

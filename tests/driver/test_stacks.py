@@ -61,3 +61,15 @@ def test_errors_are_numpys():
     with pytest.raises(ValueError, match="match"):
         slope(POINTS, CELLS, FRAMES, WEIGHTS[1:])
     assert slope(POINTS, CELLS[:0], FRAMES[:0], WEIGHTS[:0])[0] == 0
+
+
+def test_a_stencil_that_was_compiled_for_long_arrays_still_takes_short_ones():
+    def shifted(x, steps):
+        for _ in range(steps):
+            x = x * np.concatenate(([1.0], x[:-1]))
+        return np.sum(x)
+
+    native, plain = (value_and_gradient(shifted, backend=each) for each in ("numba", "numpy"))
+    for length in (20, 9, 1):
+        x = 1 + rng.random(length)
+        np.testing.assert_allclose(native(x, 2)[1], plain(x, 2)[1])

@@ -34,6 +34,7 @@ class Test(enum.Enum):
     RANK = "{0}.ndim == {1}"
     SHAPE = "{0}.shape == {1}"
     AXIS = "{0}.shape[{1}] == {2}"
+    LONG_AXIS = "{0}.shape[{1}] > {2}"
     TIED_AXES = "{0}.shape[{1}] == {2}.shape[{3}] + {4}"
     WRITEABLE = "{0}.flags.writeable is {1}"
     DENSE = "{0}.flags.forc is {1}"

@@ -53,7 +53,9 @@ class Variant:
     is_live: bool = False  # it is called through the driver, which can unwind and fall back
     shares_calls: bool = False  # people may read the code, so helpers stay functions
     may_fix_shapes: bool = False  # if a package's code would take long for all shapes
-    short_axes: bool = False  # the lengths of the inputs' short axes are constants
+    short_axes: bool = (
+        False  # the inputs' short axes have constant lengths, and the others are long
+    )
     ties_lengths: bool = False  # lengths that meet, and are equal in this call, are taken to be
     journaled: bool = False  # effects go through a journal even without dynamic sites
 

@@ -250,13 +250,19 @@ class Inputs(Paths):
         longest = _SHORT_VECTOR if array.ndim == 1 else _SHORT_AXIS
         if any(0 < length <= longest for length in array.shape):
             self.rank_with_short_axes = max(self.rank_with_short_axes, array.ndim)
-        longest *= self.cx.hints.variant.short_axes
+        variant = self.cx.hints.variant
         shape: list[sizes.Size] = []
         for axis, length in enumerate(array.shape):
-            if 0 < length <= longest:
+            size: sizes.Size = sizes.unknown_length()
+            if variant.short_axes and 0 < length <= longest:
                 self.guard(path, Test.AXIS, axis, length)
-            size = self.cx.hints.lengths.get((path.text, axis)) or sizes.unknown_length()
-            shape.append(length if 0 < length <= longest else size)
+                shape.append(length)
+                continue
+            # Then x[1:] is known to be one shorter than x, and a stencil keeps its shapes.
+            if variant.short_axes and variant.is_live and length:
+                self.guard(path, Test.LONG_AXIS, axis, longest)
+                size = sizes.unknown(low=longest + 1)
+            shape.append(self.cx.hints.lengths.get((path.text, axis)) or size)
         return Array(array.dtype, tuple(shape))
 
     def _sequence(self, value: Any, path: Path) -> Value:

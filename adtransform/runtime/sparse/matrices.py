@@ -28,6 +28,7 @@ class Tracing:
     entries:  gives the values of the edges' slots, assembled by a schedule.
     deciding: the positions of the arguments whose contents the graph depends on, or None if it
               has to be traced on every call.
+    places:   where each site of the graph is in the user's code.
     """
 
     def __init__(
@@ -36,9 +37,10 @@ class Tracing:
         entries: Function,
         scales: Sequence[float],
         deciding: Sequence[int] | None,
+        places: Sequence[Any] = (),
     ) -> None:
         self.graph, self.entries, self.scales, self.deciding = graph, entries, scales, deciding
-        self.capacity = 0
+        self.places, self.capacity = places, 0
 
     def trace(self, args: Sequence[Any], inputs: int) -> list[Any]:
         """The edges, the numbers of nodes and slots, and the nodes of each output."""
@@ -146,7 +148,7 @@ class Matrices:
         size = sum(np.size(each) for each in args[self.point])
         try:
             trace = tracing.trace(args, size)
-        except (ArithmeticError, LookupError, ValueError):
+        except (ArithmeticError, LookupError, ValueError, Warning):
             if len(self.tracings) == 1:
                 raise
             trace = None
@@ -225,7 +227,7 @@ class Matrices:
         steps = plan.constants, plan.groups, plan.left, plan.right, plan.positions
         try:
             data, total, filled = structure.tracing.entries(*args, plan.size, plan.filled, *steps)
-        except (ArithmeticError, LookupError, ValueError):
+        except (ArithmeticError, LookupError, ValueError, Warning):
             return None
         return data if filled == plan.filled and math.isfinite(total) else None
 
