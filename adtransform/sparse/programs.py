@@ -23,6 +23,7 @@ from adtransform.primitives import arrays, verbatim
 from adtransform.primitives.base import RuleReader, call_spelling
 from adtransform.runtime.sparse.elimination import assembled
 from adtransform.sparse import forms
+from adtransform.sparse.appends import sink_appends
 from adtransform.sparse.recording import Recorder, Term
 from adtransform.sparse.structure import Structure, Untraceable
 from adtransform.sparse.tracing import Tracer
@@ -90,8 +91,9 @@ class Programs:
         for statement in block.walk():
             if statement.op in control.REQUESTS and statement.attrs.get("is_returned"):
                 statement.attrs = {**statement.attrs, "is_unguarded": True}
+        prepare = [unroll_short_loops, sink_appends]
         # What is taped becomes a node of the graph, which costs more than recomputing it.
-        block, _ = pipeline.expand(block, self.read, True, [unroll_short_loops], Taping.SPARING)
+        block, _ = pipeline.expand(block, self.read, True, prepare, Taping.SPARING)
         if refusal := refusal_in(block):
             raise refusal
         return block

@@ -33,6 +33,18 @@ def upwind(x):
     return flux
 
 
+def appended(x):
+    found = []
+    for i in range(len(x) - 1):
+        if x[i] > 0.5:
+            found.append(x[i] * x[i + 1])
+        elif x[i] > 0:
+            found.append(1.0)
+        else:
+            found.append(x[i - 1] ** 2)
+    return np.array(found)
+
+
 def stepped(x):
     for _ in range(3):
         x = x + 0.1 * np.sin(np.roll(x, 1))
@@ -56,6 +68,7 @@ def solved_in_blocks(x):
     ("f", "entries"),
     [
         (upwind, 3 * (N - 2)),
+        (appended, 3 * (N - 1)),
         (stepped, 4 * N),
         (newton_in_each_cell, N),
         (solved_in_blocks, 3 * N),
