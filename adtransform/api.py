@@ -53,6 +53,8 @@ _TITLES = {
 class Derivative(Dispatcher):
     """A derivative of `primal`. It compiles itself for each new kind of argument that it meets."""
 
+    copies_arguments = True
+
     def __init__(
         self,
         primal: Function,
@@ -64,6 +66,7 @@ class Derivative(Dispatcher):
         backend: Backend = "auto",
         fold: bool = True,
         diagonal: bool = False,
+        stacked: bool = False,
         model: Function = taylor_model,
         declaration: Function | None = None,
     ) -> None:
@@ -81,7 +84,7 @@ class Derivative(Dispatcher):
             diagonal,
             declaration,
         )
-        self.model = model
+        self.model, self.stacked = model, stacked
         self.primal_signature = _own_signature(primal)
         self.is_tuple = not isinstance(wrt, int | str) and isinstance(wrt, Sequence)
         chosen = list(wrt) if isinstance(wrt, Sequence) and self.is_tuple else [wrt]
@@ -105,6 +108,7 @@ class Derivative(Dispatcher):
         self.name = _identifier(declaration.__name__) if declaration else f"{subject}_{suffix}"
         title = _TITLES[kind] if order == 1 else f"Derivative of order {order}"
         title = f"Diagonal of the {title}" if diagonal else title
+        title = f"Stacked {title}" if stacked else title
         respect = f" with respect to {', '.join(labels)}" * bool(labels)
         self.description = f"{title} of {subject}{respect}."
         named = declaration or primal
@@ -132,7 +136,7 @@ class Derivative(Dispatcher):
     def __reduce__(self) -> tuple[Any, ...]:
         names = ("order", "mode", "backend", "fold", "diagonal", "model", "declaration")
         options = {"primal": self.primal, "kind": self.kind, "wrt": self.wrt}
-        options |= {name: getattr(self, name) for name in names}
+        options |= {name: getattr(self, name) for name in (*names, "stacked")}
         anchor = None
         if pickling.by_name(self) is self:  # a decorator made it, and took its function's name
             anchor = self._anchor
@@ -409,12 +413,14 @@ class Transform(Maker):
     def __call__(
         self, function: Function, /, wrt: Wrt = 0, *, order: int = 1, mode: Mode = "auto",
         diagonal: bool = False, model: Function = ..., backend: Backend = "auto", fold: bool = True,
+        stacked: bool = False,
     ) -> Derivative: ...  # fmt: skip
 
     @overload
     def __call__(
         self, /, *, of: Function | None = None, wrt: Wrt = 0, order: int = 1, mode: Mode = "auto",
         diagonal: bool = False, model: Function = ..., backend: Backend = "auto", fold: bool = True,
+        stacked: bool = False,
     ) -> Callable[[Function], Derivative]: ...  # fmt: skip
 
     def __call__(
@@ -469,7 +475,7 @@ gradient = Transform("gradient", ["mode"], "The derivative of a function that re
 value_and_gradient = Transform(
     "value_and_gradient", ["mode"], "The value and the gradient, from one run."
 )
-jacobian = Transform("jacobian", ["mode"], "The same as derivative.")
+jacobian = Transform("jacobian", ["mode", "stacked"], "As derivative, or stacked in one matrix.")
 hessian = Transform("hessian", ["mode", "diagonal"], "The second derivative, or only its diagonal.")
 jvp = Transform(
     "jvp", [], "The value and its change along a tangent, which follows each wrt argument."

@@ -111,8 +111,12 @@ def _holds_gpu_array(nest: Any) -> bool:
 class Batch(Derivative):
     """On CuPy arrays it is one kernel, in which each thread runs `_Loop.fill`."""
 
+    copies_arguments = False
+
     def __init__(self, function: Callable[..., Any], axes: Axis | tuple[Axis, ...]) -> None:
-        self.loop = _Loop(function, axes)
+        # A derivative works on copies of what it writes, so no row sees another's changes.
+        each = function if isinstance(function, Derivative) else Derivative(function, order=0)
+        self.function, self.loop = function, _Loop(each, axes)
         super().__init__(self.loop, order=0, backend=getattr(function, "backend", "auto"))
         self.only_collects = isinstance(function, Derivative)
         self.name = f"{getattr(function, 'name', 'function')}_batch"
@@ -120,7 +124,7 @@ class Batch(Derivative):
         self._kernels: list[tuple[Callable[..., Any], RowKernel]] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return batch, (self.loop.function, self.loop.axes), ({}, pickling.pack([self]))
+        return batch, (self.function, self.loop.axes), ({}, pickling.pack([self]))
 
     def __setstate__(self, state: tuple[dict[str, Any], pickling.Luggage]) -> None:
         pickling.unpack(state[1])
@@ -154,6 +158,7 @@ class Batch(Derivative):
             if (hidden := guard(*given.values())) is not None:
                 return kernel, hidden
         row = Derivative(self.loop.fill, order=0)
+        row.copies_arguments = False  # it fills in the results
         program = row.program(list(given.values()), Hints(Variant(short_axes=True)), "one_row")
         if error := program.certain_refusal() or program.dynamic_site():
             raise error

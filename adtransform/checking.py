@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -50,7 +51,7 @@ def check_derivative(
             if slopes[0] is not None:
                 inputs.append(((name, *steps, *inner), slopes))
                 rtol = max(rtol, 1e3 * _precision(leaf))
-                point[name] = _replaced(point[name], [*steps, *inner], _real(leaf))
+                point[name] = _replaced(point[name], [*steps, *inner], _widened(leaf))
 
     def evaluate(arguments: dict[str, Any]) -> Any:
         bound.arguments = _copied(arguments)
@@ -59,19 +60,23 @@ def check_derivative(
     outputs = list(_leaves(evaluate(point)))
     precision = max([np.finfo(float).eps, *(_precision(leaf) for _, leaf in outputs)])
     labels = [_label(("result", *s), i) for s, leaf in outputs for i in np.ndindex(np.shape(leaf))]
+    is_complex = _flat(np.full(np.shape(leaf), np.iscomplexobj(leaf)) for _, leaf in outputs)
     mismatches = []
     for path, slopes in inputs:
         leaf = _get(point[path[0]], path[1:])
-        for index in np.ndindex(np.shape(leaf)):
+        units = [1, 1j] if np.iscomplexobj(leaf) else [1]
+        for index, unit in itertools.product(np.ndindex(np.shape(leaf)), units):
 
-            def moved(offset: float, path: Selector = path, index: Any = index) -> Any:
+            def moved(offset: float, path: Any = path, index: Any = index, unit: Any = unit) -> Any:
                 steps = [*path[1:], *[(index,)] * bool(index)]
-                value = _get(point[path[0]], steps) + offset
+                value = _get(point[path[0]], steps) + offset * unit
                 value = evaluate({**point, path[0]: _replaced(point[path[0]], steps, value)})
                 return _flat(_get(value, steps) for steps, _ in outputs)
 
             got = [_column(each, outputs, index) for each in slopes]
-            size = abs(float(np.asarray(leaf)[index]))
+            if np.iscomplexobj(leaf):
+                got = [np.where(is_complex, g * unit, np.real(np.conj(g) * unit)) for g in got]
+            size = float(abs(np.asarray(leaf)[index]))
             for k, error, want in _disagreements(moved, got, size, rtol, precision):
                 values = *(column[k] for column in got), want
                 mismatches.append(_Mismatch(error, labels[k], _label(path, index), values))
@@ -169,7 +174,7 @@ def _replaced(value: Any, steps: Sequence[Any], new: Any) -> Any:
         items = list(value)
         items[value._fields.index(step) if isinstance(step, str) else step[0]] = new  # type: ignore[attr-defined]
         return tuple.__new__(type(value), items)
-    value = _real(value) if isinstance(value, np.ndarray) else copy.copy(value)
+    value = _widened(value) if isinstance(value, np.ndarray) else copy.copy(value)
     if isinstance(step, str):
         object.__setattr__(value, step, new)
     else:
@@ -183,10 +188,9 @@ def _copied(value: Any) -> Any:
     return copy.deepcopy(value, modules)
 
 
-def _real(leaf: Any) -> Any:
-    if isinstance(leaf, np.ndarray):
-        return leaf.astype(float)
-    return np.float64(leaf) if isinstance(leaf, np.generic) else float(leaf)
+def _widened(leaf: Any) -> Any:
+    cls = complex if np.iscomplexobj(leaf) else float
+    return leaf.astype(cls) if isinstance(leaf, np.ndarray | np.generic) else cls(leaf)
 
 
 def _precision(leaf: Any) -> float:

@@ -46,6 +46,8 @@ class Handled(Derivative):
     It is compiled like a derivative of order zero, so it has `source`, and can be differentiated.
     """
 
+    copies_arguments = False  # its handlers see to that
+
     def __init__(
         self, program: Callable[..., Any], handlers: Mapping[Choice, Handler], backend: Backend
     ) -> None:

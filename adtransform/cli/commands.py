@@ -129,7 +129,7 @@ def _wrt(texts: list[str]) -> api.Wrt:
 
 def _derivative(function: Any, options: Namespace) -> Derivative:
     """A declared derivative keeps its own options, except those that the command gives."""
-    names = ("kind", "mode", "order", "diagonal", "fold", "backend")
+    names = ("kind", "mode", "order", "diagonal", "stacked", "fold", "backend")
     given = {n: v for n in names if (v := getattr(options, n, None)) is not None}
     given |= {"wrt": _wrt(options.wrt)} if options.wrt else {}
     while isinstance(function, Derivative) and function.is_plain:
@@ -143,7 +143,7 @@ def _derivative(function: Any, options: Namespace) -> Derivative:
             "wrt",
             "fold",
             "backend",
-            *names[:4] * (given.get("kind", function.kind) == function.kind),
+            *names[:5] * (given.get("kind", function.kind) == function.kind),
         ]
         kept = {name: getattr(function, name) for name in inherited + ["declaration"] * is_same}
         function = function.primal

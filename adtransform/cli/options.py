@@ -93,6 +93,7 @@ def _add_generating_options(command: argparse.ArgumentParser) -> None:
     add("--mode", choices=("auto", "forward", "reverse"))
     add("--order", type=int, help="differentiate this many times")
     add("--diagonal", action="store_const", const=True, help="only the diagonal of a Hessian")
+    add("--stacked", action="store_const", const=True, help="a Jacobian as one matrix")
     add("--types", default="", help="the kinds of argument, such as 'x: float64[:, :], n: int'")
     add("--no-fold", dest="fold", action="store_const", const=False, help="do not simplify")
     add("--backend", choices=("numpy", "numba"), help="plain NumPy, or loops for Numba")

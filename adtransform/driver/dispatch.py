@@ -82,7 +82,7 @@ class Dispatcher(Request):
         defaults = (id(parameter.default) for parameter in self.signature.parameters.values())
         options = self.kind, self.mode, self.order, self.diagonal, self.backend, self.fold
         chosen = repr(self.selectors), self.is_tuple, self.name, id(self.model), turned_off()
-        return function, *self.signature.parameters, *defaults, *options, *chosen
+        return function, *self.signature.parameters, *defaults, *options, self.stacked, *chosen
 
     def program(
         self,

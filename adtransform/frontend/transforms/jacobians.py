@@ -89,6 +89,15 @@ def by_columns(point: Values, values: Values, push: Product, most: int) -> tuple
     return tuple(blocks)
 
 
+def stacked(point: Values, values: Values, blocks: tuple[Values, ...]) -> Num:
+    """One matrix, with a row for each number of the result and a column for each of the point."""
+    columns = [
+        np.concatenate([np.reshape(b, (np.size(y), np.size(x))) for b, y in zip(parts, values)])
+        for x, parts in zip(point, blocks)
+    ]
+    return np.concatenate(columns, axis=1)
+
+
 def diagonal(point: Values, push: Product) -> Values:
     """The diagonal of the Jacobian of a function whose results are shaped like its arguments."""
     entries = np.empty(count(point))

@@ -7,6 +7,7 @@ and get its random draws and other unrepeatable results from a journal.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core import records, regions
@@ -59,6 +60,7 @@ class Traced:
         point: Sequence[Operand],
         arguments: Sequence[Value],
         keeps_calls: bool = False,
+        is_differentiated: bool = True,
     ) -> None:
         self.cx, self.point, self.keeps_calls = cx, list(point), keeps_calls
         self.journal: Var | None = None
@@ -79,9 +81,9 @@ class Traced:
 
         def run() -> list[Operand]:
             self.result: Tree = tree_of(cx, function(*map(self._private_copy, params)))
-            return [as_real(cx, value) for value in self.result.values()]
+            return [as_real(cx, v) if is_differentiated else v for v in self.result.values()]
 
-        with cx.differentiating(self):
+        with cx.differentiating(self) if is_differentiated else nullcontext():
             path = regions.explore(cx, run, params, horizon)
         self.block = path.scope.block
         if path.refusal:
@@ -122,10 +124,14 @@ class Traced:
         self.journal = give_journal(cx.out, block)
         self.point = [cx.emit(arrays.snapshot, v) if is_array(v) else v for v in self.point]
         self.saved = {v: cx.emit(arrays.snapshot, v) for v in block.free_variables() if is_array(v)}
+        return self.run_once()
+
+    def run_once(self) -> list[Operand]:
+        """Run the function itself, on copies of its arguments."""
         copier = self._copier()
-        copier.bind(block.params, self.point)
-        with cx.deferring_changes(bool(self.cells)):
-            yields = copier.inline(block)
+        copier.bind(self.block.params, self.point)
+        with self.cx.deferring_changes(bool(self.cells)):
+            yields = copier.inline(self.block)
         return self._publish(yields)
 
     def leaves_no_trace(self) -> bool:

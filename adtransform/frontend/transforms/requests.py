@@ -29,13 +29,13 @@ from adtransform.frontend.core.values import (
     like_tuple,
 )
 from adtransform.frontend.objects import attributes, iteration
-from adtransform.frontend.objects.pytrees import Tree, tree_of
-from adtransform.frontend.transforms import error_estimates, jacobians
+from adtransform.frontend.objects.pytrees import Columns, Tree, tree_of
+from adtransform.frontend.transforms import complex_inputs, error_estimates, jacobians
 from adtransform.frontend.transforms.planning import Plan
 from adtransform.frontend.transforms.replay import Traced, reachable
 from adtransform.ir import control
 from adtransform.ir.nodes import Op, Operand, dtype_of, is_array, shape_of
-from adtransform.ir.types import FLOAT64
+from adtransform.ir.types import COMPLEX128, FLOAT64
 from adtransform.primitives import arrays
 from adtransform.primitives.steering import CUSTOM_RULES
 from adtransform.runtime.helpers import ErrorEstimate
@@ -53,6 +53,7 @@ class Request(Compiled):
     mode: str
     order: int
     diagonal: bool
+    stacked = False  # whether a Jacobian is one matrix
     model: Any  # of rounding errors
     selectors: tuple[Selector, ...]
     is_tuple: bool  # whether `wrt` was a tuple, and so the result is one
@@ -61,6 +62,7 @@ class Request(Compiled):
     tangent_names: tuple[str, ...]
     defaults: Mapping[str, Default] = {}  # those that may be changed
     only_collects = False  # its function does nothing but gather the results of a derivative
+    copies_arguments = False  # at order 0 too
 
     @property
     def is_plain(self) -> bool:
@@ -124,6 +126,25 @@ def _is_differentiable(value: Value) -> bool:
     return is_numeric(value) and dtype_of(value).kind != "b"
 
 
+def _has_complex(values: Sequence[Operand]) -> bool:
+    return any(dtype_of(value).kind == "c" for value in values)
+
+
+def _unroll(tree: Tree) -> None:
+    """Have the leaves come item by item, where a list of records is read field by field."""
+    if isinstance(tree, Columns) and len(tree.leaves()) > 1:
+        tree.column.unroll()
+    for child in tree.children:
+        _unroll(child)
+
+
+def _on_copies(cx: Context, evaluate: Evaluate, arguments: Mapping[str, Value]) -> Value:
+    """The derivative of order 0."""
+    traced = Traced(cx, lambda: evaluate(arguments), [], [*arguments.values()], False, False)
+    values = (cx.emit(arrays.snapshot, v) if is_array(v) else v for v in traced.run_once())
+    return traced.result.rebuild(cx, values)
+
+
 class _Problem:
     """A function of named arguments, traced as a function of the selected numbers and arrays."""
 
@@ -162,13 +183,18 @@ class _Problem:
 
     def _make_real(self, leaf: Tree, position: int) -> None:
         cx, value = self.cx, leaf.value
-        if dtype_of(value).kind == "c":
+        if dtype_of(value).kind == "c" and self.request.kind == "estimate_error":
             cx.refuse(
-                "cannot differentiate with respect to a complex number",
+                "cannot estimate the error that comes from a complex argument",
                 "Pass its real and imaginary parts.",
             )
-        if dtype_of(value).kind != "f":
+        if dtype_of(value).kind not in "fc":
             site = cx.site(position)
+            if site in cx.hints.counts and self.request.stacked:
+                cx.refuse(
+                    "a stacked Jacobian has no column for an integer that counts or indexes",
+                    "Leave that integer out of wrt.",
+                )
             if site in cx.hints.counts:
                 leaf.value = leaf.rebuild(cx, iter([value]))
                 leaf.is_leaf, leaf.cls = False, None
@@ -179,7 +205,8 @@ class _Problem:
 
     def owned(self, value: Operand, like: Operand = None) -> Operand:
         """A result that shares no memory. With respect to float32, it is float32."""
-        if like is not None and dtype_of(like) != FLOAT64 and dtype_of(value).kind == "f":
+        is_narrow = like is not None and dtype_of(like) not in (FLOAT64, COMPLEX128)
+        if is_narrow and dtype_of(value).kind == dtype_of(like).kind:
             return self.cx.emit(arrays.cast, value, dtype=dtype_of(like))
         return self.cx.emit(arrays.snapshot, value) if is_array(value) else value
 
@@ -199,7 +226,27 @@ class _Problem:
     ) -> tuple[list[Operand], list[Operand]]:
         like = self.point if mode is control.FORWARD else self.traced.outputs
         ready = [_typed_seed(self.cx, seed, value) for seed, value in zip(seeds, like)]
-        return self.traced.differentiate(mode, ready, sparse)
+        if mode is control.FORWARD or not _has_complex([*self.point, *like]):
+            return self.traced.differentiate(mode, ready, sparse)
+        values, found = self.traced.differentiate(mode, self._conjugates(ready), sparse)
+        return values, self._conjugates(found)
+
+    def _conjugates(self, values: Sequence[Operand]) -> list[Operand]:
+        if not _has_complex(values):
+            return list(values)
+        if not all(isinstance(each, Request | Traced) for each in self.cx.requests):
+            self.cx.refuse(
+                "a rule cannot take a complex gradient, since its own cotangents are not conjugated",
+                "Use jvp, or write out the slope.",
+            )
+        return list(self.cx.call_rule(complex_inputs.conjugates, tuple(values)))
+
+    def require_second_derivative(self) -> None:
+        if _has_complex(self.point) and not all(_has_complex([y]) for y in self.traced.outputs):
+            self.cx.refuse(
+                "a real result has no single second derivative in a complex number",
+                "Use hvp, or pass the real and imaginary parts.",
+            )
 
     def require_scalar(self) -> None:
         outputs = self.traced.outputs
@@ -216,7 +263,8 @@ class _Problem:
         cx, outputs, mode = self.cx, self.traced.outputs, mode or self.request.mode
         blocks: Any
         one_input, one_output = (len(v) == 1 and not shape_of(v[0]) for v in (self.point, outputs))
-        if any(dtype_of(output).kind == "c" for output in outputs):
+        one_input &= not _has_complex(self.point)  # which has two directions
+        if _has_complex(outputs):
             mode = "forward"
         if mode == "auto" and (one_input or one_output):
             mode = "forward" if one_input else "reverse"
@@ -239,10 +287,20 @@ class _Problem:
             blocks = regions.branch(
                 cx, use_forward, lambda: self._columns(values), lambda: self._rows(values)
             )
+        if self.request.stacked:
+            return self._stacked(values, blocks)
         by_input = map(self.shaped_as_outputs, blocks, self.point)
         value = self.value(values) if with_value else None
         slopes = self.inputs.rebuild(cx, by_input, constants=False)
         return (value, slopes) if with_value else slopes
+
+    def _stacked(self, values: Sequence[Operand], blocks: Any) -> Value:
+        if not values:
+            self.cx.refuse("a stacked Jacobian needs a result with numbers in it", "Return some.")
+        _unroll(self.inputs)
+        _unroll(self.outputs)
+        typed = (tuple(self.owned(b, x) for b in parts) for parts, x in zip(blocks, self.point))
+        return self.cx.call_rule(jacobians.stacked, self.point, tuple(values), tuple(typed))
 
     def shapes(self, plan: Plan, mode: str) -> list[Operand]:
         """Values shaped like the outputs. After this the function can be replayed."""
@@ -251,18 +309,28 @@ class _Problem:
             return stand_ins
         return self.traced.run_first()
 
-    def seeded(self, mode: Op) -> Builtin:
-        """A product with a batch of seeds, for the rules that build Jacobians."""
+    def seeded(self, mode: Op, is_imaginary: bool = False) -> Builtin:
+        """A product with a batch of real seeds, for the rules that build Jacobians."""
         cx, like = self.cx, self.point if mode is control.FORWARD else self.traced.outputs
 
         def product(seeds: Sequence[Operand]) -> Value:
             typed = [cx.emit(arrays.cast, s, dtype=dtype_of(v)) for s, v in zip(seeds, like)]
-            return tuple(self.traced.differentiate(mode, typed, width=cx.out.dim(seeds[0], -1))[1])
+            if is_imaginary:
+                typed = [cx.binary(operator.mul, s, 1j) if _has_complex([s]) else s for s in typed]
+            found = self.traced.differentiate(mode, typed, width=cx.out.dim(seeds[0], -1))[1]
+            return tuple(found if mode is control.FORWARD else self._conjugates(found))
 
         return Builtin(product)
 
     def _columns(self, values: Sequence[Operand]) -> Value:
-        product = self.seeded(control.FORWARD)
+        along_x = self._columns_from(values, self.seeded(control.FORWARD))
+        if not _has_complex(self.point):
+            return along_x
+        with self.cx.at(complex):
+            along_y = self._columns_from(values, self.seeded(control.FORWARD, is_imaginary=True))
+        return self.cx.call_rule(complex_inputs.combined, self.point, along_x, along_y)
+
+    def _columns_from(self, values: Sequence[Operand], product: Builtin) -> Value:
         is_taped = any(statement.op is control.REVERSE for statement in self.traced.block.walk())
         most = jacobians.WIDEST_ON_A_TAPE if is_taped else jacobians.WIDEST
         return self.cx.call_rule(jacobians.by_columns, self.point, tuple(values), product, most)
@@ -293,8 +361,8 @@ class PullbackFunction(Builtin):
 def _typed_seed(cx: Context, seed: Operand, like: Operand) -> Operand:
     if is_array(like) and not is_array(seed):
         seed = cx.emit(arrays.copy, seed)
-    is_narrow = dtype_of(like).kind == "f" and dtype_of(like) != FLOAT64
-    is_other = dtype_of(seed) != dtype_of(like) and (is_array(seed) or is_narrow)
+    is_special = dtype_of(like).kind in "fc" and dtype_of(like) != FLOAT64
+    is_other = dtype_of(seed) != dtype_of(like) and (is_array(seed) or is_special)
     return cx.emit(arrays.cast, seed, dtype=dtype_of(like)) if is_other else seed
 
 
@@ -349,12 +417,20 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
     def gradient(given: Mapping[str, Value]) -> Value:
         inner = problem(primal, given)
         inner.require_scalar()
+        if kind == "hessian":
+            inner.require_second_derivative()
+        if _has_complex(inner.traced.outputs):
+            return inner.jacobian("forward")
         return inner.shaped_as_inputs(inner.product(control.REVERSE, [1.0], sparse=False)[1])
 
     def derivative(order: int) -> Evaluate:
-        return (
-            primal if order == 0 else lambda given: problem(derivative(order - 1), given).jacobian()
-        )
+        def evaluate(given: Mapping[str, Value]) -> Value:
+            inner = problem(derivative(order - 1), given)
+            if kind == "hessian" or request.order > 1:
+                inner.require_second_derivative()
+            return inner.jacobian()
+
+        return evaluate if order else primal
 
     kind = request.kind
     cx.inputs.guard(cx.inputs.root(CUSTOM_RULES), Test.VERSION, CUSTOM_RULES.version)
@@ -386,9 +462,13 @@ def apply_by_name(cx: Context, request: Request, arguments: dict[str, Value]) ->
         return pullback.value, pullback
     if kind == "hessian" and request.diagonal:
         curved = problem(gradient)
+        if _has_complex(curved.traced.outputs):
+            cx.refuse("the diagonal of a complex Hessian has no rule", "Take the whole Hessian.")
         curved.shapes(Plan(cx, curved.point, curved.traced.outputs), "forward")
         entries = cx.call_rule(jacobians.diagonal, curved.point, curved.seeded(control.FORWARD))
         return curved.shaped_as_inputs(entries)
     if kind == "hessian":
         return _Problem(cx, request, arguments, derivative(1)).jacobian("forward")
+    if request.order == 0 and request.copies_arguments:
+        return _on_copies(cx, primal, arguments)
     return derivative(request.order)(arguments)
