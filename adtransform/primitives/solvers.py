@@ -27,6 +27,11 @@ def may_move(value: Any) -> bool:
     raise TypeError("may_move is compiled, not called")
 
 
+def is_last_order() -> bool:
+    """In a tangent rule: whether no derivative will be taken of what it computes."""
+    raise TypeError("is_last_order is compiled, not called")
+
+
 def closed(*calls: tuple[Any, ...]) -> tuple[tuple[Callback, ...], Num]:
     """Given (function, *examples), each function with one more argument, and the vector for that.
 

@@ -31,14 +31,17 @@ class Problem:
            a jump. That also gives the level's slopes in the state, and its speed on each side.
     """
 
+    keeps_path = False  # whether a run keeps the interpolant of each step
+
     def __init__(
-        self, rate: Any, watch: Any, t0: float, start: Any, times: Any, options: dict[str, Any]
+        self, rate: Any, watch: Any, t0: float, start: Any, times: Any, known: Any, options: Any
     ) -> None:
         from scipy import integrate
 
         self.function, self.watch, self.t0, self.start, self.times = rate, watch, t0, start, times
-        self.resolution = options["resolution"]  # of each state
-        self.count = len(self.resolution)
+        self.count, sizes = len(known), np.max(np.abs(known), axis=1)
+        self.atol = np.broadcast_to(np.asarray(options["atol"], float), self.count)
+        self.resolution = np.where(sizes > 0, np.minimum(self.atol, 1e-6 * sizes), self.atol)
         self.span = times[-1] - t0
         self.direction = math.copysign(1.0, self.span)
         name = getattr(options["method"], "__name__", options["method"])
@@ -67,6 +70,13 @@ class Problem:
         self.start = self.start + 1e-15 * self.span * np.where(np.isfinite(speed), speed, 0.0)
         return bool(np.all(np.isfinite(self.rate(self.t0, self.start))))
 
+    def switches_near(self, t: float, z: Any) -> bool:
+        """Whether a switch that moves is too close to tell which side of it `t` is on."""
+        survey = Survey(lambda log, s: self.watch[0](log, t + s, z + s * speed), lambda _: None)
+        speed, reach = self.rate(t, z), np.clip(100 * self.rtol, 1e-9, 1e-2) * self.span
+        before, after = survey.decide(-reach), survey.decide(reach)
+        return not before or not after or any(k[0] in before.moving for k in before.changes(after))
+
     def rate(self, t: float, z: Any) -> Any:
         if not math.isfinite(t):  # SciPy would shorten such a step for ever
             raise Stalled
@@ -82,7 +92,8 @@ class Run:
         self.states = np.full((len(self.z), len(problem.times)), np.nan)
         self.largest = np.abs(self.z)
         self.samples: list[tuple[float, Any]] = []
-        self.filled = self.steps = 0
+        self.pieces: list[tuple[float, Curve]] = []  # the end of each step, and its interpolant
+        self.filled, self.steps, self.is_stiff = 0, 0, False
         self.progress, self.longest = 0.0, 0.0
         self.stops = [*problem.stops, problem.times[-1]]
         self.aims: list[float] = []  # the sides of a jump that an earlier step ran over
@@ -103,6 +114,8 @@ class Run:
             self.count_step()
             if self.problem.watch and self.meets_jump(through(self.t, self.z, t, z, dense()), t):
                 return
+            if self.problem.keeps_path:
+                self.pieces.append((t, dense()))
             if (t - self.problem.times[self.filled]) * self.problem.direction >= 0:
                 self.fill(dense(), t)
             self.t, self.z = t, z
@@ -124,6 +137,7 @@ class Run:
             if solver.status == "failed" or not np.isfinite(solver.y).all():
                 raise Stalled
             self.longest = max(self.longest, abs(solver.t - self.t))
+            self.is_stiff |= bool(solver.njev)
             yield solver.t, solver.y.copy(), solver.dense_output
 
     def count_step(self) -> None:
@@ -256,8 +270,9 @@ def wanted_tolerances(run: Run, atol: Any, floor: float) -> Any:
     return wanted
 
 
-def settled_run(problem: Problem, known: Any, p: Any, atol: Any) -> Run | None:
+def settled_run(problem: Problem, known: Any, p: Any) -> Run | None:
     """An integration whose tolerances suit what it found."""
+    atol = problem.atol
     own = np.maximum(atol, 1e-3 * problem.rtol * smallest_entries(known))
     own = np.where(own > 0, own, 1e-30)
     sizes = np.where(np.isfinite(p) & (p != 0), np.maximum(np.abs(p), 1e-6), 1.0)
@@ -280,30 +295,50 @@ def settled_run(problem: Problem, known: Any, p: Any, atol: Any) -> Run | None:
     return None
 
 
+def checked_run(problem: Problem, known: Any, p: Any, options: Any) -> Run | None:
+    """The same, again if it strays from the states that the user's solver found with `options`."""
+    run, sizes = settled_run(problem, known, p), np.max(np.abs(known), axis=1)
+    share = min(100 * float(np.min(options["rtol"])), 0.05) + 1e-6
+    allowed = 10 * np.asarray(options["atol"], float) + share * sizes
+    if run and np.any(np.abs(run.states[: len(known)] - known) > allowed[:, None]):
+        # Perhaps it stepped over a pulse. The user's solver lingered wherever it met one.
+        lingered = problem.visited[:: 1 + len(problem.visited) // 100]
+        problem.stops = problem.between_the_ends(problem.stops + lingered)
+        run = settled_run(problem, known, p)
+    return run
+
+
+def in_order(times: Any, t0: float) -> Any:
+    """The positions of `times`, as a solver that starts at t0 meets them."""
+    ahead = times - t0
+    return np.argsort(times * np.sign(ahead[np.argmax(np.abs(ahead))]), kind="stable")
+
+
 def sensitivities_at(
-    rate: Any, watch: Any, t0: float, start: Any, times: Any, known: Any, p: Any, options: Any
-) -> tuple[Any, Any, bool]:
-    """The `known` states and their slopes in p, the tolerances for those, and any unknown jump."""
-    atol = np.broadcast_to(np.asarray(options["atol"], float), len(known))
+    rate: Any, watch: Any, t0: float, start: Any, times: Any, known: Any, p: Any, options: Any,
+    is_derived: bool,
+) -> tuple[Any, Any, bool]:  # fmt: skip
+    """The `known` states and their slopes in p, the tolerances for those, and any unknown jump.
+
+    is_derived: whether the known states hold sensitivities, from an integration of their own.
+    """
     failed = np.full((len(start), len(times)), np.nan), np.ones(len(start))
     if not len(start) or np.all(times == t0):
         return np.repeat(start[:, None], len(times), axis=1), failed[1], False
-    sizes = np.max(np.abs(known), axis=1)
-    resolution = np.where(sizes > 0, np.minimum(atol, 1e-6 * sizes), atol)
-    problem = Problem(rate, watch, t0, start, times, {**options, "resolution": resolution})
+    order = in_order(times, t0)
+    problem = Problem(rate, watch, t0, start, times[order], known, options)
     if not options["success"] or not problem.can_start():
         failed[0][:, times == t0] = start[:, None]
         return *failed, False
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            run = settled_run(problem, known, p, atol)
-            allowed = 10 * atol + min(100 * problem.rtol, 0.05) * sizes + 1e-6 * sizes
-            if run and np.any(np.abs(run.states[: len(known)] - known) > allowed[:, None]):
-                # Perhaps it stepped over a pulse. The user's solver lingered wherever it met one.
-                lingered = problem.visited[:: 1 + len(problem.visited) // 100]
-                problem.stops = problem.between_the_ends(problem.stops + lingered)
-                run = settled_run(problem, known, p, atol)
+            run = checked_run(problem, known[:, order], p, options)
+            # The two integrations could put an event on different sides of a switch.
+            at_events = np.isin(problem.times, options["events"]) if is_derived and watch else []
+            for k in np.flatnonzero(at_events):
+                if run and problem.switches_near(problem.times[k], run.states[:, k]):
+                    raise UnknownJump
     except UnknownJump:
         return *failed, True
-    return (run.states, run.atol, False) if run else (*failed, False)
+    return (run.states[:, np.argsort(order)], run.atol, False) if run else (*failed, False)

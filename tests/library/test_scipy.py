@@ -179,10 +179,8 @@ def test_the_solver_reports_and_raises_as_it_does_alone():
         derivative(root)(16.0)
 
 
-def with_events(k):
-    return integrate.solve_ivp(lambda t, y: -k * y, (0, 1), [1.0], events=lambda t, y: y[0]).y[
-        0, -1
-    ]
+def with_a_complex_state(k):
+    return integrate.solve_ivp(lambda t, y: -k * y, (0, 1), [1 + 0j]).y[0, -1].real
 
 
 def with_printing(k):
@@ -200,7 +198,7 @@ def with_the_final_jacobian(k):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (with_events, "events"),
+        (with_a_complex_state, "must be real"),
         (with_printing, "side effects"),
         (with_the_final_jacobian, "this part of what the solver returns"),
     ],
@@ -212,11 +210,11 @@ def test_what_has_no_rule_is_refused(function, reason):
 
 def test_what_has_no_rule_runs_as_written_if_it_needs_none():
     def wrapped(k):
-        return with_events(k)
+        return with_a_complex_state(k)
 
     @ad.custom_jvp(wrapped)
     def rule(k, d_k):
         return wrapped(k), -wrapped(k) * d_k
 
-    assert derivative(lambda k: k * with_events(2.0))(3.0) == with_events(2.0)
-    assert derivative(lambda k: wrapped(k))(2.0) == -with_events(2.0)
+    assert derivative(lambda k: k * with_a_complex_state(2.0))(3.0) == with_a_complex_state(2.0)
+    assert derivative(lambda k: wrapped(k))(2.0) == -with_a_complex_state(2.0)

@@ -348,7 +348,7 @@ def decay(k, y0=(1.0,), **options):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda k: decay(k, dense_output=True).sol(0.5)[0],
+        lambda k: decay(k, dense_output=True).sol.interpolants[0](0.0)[0],
         lambda k: decay(k, [1j]).y[0, -1].imag,
         lambda k: integrate.quad(lambda t: k * t, 0, 1, weight="cos", wvar=2)[0],
         lambda k: integrate.quad(np.exp, 0, 1, weight="cos", wvar=k)[0],

@@ -78,6 +78,24 @@ def _surely_bound(target: Node) -> Names:
     return bound_names(target) if is_pattern else frozenset()
 
 
+def _set_attributes(nodes: Sequence[Node]) -> set[tuple[str, str]]:
+    """The names and the attributes in `name.attribute = ...`."""
+    stores = (n for n in nodes if isinstance(n, gast.Attribute) and isinstance(n.ctx, gast.Store))
+    return {(n.value.id, n.attr) for n in stores if isinstance(n.value, gast.Name)}
+
+
+def _function_attributes(own: Sequence[Node]) -> dict[Node, list[str]]:
+    """What a scope sets on the functions that it defines, unless inner code may set it too."""
+    if not (found := _set_attributes(own)):
+        return {}
+    inner = [below for n in own if isinstance(n, FUNCTIONS) for below in gast.walk(n)]
+    shared = {attribute for _, attribute in _set_attributes(inner)}
+    kept = sorted((name, a) for name, a in found if a not in shared and not a.startswith("__"))
+    named = {n: n for n in own if isinstance(n, gast.FunctionDef)}
+    named |= {n.value: n for n in own if isinstance(n, gast.Assign)}
+    return {f: [a for name, a in kept if name in bound_names(n)] for f, n in named.items()}
+
+
 class Scope:
     """The facts about one function's names."""
 
@@ -93,6 +111,7 @@ class Scope:
         self.outer = mentioned_names(node) - self.locals - self.globals
         inner = (n for n in own if isinstance(n, (*FUNCTIONS, gast.GeneratorExp)))
         self.captured = set().union(*map(_free_in, inner))
+        self.function_attributes = _function_attributes(own)
         self.is_generator = any(isinstance(n, gast.Yield | gast.YieldFrom) for n in own)
         self.live_after: dict[Node, Names] = {}
         self.live_before: dict[Node, Names] = {}

@@ -142,7 +142,7 @@ class Closure(Symbolic):
     """A function defined inside the code being differentiated."""
 
     node: Node
-    cells: dict[str, Cell]
+    cells: dict[str, Cell]  # what it captures, and after a dot its attributes
     defaults: tuple[Value, ...]
     keyword_defaults: dict[str, Value]
     home: Function  # where its globals are

@@ -144,6 +144,11 @@ def get(cx: Context, value: Value, name: str, default: Value = UNBOUND) -> Value
                 return regions.bound(cx, cx.read(cell), lambda: _no_attribute(value, name))
         case Closure() if name in ("__name__", "__qualname__"):
             return getattr(value.node, "name", "<lambda>")
+        case Closure() if f".{name}" in value.cells:
+            found = cx.read(value.cells[f".{name}"])
+            return regions.bound(
+                cx, found, lambda: _no_attribute(value, name) if default is UNBOUND else default
+            )
         case Builtin() if name in value.attributes:
             return value.attributes[name]
         case Closure() | Builtin() if name == "__doc__":
@@ -283,6 +288,8 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
     elif isinstance(target, type | types.FunctionType | Function):
         owner = target.real if isinstance(target, Function) else target
         cx.write(cx.inputs.attribute_cell(owner, name), value)
+    elif isinstance(target, Closure) and f".{name}" in target.cells:
+        cx.write(target.cells[f".{name}"], value)
     elif isinstance(target, Closure) and name in functools.WRAPPER_ASSIGNMENTS:
         pass  # only names and documentation
     elif not isinstance(target, Record) or target.is_dict:

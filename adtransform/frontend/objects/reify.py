@@ -139,8 +139,15 @@ class Reifier:
                     captured = {
                         n: cx.read(c) for n, c in value.cells.items() if c.value is not value
                     }
+                    own = {n[1:]: captured.pop(n) for n in list(captured) if n.startswith(".")}
+                    own = {name: each for name, each in own.items() if each is not UNBOUND}
+                    if any(map(records.may_be_absent, own.values())):
+                        cx.need_constant("this function's attributes are only known at run time")
                     factory = _closure_factory(value.node, tuple(captured), value.home.real)
-                    return f"{self.hole(factory)}({self.arguments(list(captured.values()), {})})"
+                    made = f"{self.hole(factory)}({self.arguments(list(captured.values()), {})})"
+                    if own:
+                        return f"{self.hole(_with_attributes)}({made}, {self.arguments([], own)})"
+                    return made
         cx.refuse(
             f"this {class_of(value).__name__} cannot be handed to code that is not differentiated"
         )
@@ -197,6 +204,11 @@ class Reifier:
                 return f"map(list, {self.hole(next(columns))})"
         reason = "a list of such items can only be handed on if its length is known"
         self.cx.need_constant(reason, *self._open[-1].columns)
+
+
+def _with_attributes(function: Any, /, **attributes: Any) -> Any:
+    vars(function).update(attributes)
+    return function
 
 
 @functools.lru_cache(maxsize=256)

@@ -314,6 +314,8 @@ def closure(cx: Context, node: Node) -> Closure:
     keyword_defaults = {param.id: evaluate(cx, default) for param, default in named if default}
     cells = {name: cx.frame.cell(name) for name in sorted(scope_of(node).outer)}
     captured = {name: cell for name, cell in cells.items() if cell}
+    attributes = cx.frame.scope.function_attributes.get(node, ()) if cx.frame.scope else ()
+    captured |= {f".{name}": Cell(name=name) for name in attributes}
     return Closure(node, captured, defaults, keyword_defaults, cx.frame.home)
 
 

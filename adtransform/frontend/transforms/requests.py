@@ -236,7 +236,7 @@ class _Problem:
             return list(values)
         if not all(isinstance(each, Request | Traced) for each in self.cx.requests):
             self.cx.refuse(
-                "a rule cannot take a complex gradient, since its own cotangents are not conjugated",
+                "a rule cannot take a complex gradient, as its cotangents are not conjugated",
                 "Use jvp, or write out the slope.",
             )
         return list(self.cx.call_rule(complex_inputs.conjugates, tuple(values)))

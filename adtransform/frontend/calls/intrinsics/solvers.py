@@ -23,7 +23,7 @@ from adtransform.frontend.core.values import Builtin, Symbolic, Value, class_of
 from adtransform.frontend.objects import opaque
 from adtransform.frontend.objects.pytrees import tree_of
 from adtransform.frontend.objects.reify import Reifier
-from adtransform.frontend.transforms import requests
+from adtransform.frontend.transforms import custom_rules, requests
 from adtransform.ir import control
 from adtransform.ir.builder import DIM, Rewriter, closed_over
 from adtransform.ir.nodes import (
@@ -40,6 +40,7 @@ from adtransform.primitives import arrays, effects, solvers, verbatim
 from adtransform.primitives.journals import has_effects
 
 intrinsic(solvers.may_move, lazy=True)(Context.may_move)
+intrinsic(solvers.is_last_order, lazy=True)(lambda cx: custom_rules.order(cx) == 0)
 
 
 @contextmanager
