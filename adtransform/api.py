@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
-from adtransform.driver import pickling
+from adtransform.driver import callbacks, pickling
 from adtransform.driver.dispatch import Dispatcher, _is_running
 from adtransform.driver.explaining import explanation
 from adtransform.driver.program import Program
@@ -50,10 +50,15 @@ _TITLES = {
 }
 
 
+def hastened(callback: Function, backend: Backend) -> Function:
+    """For generated code: one of its functions that a solver calls, on this back end."""
+    return callbacks.hastened(callback, backend, compiled)
+
+
 class Derivative(Dispatcher):
     """A derivative of `primal`. It compiles itself for each new kind of argument that it meets."""
 
-    copies_arguments = True
+    copies_arguments, hasten = True, staticmethod(hastened)
 
     def __init__(
         self,

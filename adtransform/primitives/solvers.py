@@ -41,10 +41,11 @@ def closed(*calls: tuple[Any, ...]) -> tuple[tuple[Callback, ...], Num]:
     raise TypeError("closed is compiled, not called")
 
 
-def lent(function: Callback, *examples: Any) -> Callback:
-    """For `outside`: `function`, compiled for arguments like these. None is any object.
+def lent(function: Callback, *examples: Any, native: bool = False) -> Callback:
+    """For `outside`: `function`, compiled for arguments like these.
 
-    What it captures is held constant.
+    None is any object, and ... a vector of any length. What it captures is held constant.
+    If it may become `native` code, its last bits may change.
     """
     raise TypeError("lent is compiled, not called")
 

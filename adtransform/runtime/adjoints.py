@@ -221,7 +221,7 @@ class Slopes:
             sweep = Sweep(self, seeds, floors)
             wanted = np.maximum(self.share * sweep.largest, 1e-300)
             is_loose = (sweep.largest > 0) & (floors > SLACK * wanted)
-            excess = sweep.error_from_the_path() / max(self.rtol, 1e-10)
+            excess = sweep.error_from_the_path() / max(3 * self.rtol, 1e-10)
             if not is_loose.any() and excess <= 1:
                 initial = self.start[len(seeds) :].reshape(len(seeds), len(self.p))
                 return sweep.z[len(seeds) :] + sweep.z[: len(seeds)] @ initial

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
+import math
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -13,10 +15,43 @@ import numpy as np
 from adtransform.runtime.crossings import Key, Survey, UnknownJump, attempt, noting, rounding_noise
 
 FEWEST_AT_A_FRONT = 100  # samples; with fewer, quad has halved its interval at most twice
+MOST_HALVINGS = 3
 
 
-def integrate_entries(function: Any, ends: list[float], count: int, options: Any) -> Any:
-    """quad on each entry of a vector, between each pair of ends.
+@functools.cache
+def gauss_pair() -> tuple[Any, Any]:
+    """Nodes in (0, 1), then rows of weights for a rule of 21 and its difference from one of 14."""
+    (x, fine), (y, coarse) = map(np.polynomial.legendre.leggauss, (21, 14))
+    return (1 + np.append(x, y)) / 2, np.array([[*fine, *0 * coarse], [*fine, *-coarse]]) / 2
+
+
+def integrate_smooth(table: Any, ends: list[float], epsrel: float) -> tuple[Any, Any]:
+    """The integrals of all entries at once, and which of them have converged.
+
+    That takes a smooth function, and `ends` that are close enough after a few halvings.
+    """
+    (nodes, weights), edges = gauss_pair(), np.array(ends)
+    starts, widths = edges[:-1, None], (edges[1:] - edges[:-1])[:, None]
+    kept, kept_errors = 0.0, 0.0
+    for _ in range(MOST_HALVINGS + 1):
+        values = table((starts + widths * nodes).ravel()).reshape(len(starts), len(nodes), -1)
+        sums = weights @ values * widths[:, None]
+        totals, errors = kept + sums[:, 0].sum(0), np.abs(sums[:, 1])
+        allowed = epsrel * np.abs(totals)
+        is_done = (kept_errors + errors.sum(0) <= allowed) & (allowed < np.inf)
+        if is_done.all():
+            break
+        is_rough = (errors > (allowed - kept_errors) / (2 * len(starts)))[:, ~is_done].any(1)
+        if not 0 < np.count_nonzero(is_rough) <= len(ends) + 4:
+            break
+        kept, kept_errors = kept + sums[~is_rough, 0].sum(0), kept_errors + errors[~is_rough].sum(0)
+        starts, widths = starts[is_rough], widths[is_rough] / 2
+        starts, widths = np.concatenate([starts, starts + widths]), np.tile(widths, (2, 1))
+    return totals, is_done
+
+
+def integrate_entries(function: Any, ends: list[float], entries: Any, options: Any) -> list[float]:
+    """quad on these entries of a vector, between each pair of ends.
 
     The user's `epsabs` is in the units of the integral, so only relative errors are controlled.
     """
@@ -46,18 +81,18 @@ def integrate_entries(function: Any, ends: list[float], count: int, options: Any
         curves = [lambda factor, t=t: function(t * factor)[k] for t in nodes[:21]]
         return value if doubt <= allowed + 1e-8 * abs(area) or rounding_noise(curves) else np.nan
 
-    return np.array([integral(k) for k in range(count)], float)
+    return [integral(k) for k in entries]
 
 
-def samples_of(integrand: Any, a: float, b: float, options: Any) -> dict[float, float]:
-    """The integrand wherever quad looks at it."""
+def samples_of(integrand: Any, a: float, b: float, options: Any) -> tuple[Any, list[float]]:
+    """The integrand wherever quad looks at it, and where quad divides a finite interval."""
     from scipy.integrate import quad
 
     samples: dict[float, float] = {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        quad(lambda t: samples.setdefault(t, integrand(t)), a, b, **options)
-    return samples
+        report = quad(lambda t: samples.setdefault(t, integrand(t)), a, b, (), 1, **options)[2]
+    return samples, report["alist"][: report["last"]].tolist()
 
 
 def points_to_survey(samples: dict[float, float], a: float, b: float) -> list[float]:
@@ -96,18 +131,19 @@ def around_fronts(integrand: Any, samples: dict[float, float], span: float) -> I
 
 
 def slope_integrals(
-    slopes: Any, source: Any, watch: Any, a: float, b: float, count: int, options: Any
+    table: Any, source: Any, watch: Any, a: float, b: float, count: int, options: Any
 ) -> tuple[Any, Any, Any, bool]:
     """The integrals of the slopes, then the sides and the key of each jump that moves.
 
     The last result says whether some jump's motion is unknown.
 
+    table: gives a row of slopes for each point.
     source: the user's integrand, of which these may be higher derivatives.
     watch: None, or the integrand, a function that notes its decisions, and one that gives the
            slopes of a crossing's place.
     """
     ends, sides, keys, is_unknown = [a], [], [], False
-    samples = samples_of(source, a, b, options)
+    samples, divisions = samples_of(source, a, b, options)
     if watch and a != b:
         integrand, record, drift = watch
         survey = Survey(record, integrand)
@@ -128,8 +164,17 @@ def slope_integrals(
             count, is_unknown = 0, True
     fronts = (t for t in around_fronts(source, samples, abs(b - a)) if min(a, b) < t < max(a, b))
     ends = sorted([*ends, *map(float, fronts), b], reverse=b < a)
-    integrals = integrate_entries(slopes, ends, count, options)
-    return integrals, np.reshape(sides, (-1, 2)), np.array(keys, int).reshape(-1, 3), is_unknown
+    integrals, is_done = np.zeros(count), np.zeros(count, bool)
+    if count and not watch and a != b and math.isfinite(b - a):
+        panels = sorted({*ends, *divisions}, reverse=b < a)
+        epsrel = min(max(options["epsrel"], 1e-13), 1.49e-8)
+        with contextlib.suppress(ArithmeticError, ValueError), np.errstate(all="ignore"):
+            integrals, is_done = integrate_smooth(table, panels, epsrel)
+    if not is_done.all():
+        rest = np.flatnonzero(~is_done)
+        integrals[rest] = integrate_entries(lambda t: table(np.array([t]))[0], ends, rest, options)
+    places = np.array(sides, float).reshape(-1, 2)
+    return integrals, places, np.array(keys, int).reshape(-1, 3), is_unknown
 
 
 def fails_at(integrand: Any, end: float) -> tuple[bool]:

@@ -63,6 +63,7 @@ class Request(Compiled):
     defaults: Mapping[str, Default] = {}  # those that may be changed
     only_collects = False  # its function does nothing but gather the results of a derivative
     copies_arguments = False  # at order 0 too
+    hasten: Any = None  # (function, backend) -> the same, compiled; only layers above can do that
 
     @property
     def is_plain(self) -> bool:

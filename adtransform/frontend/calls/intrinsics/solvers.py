@@ -24,7 +24,7 @@ from adtransform.frontend.objects import opaque
 from adtransform.frontend.objects.pytrees import tree_of
 from adtransform.frontend.objects.reify import Reifier
 from adtransform.frontend.transforms import custom_rules, requests
-from adtransform.ir import control
+from adtransform.ir import control, sizes
 from adtransform.ir.builder import DIM, Rewriter, closed_over
 from adtransform.ir.nodes import (
     Block,
@@ -35,7 +35,17 @@ from adtransform.ir.nodes import (
     numeric_type,
     variables,
 )
-from adtransform.ir.types import Flavor, Opaque, Scalar, is_inexact, refreshed, type_of_value
+from adtransform.ir.types import (
+    FLOAT64,
+    Array,
+    Flavor,
+    Opaque,
+    Scalar,
+    Type,
+    is_inexact,
+    refreshed,
+    type_of_value,
+)
 from adtransform.primitives import arrays, effects, solvers, verbatim
 from adtransform.primitives.journals import has_effects
 
@@ -53,9 +63,15 @@ def _undifferentiated(cx: Context) -> Iterator[None]:
         cx.requests = were_open
 
 
+def _kind_of(example: Value) -> Type:
+    if example is ...:
+        return Array(FLOAT64, (sizes.unknown_length(),))
+    return Opaque() if example is None else numeric_type(example)
+
+
 def _traced(cx: Context, function: Value, examples: Sequence[Operand]) -> Block:
     """The function's own code. The lengths of arrays from outside are read outside."""
-    kinds = [Opaque() if example is None else numeric_type(example) for example in examples]
+    kinds = [_kind_of(example) for example in examples]
     params = [
         Var(Scalar(kind.dtype, Flavor.EITHER) if isinstance(kind, Scalar) else kind)
         for kind in kinds
@@ -72,7 +88,8 @@ def _traced(cx: Context, function: Value, examples: Sequence[Operand]) -> Block:
         raise path.refusal
     if not path.finishes:  # it raises, or has met a dynamic site for the first time
         copier = Rewriter(cx.out)
-        copier.bind(params, examples)
+        given = [cx.emit(arrays.zeros, 1, dtype=FLOAT64) if x is ... else x for x in examples]
+        copier.bind(params, given)
         copier.inline(block)
         raise Unreachable
     block.yields, free, aliases = path.value, set(block.free_variables()), Aliases(block)
@@ -150,9 +167,12 @@ def _retyped(cx: Context, part: Operand, like: Var) -> Var:
 class _Lent(Symbolic):
     function: Value
     examples: Sequence[Operand]
+    may_be_native: bool
 
 
-intrinsic(solvers.lent, lazy=True)(lambda cx, function, *examples: _Lent(function, examples))
+@intrinsic(solvers.lent, lazy=True)
+def _lent(cx: Context, function: Value, *examples: Operand, native: bool = False) -> _Lent:
+    return _Lent(function, examples, native)
 
 
 class _Speller(Reifier):
@@ -165,9 +185,22 @@ class _Speller(Reifier):
             return super().text(value)
         block = _traced(cx, value.function, value.examples)
         block, captured = closed_over(block)
-        given: list[Operand] = [Callback("callback", block, len(captured))]
-        given += [cx.emit(arrays.hold, var) if cx.may_move(var) else var for var in captured]
-        return f"{self.hole(functools.partial)}({', '.join(map(self.hole, given))})"
+        partial = self.hole(functools.partial)
+        function = self.hole(Callback("callback", block, len(captured)))
+        held = [cx.emit(arrays.hold, var) if cx.may_move(var) else var for var in captured]
+        if value.may_be_native and (request := _native_request(cx, block)):
+            function = f"{self.hole(request.hasten)}({function}, {request.backend!r})"
+        return f"{partial}({', '.join([function, *map(self.hole, held)])})"
+
+
+def _native_request(cx: Context, callback: Block) -> Any:
+    """The outermost derivative, if it may compile a callback that would gain by that."""
+    request: Any = next((each for each in cx.requests if getattr(each, "hasten", None)), None)
+    is_allowed = request and request.backend != "numpy" and cx.hints.variant.is_live
+    needs_python = any(isinstance(each, Callback) for each in callback.subprograms()) or any(
+        isinstance(param.type, Opaque) for param in callback.params
+    )
+    return request if is_allowed and not needs_python else None
 
 
 @intrinsic(solvers.outside, lazy=True)

@@ -50,6 +50,12 @@ def _leibniz(
     def slopes(t: Num, q: Num) -> Num:
         return jacobian_of(f, 1)(t, q).ravel()
 
+    def table(points: Num) -> Num:
+        rows = np.empty((len(points), count))
+        for k in range(len(points)):
+            rows[k] = slopes(float(points[k]), held)
+        return rows
+
     held, count, ends = stop_gradient(p), np.size(values) * len(p), _ends(a, b, moves)
     origin = f if source is None else source
     switches = switches_of(origin, 0.0, held, along=(0,), moving=(1,), kinks=source is not None)
@@ -68,8 +74,8 @@ def _leibniz(
             refuse_if(fails, _FAILS_AT_A_LIMIT)
             rims = rims + sign * f(float(end), p) * d_end
     found, sides, keys, is_unknown = outside(
-        slope_integrals, lent(lambda t: slopes(t, held), 0.0), lent(lambda t: origin(t, held), 0.0),
-        watch, *ends, count, options,
+        slope_integrals, lent(table, ..., native=switches is None),
+        lent(lambda t: origin(t, held), 0.0), watch, *ends, count, options,
         like=(p, np.zeros((1, 2)), np.zeros((1, 3), int), True),
     )  # fmt: skip
     if switches is not None:

@@ -99,7 +99,7 @@ def _sensitivities(
             lent(lambda log, t, both: record(log, t, both, held), None, 0.0, first),
             lent(lambda *args: both_leap(*args, held), np.zeros(3, int), *sides, 0.0, first),
         )
-    rates = lent(lambda t, both: both_rates(t, both, held), 0.0, first)
+    rates = lent(lambda t, both: both_rates(t, both, held), 0.0, first, native=switches is None)
     problem = t0, first, moments, stop_gradient(states), held, options
     are_few = is_constant(len(p)) and len(p) <= FEW_PARAMETERS
     if switches is None and source is None and is_last_order() and not are_few:
@@ -129,7 +129,8 @@ def _rates_for_the_adjoint(rate: Callback, y0: Num, p: Num) -> tuple[Callback, C
     def backwards(t: Num, y: Num, w: Num) -> Num:
         return -np.concatenate(jacobian_of(lambda y, q: w @ rate(t, y, q), (0, 1))(y, p))
 
-    return lent(lambda t, y: rate(t, y, p), 0.0, y0), lent(backwards, 0.0, y0, y0)
+    forwards = lent(lambda t, y: rate(t, y, p), 0.0, y0, native=True)
+    return forwards, lent(backwards, 0.0, y0, y0, native=True)
 
 
 def _sensitivity_leap(
