@@ -189,6 +189,8 @@ def deciding_operands(statement: Statement) -> list[Operand]:
         return statement.blocks[0].free_variables()
     if statement.op.name == "power" and dtype_of(statement.result).kind != "c":
         return statement.args[:1]
+    if statement.op.name == "interp":  # it is linear in the table's values
+        return statement.args[:2]
     return statement.args[1:] if statement.op.name == "divide" else statement.args
 
 

@@ -28,6 +28,7 @@ from adtransform.runtime.sensitivities import (
 )
 
 FEW_PARAMETERS = 8  # whose sensitivities cost no more than one adjoint
+FEW_SLOPES = 30, 150  # the same, for an implicit method and an explicit one
 EXPLICIT = ("RK23", "RK45", "DOP853")
 # A step covers at most this many of the times that the user's solver looked at, or it could step
 # over a pulse. The adjoint does not feel one in a forcing term, as the state does.
@@ -203,7 +204,8 @@ class Slopes:
     def pull(self, seeds: Any) -> Any:
         stops = np.count_nonzero(np.any(seeds, axis=0))  # each of which takes a step at least
         is_cheaper = PULL_COST * (len(self.options["visited"]) + 8 * stops) < self.budget
-        if "matrix" not in vars(self) and len(self.p) > FEW_PARAMETERS and is_cheaper:
+        is_large = len(self.p) * len(self.known) > FEW_SLOPES[self.is_explicit]
+        if "matrix" not in vars(self) and len(self.p) > FEW_PARAMETERS and is_large and is_cheaper:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 found = attempt(self.by_adjoint, np.asarray(seeds, float))

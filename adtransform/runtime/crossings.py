@@ -227,7 +227,7 @@ def dips(before: Any, here: Any, after: Any) -> Iterator[Key]:
                 rises = np.abs(beside) - np.abs(level)
                 steepest = np.fmax.reduce(rises / gaps[:, None])
                 may_vanish = (4 * steepest * gaps.max() > np.abs(level)) & (rises >= 0).all(axis=0)
-            yield from ((*key, int(entry)) for entry in np.flatnonzero(may_vanish))
+            yield from ((key[0], key[1], int(entry)) for entry in np.flatnonzero(may_vanish))
 
 
 def turning_point(three: list[Any]) -> float | None:

@@ -335,7 +335,7 @@ def sensitivities_at(
             warnings.simplefilter("ignore")
             run = checked_run(problem, known[:, order], p, options)
             # The two integrations could put an event on different sides of a switch.
-            at_events = np.isin(problem.times, options["events"]) if is_derived and watch else []
+            at_events = np.isin(problem.times, options["events"] if is_derived and watch else ())
             for k in np.flatnonzero(at_events):
                 if run and problem.switches_near(problem.times[k], run.states[:, k]):
                     raise UnknownJump

@@ -11,6 +11,7 @@ import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.calls.intrinsics.switches import Callback

@@ -91,7 +91,7 @@ def _moving_zeros(levels: Callback, p: Num, d_p: Num, times: Num, t0: Num) -> tu
     # No entry depends on another's time, so one delay of them all gives each one's speed.
     speeds, shifts = jacobian_of(lambda delay, q: levels(found + delay, q), (0, 1))(0.0, p)
     doubts = 1e-6 * np.abs(times - t0) + 1e-14 * (1 + np.abs(times))
-    refuse_if(np.any(misses > np.abs(stop_gradient(speeds)) * doubts), _EVENT_JUMPS)
+    refuse_if(bool(np.any(misses > np.abs(stop_gradient(speeds)) * doubts)), _EVENT_JUMPS)
     return found, -(shifts @ d_p) / speeds
 
 
