@@ -63,6 +63,20 @@ def test_a_real_tangent_for_a_complex_number():
     near(ad.jvp(lambda z: z.conjugate() * z + z.imag)(1 + 2j, 1.0), (7, 2))
 
 
+def test_a_real_number_takes_no_complex_tangent():
+    with pytest.raises(TypeError, match="expected a real tangent"):
+        ad.jvp(np.abs)(np.ones(2), np.array([1j, 1]))
+
+
+def test_a_gradient_is_complex_even_where_it_could_be_real():
+    assert np.iscomplexobj(ad.gradient(lambda z: z.real)(1j))
+
+
+def test_a_long_list_of_complex_numbers():
+    points = [k + 1j for k in range(40)]
+    near(ad.gradient(lambda zs: sum(abs(z) ** 2 for z in zs))(points), 2 * np.array(points))
+
+
 def test_pullbacks_chain_from_a_real_input():
     value, pullback = ad.vjp(lambda x: np.exp(1j * x))(0.3)
     near(pullback(ad.gradient(lambda z: z.imag)(value)), np.cos(0.3))

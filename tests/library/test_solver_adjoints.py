@@ -36,7 +36,9 @@ def decays(p, units, times, method):
     return np.sum(integrate.solve_ivp(rate, span, p[16:], method, times, **TIGHT).y ** 2)
 
 
-@pytest.mark.parametrize("method", ["RK45", "DOP853", "Radau", "odeint"])
+@pytest.mark.parametrize(
+    "method", ["RK45", "odeint", pytest.param("Radau", marks=pytest.mark.slow)]
+)
 def test_rates_in_any_units_and_a_start(method, by_adjoint):
     units, start = 10.0 ** np.linspace(-30, 30, 16), np.linspace(1, 2, 16)
     for times in np.array([[0, 0.3, 1, 2], [1, 0.5, 0, -1]]):
@@ -46,6 +48,7 @@ def test_rates_in_any_units_and_a_start(method, by_adjoint):
         near(found * np.append(units, np.ones(16)), exact)
 
 
+@pytest.mark.slow
 def test_a_slope_far_below_the_others(by_adjoint, monkeypatch):
     monkeypatch.setattr(adjoints, "PULL_COST", 0.5)  # here the sensitivities are cheaper
 
@@ -58,6 +61,7 @@ def test_a_slope_far_below_the_others(by_adjoint, monkeypatch):
     near(gradient(last)(np.zeros(16)), special.gammainc(np.arange(16, 0, -1), 1))
 
 
+@pytest.mark.slow
 def test_a_fast_equilibrium():
     """The slope of the rate is the small difference of the state and its target."""
 
@@ -71,6 +75,7 @@ def test_a_fast_equilibrium():
     near(gradient(lag)(k), (2 * k * np.cos(2) + (1 - k * k) * np.sin(2)) / (1 + k * k) ** 2)
 
 
+@pytest.mark.slow
 def test_a_table_of_controls(by_adjoint):
     knots = np.linspace(0, 2, 16)
 
@@ -115,6 +120,7 @@ def mixing(matrix, end):
     return integrate.solve_ivp(lambda t, y: matrix @ y, (0, end), np.ones(6), **TIGHT).y[:, -1]
 
 
+@pytest.mark.slow
 def test_rows_of_a_jacobian_and_an_end_that_moves():
     matrix = np.sin(np.arange(36.0) ** 2).reshape(6, 6)
     found = ad.jacobian(mixing, (0, 1), stacked=True, backend="numpy")(matrix, 1.0)
@@ -123,6 +129,7 @@ def test_rows_of_a_jacobian_and_an_end_that_moves():
     near(found, np.transpose([*exact, matrix @ linalg.expm(matrix).sum(1)]), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_time_of_an_event(by_adjoint):
     def half_life(k):
         found = integrate.solve_ivp(

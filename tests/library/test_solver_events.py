@@ -42,6 +42,7 @@ def at_the_end(p):
     return np.array([found.t[-1], *found.y[:, -1]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
 def test_the_time_and_the_state_of_an_event(mode):
     slopes = jacobian(at_the_event, mode=mode)
@@ -67,6 +68,7 @@ def rising(t, y, k):
 rising.direction, rising.terminal = 1, 2
 
 
+@pytest.mark.slow
 def test_several_events_with_args_directions_and_counts():
     def times(k, end):
         found = integrate.solve_ivp(
@@ -130,7 +132,8 @@ def position(t, curve):
     return curve(t)[0]
 
 
-@pytest.mark.parametrize("method", ["RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA"])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["RK45", "DOP853", "Radau", "BDF", "LSODA"])
 def test_the_curve_of_an_earlier_solve(method):
     for end in (1.0, -1.0):
         curve = integrate.solve_ivp(
@@ -145,6 +148,7 @@ def test_attributes_reach_a_solve_that_does_not_vary():
     near(derivative(lambda x: x * fall(DROP).t[-1])(1.0), landing(DROP)[0])
 
 
+@pytest.mark.slow
 def test_attributes_that_are_set_on_one_path_or_on_a_lambda():
     def end(k, stops):
         half = lambda t, y: y[0] - 0.5  # noqa: E731

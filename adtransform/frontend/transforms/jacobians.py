@@ -120,6 +120,8 @@ def checked_seed(seed: Num, like: Num) -> Num:
         differs |= length != wanted
     if differs:
         raise ValueError(f"expected a tangent of shape {np.shape(like)}, not {np.shape(seed)}")
+    if np.iscomplexobj(seed) and not np.iscomplexobj(like):
+        raise TypeError("expected a real tangent for a real value, not a complex one")
     if isinstance(like, np.ndarray):
         return np.asarray(seed, like.dtype)
     number = seed[()] if isinstance(seed, np.ndarray) else seed

@@ -35,7 +35,7 @@ from adtransform.frontend.transforms.planning import Plan
 from adtransform.frontend.transforms.replay import Traced, reachable
 from adtransform.ir import control
 from adtransform.ir.nodes import Op, Operand, dtype_of, is_array, shape_of
-from adtransform.ir.types import COMPLEX128, FLOAT64
+from adtransform.ir.types import FLOAT64
 from adtransform.primitives import arrays
 from adtransform.primitives.steering import CUSTOM_RULES
 from adtransform.runtime.helpers import ErrorEstimate
@@ -206,8 +206,8 @@ class _Problem:
 
     def owned(self, value: Operand, like: Operand = None) -> Operand:
         """A result that shares no memory. With respect to float32, it is float32."""
-        is_narrow = like is not None and dtype_of(like) not in (FLOAT64, COMPLEX128)
-        if is_narrow and dtype_of(value).kind == dtype_of(like).kind:
+        is_special = like is not None and dtype_of(like) != FLOAT64
+        if is_special and dtype_of(value).kind in ("f", dtype_of(like).kind):
             return self.cx.emit(arrays.cast, value, dtype=dtype_of(like))
         return self.cx.emit(arrays.snapshot, value) if is_array(value) else value
 

@@ -175,9 +175,10 @@ def copied(items: Any, copy: Any) -> Any:
 
 
 def along_last_axis(array: Num, cls: type) -> Any:
+    number = complex if np.iscomplexobj(array) else float
     return cls(
         [
-            float(array[k]) if array.ndim == 1 else array[..., k].copy()
+            number(array[k]) if array.ndim == 1 else array[..., k].copy()
             for k in range(array.shape[-1])
         ]
     )
