@@ -32,6 +32,11 @@ def is_last_order() -> bool:
     raise TypeError("is_last_order is compiled, not called")
 
 
+def is_short(vector: Num, most: int) -> bool:
+    """Whether it is known in advance to have at most so many entries."""
+    raise TypeError("is_short is compiled, not called")
+
+
 def closed(*calls: tuple[Any, ...]) -> tuple[tuple[Callback, ...], Num]:
     """Given (function, *examples), each function with one more argument, and the vector for that.
 

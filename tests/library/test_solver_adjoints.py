@@ -161,9 +161,10 @@ def test_the_work_does_not_grow_with_the_parameters(monkeypatch, by_adjoint):
     calls, rate = [], adjoints.Sweep.rate
     monkeypatch.setattr(adjoints.Sweep, "rate", lambda *args: calls.append(0) or rate(*args))
     k = np.linspace(0.5, 1.5, 300)
+    near(gradient(total_left)(k[:2]), -np.exp(-k[:2]))  # whose program must not take the next call
     near(gradient(total_left)(k), -np.exp(-k))
     solve = integrate.solve_ivp(lambda t, y: -k * y, (0, 1), np.ones(300), **TIGHT)
-    assert len(calls) < 3 * solve.nfev
+    assert 0 < len(calls) < 3 * solve.nfev
 
 
 @pytest.mark.slow

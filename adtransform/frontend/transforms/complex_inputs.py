@@ -19,7 +19,8 @@ _NOT_HOLOMORPHIC = (
 
 
 def conjugates(values: tuple[Num, ...]) -> tuple[Num, ...]:
-    return tuple([np.conjugate(value) if np.iscomplexobj(value) else value for value in values])
+    # Adding 0j keeps a cotangent complex where only real terms reach it.
+    return tuple([np.conjugate(v) + 0j if np.iscomplexobj(v) else v for v in values])
 
 
 def combined(point: tuple[Num, ...], along_x: Blocks, along_y: Blocks) -> Blocks:

@@ -120,6 +120,14 @@ class Plan:
             self._require(f"{own.text} <= {_FEW * (1 if other else _TOLERATED)}{is_cheap}")
         return mode
 
+    def has_at_most(self, most: int) -> bool:
+        """Whether the point has so few entries, in every call that this program takes."""
+        count = self.counts["forward"]
+        if not count or not count.is_exact or count.value > most:
+            return False
+        self._require(f"{count.text} <= {most}")
+        return True
+
     def stand_ins(self, mode: str) -> list[Operand] | None:
         """Values shaped like the outputs, if the function need not run by itself to find those.
 

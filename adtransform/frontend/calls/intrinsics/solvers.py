@@ -25,6 +25,7 @@ from adtransform.frontend.objects import opaque
 from adtransform.frontend.objects.pytrees import tree_of
 from adtransform.frontend.objects.reify import Reifier
 from adtransform.frontend.transforms import custom_rules, requests
+from adtransform.frontend.transforms.planning import Plan
 from adtransform.ir import control, sizes
 from adtransform.ir.builder import DIM, Rewriter, closed_over
 from adtransform.ir.nodes import (
@@ -34,6 +35,7 @@ from adtransform.ir.nodes import (
     dtype_of,
     is_array,
     numeric_type,
+    shape_of,
     variables,
 )
 from adtransform.ir.types import (
@@ -52,6 +54,12 @@ from adtransform.primitives.journals import has_effects
 
 intrinsic(solvers.may_move, lazy=True)(Context.may_move)
 intrinsic(solvers.is_last_order, lazy=True)(lambda cx: custom_rules.order(cx) == 0)
+
+
+@intrinsic(solvers.is_short, lazy=True)
+def _is_short(cx: Context, vector: Operand, most: int) -> bool:
+    (length,) = shape_of(vector)
+    return length <= most if isinstance(length, int) else Plan(cx, [vector], []).has_at_most(most)
 
 
 @contextmanager

@@ -14,11 +14,12 @@ import numpy as np
 
 from adtransform.ir.nodes import Attrs, Operand, Spelling, Statement, size_of
 from adtransform.ir.types import FLOAT64, Array, Type
-from adtransform.primitives.base import Num, Primitive, is_constant
+from adtransform.primitives.base import Num, Primitive
 from adtransform.primitives.solvers import (
     UNKNOWN_JUMP,
     Callback,
     is_last_order,
+    is_short,
     jacobian_of,
     lent,
     outside,
@@ -101,8 +102,7 @@ def _sensitivities(
         )
     rates = lent(lambda t, both: both_rates(t, both, held), 0.0, first, native=switches is None)
     problem = t0, first, moments, stop_gradient(states), held, options
-    are_few = is_constant(len(p)) and len(p) <= FEW_PARAMETERS
-    if switches is None and source is None and is_last_order() and not are_few:
+    if switches is None and source is None and is_last_order() and not is_short(p, FEW_PARAMETERS):
         alone, adjoint = _rates_for_the_adjoint(rate, first[:count], held)
         (slopes,) = outside(slopes_on_demand, (alone, rates, adjoint), *problem, like=(None,))
         tangent = _product(slopes, d_p, count, len(times), method="push")
