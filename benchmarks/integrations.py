@@ -67,7 +67,13 @@ def prey(p):
 
 def through(function):
     slope, p = gradient(function), np.array([0.7, 1.2, 1.5])
-    return lambda: warm(lambda: slope(p), lambda: function(p))
+
+    def measure():
+        for _ in range(3):  # the slopes that the solver calls are compiled after the derivative
+            warm_up(lambda: slope(p))
+        return warm(lambda: slope(p), lambda: function(p))
+
+    return measure
 
 
 def decay_misfit(p, t, y):

@@ -12,7 +12,7 @@ from typing import Any
 from adtransform.errors import DifferentiationError
 
 Call = Callable[..., Any]
-SECONDS_BEFORE_READING = 0.25  # of use, since reading it again takes a good part of that
+SECONDS_BEFORE_READING = 0.1  # of use, which is about what reading it again takes
 
 
 def hastened(function: Call, backend: str, compiled: Callable[[Call, Any], Call]) -> Call:
