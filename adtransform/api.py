@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
-from adtransform.driver import pickling
+from adtransform.driver import callbacks, pickling
 from adtransform.driver.dispatch import Dispatcher, _is_running
 from adtransform.driver.explaining import explanation
 from adtransform.driver.program import Program
@@ -53,8 +53,15 @@ _TITLES = {
 }
 
 
+def hastened(callback: Function, backend: Backend) -> Function:
+    """For generated code: one of its functions that a solver calls, on this back end."""
+    return callbacks.hastened(callback, backend, compiled)
+
+
 class Derivative(Dispatcher):
     """A derivative of `primal`. It compiles itself for each new kind of argument that it meets."""
+
+    copies_arguments, hasten = True, staticmethod(hastened)
 
     def __init__(
         self,
@@ -67,6 +74,7 @@ class Derivative(Dispatcher):
         backend: Backend = "auto",
         fold: bool = True,
         diagonal: bool = False,
+        stacked: bool = False,
         model: Function = taylor_model,
         declaration: Function | None = None,
     ) -> None:
@@ -84,7 +92,7 @@ class Derivative(Dispatcher):
             diagonal,
             declaration,
         )
-        self.model = model
+        self.model, self.stacked = model, stacked
         self.primal_signature = _own_signature(primal)
         self.is_tuple = not isinstance(wrt, int | str) and isinstance(wrt, Sequence)
         chosen = list(wrt) if isinstance(wrt, Sequence) and self.is_tuple else [wrt]
@@ -108,6 +116,7 @@ class Derivative(Dispatcher):
         self.name = _identifier(declaration.__name__) if declaration else f"{subject}_{suffix}"
         title = _TITLES[kind] if order == 1 else f"Derivative of order {order}"
         title = f"Diagonal of the {title}" if diagonal else title
+        title = f"Stacked {title}" if stacked else title
         respect = f" with respect to {', '.join(labels)}" * bool(labels)
         self.description = f"{title} of {subject}{respect}."
         named = declaration or primal
@@ -135,7 +144,7 @@ class Derivative(Dispatcher):
     def __reduce__(self) -> tuple[Any, ...]:
         names = ("order", "mode", "backend", "fold", "diagonal", "model", "declaration")
         options = {"primal": self.primal, "kind": self.kind, "wrt": self.wrt}
-        options |= {name: getattr(self, name) for name in names}
+        options |= {name: getattr(self, name) for name in (*names, "stacked")}
         options |= {} if self.sparse is False else {"sparse": self.sparse}
         anchor = None
         if pickling.by_name(self) is self:  # a decorator made it, and took its function's name
@@ -225,7 +234,7 @@ class Derivative(Dispatcher):
     def _sparse_form(self) -> Derivative:
         if self.sparse is not False:
             return self
-        names = ("order", "mode", "backend", "diagonal", "declaration")
+        names = ("order", "mode", "backend", "diagonal", "stacked", "declaration")
         options = {name: getattr(self, name) for name in names}
         return SparseDerivative(self.primal, self.kind, self.wrt, sparse=True, **options)
 
@@ -487,14 +496,14 @@ class Transform(Maker):
     def __call__(
         self, function: Function, /, wrt: Wrt = 0, *, order: int = 1, mode: Mode = "auto",
         diagonal: bool = False, model: Function = ..., backend: Backend = "auto", fold: bool = True,
-        sparse: Any = False,
+        stacked: bool = False, sparse: Any = False,
     ) -> Derivative: ...  # fmt: skip
 
     @overload
     def __call__(
         self, /, *, of: Function | None = None, wrt: Wrt = 0, order: int = 1, mode: Mode = "auto",
         diagonal: bool = False, model: Function = ..., backend: Backend = "auto", fold: bool = True,
-        sparse: Any = False,
+        stacked: bool = False, sparse: Any = False,
     ) -> Callable[[Function], Derivative]: ...  # fmt: skip
 
     def __call__(
@@ -550,7 +559,9 @@ gradient = Transform("gradient", ["mode"], "The derivative of a function that re
 value_and_gradient = Transform(
     "value_and_gradient", ["mode"], "The value and the gradient, from one run."
 )
-jacobian = Transform("jacobian", ["mode", "sparse"], "The same as derivative, or a sparse matrix.")
+jacobian = Transform(
+    "jacobian", ["mode", "stacked", "sparse"], "As derivative, or as one matrix, or a sparse one."
+)
 hessian = Transform(
     "hessian", ["mode", "diagonal", "sparse"], "The second derivative, or only its diagonal."
 )

@@ -27,6 +27,16 @@ def may_move(value: Any) -> bool:
     raise TypeError("may_move is compiled, not called")
 
 
+def is_last_order() -> bool:
+    """In a tangent rule: whether no derivative will be taken of what it computes."""
+    raise TypeError("is_last_order is compiled, not called")
+
+
+def is_short(vector: Num, most: int) -> bool:
+    """Whether it is known in advance to have at most so many entries."""
+    raise TypeError("is_short is compiled, not called")
+
+
 def closed(*calls: tuple[Any, ...]) -> tuple[tuple[Callback, ...], Num]:
     """Given (function, *examples), each function with one more argument, and the vector for that.
 
@@ -36,10 +46,11 @@ def closed(*calls: tuple[Any, ...]) -> tuple[tuple[Callback, ...], Num]:
     raise TypeError("closed is compiled, not called")
 
 
-def lent(function: Callback, *examples: Any) -> Callback:
-    """For `outside`: `function`, compiled for arguments like these. None is any object.
+def lent(function: Callback, *examples: Any, native: bool = False) -> Callback:
+    """For `outside`: `function`, compiled for arguments like these.
 
-    What it captures is held constant.
+    None is any object, and ... a vector of any length. What it captures is held constant.
+    If it may become `native` code, its last bits may change.
     """
     raise TypeError("lent is compiled, not called")
 

@@ -85,7 +85,7 @@ def call_matrices(cx: Context, owner: Dispatcher, problem: Problem, native: Func
     traced, is_hessian = problem.traced, owner.kind == "hessian"
     function, captured = traced.closed()
     point, outputs = traced.point, function.yields
-    is_split = owner.is_tuple and not getattr(owner, "stacked", False)
+    is_split = owner.is_tuple and not owner.stacked
     inputs = [len(each.leaves()) for each in problem.inputs.children] if is_split else [len(point)]
     heights = inputs if is_hessian else [len(outputs)]
     is_complex = any(dtype_of(value).kind == "c" for value in outputs)

@@ -89,6 +89,15 @@ def by_columns(point: Values, values: Values, push: Product, most: int) -> tuple
     return tuple(blocks)
 
 
+def stacked(point: Values, values: Values, blocks: tuple[Values, ...]) -> Num:
+    """One matrix, with a row for each number of the result and a column for each of the point."""
+    columns = [
+        np.concatenate([np.reshape(b, (np.size(y), np.size(x))) for b, y in zip(parts, values)])
+        for x, parts in zip(point, blocks)
+    ]
+    return np.concatenate(columns, axis=1)
+
+
 def diagonal(point: Values, push: Product) -> Values:
     """The diagonal of the Jacobian of a function whose results are shaped like its arguments."""
     entries = np.empty(count(point))
@@ -111,6 +120,8 @@ def checked_seed(seed: Num, like: Num) -> Num:
         differs |= length != wanted
     if differs:
         raise ValueError(f"expected a tangent of shape {np.shape(like)}, not {np.shape(seed)}")
+    if np.iscomplexobj(seed) and not np.iscomplexobj(like):
+        raise TypeError("expected a real tangent for a real value, not a complex one")
     if isinstance(like, np.ndarray):
         return np.asarray(seed, like.dtype)
     number = seed[()] if isinstance(seed, np.ndarray) else seed
