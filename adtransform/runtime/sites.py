@@ -21,6 +21,7 @@ class Word(str):
 _CONSTANT = (
     Word,
     type(None),
+    types.NotImplementedType,
     type,
     enum.Enum,
     np.dtype,

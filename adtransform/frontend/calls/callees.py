@@ -38,6 +38,7 @@ from adtransform.frontend.core.values import (
     is_static,
 )
 from adtransform.frontend.objects import (
+    array_likes,
     arrays,
     attributes,
     constant_evaluation,
@@ -130,6 +131,8 @@ def call_without_custom_rule(
         return call(cx, _primal_of(cx, real), args, kwargs)
     if getattr(real, "__objclass__", None) is list and args:
         args = [instances.as_list(cx, args[0]), *args[1:]]
+    if (result := array_likes.call(cx, real, args, kwargs)) is not NotImplemented:
+        return result
     if intrinsic := intrinsics.lookup(real):
         result = intrinsics.run(cx, intrinsic, args, kwargs)
         if result is not NotImplemented:
@@ -207,20 +210,25 @@ def _python_function(
         if is_pure and (known := constant_evaluation.evaluated(cx, real, args, kwargs)) is not None:
             return known[0]
         # Private helpers work out shapes and options, which the code that follows needs to know.
-        if not real.__name__.startswith("_") and _runs_better_as_written(cx, real, receiver):
+        if not real.__name__.startswith("_") and _runs_better_as_written(cx, real, args):
             with cx.reading_briefly(site):
                 return or_as_written(cx, callee, args, kwargs, inline, varies)
-    elif not varies and _runs_better_as_written(cx, real, receiver):
+    elif not varies and _runs_better_as_written(cx, real, args):
         return first_that_works(cx, lambda: opaque.call(cx, callee, args, kwargs), inline)
     return or_as_written(cx, callee, args, kwargs, inline, varies)
 
 
-def _runs_better_as_written(cx: Context, function: Any, receiver: Value) -> bool:
+def _runs_better_as_written(cx: Context, function: Any, args: Arguments) -> bool:
     """A library's function on constants is not worth reading, unless it must see our changes."""
+    receiver = args[0] if args else None
     if not is_library(function) or _is_translated_instance(receiver):
         return False
     if cx.site(None) in cx.hints.translated:
         return False
+    if origin_of(function) is Origin.INSTALLED and not is_left_whole(function):
+        own = (arg for arg in args if package(class_of(arg)) == package(function))
+        if any(map(_is_translated_instance, own)):
+            return False
     return is_left_whole(function) or not global_state.changes_within(cx, origin_of(function))
 
 
@@ -293,12 +301,17 @@ def _special_array(cx: Context, values: Sequence[Value]) -> type | None:
 def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Keywords) -> Value:
     if package(function) == "numpy" and kwargs.get("device", 0) in (None, "cpu"):
         kwargs = {name: value for name, value in kwargs.items() if name != "device"}
+    is_plain = bool(args) and (is_numeric(args[0]) or isinstance(args[0], tuple | FixedList))
+    if function is np.array and (is_plain or kwargs.get("subok") is False):
+        kwargs = {name: value for name, value in kwargs.items() if name != "subok"}
     values = (*args, *kwargs.values())
     is_numpy = isinstance(function, np.ufunc) or package(function) in ("numpy", "scipy")
     if is_numpy and any(map(opaque.is_unknown, values)):
         return opaque.with_observed(
             cx, args, kwargs, functools.partial(_by_rule, cx, function, rule)
         )
+    if is_numpy and (result := array_likes.call(cx, function, args, kwargs)) is not NotImplemented:
+        return result
     if is_numpy and series.is_involved(cx, values):
         return series.call_rule(cx, "call_numpy", function, *args, **kwargs)
     if is_numpy and function is not np.array and (special := _special_array(cx, values)):

@@ -36,7 +36,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import is_inexact
-from adtransform.origins import is_library, is_library_file, package
+from adtransform.origins import Origin, is_library, is_library_file, origin_of, package
 from adtransform.primitives.base import Primitive
 
 if TYPE_CHECKING:
@@ -201,6 +201,10 @@ class Context(Store, Interpreter):
         self.out.location = Location(
             file, frame.name, node.lineno, node.col_offset, end, text, frame.caller
         )
+
+    @property
+    def is_in_a_package(self) -> bool:
+        return not self.frame.is_rule and origin_of(self.frame.home.real) is Origin.INSTALLED
 
     def note_use(self, value: Value, use: str, detail: Any = None) -> None:
         """The program is about to use `value` so. Only the guessing of arguments listens."""

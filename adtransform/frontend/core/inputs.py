@@ -226,7 +226,7 @@ class Inputs(Paths):
     def _number_or_array(self, value: Any, path: Path, conversion: str = "{}") -> Value:
         type_, pinned = type_of_value(value), path.text in self.cx.hints.pinned
         if isinstance(type_, Scalar):
-            if pinned:
+            if pinned or self._is_option(value, path):
                 self.guard(path, Test.EQUALS, value)
                 return value
             var = self.parameter(refreshed(type_), path)
@@ -245,6 +245,17 @@ class Inputs(Paths):
         if not value.flags.writeable and not self.is_for_gpu:
             self.read_only.add(array)
         return array
+
+    def _is_option(self, value: Any, path: Path) -> bool:
+        """An integer that a package reads from an object, until it has had a second value."""
+        cx = self.cx
+        if type(value) is not int or not cx.hints.variant.is_live or "." not in path.step:
+            return False
+        if not cx.is_in_a_package:
+            return False
+        seen = cx.hints.seen[path.text, int]
+        seen.update([value][: 2 - len(seen)])
+        return len(seen) == 1
 
     def _with_unknown_lengths(self, array: Any, path: Path) -> Array:
         longest = _SHORT_VECTOR if array.ndim == 1 else _SHORT_AXIS

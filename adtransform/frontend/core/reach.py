@@ -17,7 +17,7 @@ from adtransform.frontend.core.paths import Path
 from adtransform.frontend.core.values import class_of, is_opaque
 from adtransform.ir.nodes import Block, Operand, Statement, Var, variables
 from adtransform.ir.types import Opaque
-from adtransform.origins import Origin, origin_of
+from adtransform.origins import Origin, origin_of, package
 from adtransform.primitives import effects, verbatim
 
 _MOST_OBJECTS = 50_000
@@ -133,6 +133,11 @@ def translate_origins(cx: Context, made: Var) -> None:
             continue
         factory = step.args[0] if step.op is verbatim.invoke else None
         is_read = isinstance(factory, types.FunctionType) and not is_left_whole(factory)
-        if is_read and origin_of(factory) is Origin.INSTALLED:
+        is_read = is_read and origin_of(factory) is Origin.INSTALLED
+        is_overloaded = package(factory) == "_operator" and any(
+            origin_of(cls) is Origin.INSTALLED and not is_left_whole(cls)
+            for cls in map(class_of, variables(step.args))
+        )
+        if is_read or is_overloaded:
             learn(cx.hints.translated, cx.facts.sites.get(made))
         break

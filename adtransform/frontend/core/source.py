@@ -31,6 +31,8 @@ def function_tree(function: types.FunctionType) -> Node:
         raise NoSource("asynchronous functions are not supported")
     if _RECEIVED and (received := _RECEIVED.get(_fingerprint(code))):
         return received.tree
+    if code.co_filename.startswith("<frozen") and "__file__" in function.__globals__:
+        return _tree(code, function.__globals__["__file__"])
     linecache.lazycache(code.co_filename, function.__globals__)
     try:
         return _tree(code, code.co_filename)
@@ -70,7 +72,31 @@ def _tree(code: types.CodeType, file: str) -> Node:
         named = [node for node in named if all(_contains(node.body, *span) for span in spans)]
         if not named or not spans:
             raise NoSource("several lambdas share its line; give it a line of its own")
-    return gast.ast_to_gast(max(named, key=lambda node: node.col_offset))
+    tree = max(named, key=lambda node: node.col_offset)
+    if not _could_give(tree, code):
+        raise NoSource("it was generated, and only claims to come from this file")
+    return gast.ast_to_gast(tree)
+
+
+def _could_give(tree: Any, code: types.CodeType) -> bool:
+    """Packages compile wrappers under the name and the line of the function that they wrap."""
+    written = set()
+    for node in ast.walk(tree):
+        for field in ("id", "attr", "arg", "name", "module"):
+            written.add(getattr(node, field, None))
+    count = code.co_argcount + code.co_kwonlyargcount
+    # Private names are mangled, and pytest adds its own.
+    names = (name for name in (*code.co_names, *code.co_varnames[:count]) if name.isidentifier())
+    return not is_library_file(code.co_filename) or all(
+        name in written or (name.startswith("_") and "__" in name[1:-2]) or _is_imported(name, tree)
+        for name in names
+    )
+
+
+def _is_imported(name: str, tree: Any) -> bool:
+    return any(
+        isinstance(node, ast.alias) and name in node.name.split(".") for node in ast.walk(tree)
+    )
 
 
 def _parsed_alone(code: types.CodeType, lines: list[str]) -> list[Any]:

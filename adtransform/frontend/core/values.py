@@ -6,6 +6,8 @@ one of the classes here. All mutable state sits in cells, so that branches can b
 
 from __future__ import annotations
 
+import collections
+import functools
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -240,9 +242,16 @@ def is_static(value: Value) -> bool:
 
 
 def like_tuple(cls: type, items: Any) -> Value:
-    if hasattr(cls, "n_sequence_fields"):  # written in C, like sys.version_info
-        return tuple(items)
+    if hasattr(cls, "n_sequence_fields"):  # written in C, like sys.float_info
+        if cls.n_unnamed_fields:  # type: ignore[attr-defined]
+            return tuple(items)
+        cls = _with_same_fields(cls)
     return tuple.__new__(cls, items)
+
+
+@functools.cache
+def _with_same_fields(cls: type) -> Any:
+    return collections.namedtuple(cls.__name__, vars(cls)["__match_args__"], rename=True)
 
 
 def class_of(value: Value) -> type:

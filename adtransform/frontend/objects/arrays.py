@@ -26,7 +26,7 @@ from adtransform.frontend.core.values import (
     is_numeric,
     is_opaque,
 )
-from adtransform.frontend.objects import attributes, opaque
+from adtransform.frontend.objects import array_likes, attributes, opaque
 from adtransform.ir import control
 from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, shape_of, variables
 from adtransform.ir.types import FLOAT64, INT64, DType
@@ -53,6 +53,12 @@ def as_array(cx: Context, value: Value, dtype: DType | None = None) -> Value:
         value = cx.call_rule(creation.array_from_list, value, _first_stand_in(cx, value))
     elif isinstance(value, tuple | FixedList):
         return _from_nested(cx, value, dtype)
+    elif isinstance(value, Record) and array_likes.is_subclass(value):
+        # In a list, or stored in an array, NumPy converts one with no axes by its own method.
+        is_converted = attributes.defines(cx, value, "__float__")
+        value = array_likes.numbers_of(cx, value)
+        if is_converted and not shape_of(value):
+            cx.refuse("NumPy may convert this with float()", "Use np.asarray or float on it.")
     elif isinstance(value, Record) and attributes.defines(cx, value, "__array__"):
         value = attributes.call_special(cx, value, "__array__")
     elif (

@@ -37,7 +37,7 @@ from adtransform.frontend.core.values import (
 from adtransform.frontend.objects import memos, opaque
 from adtransform.ir.nodes import Var, dtype_of, shape_of
 from adtransform.ir.types import PY_BOOL, PY_INT, Opaque, Type
-from adtransform.library.python import builtin, mappings
+from adtransform.library.python import builtin, mappings, subclasses
 from adtransform.origins import is_platform
 from adtransform.primitives import base, effects, verbatim
 
@@ -83,6 +83,12 @@ def call_special(cx: Context, value: Value, name: str, /, *args: Value, **kwargs
     return cx.call(_described(cx, method, value, class_of(value)), args, kwargs)
 
 
+def _is_descriptor(cx: Context, found: Value, method: str) -> bool:
+    """Of a class that is written in Python, whether it is translated or real."""
+    is_object = isinstance(found, Record) or is_opaque(found)
+    return is_object and defines(cx, found, method)
+
+
 def _described(cx: Context, found: Value, receiver: Value, cls: type) -> Value:
     """Apply the descriptor protocol. `receiver` is UNBOUND for a lookup on the class."""
     if isinstance(found, staticmethod):
@@ -90,12 +96,15 @@ def _described(cx: Context, found: Value, receiver: Value, cls: type) -> Value:
     if isinstance(found, classmethod):
         return Method(found.__func__, cls)
     if receiver is UNBOUND:
-        return found
+        has_getter = _is_descriptor(cx, found, "__get__")
+        return call_special(cx, found, "__get__", None, cls) if has_getter else found
+    if getattr(found, "__objclass__", None) is np.ndarray and isinstance(found, _STORAGE):
+        return cx.call_rule(subclasses.attribute, receiver, found.__name__)
     if isinstance(found, property):
         return cx.call(found.fget, [receiver], {})
     if isinstance(found, functools.cached_property):
         return cx.call(found.func, [receiver], {})
-    if isinstance(found, Record) and defines(cx, found, "__get__"):
+    if _is_descriptor(cx, found, "__get__"):
         return call_special(cx, found, "__get__", receiver, cls)
     if isinstance(found, (*_METHOD_TYPES, Compiled)):
         return Method(found, receiver)
@@ -213,17 +222,16 @@ def _of_record(cx: Context, record: Record, name: str, default: Value) -> Value:
         cx.refuse("classes that define __getattribute__ are not supported")
 
     def from_class() -> Value:
-        if found is not UNBOUND and not isinstance(found, _STORAGE):
+        is_stored = isinstance(found, _STORAGE) and found.__objclass__ is not np.ndarray
+        if found is not UNBOUND and not is_stored:
             return _described(cx, found, record, record.cls)
-        if defines(cx, record, "__getattr__"):
+        if special(cx, record, "__getattr__") is not UNBOUND:
             return call_special(cx, record, "__getattr__", name)
         if hasattr(record.stands_for, name):
             cx.refuse(f"{class_of(record).__name__}.{name} is not supported")
         return _no_attribute(record, name) if default is UNBOUND else default
 
-    overrides = isinstance(found, property) or (
-        isinstance(found, Record) and defines(cx, found, "__set__")
-    )
+    overrides = isinstance(found, property) or _is_descriptor(cx, found, "__set__")
     if record.is_dict or overrides:
         return from_class()
     if isinstance(found, functools.cached_property):
@@ -285,7 +293,11 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
         cx.write(cx.inputs.attribute_cell(owner, name), value)
     elif isinstance(target, Closure) and name in functools.WRAPPER_ASSIGNMENTS:
         pass  # only names and documentation
-    elif not isinstance(target, Record) or target.is_dict:
+    elif _is_sealed(target, name):
+        _no_attribute(target, name)
+    elif isinstance(target, Record) and target.is_dict and not plain and _has_setter(cx, target):
+        call_special(cx, target, "__setattr__", name, value)
+    elif not isinstance(target, Record) or target.is_dict or _is_arrays_own(target, name):
         cx.refuse(f"cannot set the attribute {name!r} of a {class_of(target).__name__} here")
     elif not plain and getattr(getattr(target.cls, "__dataclass_params__", None), "frozen", False):
         raise Raised(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
@@ -295,10 +307,26 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
         if found.fset is None:
             raise Raised(AttributeError(f"property {name!r} has no setter"))
         cx.call(found.fset, [target, value], {})
-    elif isinstance(found, Record) and defines(cx, found, "__set__"):
+    elif _is_descriptor(cx, found, "__set__"):
         call_special(cx, found, "__set__", target, value)
     else:
         records.set_entry(cx, target, name, value)
+
+
+def _is_sealed(target: Value, name: str) -> bool:
+    """Numbers, arrays and the built-in containers take no new attributes."""
+    cls = class_of(target)
+    is_builtin = is_numeric(target) or cls in (dict, list, tuple, str, types.NoneType)
+    return is_builtin and not has_member(cls, name)
+
+
+def _is_arrays_own(target: Record, name: str) -> bool:
+    return getattr(class_member(target.cls, name), "__objclass__", None) is np.ndarray
+
+
+def _has_setter(cx: Context, target: Record) -> bool:
+    """Such as `__setattr__ = dict.__setitem__`."""
+    return special(cx, target, "__setattr__") is not object.__setattr__
 
 
 def _assign_real(cx: Context, target: Var, name: str, value: Value, plain: bool) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
@@ -33,6 +34,7 @@ from adtransform.library.python import tables
 from adtransform.primitives import verbatim
 
 _MOST_COMPARED_KEYS = 16
+_BY_ID = (lambda self: id(self)).__code__
 
 
 def new(
@@ -65,12 +67,21 @@ def _constant_key(cx: Context, key: Value) -> Any:
     if isinstance(key, Record) and key.path and issubclass(key.cls, Hashable):
         cx.inputs.guard(key.path, Test.IS, key.original)
         return key.original
-    if isinstance(key, Record) and has_identity_only(key.cls):
+    if isinstance(key, Record) and (has_identity_only(key.cls) or _is_hashed_by_id(cx, key)):
         return UNBOUND if key.address or key.twins or key.frozen else key
     if isinstance(key, Function) and key.path:
         cx.inputs.guard(key.path, Test.IS, key.real)
         return key.real
     return key if is_static(key) else UNBOUND
+
+
+def _is_hashed_by_id(cx: Context, key: Record) -> bool:
+    """A dict then tells its instances apart, whatever their `__eq__` says."""
+    method = attributes.special(cx, key, "__hash__")
+    if not isinstance(method, types.FunctionType) or "id" in method.__globals__:
+        return method is object.__hash__
+    cx.inputs.guard(cx.inputs.root(method), Test.CODE, method.__code__)
+    return (method.__code__.co_code, method.__code__.co_names) == (_BY_ID.co_code, _BY_ID.co_names)
 
 
 def _as_value(cx: Context, key: Any) -> Value:

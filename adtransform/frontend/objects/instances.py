@@ -11,13 +11,15 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from adtransform.frontend.core import heap, records
+import numpy as np
+
+from adtransform.frontend.core import heap, records, regions
 from adtransform.frontend.core.context import Context, is_inner_use
 from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.kinds import is_plain_class, is_plain_dict
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import Record, Value, class_of, like_tuple
-from adtransform.frontend.objects import attributes, dicts, opaque
+from adtransform.frontend.objects import array_likes, attributes, dicts, opaque
 from adtransform.origins import is_library, package
 from adtransform.signatures import signature_of
 
@@ -49,6 +51,8 @@ def _is_translated(cx: Context, cls: type, values: Arguments) -> bool:
 
 
 def construct(cx: Context, cls: Any, args: Arguments, kwargs: Keywords) -> Value:
+    if issubclass(cls, np.ndarray) and array_likes.can_be_followed(cls):
+        return _construct_array(cx, cls, args, kwargs)
     if not _is_translated(cx, cls, [*args, *kwargs.values()]):
         return opaque.call(cx, cls, args, kwargs, cx.hints.exposures.get(cx.site(cls)))
     if cls is types.SimpleNamespace:
@@ -67,6 +71,21 @@ def construct(cx: Context, cls: Any, args: Arguments, kwargs: Keywords) -> Value
     if issubclass(cls, dict | list) or attributes.defines(cx, instance, "__init__"):
         attributes.call_special(cx, instance, "__init__", *args, **kwargs)
     return heap.settle(cx, instance)
+
+
+def _construct_array(cx: Context, cls: Any, args: Arguments, kwargs: Keywords) -> Value:
+    """Only a subclass of ndarray that makes its instances as views can be followed."""
+    is_wanted = may_vary((*args, *kwargs.values())) or cx.site(cls) in cx.hints.translated
+    if not is_wanted or not isinstance(cls.__new__, types.FunctionType):
+        return opaque.call(cx, cls, args, kwargs)
+
+    def initialized(made: Value) -> Value:
+        if issubclass(class_of(made), cls) and attributes.defines(cx, made, "__init__"):
+            attributes.call_special(cx, made, "__init__", *args, **kwargs)
+        return made
+
+    made = cx.call(attributes.get(cx, cls, "__new__"), [cls, *args], kwargs)
+    return regions.dispatch(cx, opaque.observed(cx, made), initialized)
 
 
 def as_list(cx: Context, value: Value) -> Value:

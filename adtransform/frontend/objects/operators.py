@@ -12,7 +12,12 @@ from adtransform.frontend.core import columns, records, regions
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.interruptions import Raised, evaluate_now
-from adtransform.frontend.core.kinds import has_identity_only, overrides_numpy
+from adtransform.frontend.core.kinds import (
+    class_member,
+    has_identity_only,
+    is_left_whole,
+    overrides_numpy,
+)
 from adtransform.frontend.core.values import (
     UNBOUND,
     Choice,
@@ -30,8 +35,15 @@ from adtransform.frontend.core.values import (
     is_opaque,
     is_static,
 )
+from adtransform.frontend.objects import (
+    array_likes,
+    attributes,
+    constant_evaluation,
+    matrices,
+    opaque,
+    series,
+)
 from adtransform.frontend.objects import arrays as array_values
-from adtransform.frontend.objects import attributes, constant_evaluation, matrices, opaque, series
 from adtransform.ir import sizes
 from adtransform.ir.nodes import (
     Operand,
@@ -45,7 +57,8 @@ from adtransform.ir.nodes import (
     size_of,
 )
 from adtransform.ir.types import BOOL, FLOAT64, Flavor, Scalar
-from adtransform.library.python import builtin, mappings
+from adtransform.library.python import builtin, mappings, subclasses
+from adtransform.origins import is_platform
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing
 from adtransform.primitives.base import Rule
@@ -187,8 +200,13 @@ def binary(cx: Context, function: Rule, a: Value, b: Value) -> Value:
         matrices.as_operand(cx, a, f"__{name}__", b),
         matrices.as_operand(cx, b, f"__r{name}__", a),
     )
-    if (result := _overloaded(cx, name, a, b)) is not NotImplemented:
-        return result
+    if is_numeric(a) and is_numeric(b):
+        return _built_in(cx, function, a, b)
+    return _overloaded(cx, name, a, b, lambda: _built_in(cx, function, a, b))
+
+
+def _built_in(cx: Context, function: Rule, a: Value, b: Value) -> Value:
+    name = function.__name__.strip("_")
     if is_opaque(a) or is_opaque(b) or (isinstance(a, str) and name in ("mod", "mul")):
         return opaque.operate(cx, function, a, b)
     if any(is_numeric(v) and issubclass(class_of(v), np.ndarray | np.generic) for v in (a, b)):
@@ -236,23 +254,60 @@ def _plain_number(value: Value) -> Value:
 
 
 def _outranks_arrays(cls: type) -> bool:
-    return getattr(cls, "__array_ufunc__", 0) is None or hasattr(cls, "__array_priority__")
+    return hasattr(cls, "__array_ufunc__") or hasattr(cls, "__array_priority__")
 
 
-def _overloaded(cx: Context, name: str, a: Value, b: Value) -> Value:
-    if is_array(a) and isinstance(b, Record) and not _outranks_arrays(b.cls):
-        cx.refuse("NumPy would apply this operator to the object once for each element")
-    for receiver, other, method in ((a, b, name), (b, a, _REFLECTED.get(name, f"r{name}"))):
-        is_custom = isinstance(receiver, Record) or (
+def _is_overloading(cx: Context, receiver: Value, other: Value) -> bool:
+    """A real object's methods are read only if Python's operator would lose something."""
+    if not is_opaque(receiver):
+        return isinstance(receiver, Record) or (
             isinstance(receiver, tuple) and type(receiver) is not tuple
         )
-        if is_custom and attributes.defines(cx, receiver, f"__{method}__"):
-            result = attributes.call_special(cx, receiver, f"__{method}__", other)
-            if result is not NotImplemented:
-                return result
-        elif name == "ne" and is_custom and attributes.defines(cx, receiver, "__eq__"):
-            return negation(cx, binary(cx, operator.eq, a, b))
-    return NotImplemented
+    cls = class_of(receiver)
+    if is_platform(cls) or is_left_whole(cls) or cx.is_under_rule:
+        return False
+    is_wanted = isinstance(other, Record) and not other.path
+    return is_wanted or cx.may_move(other) or cx.site(None) in cx.hints.translated
+
+
+def _overloaded(
+    cx: Context, name: str, a: Value, b: Value, otherwise: Callable[[], Value]
+) -> Value:
+    """Python's search for a method that takes both operands."""
+    if is_array(a) and isinstance(b, Record) and not _outranks_arrays(b.cls):
+        cx.refuse("NumPy would apply this operator to the object once for each element")
+    reflected = _REFLECTED.get(name, f"r{name}")
+    tries = [(a, b, name), (b, a, reflected)]
+    first, second = class_of(a), class_of(b)
+    if first is not second and issubclass(second, first) and isinstance(a, Record):
+        own, inherited = (class_member(cls, f"__{reflected}__") for cls in (second, first))
+        if own is not inherited or name in _REFLECTED:
+            tries.reverse()
+
+    def attempt(position: int) -> Value:
+        if position == len(tries):
+            return otherwise()
+        receiver, other, method = tries[position]
+        result = NotImplemented
+        if _is_overloading(cx, receiver, other):
+            if attributes.defines(cx, receiver, f"__{method}__") or array_likes.is_subclass(
+                receiver
+            ):
+                result = attributes.call_special(cx, receiver, f"__{method}__", other)
+            elif name == "ne" and attributes.defines(cx, receiver, "__eq__"):
+                return negation(cx, binary(cx, operator.eq, a, b))
+        elif position == 0 and is_numeric(a) and array_likes.takes_over(a, b):
+            return cx.call_rule(subclasses.operate, name, a, b)
+        if result is NotImplemented:
+            return attempt(position + 1)
+        result = opaque.observed(cx, result)
+        if not isinstance(result, Choice) or not any(o is NotImplemented for o in result.options):
+            return attempt(position + 1) if result is NotImplemented else result
+        return regions.dispatch(
+            cx, result, lambda each: attempt(position + 1) if each is NotImplemented else each
+        )
+
+    return attempt(0)
 
 
 def _may_be_complex(base: Operand, exponent: Operand) -> bool:
@@ -346,7 +401,9 @@ def in_place(cx: Context, function: Rule, target: Value, operand: Value) -> Valu
     if isinstance(target, Record) and target.is_dict and name == "or":
         cx.call(dict.update, [target, operand], {})
         return target
-    if isinstance(target, Record) and attributes.defines(cx, target, f"__i{name}__"):
+    if isinstance(target, Record) and (
+        attributes.defines(cx, target, f"__i{name}__") or array_likes.is_subclass(target)
+    ):
         return attributes.call_special(cx, target, f"__i{name}__", operand)
     if is_opaque(target):
         return opaque.call(cx, getattr(operator, f"i{name}"), [target, operand], {})

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core import columns, records, regions
 from adtransform.frontend.core.abstract import Leaf
@@ -47,6 +49,7 @@ class Tree:
     value: Value = None
     is_leaf: bool = False  # a leaf with a class is a long list of numbers, held as one array
     length: Operand = None  # of such a list
+    is_result: bool = False  # so its axis comes first in a Jacobian, and not last
 
     def leaves(self) -> list[Tree]:
         return [self] if self.is_leaf else [leaf for c in self.children for leaf in c.leaves()]
@@ -60,7 +63,11 @@ class Tree:
             leaf = next(leaves)
             if self.cls and isinstance(leaf, tuple | FixedList | Record):
                 cx.prefer_constant(self.length)  # each item needs a container of its own
+            if self.cls and isinstance(leaf, GrowingList):
+                leaf = cx.as_array(leaf)
             if self.cls and is_array(leaf):
+                if self.is_result and len(shape_of(leaf)) > 1:
+                    leaf = cx.call(np.moveaxis, [leaf, 0, -1], {})
                 return cx.call_rule(builtin.along_last_axis, leaf, self.cls)
             return leaf
         if self.cls is None:
@@ -281,10 +288,13 @@ def tree_of(
     if isinstance(value, GrowingList):
         if not holds_numbers and value.element is not None:
             cx.need_constant("the length of this list must be known in advance", *value.columns)
-        return Tree(value.cls, value=cx.as_array(value), is_leaf=True, length=cx.length(value))
+        numbers, length, is_result = cx.as_array(value), cx.length(value), is_leaf is is_numeric
+        return Tree(value.cls, value=numbers, is_leaf=True, length=length, is_result=is_result)
     if isinstance(value, tuple | FixedList):
         entries = dict(enumerate(items_of(cx, value)))
     elif isinstance(value, Record):
+        if issubclass(value.cls, np.ndarray):
+            cx.refuse(f"a {value.cls.__name__} cannot be returned", "Return np.asarray of it.")
         if value.stands_for or issubclass(value.cls, list):
             cx.refuse(f"a {class_of(value).__name__} cannot be returned", "Make a list of it.")
         entries = records.stored(cx, value)

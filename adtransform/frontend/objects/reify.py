@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gast
+import numpy as np
 
 from adtransform.frontend.core import columns, records
 from adtransform.frontend.core.abstract import Abstract, Either, Leaf, Same, Struct
@@ -107,7 +108,7 @@ class Reifier:
                 function, args, named = (records.entry(cx, value, n) for n in _PARTIAL_FIELDS)
                 arguments = self.arguments([function, *args], records.stored(cx, named))
                 return f"{self.hole(functools.partial)}({arguments})"
-            case Record() if issubclass(value.cls, list):
+            case Record() if issubclass(value.cls, list | np.ndarray):
                 pass
             case Record() if value.stands_for and hasattr(value.cls, "made_from"):
                 parts = [cx.call(getattr, [value, name], {}) for name in value.cls.made_from]

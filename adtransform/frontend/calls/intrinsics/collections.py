@@ -145,6 +145,11 @@ def _dict_item(cx: Context, record: Value, key: Value) -> Value:
     return dicts.get_item(cx, record, key) if isinstance(record, Record) else NotImplemented
 
 
+@intrinsic(dict.__setitem__, OrderedDict.__setitem__, lazy=True)
+def _set_dict_item(cx: Context, record: Value, key: Value, value: Value) -> Value:
+    return cx.set_item(record, key, value) if isinstance(record, Record) else NotImplemented
+
+
 @intrinsic(list.append, lazy=True)
 def _append(cx: Context, target: Value, item: Value) -> None:
     regions.dispatch(

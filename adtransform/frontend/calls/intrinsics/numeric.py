@@ -120,8 +120,9 @@ def _asarray(
         return NotImplemented
     if is_opaque(a) and issubclass(class_of(a), np.ndarray):
         return NotImplemented  # a subclass, which asanyarray would keep
+    is_lent = isinstance(a, Record) or is_opaque(a)  # its __array__ may return what it holds
     array = cx.as_array(a, None if dtype is None else evaluate_now(np.dtype, dtype))
-    array = cx.emit(array_ops.copy, array) if copy and array is a else array
+    array = cx.emit(array_ops.copy, array) if copy and (array is a or is_lent) else array
     arrange = _ARRANGERS.get(order and order.upper())
     return cx.call(arrange, [array], {}) if arrange and shape_of(array) else array
 

@@ -15,8 +15,10 @@ import numpy as np
 from adtransform.frontend.calls.intrinsics.table import intrinsic
 from adtransform.frontend.core import heap, records, regions
 from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.interruptions import Raised, evaluate_now
 from adtransform.frontend.core.kinds import has_member
+from adtransform.frontend.core.paths import CLASS_NAMESPACE, Path
 from adtransform.frontend.core.values import (
     UNBOUND,
     Builtin,
@@ -34,11 +36,20 @@ from adtransform.frontend.core.values import (
     is_static,
     like_tuple,
 )
-from adtransform.frontend.objects import arrays, attributes, dicts, iteration, opaque, operators
+from adtransform.frontend.objects import (
+    array_likes,
+    arrays,
+    attributes,
+    dicts,
+    iteration,
+    opaque,
+    operators,
+)
 from adtransform.ir import types
 from adtransform.ir.nodes import Var, is_array
 from adtransform.ir.types import Flavor, Scalar
-from adtransform.library.python import builtin, mappings, standard
+from adtransform.library.python import builtin, mappings, standard, subclasses
+from adtransform.origins import is_platform
 from adtransform.primitives import arrays as array_ops
 from adtransform.primitives import base
 
@@ -92,6 +103,39 @@ def _introspect(cx: Context, *args: Value) -> NoReturn:
 @intrinsic(vars)
 def _vars(cx: Context, *args: Value) -> Value:
     return attributes.get(cx, args[0], "__dict__") if args else _introspect(cx)
+
+
+@intrinsic(dir)
+def _dir(cx: Context, value: Value) -> Value:
+    if not isinstance(value, Record) or value.is_dict or value.stands_for:
+        return NotImplemented
+    if attributes.defines(cx, value, "__dir__"):
+        return cx.call(sorted, [attributes.call_special(cx, value, "__dir__")], {})
+    entries = records.stored(cx, value)
+    if any(map(records.may_be_absent, entries.values())):
+        cx.need_constant("which attributes this object has is only known at run time")
+    for cls in value.cls.__mro__:
+        if not is_platform(cls):
+            cx.inputs.guard(Path(cx.inputs.root(cls), CLASS_NAMESPACE, ""), Test.KEYS, [*vars(cls)])
+    if any(
+        cell.path and cell.path.parent and cell.path.parent.step == CLASS_NAMESPACE
+        for cell in cx.inputs.changed_variables()
+    ):
+        cx.refuse("dir cannot follow the changes that the function makes to classes")
+    names = {*type.__dir__(value.cls), *filter(str.isidentifier, entries)}
+    return cx.new_list(sorted(names))
+
+
+@intrinsic(inspect.getattr_static)
+def _getattr_static(cx: Context, value: Value, name: Value, default: Value = UNBOUND) -> Value:
+    if not (is_numeric(value) and isinstance(name, str)) or has_member(class_of(value), name):
+        return NotImplemented
+    return attributes.get(cx, value, name) if default is UNBOUND else default
+
+
+intrinsic(subclasses.numbers_of)(array_likes.numbers_of)
+intrinsic(subclasses.new_view)(array_likes.new_view)
+intrinsic(subclasses.own_method)(array_likes.own_method)
 
 
 @intrinsic(id)
@@ -245,7 +289,7 @@ def _copy(deep: bool, cx: Context, value: Value) -> Value:
         is_custom = isinstance(item, Record) and any(
             attributes.defines(cx, item, name) for name in ("__copy__", "__deepcopy__")
         )
-        if is_opaque(item) or is_custom:
+        if is_opaque(item) or is_custom or array_likes.is_subclass(item):
             return opaque.call(cx, copy.deepcopy if deep else copy.copy, [item], {})
         if not isinstance(item, Record):
             return item
