@@ -102,6 +102,14 @@ def with_fields(cls: Any, /, **fields: Any) -> Any:
     return instance
 
 
+def view_with_fields(cls: Any, array: Any, /, **fields: Any) -> Any:
+    """The same for a subclass of ndarray."""
+    instance = array.view(cls)
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
 @contextlib.contextmanager
 def ignoring(message: str, category: type[Warning]) -> Iterator[None]:
     with warnings.catch_warnings():
@@ -164,7 +172,11 @@ class Journal:
                 source.state = result
                 return getattr(type(function.__self__)(source), function.__name__)(*args, **kwargs)
             original = self.originals.get(id(result))
-            if original is not None and np.array_equal(original, result):
+            if (
+                original is not None
+                and original.dtype != object
+                and np.array_equal(original, result)
+            ):
                 return original  # so that a first write to it reaches whoever else holds it
             return self.unshared(result) if returned is None else arrays[returned]
         # Large random draws are made again from the generator's state, which is smaller.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import enum
 import itertools
+import operator
 import types
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -116,3 +117,33 @@ class Unchanged:
             for now, then in zip(found, values)
         ):
             raise self.error.with_traceback(None)
+
+
+class Settings:
+    """Globals that the program has changed. They are stored for real only when it ends."""
+
+    def __init__(self, places: list[tuple[Any, str]], error: Exception) -> None:
+        self.places, self.error = places, error  # in a module's namespace, or in a class
+
+    def shown_to(self, function: Callable[..., Any], *values: Any) -> Callable[..., Any]:
+        """`function`, with the globals at `values` while it runs. It may not change them."""
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            before = self._exchange(values)
+            try:
+                result = function(*args, **kwargs)
+            finally:
+                after = self._exchange(before)
+            if any(type(a) is not type(b) or a != b for a, b in zip(after, values)):
+                raise self.error.with_traceback(None)
+            return result
+
+        return call
+
+    def _exchange(self, values: Sequence[Any]) -> list[Any]:
+        before = []
+        for (holder, name), value in zip(self.places, values):
+            is_namespace = isinstance(holder, dict)
+            before.append((holder if is_namespace else vars(holder)).get(name))
+            (operator.setitem if is_namespace else setattr)(holder, name, value)
+        return before

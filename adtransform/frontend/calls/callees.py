@@ -175,7 +175,9 @@ def _through_wrapper(
     if managers.wraps_generator(real) and not is_library(real.__wrapped__):
         generator = call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
         return managers.GeneratorManager(generator) if isinstance(generator, Cursor) else generator
-    if hasattr(real, "cache_info") and (varies or _must_recompute(cx, real)):
+    if hasattr(real, "cache_info") and (
+        varies or intrinsics.lookup(real.__wrapped__) or _must_recompute(cx, real)
+    ):
         return call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
     if hasattr(real, "dispatch") and hasattr(real, "registry") and args:
         return regions.dispatch(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import gast
 
-from adtransform.frontend.calls import sharing
+from adtransform.frontend.calls import decompiling, sharing
 from adtransform.frontend.core import abstract, records, regions, source
 from adtransform.frontend.core.abstract import Abstract, Packer, describe, join, new_leaves
 from adtransform.frontend.core.context import Context
@@ -35,7 +35,7 @@ from adtransform.frontend.objects import generators, instances
 from adtransform.frontend.syntax import exceptions
 from adtransform.ir import control
 from adtransform.ir.nodes import Var, identity, next_serial
-from adtransform.origins import is_library, is_platform
+from adtransform.origins import Origin, is_library, is_platform, origin_of
 from adtransform.primitives import verbatim
 
 DEEPEST_INLINING = 100
@@ -56,7 +56,7 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
     home = callee.home if isinstance(callee, Closure) else callee
     real = home.real
     try:
-        node = callee.node if isinstance(callee, Closure) else source.function_tree(real)
+        node = callee.node if isinstance(callee, Closure) else _tree_of(real)
     except source.NoSource as reason:
         if (result := instances.run_generated(cx, real, args, kwargs)) is not NotImplemented:
             return result
@@ -135,6 +135,16 @@ def inline(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[st
         activate,
         is_installed,
     )
+
+
+def _tree_of(function: types.FunctionType) -> Node:
+    try:
+        return source.function_tree(function)
+    except source.NoSource:
+        is_packages = origin_of(function.__globals__) is Origin.INSTALLED
+        if is_packages and (tree := decompiling.expression_tree(function.__code__)):
+            return tree
+        raise
 
 
 def call_recursive(

@@ -352,6 +352,7 @@ class Packer:
         if isinstance(value, Choice):
             return self.flatten_choice(value.tag, list(enumerate(value.options)), template)
         if isinstance(template, Leaf):
+            cx.check_shapes(value)
             have, want = type_of(value), template.type
             if not isinstance(want, Opaque) and type(have) is not type(want):
                 self.mismatch()

@@ -77,6 +77,7 @@ class Facts:
     lists: dict[Var, tuple[Site, ...]] = field(default_factory=dict)  # where each was made
     sites: dict[Var, Site] = field(default_factory=dict)  # of opaque values
     promoted: dict[Var, Site] = field(default_factory=dict)  # integers in wrt, as floats
+    has_retired: bool = False  # whether any array has been given another shape in place
     unboxed: set[Var] = field(default_factory=set)  # numbers that stand for arrays of rank 0
 
 
@@ -254,7 +255,14 @@ class Context(Store, Interpreter):
                 f"reading this package's code takes more than {MOST_LIBRARY_STEPS:,} steps"
             )
 
+    def check_shapes(self, *values: Value) -> None:
+        """An array whose shape was set in place lives on only under the name that did it."""
+        for var in variables(values) if self.facts.has_retired else ():
+            if self.out.recall(("retired", var)):
+                raise self.error("this array's shape was set under another name", "Use reshape.")
+
     def emit(self, op: Op, *args: Operand, **attrs: Any) -> Any:
+        self.check_shapes(*args)
         try:
             result = self.out.emit(op, *args, **attrs)
         except (TypeError, ValueError, IndexError, OverflowError) as error:

@@ -95,8 +95,9 @@ def _take_record_apart(cx: Context, record: Record) -> tuple[Hashable, Sequence[
         made.table, made.factory = table, factory
         return made
 
+    factory = records.factory_of(cx, record)
     kind = record.cls, address and (address.heap, address.family), len(record.table or ()), *entries
-    return kind, [address and address.index, record.table, record.factory, *entries.values()], make
+    return kind, [address and address.index, record.table, factory, *entries.values()], make
 
 
 def is_reference(value: Value) -> bool:

@@ -13,8 +13,8 @@ from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import learn
 from adtransform.frontend.core.inputs import Inputs
 from adtransform.frontend.core.kinds import is_left_whole
-from adtransform.frontend.core.paths import Path
-from adtransform.frontend.core.values import class_of, is_opaque
+from adtransform.frontend.core.paths import CLASS_NAMESPACE, Path
+from adtransform.frontend.core.values import UNBOUND, Cell, class_of, is_opaque
 from adtransform.ir.nodes import Block, Operand, Statement, Var, variables
 from adtransform.ir.types import Opaque
 from adtransform.origins import Origin, origin_of, package
@@ -109,16 +109,35 @@ class Reaches:
 _ANYONES = (object, types.FunctionType, types.GeneratorType)  # these may be, or run, any code
 
 
-def check_visible(cx: Context, operands: list[Operand]) -> None:
-    """Refuse a call that could read a global whose new value is not yet stored for real."""
+def changes_to_show(cx: Context, operands: list[Operand]) -> list[Cell]:
+    """The globals that a call could read, and whose new values are not yet stored for real."""
+    found = []
     for cell in cx.inputs.changed_variables():
         kinds = (class_of(each) if isinstance(each, Var) else each for each in operands)
         origins = (Origin.USER if k in _ANYONES else origin_of(k) for k in kinds if callable(k))
         if cell.path and cell.path.origin <= max(origins, default=Origin.PLATFORM):
-            cx.refuse(
-                f"this call could not see the value that the function gives the global {cell.name}",
-                "Pass the value as an argument.",
-            )
+            is_new = cx.inputs.initial[cell] is UNBOUND
+            if is_new or not (cx.hints.variant.is_live and _is_setting(cell)):
+                cx.refuse(
+                    "this call could not see the value that the function gives the global "
+                    f"{cell.name}",
+                    "Pass the value as an argument.",
+                )
+            found.append(cell)
+    return found
+
+
+def _is_setting(cell: Cell) -> bool:
+    """A word, a flag or a count, in a package's module or class."""
+    holder = cell.path and cell.path.parent
+    is_fixed = holder and (holder.parent is None or holder.step == CLASS_NAMESPACE)
+    is_installed = holder and holder.origin is Origin.INSTALLED
+    return bool(is_fixed and is_installed) and class_of(cell.value) in (
+        str,
+        bool,
+        int,
+        types.NoneType,
+    )
 
 
 def translate_origins(cx: Context, made: Var) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from adtransform.frontend.core.context import Context
@@ -73,6 +73,15 @@ def stored(cx: Context, record: Record) -> dict[Any, Value]:
     return {key: value for key, value in entries.items() if value is not UNBOUND}
 
 
+def factory_of(cx: Context, record: Record) -> Value:
+    if record.factory is None and "new_factory" not in vars(record):
+        return None
+    new = cx.read(record.new_factory)
+    if isinstance(new, Choice):
+        cx.need_constant("this default_factory is only known at run time")
+    return record.factory if new is UNBOUND else new
+
+
 def may_be_absent(value: Value) -> bool:
     return any(v is UNBOUND for v in (value.options if isinstance(value, Choice) else [value]))
 
@@ -128,6 +137,16 @@ def held_by(value: Value) -> Sequence[Value]:
         case Choice():
             return value.options
     return ()
+
+
+def variables_in(value: Value, seen: set[int] | None = None) -> Iterator[Var]:
+    seen = set() if seen is None else seen
+    if isinstance(value, Var):
+        yield value
+    elif id(value) not in seen:
+        seen.add(id(value))
+        for part in held_by(value):
+            yield from variables_in(part, seen)
 
 
 def give_up_on(cx: Context, site: Site) -> None:

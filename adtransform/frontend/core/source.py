@@ -136,7 +136,7 @@ def file_of(code: types.CodeType) -> str:
 @functools.lru_cache(maxsize=2048)
 def _fingerprint(code: types.CodeType) -> str:
     place = code.co_name, code.co_firstlineno, list(code.co_positions())
-    return hashlib.sha256(repr((place, _meaning(code))).encode()).hexdigest()
+    return hashlib.sha256(repr((place, meaning(code))).encode()).hexdigest()
 
 
 def definitions_to_ship(function: types.FunctionType) -> list[Definition]:
@@ -202,18 +202,18 @@ def _same(running: types.CodeType, saved: types.CodeType) -> bool:
     # pytest rewrites assertions as it imports, so there the two cannot be compared.
     return (
         running == saved
-        or "@pytest_ar" in repr(_meaning(running))
-        or _meaning(running) == _meaning(saved)
+        or "@pytest_ar" in repr(meaning(running))
+        or meaning(running) == meaning(saved)
     )
 
 
-def _meaning(code: types.CodeType) -> list[object]:
+def meaning(code: types.CodeType) -> list[object]:
     """A function's instructions, less those that vary with how its module was compiled."""
     steps: list[object] = [code.co_varnames]
     for instruction in dis.get_instructions(code):
         name, value = instruction.opname.replace("LOAD_METHOD", "LOAD_ATTR"), instruction.argval
         if isinstance(value, types.CodeType):
-            steps.append(_meaning(value))
+            steps.append(meaning(value))
         elif name not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
             is_jump = instruction.opcode in dis.hasjrel
             value = sorted(map(repr, value)) if isinstance(value, frozenset) else value

@@ -121,6 +121,11 @@ class Record(Mutable):
     order_varies: bool = False  # paths add its keys in different orders
     attributes_of: Record | None = None  # the instance whose __dict__ it is
 
+    @functools.cached_property
+    def new_factory(self) -> Cell:
+        """What the program has put in the place of `factory`, if anything."""
+        return Cell(UNBOUND, owner=self, serial=self.serial)
+
     @property
     def family(self) -> Hashable:
         """The objects that share a heap: a class's instances, or what one line makes."""

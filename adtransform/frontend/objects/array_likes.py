@@ -25,13 +25,13 @@ from adtransform.frontend.core.values import (
     class_of,
     is_opaque,
 )
-from adtransform.frontend.objects import attributes, opaque
+from adtransform.frontend.objects import attributes, matrices, opaque
 from adtransform.ir.types import Opaque
 from adtransform.library.python import subclasses
 from adtransform.origins import is_platform
 from adtransform.primitives import verbatim
 
-_NUMBERS = "array numbers"  # no attribute can have this name
+NUMBERS = "array numbers"  # no attribute can have this name
 _CONVERTERS = (np.array, np.asarray, np.asanyarray)
 
 
@@ -72,7 +72,7 @@ def numbers_of(cx: Context, value: Value) -> Value:
     if not is_subclass(value):
         return value
     if isinstance(value, Record):
-        return records.entry(cx, value, _NUMBERS)
+        return records.entry(cx, value, NUMBERS)
     return opaque.observed(
         cx, opaque.typed_call(cx, verbatim.observe, np.asarray, [value], Opaque())
     )
@@ -81,7 +81,7 @@ def numbers_of(cx: Context, value: Value) -> Value:
 def new_view(cx: Context, array: Value, cls: Value) -> Value:
     if not isinstance(cls, type) or not can_be_followed(cls):
         cx.refuse("an array that varies cannot be viewed as this class")
-    return records.new_record(cls, {_NUMBERS: array}, cx.site(cls))
+    return records.new_record(cls, {NUMBERS: array}, cx.site(cls))
 
 
 def own_method(cx: Context, value: Value, name: str) -> Value:
@@ -115,7 +115,8 @@ def call(cx: Context, function: Any, args: Arguments, kwargs: Keywords) -> Value
     )
     if not is_view and not any(_overrides(option, hook) for option in options):
         return NotImplemented
-    is_wanted = any((isinstance(v, Record) and not v.path) or cx.may_move(v) for v in options)
+    is_wanted = any(isinstance(v, Record) and not v.path for v in options)
+    is_wanted = is_wanted or (matrices.needs_slopes(cx) and any(map(cx.may_move, options)))
     if not is_wanted and not (cx.frame.is_rule and is_method):
         return NotImplemented
     if any(isinstance(arg, Choice) for arg in args):

@@ -28,11 +28,22 @@ from adtransform.frontend.core.values import (
 )
 from adtransform.frontend.objects import array_likes, attributes, opaque
 from adtransform.ir import control
-from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, shape_of, variables
+from adtransform.ir.nodes import (
+    Aliasing,
+    Block,
+    Operand,
+    Var,
+    dtype_of,
+    is_array,
+    shape_of,
+    variables,
+)
 from adtransform.ir.types import FLOAT64, INT64, DType
 from adtransform.library.numpy import creation
+from adtransform.library.python import subclasses
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing
+from adtransform.primitives.base import Primitive
 from adtransform.primitives.lists import ListOp
 
 
@@ -136,6 +147,26 @@ def of_rank_zero(cx: Context, value: Value) -> Value:
         value = cx.emit(arrays.cast, value, dtype=dtype_of(value))
     cx.facts.unboxed.add(value)
     return value
+
+
+def reshaped_in_place(cx: Context, array: Var, shape: Value) -> Value:
+    """`array.shape = shape`. The result takes its place, and it may not be used again."""
+    statements, made = cx.out.current.statements, array.definition
+    since = statements[statements.index(made) :] if made in statements else []
+    users = [s for s in since if s is made or array in Block([], [s]).free_variables()]
+    is_only_name = users and all(
+        isinstance(s.op, Primitive)
+        and not isinstance(s.op, ListOp)
+        and s.op.aliasing is Aliasing.FRESH
+        for s in users
+    )
+    if not is_only_name or cx.catchers:
+        cx.refuse("the shape of an array that other code may hold cannot be set", "Use reshape.")
+    reshaped = cx.call_rule(subclasses.reshaped_in_place, array, shape)
+    if reshaped is not array:
+        cx.facts.has_retired = True
+        cx.out.remember(("retired", array), True)
+    return reshaped
 
 
 def merged_from(cx: Context, value: Value) -> list[Var]:

@@ -217,7 +217,7 @@ def _of_record(cx: Context, record: Record, name: str, default: Value) -> Value:
     if name == "__dict__" and not record.is_dict:
         return records.attributes_of(cx, record)
     if name == "default_factory" and issubclass(record.cls, defaultdict):
-        return record.factory
+        return records.factory_of(cx, record)
     if defines(cx, record, "__getattribute__"):
         cx.refuse("classes that define __getattribute__ are not supported")
 
@@ -297,6 +297,12 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
         _no_attribute(target, name)
     elif isinstance(target, Record) and target.is_dict and not plain and _has_setter(cx, target):
         call_special(cx, target, "__setattr__", name, value)
+    elif (
+        name == "default_factory"
+        and class_of(target) is defaultdict
+        and not (target.path or target.address or target.table)
+    ):
+        cx.write(target.new_factory, value)
     elif not isinstance(target, Record) or target.is_dict or _is_arrays_own(target, name):
         cx.refuse(f"cannot set the attribute {name!r} of a {class_of(target).__name__} here")
     elif not plain and getattr(getattr(target.cls, "__dataclass_params__", None), "frozen", False):

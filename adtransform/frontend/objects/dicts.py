@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
@@ -194,8 +193,8 @@ def _by_comparison(
 
 
 def _absent(cx: Context, record: Record, key: Value) -> Value:
-    if issubclass(record.cls, collections.defaultdict) and record.factory is not None:
-        value = cx.call(record.factory, [], {})
+    if (factory := records.factory_of(cx, record)) is not None:
+        value = cx.call(factory, [], {})
         set_item(cx, record, key, value)
         return value
     if attributes.defines(cx, record, "__missing__"):

@@ -19,7 +19,7 @@ from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.kinds import is_plain_class, is_plain_dict
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import Record, Value, class_of, like_tuple
-from adtransform.frontend.objects import array_likes, attributes, dicts, opaque
+from adtransform.frontend.objects import array_likes, attributes, dicts, matrices, opaque, series
 from adtransform.origins import is_library, package
 from adtransform.signatures import signature_of
 
@@ -51,6 +51,8 @@ def _is_translated(cx: Context, cls: type, values: Arguments) -> bool:
 
 
 def construct(cx: Context, cls: Any, args: Arguments, kwargs: Keywords) -> Value:
+    if series.is_to_imitate(cx, cls, (*args, *kwargs.values())):
+        return series.construct(cx, cls, args, kwargs)
     if issubclass(cls, np.ndarray) and array_likes.can_be_followed(cls):
         return _construct_array(cx, cls, args, kwargs)
     if not _is_translated(cx, cls, [*args, *kwargs.values()]):
@@ -76,6 +78,7 @@ def construct(cx: Context, cls: Any, args: Arguments, kwargs: Keywords) -> Value
 def _construct_array(cx: Context, cls: Any, args: Arguments, kwargs: Keywords) -> Value:
     """Only a subclass of ndarray that makes its instances as views can be followed."""
     is_wanted = may_vary((*args, *kwargs.values())) or cx.site(cls) in cx.hints.translated
+    is_wanted = is_wanted and matrices.needs_slopes(cx)
     if not is_wanted or not isinstance(cls.__new__, types.FunctionType):
         return opaque.call(cx, cls, args, kwargs)
 

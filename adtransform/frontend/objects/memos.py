@@ -33,16 +33,6 @@ _ORDERINGS = (arithmetic.less, arithmetic.less_equal, arithmetic.greater, arithm
 _COPIES = (arrays.copy, arrays.snapshot, arrays.cast, arrays.pack, indexing.load)
 
 
-def _leaves(value: Value, seen: set[int] | None = None) -> Iterator[Var]:
-    seen = set() if seen is None else seen
-    if isinstance(value, Var):
-        yield value
-    elif id(value) not in seen:
-        seen.add(id(value))
-        for part in records.held_by(value):
-            yield from _leaves(part, seen)
-
-
 def cached_property(cx: Context, record: Record, found: functools.cached_property[Any]) -> Value:
     """What it held before the call is computed again, if a derivative passes through that."""
     name = str(found.attrname)
@@ -61,7 +51,7 @@ def cached_property(cx: Context, record: Record, found: functools.cached_propert
     def recompute() -> Value:
         roll_back = cx.checkpoint()
         value = cx.call(found.func, [record], {})
-        if not any(map(cx.may_move, _leaves(value))):
+        if not any(map(cx.may_move, records.variables_in(value))):
             roll_back()
             return held
         if is_numeric(value) and is_numeric(held):
@@ -89,7 +79,9 @@ def check_skipped(cx: Context, test: Node, run_skipped: Callable[[], None]) -> N
         changes = regions.explore(cx, run_skipped).changes
     start_afresh()
     stored = [(c, v) for c, v in changes.items() if isinstance(c.owner, Record) and _is_old(cx, c)]
-    result = next((c for c, value in stored if any(map(cx.may_move, _leaves(value)))), None)
+    result = next(
+        (c for c, value in stored if any(map(cx.may_move, records.variables_in(value)))), None
+    )
     holders = {id(part) for flag in flags for part in (flag, flag.value)}
     if result and any(id(cell) in holders or id(cell.owner) in holders for cell, _ in stored):
         cx.locate(test)
@@ -153,11 +145,11 @@ class _State:
             for position, changes in enumerate(arms):
                 for cell, value in changes.items():
                     if cell.serial < horizon or cell.owner in cx.memos.given:
-                        was = set(_leaves(before.get(cell, cell.value))) & old.keys()
+                        was = set(records.variables_in(before.get(cell, cell.value))) & old.keys()
                         self._note(was, value, cell.name, [(fork, position)])
         for cell, was in before.items():
             if cell.serial < horizon:
-                self._note(set(_leaves(was)) & old.keys(), cell.value, cell.name, [])
+                self._note(set(records.variables_in(was)) & old.keys(), cell.value, cell.name, [])
         self._find_writes(block, old, [])
 
     def _find_writes(
@@ -174,7 +166,9 @@ class _State:
     def _note(
         self, was: set[Var], value: Value, name: str | None, arms: list[tuple[Statement, int]]
     ) -> None:
-        new = {original for leaf in _leaves(value) for original in _originals(leaf)} - was
+        new = {
+            original for leaf in records.variables_in(value) for original in _originals(leaf)
+        } - was
         if was and new:
             self.stores.append((was, new))
             self.names.update(dict.fromkeys(was, name))

@@ -22,9 +22,10 @@ from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.interruptions import Unreachable, Unsupported
 from adtransform.frontend.core.kinds import class_member
-from adtransform.frontend.core.reach import check_visible, translate_origins
+from adtransform.frontend.core.reach import changes_to_show, translate_origins
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import (
+    Cell,
     Choice,
     FixedList,
     Function,
@@ -112,7 +113,8 @@ def call(
     if behaviour in (Behaviour.UNKNOWN, Behaviour.STORES):
         _expose(cx, reifier, args[0] if behaviour is Behaviour.STORES else None, refusal)
     if behaviour in (Behaviour.UNKNOWN, Behaviour.REPORTS):
-        check_visible(cx, reifier.operands if behaviour is Behaviour.UNKNOWN else [])
+        changes = changes_to_show(cx, reifier.operands if behaviour is Behaviour.UNKNOWN else [])
+        spelt = _showing(cx, reifier, spelt[0], changes) if changes else spelt[0], spelt[1]
     route = {}
     if behaviour in (Behaviour.STORES, Behaviour.REPORTS):
         holder = args[0] if behaviour is Behaviour.STORES else kwargs.get("file")
@@ -149,6 +151,20 @@ def call(
     if results and cx.hints.eager:
         return observed(cx, results[0])
     return results[0] if results else None
+
+
+def _showing(cx: Context, reifier: Reifier, function: str, changes: list[Cell]) -> str:
+    """Source for a function that runs with these globals as the program has set them."""
+    places = []
+    for cell in changes:
+        assert cell.path and cell.name
+        places.append((cx.inputs.value_at(cell.path.lineage()[0]), cell.name))
+    error = cx.error(
+        "this call changes a global that the differentiated function sets",
+        "Return the new value from the call instead.",
+    )
+    values = "".join(f", {reifier.text(cell.value)}" for cell in changes)
+    return f"{reifier.hole(sites.Settings(places, error))}.shown_to({function}{values})"
 
 
 def _behaviour(
@@ -226,6 +242,8 @@ def _expose(cx: Context, reifier: Reifier, only: Value, refusal: Differentiation
     for container in reifier.containers if only is None else ():
         if isinstance(container, Record) and container.path and not container.is_dict:
             cx.inputs.exposed.add(container)
+        elif isinstance(container, Record) and issubclass(container.cls, np.ndarray):
+            raise Unsupported(refusal)  # a change to its attributes would be made to a copy
         elif isinstance(container, Record) and hasattr(container.cls, "made_by"):
             if not hasattr(container.cls, "is_immutable"):  # a change would be made to a copy
                 raise Unsupported(refusal)
@@ -400,6 +418,7 @@ def observed(cx: Context, value: Value) -> Value:
     and the driver compiles that kind in and runs again.
     """
     if not is_unknown(value):
+        cx.check_shapes(value)
         return value
     if (known := cx.out.recall(("observed", value))) is not None:
         return known[0]

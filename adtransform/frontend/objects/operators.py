@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -94,6 +95,8 @@ def apply(cx: Context, op: Elementwise, *args: Operand, style: str = OPERATOR) -
     if is_mask and not cx.frame.is_rule and any(dtype_of(arg).kind in "fc" for arg in args):
         attrs["is_users"] = True  # it may be the test of a shortcut
     result = cx.emit(op, *args, **attrs)
+    if not isinstance(result, Var):  # its operands' contents are known
+        return result
     if cx.requests and op.hangs_on_flavor(args, attrs):
         _notice_flavor(cx, result)
     if op is ops.subtract and args[0] is args[1] and result.varied:

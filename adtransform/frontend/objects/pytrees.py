@@ -30,7 +30,15 @@ from adtransform.frontend.core.values import (
     is_opaque,
     like_tuple,
 )
-from adtransform.frontend.objects import arrays, attributes, containers, matrices, opaque, series
+from adtransform.frontend.objects import (
+    array_likes,
+    arrays,
+    attributes,
+    containers,
+    matrices,
+    opaque,
+    series,
+)
 from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, shape_of, variables
 from adtransform.ir.types import Opaque, Scalar
 from adtransform.library.python import builtin
@@ -176,6 +184,39 @@ class Entries(Tree):
         return [matrices.call_rule(cx, "values_like", self.value, other)]
 
 
+@dataclass(kw_only=True)
+class Labelled(Tree):
+    """An instance of a subclass of ndarray. Its derivatives are plain arrays."""
+
+    fields: dict[Any, Value]
+    refusal: DifferentiationError
+
+    def rebuild(self, cx: Context, leaves: Iterator[Value], constants: bool = True) -> Value:
+        numbers = self.children[0].rebuild(cx, leaves, constants)
+        if not constants:
+            return numbers
+        held = records.variables_in(tuple(self.fields.values()))
+        if not self.cls or not all(_is_in_scope(cx, var) for var in held):
+            raise self.refusal
+        return records.new_record(self.cls, {**self.fields, self.keys[0]: cx.as_array(numbers)})
+
+    def spellings(self, whole: str) -> list[str]:
+        return self.children[0].spellings(whole)
+
+    def matching(self, cx: Context, other: Value) -> list[Value]:
+        return self.children[0].matching(cx, other)
+
+
+def _tree_of_subclass(cx: Context, value: Record, is_leaf: Callable[[Value], bool]) -> Labelled:
+    fields, name = records.stored(cx, value), value.cls.__name__
+    numbers = fields.pop(array_likes.NUMBERS)
+    refusal = cx.error(f"this {name} cannot be handed on whole", "Use np.asarray of it.")
+    if any(map(cx.may_move, records.variables_in(tuple(fields.values())))):
+        raise refusal
+    child = Tree(value=numbers, is_leaf=is_leaf(numbers))
+    return Labelled(value.cls, [array_likes.NUMBERS], [child], fields=fields, refusal=refusal)
+
+
 def _is_in_scope(cx: Context, var: Var) -> bool:
     blocks = (scope.block for scope in cx.out.scopes)
     return any(var in block.params or var.definition in block.statements for block in blocks)
@@ -293,8 +334,8 @@ def tree_of(
     if isinstance(value, tuple | FixedList):
         entries = dict(enumerate(items_of(cx, value)))
     elif isinstance(value, Record):
-        if issubclass(value.cls, np.ndarray):
-            cx.refuse(f"a {value.cls.__name__} cannot be returned", "Return np.asarray of it.")
+        if array_likes.is_subclass(value):
+            return _tree_of_subclass(cx, value, is_leaf)
         if value.stands_for or issubclass(value.cls, list):
             cx.refuse(f"a {class_of(value).__name__} cannot be returned", "Make a list of it.")
         entries = records.stored(cx, value)

@@ -50,6 +50,7 @@ class Reifier:
         self._open: list[Value] = []
 
     def hole(self, operand: Operand) -> str:
+        self.cx.check_shapes(operand)
         self.operands.append(operand)
         return f"{{{len(self.operands) - 1}}}"
 
@@ -108,7 +109,12 @@ class Reifier:
                 function, args, named = (records.entry(cx, value, n) for n in _PARTIAL_FIELDS)
                 arguments = self.arguments([function, *args], records.stored(cx, named))
                 return f"{self.hole(functools.partial)}({arguments})"
-            case Record() if issubclass(value.cls, list | np.ndarray):
+            case Record() if issubclass(value.cls, np.ndarray):
+                fields = records.stored(cx, value)
+                numbers = [fields.pop(name) for name in [*fields] if not name.isidentifier()]
+                arguments = self.arguments([value.cls, *numbers], fields)
+                return f"{self.hole(helpers.view_with_fields)}({arguments})"
+            case Record() if issubclass(value.cls, list):
                 pass
             case Record() if value.stands_for and hasattr(value.cls, "made_from"):
                 parts = [cx.call(getattr, [value, name], {}) for name in value.cls.made_from]
@@ -173,7 +179,7 @@ class Reifier:
             if any(map(records.may_be_absent, entries.values())):
                 cx.need_constant("which keys this dict has is only known at run time")
         if issubclass(record.cls, defaultdict):
-            text = f"{self.text(record.factory)}, {text}"
+            text = f"{self.text(records.factory_of(cx, record))}, {text}"
         return text if record.cls is dict else f"{self.hole(record.cls)}({text})"
 
     def _is_changed(self, record: Record) -> bool:

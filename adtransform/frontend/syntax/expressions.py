@@ -133,6 +133,7 @@ def evaluate(cx: Context, node: Node) -> Value:
 
 def _kept(cx: Context, node: Node, value: Value) -> Value:
     """A value that was read from a variable or a container, where it stays."""
+    cx.check_shapes(value)
     if isinstance(value, Cursor):
         value.is_shared = True
     dialect = cx.frame.home.dialect

@@ -16,6 +16,7 @@ from adtransform.frontend.core.scopes import bound_names, is_endless
 from adtransform.frontend.core.source import Node
 from adtransform.frontend.core.values import UNBOUND, Cell, GrowingList, Value, is_number
 from adtransform.frontend.objects import (
+    arrays,
     attributes,
     containers,
     iteration,
@@ -170,7 +171,10 @@ def assign(cx: Context, target: Node, value: Value) -> None:
         case gast.Attribute():
             owner = cx.evaluate(target.value)
             cx.locate(target)
-            attributes.assign(cx, owner, expressions.mangled(cx, target.attr), value)
+            if target.attr == "shape" and isinstance(target.value, gast.Name) and is_array(owner):
+                assign(cx, target.value, arrays.reshaped_in_place(cx, owner, value))
+            else:
+                attributes.assign(cx, owner, expressions.mangled(cx, target.attr), value)
 
 
 def _christen(cx: Context, value: Value, name: str) -> None:

@@ -98,7 +98,9 @@ def median(a: Num, axis: Any, keepdims: bool, skips_nan: bool) -> Num:
         lambda t: np.median(t, (0, 2), keepdims=True),
     ],
 )
-def _median(a: Num, axis: Any = None, out: Num = None, *, keepdims: bool = False) -> Num:
+def _median(
+    a: Num, axis: Any = None, out: Num = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Num:
     return into(out, median(a, axis, keepdims, False))
 
 

@@ -19,6 +19,8 @@ from adtransform.primitives.base import Num, composite
 from adtransform.primitives.solvers import outside
 
 ADVICE = "; use its to_numpy() instead"
+# Before that, a write may reach the tables that this one was taken from.
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 def holds_numbers(table: Any) -> tuple[bool]:
@@ -168,8 +170,15 @@ class _Indexer:
             raise NotImplementedError("this label stands for several entries; put it in a list")
         return Series(numbers[positions], chosen) if is_several else numbers[positions[0]]
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise NotImplementedError("a Series that varies cannot be written to" + ADVICE)
+    def __setitem__(self, key: Any, value: Any) -> None:
+        numbers = self._series._numbers
+        is_mask = isinstance(key, pd.Series | np.ndarray) and key.dtype == np.dtype(bool)
+        if not (_COPIES_ON_WRITE and is_mask and np.isscalar(value)) or self._name == "iloc":
+            raise NotImplementedError(
+                "a Series that varies can only be given a number, under a mask" + ADVICE
+            )
+        _doubles(numbers, value)
+        numbers[_operand(lifted(key), self._series)] = value
 
     def __getattr__(self, name: str) -> NoReturn:
         raise NotImplementedError("loc and iloc only support subscripts")
@@ -274,11 +283,15 @@ class Series:
         raise NotImplementedError(f"Series.{name} is not supported on a Series that varies{ADVICE}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name != "values":  # which is how the front end applies `series += ...`
+        if name == "values":  # which is how the front end applies `series += ...`
+            object.__setattr__(self, "_numbers", value)
+        elif name != "name":  # which cannot be read back
             _refuse(self)
-        object.__setattr__(self, "_numbers", value)
 
-    __setitem__ = __delitem__ = __delattr__ = __reversed__ = _refuse
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _Indexer(self, "")[key] = value
+
+    __delitem__ = __delattr__ = __reversed__ = _refuse
     __float__ = __int__ = __complex__ = __divmod__ = __rdivmod__ = _refuse
 
     def __array__(self) -> Num:
@@ -349,7 +362,7 @@ class Series:
         return self._numbers.tolist()
 
     def copy(self) -> Series:
-        return Series(self._numbers, self._labels)
+        return Series(self._numbers.copy(), self._labels)
 
     def astype(self, dtype: Any) -> Series:
         if dtype not in (float, np.float64, np.float32, "float64", "float32"):
@@ -367,6 +380,9 @@ class Series:
 
     def where(self, cond: Any, other: Num = np.nan) -> Series:
         return mapped(_chosen, self, cond, other)
+
+    def mask(self, cond: Any, other: Num = np.nan) -> Series:
+        return self.where(~cond, other)
 
     def fillna(self, value: Num) -> Series:
         if not (np.isscalar(value) or isinstance(value, pd.Series)):

@@ -238,3 +238,9 @@ def call_function(function: Any, relevant: Any, /, *args: Any, **kwargs: Any) ->
     if overriding:
         raise NotImplementedError("no __array_function__ takes this call")
     return function.__wrapped__(*args, **kwargs)
+
+
+def reshaped_in_place(array: Num, shape: Any) -> Num:
+    if array.ndim > 1 and not array.flags.c_contiguous:
+        raise NotImplementedError("this array's shape cannot be set in place; use reshape")
+    return array.reshape(shape)

@@ -29,6 +29,7 @@ from adtransform.ir import types
 from adtransform.ir.nodes import Var, is_array, numeric_type, shape_of
 from adtransform.library.python import builtin
 from adtransform.primitives import arrays as array_ops
+from adtransform.primitives.base import Rule
 from adtransform.primitives.elementwise import BY_OPERATOR
 
 _ARRANGERS = {"C": np.ascontiguousarray, "F": np.asfortranarray}
@@ -42,6 +43,22 @@ def _operator(function: Callable[..., Any], cx: Context, *operands: Value) -> Va
 for _function in (*BY_OPERATOR, operator.matmul):
     intrinsic(_function)(functools.partial(_operator, _function))
 
+
+def _of_float(function: Rule, is_reflected: bool, cx: Context, a: Value, *others: Value) -> Value:
+    """`float.__mul__` and the like, on operands that it accepts."""
+    accepted = issubclass(class_of(a), float) and all(
+        issubclass(class_of(other), float | int) for other in others
+    )
+    if not accepted or len(others) > 1 or not all(map(is_number, (a, *others))):
+        return NotImplemented
+    operands = [_python_number(float, cx, each) for each in (a, *others)]
+    return _operator(function, cx, *(operands[::-1] if is_reflected else operands))
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg", "pos", "abs"):
+    for _side in ("", "r"):
+        if _method := getattr(float, f"__{_side}{_name}__", None):
+            intrinsic(_method)(functools.partial(_of_float, getattr(operator, _name), bool(_side)))
 intrinsic(abs)(functools.partial(_operator, operator.abs))
 intrinsic(operator.not_)(lambda cx, value: operators.negation(cx, value))
 

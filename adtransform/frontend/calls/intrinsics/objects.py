@@ -294,12 +294,12 @@ def _copy(deep: bool, cx: Context, value: Value) -> Value:
         if not isinstance(item, Record):
             return item
         if item.table:
-            made = dicts.new(cx, [], item.cls, item.factory)
+            made = dicts.new(cx, [], item.cls, records.factory_of(cx, item))
             cx.call_rule(mappings.copy_into, made, item, Builtin(lambda v: inner(v, None)))
             return made
         entries = {key: inner(part, key) for key, part in records.stored(cx, item).items()}
         if item.is_dict:
-            return dicts.new(cx, list(entries.items()), item.cls, item.factory)
+            return dicts.new(cx, list(entries.items()), item.cls, records.factory_of(cx, item))
         return heap.settle(cx, records.new_record(item.cls, entries, cx.site(item.cls)))
 
     return copied(value)

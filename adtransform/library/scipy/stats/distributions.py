@@ -283,9 +283,11 @@ _Multivariate = type(stats.multivariate_normal)
 def _multivariate_logpdf(
     self: Any, x: Num, mean: Num = None, cov: Num = 1.0, allow_singular: bool = False
 ) -> Num:
-    if allow_singular:
-        raise NotImplementedError("a singular covariance is not supported")
     x, cov = np.asarray(x, np.float64), np.asarray(cov, np.float64)
+    if allow_singular:  # SciPy then leaves out the eigenvalues below 2.2e-10 of the largest
+        spectrum = np.linalg.eigvalsh(cov) if cov.ndim == 2 else cov
+        if np.min(spectrum) <= 1e-9 * np.max(np.abs(spectrum)):
+            raise NotImplementedError("a singular covariance is not supported")
     if np.ndim(mean) != 1 and (mean is not None or cov.ndim == 0):
         raise NotImplementedError("give the mean as a vector")
     count = len(cov) if mean is None else len(mean)
