@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import MutableMapping, MutableSequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import learn
@@ -157,6 +159,6 @@ def translate_origins(cx: Context, made: Var) -> None:
             origin_of(cls) is Origin.INSTALLED and not is_left_whole(cls)
             for cls in map(class_of, variables(step.args))
         )
-        if is_read or is_overloaded:
+        if is_read or is_overloaded or (step.args[:1] == [np.empty] and is_opaque(made)):
             learn(cx.hints.translated, cx.facts.sites.get(made))
         break

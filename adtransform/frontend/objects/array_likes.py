@@ -27,7 +27,7 @@ from adtransform.frontend.core.values import (
 )
 from adtransform.frontend.objects import attributes, matrices, opaque
 from adtransform.ir.types import Opaque
-from adtransform.library.python import subclasses
+from adtransform.library.python import object_arrays, subclasses
 from adtransform.origins import is_platform
 from adtransform.primitives import verbatim
 
@@ -102,6 +102,14 @@ def _parts(cx: Context, values: Arguments) -> list[Value]:
 
 def call(cx: Context, function: Any, args: Arguments, kwargs: Keywords) -> Value:
     """NotImplemented unless this is a call to NumPy that such an object has a say in."""
+    if function is np.empty and cx.site(None) in cx.hints.translated:
+        return cx.call_rule(object_arrays.empty, *args, **kwargs)
+    if (
+        function is np.nditer
+        and args
+        and getattr(args[0], "cls", None) is object_arrays.ObjectArray
+    ):
+        return cx.call_rule(object_arrays.entries, *args, **kwargs)
     is_method = getattr(function, "__objclass__", None) is np.ndarray
     ufunc = function if isinstance(function, np.ufunc) else getattr(function, "__self__", None)
     is_dispatched = isinstance(function, type(np.sum)) or any(function is f for f in _CONVERTERS)

@@ -14,6 +14,7 @@ from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.kinds import has_identity_only, is_immutable
+from adtransform.frontend.core.reach import translate_origins
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import (
     UNBOUND,
@@ -23,6 +24,7 @@ from adtransform.frontend.core.values import (
     Symbolic,
     Value,
     class_of,
+    is_opaque,
     is_static,
     like_tuple,
 )
@@ -106,6 +108,9 @@ def _make_table(cx: Context, record: Record) -> None:
 def _need_constant_key(cx: Context, record: Record, key: Value) -> NoReturn:
     if any(map(opaque.is_formatted, _leaves(key))):
         cx.prefer_constant(*_leaves(key))
+    if cx.is_in_a_package and is_opaque(key) and class_of(key) is not str:
+        for origin in sorted(cx.provenance([key]), key=lambda var: var.serial):
+            translate_origins(cx, origin)  # so that it is known which object the key is
     _make_table(cx, record)
     if cx.out.location in cx.hints.hopeless:
         records.give_up_on(cx, record.site)

@@ -411,17 +411,27 @@ def is_unknown(value: Value) -> bool:
     return isinstance(value, Var) and value.type == Opaque()
 
 
+def _hides_unknown(value: Value) -> bool:
+    return (
+        any(map(_hides_unknown, value.options)) if isinstance(value, Choice) else is_unknown(value)
+    )
+
+
 def observed(cx: Context, value: Value) -> Value:
     """`value` with a known type. An unknown one passes a dynamic site.
 
     The site has code for each kind of value that it has met. Meeting a new kind stops the run,
     and the driver compiles that kind in and runs again.
     """
-    if not is_unknown(value):
+    if not _hides_unknown(value):
         cx.check_shapes(value)
         return value
     if (known := cx.out.recall(("observed", value))) is not None:
         return known[0]
+    if isinstance(value, Choice):
+        result = regions.dispatch(cx, value, lambda option: observed(cx, option))
+        cx.out.remember(("observed", value), (result,))
+        return result
     key = cx.facts.sites.get(value) or cx.site(observed)
     examples = cx.hints.examples[key]
     if len(examples) > MOST_KINDS:

@@ -286,9 +286,10 @@ def _copy(deep: bool, cx: Context, value: Value) -> Value:
             return like_tuple(type(item), [inner(part, k) for k, part in enumerate(item)])
         if isinstance(item, FixedList | GrowingList):
             return cx.call_rule(builtin.copied, item, Builtin(lambda v: inner(v, None)))
-        is_custom = isinstance(item, Record) and any(
-            attributes.defines(cx, item, name) for name in ("__copy__", "__deepcopy__")
-        )
+        hook = "__deepcopy__" if deep else "__copy__"
+        is_custom = isinstance(item, Record) and attributes.defines(cx, item, hook)
+        if is_custom and not deep:
+            return attributes.call_special(cx, item, hook)
         if is_opaque(item) or is_custom or array_likes.is_subclass(item):
             return opaque.call(cx, copy.deepcopy if deep else copy.copy, [item], {})
         if not isinstance(item, Record):
