@@ -42,7 +42,7 @@ REFUSED = {"eval", "exec", "globals", "locals"}  # the front end knows these onl
 DTYPES = {"complex64", "complex128", "float32", "float64", "int32", "int64"}  # the rest are clutter
 LIBRARIES = {
     "NumPy": """
-        numpy numpy.ndarray numpy.ufunc numpy.linalg numpy.fft numpy.lib.stride_tricks
+        numpy numpy.ndarray numpy.ufunc numpy.linalg numpy.fft numpy.emath numpy.lib.stride_tricks
         numpy.polynomial.polynomial numpy.polynomial.chebyshev numpy.polynomial.legendre
         numpy.polynomial.hermite numpy.polynomial.hermite_e numpy.polynomial.laguerre
         numpy.random numpy.random.Generator numpy.random.RandomState

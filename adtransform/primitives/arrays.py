@@ -243,6 +243,8 @@ class Reshape(Primitive):
         if statement.attrs.get("ravel"):  # unlike reshape(-1), it copies a strided vector
             return "{0}.ravel()", [array]
         shape, operands = _spell_shape(dims, 1)
+        if not is_array(array):  # the cotangent of an array with no axes may be a Python number
+            return f"np.array({{0}}).reshape({shape})", [array, *operands]
         return f"{{0}}.reshape({shape})", [array, *operands]
 
 

@@ -129,6 +129,11 @@ class ErrorEstimate(NamedTuple):
     by_variable: dict[str, float]
 
 
+def _is_data(value: Any) -> bool:
+    """A package's subclass has attributes, and a copy would miss those that are set later."""
+    return isinstance(value, np.ndarray) and type(value).__module__.startswith("numpy")
+
+
 class Journal:
     """Makes side effects happen once in code that runs several times.
 
@@ -198,7 +203,7 @@ class Journal:
                 entries.append((state, "drawn", []))
                 return result
         entries.append((self.unshared(result), returned, [a.copy() for a in arrays]))
-        if isinstance(result, np.ndarray):
+        if _is_data(result):
             if returned is None and not is_draw:
                 self.originals[id(entries[-1][0])] = result
         elif not isinstance(result, (int, float, complex, str, bytes, tuple, np.generic)):
@@ -208,4 +213,4 @@ class Journal:
     def unshared(self, result: Any) -> Any:
         if type(result) is tuple:
             return tuple(map(self.unshared, result))
-        return result.copy(order="K") if isinstance(result, np.ndarray) else result
+        return result.copy(order="K") if _is_data(result) else result

@@ -52,10 +52,20 @@ from adtransform.frontend.transforms import directives, requests
 from adtransform.ir.nodes import Var, is_array
 from adtransform.library.numpy import ufuncs
 from adtransform.library.python import builtin
-from adtransform.origins import Origin, is_library, names_used_by, numpy_twin, origin_of, package
+from adtransform.origins import (
+    Origin,
+    is_library,
+    is_within,
+    names_used_by,
+    numpy_twin,
+    origin_of,
+    package,
+)
 from adtransform.primitives import base, effects
 from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
+
+_SEARCHES = ("scipy.optimize._elementwise", "scipy._lib._elementwise_iterative_method")
 
 
 def call_rule(cx: Context, rule: Rule, *args: Value, **kwargs: Value) -> Value:
@@ -201,13 +211,21 @@ def _python_function(
         by_types = functools.partial(intrinsics.numeric.on_types, real)
         if (namespace := intrinsics.run(cx, by_types, args, {})) is not NotImplemented:
             return namespace
+    if varies and is_within(real, _SEARCHES):
+        cx.refuse(
+            f"the steps of {diagnostics.describe(real)} do not have the derivative of its result",
+            "Use a solver that has a rule, such as brentq, or give it one with custom_jvp.",
+        )
     receiver: Value = args[0] if args else None
     if is_left_whole(real) and is_opaque(receiver):
         return opaque.call(cx, callee, args, kwargs)
     if varies and is_opaque(receiver):
         translate_origins(cx, receiver)
+    for peer in _real_peers(args) if varies else ():
+        translate_origins(cx, peer)
     site = cx.site(None)
-    if not varies and is_inner_use(cx, real) and site not in cx.hints.unread:
+    is_briefly_read = site not in cx.hints.unread and not _is_on_real_objects(real, args, kwargs)
+    if not varies and is_inner_use(cx, real) and is_briefly_read:
         is_pure = effects.behaviour(real, [], {}) is effects.Behaviour.PURE
         if is_pure and (known := constant_evaluation.evaluated(cx, real, args, kwargs)) is not None:
             return known[0]
@@ -218,6 +236,27 @@ def _python_function(
     elif not varies and _runs_better_as_written(cx, real, args):
         return first_that_works(cx, lambda: opaque.call(cx, callee, args, kwargs), inline)
     return or_as_written(cx, callee, args, kwargs, inline, varies)
+
+
+def _real_peers(args: Arguments) -> list[Var]:
+    """A package's real objects that are combined with translated ones of their own family."""
+    families = {
+        cls
+        for arg in filter(_is_translated_instance, args)
+        for cls in arg.cls.__mro__
+        if origin_of(cls) is Origin.INSTALLED and not issubclass(cls, np.ndarray)
+    }
+    return [arg for arg in filter(is_opaque, args) if families.intersection(class_of(arg).__mro__)]
+
+
+def _is_on_real_objects(function: Any, args: Arguments, kwargs: Keywords) -> bool:
+    """Reading such a call teaches nothing, and meets a dynamic site at each attribute."""
+    values = (*args, *kwargs.values())
+    is_getter = len(function.__code__.co_names) <= 1
+    if is_getter or origin_of(function) is not Origin.INSTALLED:
+        return False
+    is_own = any(is_opaque(v) and origin_of(class_of(v)) is Origin.INSTALLED for v in values)
+    return is_own and all(is_opaque(v) or is_static(v) for v in values)
 
 
 def _runs_better_as_written(cx: Context, function: Any, args: Arguments) -> bool:
@@ -303,8 +342,14 @@ def _special_array(cx: Context, values: Sequence[Value]) -> type | None:
 def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Keywords) -> Value:
     if package(function) == "numpy" and kwargs.get("device", 0) in (None, "cpu"):
         kwargs = {name: value for name, value in kwargs.items() if name != "device"}
-    is_plain = bool(args) and (is_numeric(args[0]) or isinstance(args[0], tuple | FixedList))
-    if function is np.array and (is_plain or kwargs.get("subok") is False):
+    if (
+        "subok" in kwargs
+        and package(function) == "numpy"
+        and (
+            all(is_numeric(v) or is_static(v) or isinstance(v, tuple | FixedList) for v in args)
+            or (function is np.array and kwargs["subok"] is False)
+        )
+    ):
         kwargs = {name: value for name, value in kwargs.items() if name != "subok"}
     values = (*args, *kwargs.values())
     is_numpy = isinstance(function, np.ufunc) or package(function) in ("numpy", "scipy")
@@ -349,7 +394,11 @@ def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Ke
     varies = may_vary(values) and not (cx.is_under_rule and not all(map(is_numeric, args[:1])))
     if function is np.where and len(args) == 3 and not cx.frame.is_rule:
         return regions.dispatch(cx, translate(), lambda chosen: arrays.of_rank_zero(cx, chosen))
-    if not varies and any(is_opaque(value) and class_of(value) is not object for value in values):
+    has_objects = any(is_opaque(value) and class_of(value) is not object for value in values)
+    is_on_our_list = getattr(function, "__objclass__", None) is list and not any(
+        map(is_opaque, args[:1])
+    )
+    if not varies and has_objects and not is_on_our_list:
         return first_that_works(
             cx, lambda: opaque.call(cx, function, args, kwargs), lambda _: translate()
         )

@@ -1,4 +1,4 @@
-"""Recover a function that a package made with `eval`, if it is one plain expression.
+"""Recover a function that a package generated, if it is a formula or a forwarding call.
 
 The guess is compiled again and compared with the real code, so a wrong one is never used.
 """
@@ -6,9 +6,12 @@ The guess is compiled again and compared with the real code, so a wrong one is n
 from __future__ import annotations
 
 import ast
+import contextlib
 import dis
 import functools
+import inspect
 import types
+from collections.abc import Iterator
 
 import gast
 
@@ -19,14 +22,33 @@ _SKIPPED = ("RESUME", "PRECALL", "PUSH_NULL", "NOP", "RETURN_VALUE")
 
 @functools.lru_cache(maxsize=256)
 def expression_tree(code: types.CodeType) -> Node | None:
-    try:
-        text = f"lambda {', '.join(code.co_varnames)}: {_expression(code)}"
-        (made,) = (c for c in compile(text, "", "eval").co_consts if isinstance(c, types.CodeType))
-    except (LookupError, SyntaxError, ValueError):
-        return None
-    if meaning(made) != meaning(code) or made.co_argcount != code.co_argcount:
-        return None
-    return gast.ast_to_gast(ast.parse(text, mode="eval").body)
+    for guess in _guesses(code):
+        text = "\n" * (code.co_firstlineno - 1) + guess
+        (made,) = (c for c in compile(text, "", "exec").co_consts if isinstance(c, types.CodeType))
+        if meaning(made) == meaning(code) and _parameters(made) == _parameters(code):
+            return gast.ast_to_gast(ast.parse(text)).body[0].value
+    return None
+
+
+def _parameters(code: types.CodeType) -> object:
+    return inspect.getargs(code), code.co_argcount, code.co_flags & inspect.CO_GENERATOR
+
+
+def _guesses(code: types.CodeType) -> Iterator[str]:
+    names, starred, named = inspect.getargs(code)
+    if code.co_posonlyargcount or code.co_freevars:
+        return
+    rest, last = [f"*{starred}"] * bool(starred), [f"**{named}"] * bool(named)
+    count = code.co_argcount
+    if len(names) > count and not rest:
+        return
+    head = f"lambda {', '.join([*names[:count], *rest, *names[count:], *last])}: "
+    with contextlib.suppress(LookupError, SyntaxError):
+        ast.parse(body := _expression(code))
+        yield head + body
+    for count in range(code.co_argcount + 1) if len(code.co_names) == 1 else ():
+        given = [*names[:count], *rest, *(f"{name}={name}" for name in names[count:]), *last]
+        yield f"{head}{code.co_names[0]}({', '.join(given)})"
 
 
 def _expression(code: types.CodeType) -> str:

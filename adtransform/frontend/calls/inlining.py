@@ -141,7 +141,7 @@ def _tree_of(function: types.FunctionType) -> Node:
     try:
         return source.function_tree(function)
     except source.NoSource:
-        is_packages = origin_of(function.__globals__) is Origin.INSTALLED
+        is_packages = is_library(function) or origin_of(function.__globals__) is Origin.INSTALLED
         if is_packages and (tree := decompiling.expression_tree(function.__code__)):
             return tree
         raise

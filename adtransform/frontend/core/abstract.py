@@ -17,6 +17,7 @@ from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.values import (
     DEAD,
+    Cell,
     Choice,
     Closure,
     Cursor,
@@ -78,7 +79,14 @@ class Either:
     options: tuple[Abstract, ...]
 
 
-Abstract: TypeAlias = Same | Leaf | Struct | Either | None  # None: no value at all
+@dataclass(frozen=True)
+class Back:
+    """An object that holds this place, so many structures further out."""
+
+    levels: int
+
+
+Abstract: TypeAlias = Same | Leaf | Struct | Either | Back | None  # None: no value at all
 
 
 class ListsDiffer(Exception):
@@ -108,32 +116,40 @@ def mentions(template: Abstract, sites: set[Site]) -> bool:
     return any(mentions(part, sites) for part in template.parts)
 
 
-def describe(cx: Context, value: Value, horizon: float, depth: int = 0) -> Abstract:
+def describe(
+    cx: Context, value: Value, horizon: float, holders: tuple[Value, ...] = ()
+) -> Abstract:
     """The template of `value`, as seen from where only what is older than `horizon` exists."""
     if value is DEAD:
         return None
     if isinstance(value, Items):  # as new as the newest thing in it
-        opened = _opened(cx, value, horizon, depth)
+        opened = _opened(cx, value, horizon, holders)
         if isinstance(opened, Struct) and not all(isinstance(p, Same) for p in opened.parts):
             return opened
     is_older = isinstance(value, Var | Symbolic) and value.serial < horizon
     if is_older or flattening.is_code(value):
         return Same(value, horizon)
-    return _opened(cx, value, horizon, depth)
+    return _opened(cx, value, horizon, holders)
 
 
-def _opened(cx: Context, value: Value, horizon: float, depth: int = 0) -> Abstract:
+def _opened(cx: Context, value: Value, horizon: float, holders: tuple[Value, ...] = ()) -> Abstract:
     if isinstance(value, Var) or is_number(value):
         return Leaf(type_of(value))
     if isinstance(value, Choice):
-        return joined(cx, [describe(cx, option, horizon, depth) for option in value.options])
+        return joined(cx, [describe(cx, option, horizon, holders) for option in value.options])
+    if isinstance(value, Record) and holders and isinstance(holders[-1], Cell | Record | Method):
+        for levels, holder in enumerate(reversed(holders), 1):
+            if holder is value:
+                return Back(levels)
     pieces = flattening.take_apart(cx, value)
-    if pieces is None or depth > _DEEPEST:
+    if pieces is None or len(holders) > _DEEPEST:
         what = "an iterator" if isinstance(value, Cursor | Indexed) else "an object like this"
         cx.need_constant(f"{what} cannot leave the branch or loop that made it")
     kind, parts, make = pieces
     sites = value.sites if isinstance(value, GrowingList) else (getattr(value, "site", None),)
-    made = Struct(kind, tuple(describe(cx, p, horizon, depth + 1) for p in parts), make, sites)
+    made = Struct(
+        kind, tuple(describe(cx, p, horizon, (*holders, value)) for p in parts), make, sites
+    )
     is_chain = isinstance(value, Record) and _nesting(made, value.cls) > _LONGEST_CHAIN
     if is_chain and not (value.path or value.is_dict) and value.family not in cx.hints.heap:
         cx.hints.heap[value.family] = []
@@ -203,6 +219,8 @@ def join(cx: Context, a: Abstract, b: Abstract) -> Abstract:
         options = [Leaf(_TEXT), *(option for option in options if not _is_string(option))]
     if len(options) > MOST_OPTIONS:
         cx.need_constant("a variable here can hold too many different kinds of value")
+    if len(options) > 1 and any(isinstance(option, Back) for option in options):
+        cx.need_constant("an object holds itself on some paths only")
     return options[0] if len(options) == 1 else Either(tuple(map(_as_option, options)))
 
 
@@ -215,6 +233,8 @@ def _options(cx: Context, template: Abstract) -> Sequence[Abstract]:
 def _merged(cx: Context, a: Abstract, b: Abstract) -> Abstract:
     if a == b:
         return a
+    if isinstance(a, Back) or isinstance(b, Back):
+        return None
     # Two objects that already exist stay themselves, so that writes still reach them.
     existing = _is_existing_object(a) + _is_existing_object(b)
     if _family(cx, a) != _family(cx, b) or existing > (not cx.hints.objects_apart):
@@ -286,6 +306,8 @@ def generalized(cx: Context, template: Abstract, storing: bool = False) -> Abstr
         if is_data or (storing and not flattening.is_code(value)):
             template = _opened(cx, value, float("inf"))
     match template:
+        case Back() if storing:
+            cx.need_constant("an object that holds itself cannot be in a list of run-time length")
         case Struct(kind, parts, _, sites):
             if storing and kind is list:
                 elements = [generalized(cx, e, True) for e in _elements(cx, template)]
@@ -339,13 +361,18 @@ class Packer:
         self.sources: dict[int, list[Mutable]] = {}
         self.copies: list[Mutable] = []
         self.seen: set[Mutable] = set()
+        self.holders: list[Value] = []  # of the value being flattened
+        self.knots: list[list[Value]] = []  # for each structure being rebuilt, what will hold it
         self.has_shared = False  # whether one object was reached by two routes
 
     def flatten(self, value: Value, template: Abstract) -> list[Operand]:
         cx = self.cx
         if isinstance(template, Same) and value is not DEAD and template != Same(value):
             self.mismatch()
-        if template is None or isinstance(template, Same):
+        is_back = isinstance(template, Back) and value is not DEAD
+        if is_back and self.holders[-template.levels] is not value:  # type: ignore[union-attr]
+            self.mismatch()
+        if template is None or isinstance(template, Same | Back):
             return []
         if value is DEAD:
             return [_stand_in(cx, type_) for type_ in leaf_types(template)]
@@ -377,7 +404,10 @@ class Packer:
             self.has_shared |= value in self.seen
             self.seen.add(value)
             self.sources.setdefault(id(template), []).append(value)
-        return [leaf for p, t in zip(pieces[1], template.parts) for leaf in self.flatten(p, t)]
+        self.holders.append(value)
+        leaves = [leaf for p, t in zip(pieces[1], template.parts) for leaf in self.flatten(p, t)]
+        self.holders.pop()
+        return leaves
 
     def option_for(self, value: Value, options: Sequence[Abstract]) -> int:
         cx, own = self.cx, Same(value)
@@ -423,7 +453,15 @@ class Packer:
             case Either(options):
                 tag, values = next(leaves), tuple(self.rebuild(o, leaves) for o in options)
                 return Choice(tag, values) if isinstance(tag, Var) else values[tag]
+            case Back():
+                return template  # until that object has been made
+        self.knots.append([])
         value = template.make([self.rebuild(part, leaves) for part in template.parts])
+        for part in template.parts:
+            if isinstance(part, Back):
+                self.knots[-part.levels].append((value, part))
+        for holder, back in self.knots.pop():
+            flattening.substitute(holder, back, value)
         if isinstance(value, Mutable) and not flattening.is_reference(value):
             twins = self.sources.get(id(template), []) + self.copies * self.has_shared
             for twin in twins:

@@ -47,6 +47,7 @@ MOST_STEPS = 400_000
 MOST_LIBRARY_STEPS = 40_000
 _STEPS_FOR_ANY_SHAPE = 600  # of installed code, after which the shapes at hand are assumed
 _STEPS_FOR_CONSTANTS = 1000  # for a call inside a package that no derivative passes through
+_STOPS_FOR_CONSTANTS = 3  # and how many dynamic sites it may have
 _TOO_LARGE: set[Hashable] = set()
 REWRITE_ADVICE = "Rewrite this line, or move it to a helper and give that a rule with custom_jvp."
 
@@ -77,6 +78,7 @@ class Facts:
     lists: dict[Var, tuple[Site, ...]] = field(default_factory=dict)  # where each was made
     sites: dict[Var, Site] = field(default_factory=dict)  # of opaque values
     promoted: dict[Var, Site] = field(default_factory=dict)  # integers in wrt, as floats
+    specimens: dict[Var, Any] = field(default_factory=dict)  # what opaque values were in some run
     has_retired: bool = False  # whether any array has been given another shape in place
     unboxed: set[Var] = field(default_factory=set)  # numbers that stand for arrays of rank 0
 
@@ -241,6 +243,15 @@ class Context(Store, Interpreter):
                 f"inlining and unrolling this function takes more than {MOST_STEPS:,} steps",
                 "Keep long sequences in NumPy arrays, so that loops over them stay loops.",
             )
+
+    def note_stop(self, site: Site) -> None:
+        """A dynamic site that has met nothing yet. Each costs a compilation."""
+        self.has_unseen_site = True
+        if self.allowance and self.is_in_a_package:
+            stops = self.hints.stops.setdefault(self.allowance[1], set())
+            stops.add(site)
+            if len(stops) > _STOPS_FOR_CONSTANTS:
+                learn(self.hints.unread, self.allowance[1])
 
     def _spend_on_a_package(self) -> None:
         """A call that has used up the limit once is not tried again."""

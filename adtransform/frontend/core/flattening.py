@@ -80,6 +80,18 @@ def take_apart(cx: Context, value: Value) -> tuple[Hashable, Sequence[Value], An
     return None
 
 
+def substitute(holder: Value, old: object, new: Value) -> None:
+    """Close a cycle in a cell, a record or a method that has just been made."""
+    if isinstance(holder, Method):
+        holder.function, holder.receiver = (
+            new if part is old else part for part in (holder.function, holder.receiver)
+        )
+        return
+    for cell in holder.cells.values() if isinstance(holder, Record) else [holder]:
+        if cell.value is old:
+            cell.value = new
+
+
 def is_code(value: Value) -> bool:
     return is_static(value) or (isinstance(value, Function) and value.captured is None)
 

@@ -79,6 +79,8 @@ class Hints:
     large: set[Site] = field(default_factory=set)  # integers in jitted code that are no counters
     hopeless: set[Hashable] = field(default_factory=set)  # places where no constant would help
     examples: dict[Site, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    guessed: dict[Site, bool] = field(default_factory=dict)  # whether its first example is a guess
+    stops: dict[Site, set[Site]] = field(default_factory=dict)  # in each call on constants
     usages: dict[Hashable, Usage] = field(default_factory=dict)
     lengths: dict[tuple[str, int], Size] = field(default_factory=dict)  # of inputs' tied axes
     inlines_all: bool = False  # an analysis has to see into every function
@@ -104,6 +106,13 @@ class Hints:
             self.fixed[site] = True
             self.growing.pop(site, None)
         return bool(new)
+
+    def read_call(self, site: Site) -> None:
+        """Start again with a library's call translated. Its arguments may then need not be real."""
+        if site is not None and site not in self.translated:
+            self.opaque -= self.exposures.keys()
+            self.exposures = {}
+            learn(self.translated, site)
 
     def start_over_with_exact_shapes(self) -> NoReturn:
         self.exact_shapes = True

@@ -249,9 +249,13 @@ class Inputs(Paths):
     def _is_option(self, value: Any, path: Path) -> bool:
         """An integer that a package reads from an object, until it has had a second value."""
         cx = self.cx
-        if type(value) is not int or not cx.hints.variant.is_live or "." not in path.step:
+        if (
+            type(value) is not int
+            or not cx.hints.variant.is_live
+            or not path.step.startswith("{}.")
+        ):
             return False
-        if not cx.is_in_a_package:
+        if not cx.is_in_a_package or path.step == "{}.cell_contents":
             return False
         seen = cx.hints.seen[path.text, int]
         seen.update([value][: 2 - len(seen)])
@@ -404,6 +408,8 @@ class Inputs(Paths):
         """What a class or its bases define, before any descriptor is applied."""
         bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
         for owner in bases:
+            if (owner, name) in self.cx.hints.opaque:
+                self.cx.refuse(f"this counter can only be read as {owner.__name__}.{name}")
             if (cell := self.variables.get((id(owner), name))) and cell.value is not UNBOUND:
                 return self.cx.read(cell)
             if name not in vars(owner):

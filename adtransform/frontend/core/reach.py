@@ -12,7 +12,6 @@ import numpy as np
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core.context import Context
-from adtransform.frontend.core.hints import learn
 from adtransform.frontend.core.inputs import Inputs
 from adtransform.frontend.core.kinds import is_left_whole
 from adtransform.frontend.core.paths import CLASS_NAMESPACE, Path
@@ -147,7 +146,7 @@ def translate_origins(cx: Context, made: Var) -> None:
     for origin in cx.provenance([made]):
         maker = origin.definition.args[:1] if origin.definition else []
         if is_opaque(origin) and maker and maker[0] is class_of(origin):
-            learn(cx.hints.translated, cx.facts.sites.get(origin))
+            cx.hints.read_call(cx.facts.sites.get(origin))
     while step := made.definition:
         if step.op is verbatim.assume or step.args[:1] == [getattr]:
             made = next(iter(variables(step.args)), Var(Opaque()))
@@ -159,6 +158,8 @@ def translate_origins(cx: Context, made: Var) -> None:
             origin_of(cls) is Origin.INSTALLED and not is_left_whole(cls)
             for cls in map(class_of, variables(step.args))
         )
-        if is_read or is_overloaded or (step.args[:1] == [np.empty] and is_opaque(made)):
-            learn(cx.hints.translated, cx.facts.sites.get(made))
+        if step.args[:1] == [np.empty] and is_opaque(made):
+            cx.hints.read_call(np.empty)  # arrays of objects, wherever they are made
+        if is_read or is_overloaded:
+            cx.hints.read_call(cx.facts.sites.get(made))
         break

@@ -13,6 +13,7 @@ import numpy as np
 
 from adtransform.frontend.core import records, regions
 from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.interruptions import evaluate_now
 from adtransform.frontend.core.kinds import class_member, is_left_whole, is_plain_class
 from adtransform.frontend.core.values import (
     Arguments,
@@ -100,9 +101,18 @@ def _parts(cx: Context, values: Arguments) -> list[Value]:
     return found
 
 
+def _imitates_objects(cx: Context) -> bool:
+    """Once a package's objects are made in order to meet a derivative, so are their parts."""
+    return np.empty in cx.hints.translated or (bool(cx.hints.translated) and cx.is_in_a_package)
+
+
+def _is_of_objects(shape: Value = None, dtype: Value = None, *_: Value, **__: Value) -> bool:
+    return isinstance(dtype, type | str | np.dtype) and evaluate_now(np.dtype, dtype).kind == "O"
+
+
 def call(cx: Context, function: Any, args: Arguments, kwargs: Keywords) -> Value:
     """NotImplemented unless this is a call to NumPy that such an object has a say in."""
-    if function is np.empty and cx.site(None) in cx.hints.translated:
+    if function is np.empty and _imitates_objects(cx) and _is_of_objects(*args, **kwargs):
         return cx.call_rule(object_arrays.empty, *args, **kwargs)
     if (
         function is np.nditer
@@ -111,6 +121,12 @@ def call(cx: Context, function: Any, args: Arguments, kwargs: Keywords) -> Value
     ):
         return cx.call_rule(object_arrays.entries, *args, **kwargs)
     is_method = getattr(function, "__objclass__", None) is np.ndarray
+    if (
+        getattr(function, "__objclass__", None) is np.ufunc
+        and args
+        and isinstance(args[0], np.ufunc)
+    ):
+        function, args = getattr(args[0], function.__name__), args[1:]
     ufunc = function if isinstance(function, np.ufunc) else getattr(function, "__self__", None)
     is_dispatched = isinstance(function, type(np.sum)) or any(function is f for f in _CONVERTERS)
     if not args or not (is_method or is_dispatched or isinstance(ufunc, np.ufunc)):

@@ -161,7 +161,7 @@ def reshaped_in_place(cx: Context, array: Var, shape: Value) -> Value:
         for s in users
     )
     if not is_only_name or cx.catchers:
-        cx.refuse("the shape of an array that other code may hold cannot be set", "Use reshape.")
+        return cx.call_rule(subclasses.with_same_shape, array, shape)
     reshaped = cx.call_rule(subclasses.reshaped_in_place, array, shape)
     if reshaped is not array:
         cx.facts.has_retired = True

@@ -14,6 +14,7 @@ import numpy as np
 from adtransform.frontend.core import records, regions
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.hints import learn
 from adtransform.frontend.core.interruptions import Raised, evaluate_now
 from adtransform.frontend.core.kinds import Compiled, class_member, has_member
 from adtransform.frontend.core.reach import translate_origins
@@ -38,7 +39,7 @@ from adtransform.frontend.objects import memos, opaque
 from adtransform.ir.nodes import Var, dtype_of, shape_of
 from adtransform.ir.types import PY_BOOL, PY_INT, Opaque, Type
 from adtransform.library.python import builtin, mappings, subclasses
-from adtransform.origins import is_platform
+from adtransform.origins import Origin, is_platform, origin_of
 from adtransform.primitives import base, effects, verbatim
 
 _METHOD_TYPES = (
@@ -162,6 +163,8 @@ def get(cx: Context, value: Value, name: str, default: Value = UNBOUND) -> Value
 
         case type() if issubclass(value, tuple) and name == "_make":
             return Method(builtin.from_fields, value)
+        case type() if (value, name) in cx.hints.opaque:
+            return opaque.typed_call(cx, verbatim.observe, getattr, [value, name], Opaque())
         case type() if not is_platform(value) and not hasattr(type(value), name):
             found = cx.inputs.class_attribute(value, name)
             if found is not UNBOUND and not issubclass(value, enum.Enum):
@@ -288,6 +291,9 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
         cx.write(cx.inputs.global_cell(vars(target), name, trusted=False), value)
     elif is_opaque(target):
         _assign_real(cx, target, name, value, plain)
+    elif _is_counter(cx, target, name, value):
+        learn(cx.hints.opaque, (target, name))
+        opaque.call(cx, setattr, [target, name, value], {})
     elif isinstance(target, type | types.FunctionType | Function):
         owner = target.real if isinstance(target, Function) else target
         cx.write(cx.inputs.attribute_cell(owner, name), value)
@@ -317,6 +323,14 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
         call_special(cx, found, "__set__", target, value)
     else:
         records.set_entry(cx, target, name, value)
+
+
+def _is_counter(cx: Context, target: Value, name: str, value: Value) -> bool:
+    """A package's class counts its instances, some of which ordinary Python makes."""
+    if not isinstance(target, type) or origin_of(target) is not Origin.INSTALLED:
+        return False
+    is_count = class_of(value) is int and type(vars(target).get(name)) is int
+    return (target, name) in cx.hints.opaque or (is_count and cx.hints.variant.is_live)
 
 
 def _is_sealed(target: Value, name: str) -> bool:

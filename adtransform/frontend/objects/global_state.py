@@ -15,6 +15,7 @@ from adtransform.analysis.aliases import Aliases
 from adtransform.frontend.core import records, regions, stores
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.guards import Test, conjunction
+from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.paths import CLASS_NAMESPACE, Path
 from adtransform.frontend.core.reach import Reach, Reaches, runs_unknown_code
 from adtransform.frontend.core.values import (
@@ -93,6 +94,7 @@ def changes_within(cx: Context, code: Origin) -> list[Cell]:
 
 def reconcile(cx: Context, block: Block, protects_arguments: bool = True) -> None:
     """Unknown code may read or change what the program itself stores outside, or reads there."""
+    _free_counters(cx)
     _guard_changed_objects(cx)
     cx.inputs.guard_real_objects()
     for record in cx.inputs.exposed:
@@ -112,6 +114,19 @@ def reconcile(cx: Context, block: Block, protects_arguments: bool = True) -> Non
     buffers.note_gaps(cx, block, aliases)
     if protects_arguments:
         buffers.protect_arguments(cx, block, aliases)
+
+
+def _free_counters(cx: Context) -> None:
+    """An integer that the program changes is no option, and would fail its guard next time."""
+    is_news = False
+    for cell, before in changed_cells(cx).items():
+        if type(before) is int and isinstance(cell.owner, Record) and not cell.owner.is_dict:
+            holder, name, _, _ = place_of(cell)
+            seen = cx.hints.seen[cx.inputs.attribute_path(holder, name).text, int]
+            is_news |= len(seen) == 1
+            seen.update([None] * (len(seen) == 1))
+    if is_news:
+        raise Restart
 
 
 def _make_reached_objects_real(cx: Context, reaches: list[Reach]) -> None:

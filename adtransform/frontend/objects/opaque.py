@@ -43,6 +43,7 @@ from adtransform.frontend.core.values import (
 )
 from adtransform.frontend.objects import (
     constant_evaluation,
+    foresight,
 )
 from adtransform.frontend.objects.reify import Reifier
 from adtransform.ir import types as ir_types
@@ -239,11 +240,13 @@ def _expose(cx: Context, reifier: Reifier, only: Value, refusal: Differentiation
         raise Restart
     if only is None and any(isinstance(operand, frozenset) for operand in reifier.operands):
         records.give_up_on(cx, set)
-    for container in reifier.containers if only is None else ():
+    for container in (each for each in reifier.containers if only is None or each is only):
         if isinstance(container, Record) and container.path and not container.is_dict:
             cx.inputs.exposed.add(container)
-        elif isinstance(container, Record) and issubclass(container.cls, np.ndarray):
-            raise Unsupported(refusal)  # a change to its attributes would be made to a copy
+        elif isinstance(container, Record) and (
+            issubclass(container.cls, np.ndarray) or package(container.stands_for) == "pandas"
+        ):
+            raise Unsupported(refusal)  # a change would be made to a copy
         elif isinstance(container, Record) and hasattr(container.cls, "made_by"):
             if not hasattr(container.cls, "is_immutable"):  # a change would be made to a copy
                 raise Unsupported(refusal)
@@ -289,7 +292,7 @@ def real_object(cx: Context, value: Value, site: Site, cls: type | None = None) 
 
 
 def store_item(cx: Context, container: Var, key: Value, value: Value) -> None:
-    if may_vary(value):
+    if may_vary(value) or (class_of(container) is np.ndarray and cx.may_move(value)):
         translate_origins(cx, container)
     call(cx, operator.setitem, [container, key, value], {})
 
@@ -433,7 +436,7 @@ def observed(cx: Context, value: Value) -> Value:
         cx.out.remember(("observed", value), (result,))
         return result
     key = cx.facts.sites.get(value) or cx.site(observed)
-    examples = cx.hints.examples[key]
+    examples = foresight.examples_for(cx, key, value)
     if len(examples) > MOST_KINDS:
         cx.refuse(f"this value has had more than {MOST_KINDS} different types")
     origin, mark = value.definition, len(cx.out.current.statements)
@@ -445,7 +448,7 @@ def observed(cx: Context, value: Value) -> Value:
         unseen=not examples,
     )
     if not examples:
-        cx.has_unseen_site = True
+        cx.note_stop(key)
         raise Unreachable
     choice = Choice(tag, tuple(_Example(example) for example in examples))
     result = regions.dispatch(cx, choice, lambda option: _assumed(cx, value, "{0}", option.value))
@@ -506,5 +509,6 @@ def _assumed(cx: Context, source: Var, template: str, example: Any) -> Value:
     attrs = _decoding(cx) if is_decoded else {"refusal": None}
     (typed,) = verbatim.assume.emit(cx.out, (template, [source]), [type_], **attrs)
     typed.hint = source.name or source.hint
+    cx.facts.specimens[typed] = example
     cx.facts.sites[typed] = cx.facts.sites.get(source), template
     return typed

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from adtransform.library.pandas.series import ADVICE, Series, lifted, same_labels
+from adtransform.library.pandas.series import ADVICE, COPIES_ON_WRITE, Series, lifted, same_labels
 from adtransform.primitives import arrays
-from adtransform.primitives.base import Num, constant
+from adtransform.primitives.base import Num, composite, constant
 from adtransform.primitives.solvers import outside
 
 
@@ -58,7 +58,7 @@ def new_series(data: Any = None, index: Any = None, dtype: Any = None, name: Any
         data = [data]
     labels, count = _labels_for((data,), index)
     made = Series(_column(data, labels, count), labels)
-    if isinstance(data, np.ndarray) and data.ndim == 1:  # pandas 2 shares it, and pandas 3 does not
+    if not COPIES_ON_WRITE and isinstance(data, np.ndarray) and data.ndim == 1:
         made = Series(arrays.loose_view(made._numbers, data), labels)
     return made if dtype is None else made.astype(dtype)
 
@@ -82,6 +82,14 @@ def new_frame(data: Any = None, index: Any = None, columns: Any = None) -> Any:
     for name in constant(data):
         made[name] = data[name]
     return made
+
+
+@composite(
+    vars(pd.DataFrame)["from_dict"].__func__,
+    samples=[lambda u: pd.DataFrame.from_dict({"a": u, "b": u * u})["b"].sum()],
+)
+def _from_dict(cls: Any, data: Any) -> Any:
+    return cls(data)
 
 
 def _refuse(self: DataFrame, *args: Any) -> NoReturn:
@@ -118,9 +126,13 @@ class DataFrame:
         return DataFrame(chosen, self._labels, self._count)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not isinstance(key, str):
-            raise NotImplementedError("the columns of a DataFrame that varies are named by strings")
-        self._columns[constant(key)] = _column(value, self._labels, self._count)
+        if isinstance(key, str):
+            self._columns[constant(key)] = _column(value, self._labels, self._count)
+            return
+        for name in constant(self._columns):  # anything but a mask of rows is refused
+            column = self[name]
+            column[key] = value
+            self._columns[name] = column._numbers
 
     __setattr__ = __delattr__ = __delitem__ = __reversed__ = __bool__ = _refuse
     __neg__ = __pos__ = __abs__ = __invert__ = __float__ = __int__ = _refuse

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adtransform.library.pandas.series import lifted, mapped, operate
+from adtransform.library.pandas.series import Series, lifted, mapped, operate
+from adtransform.primitives import arrays
 
 # pandas answers these ufuncs with its operators.
 _OPERATORS: tuple[tuple[Any, Any], ...] = (
@@ -60,11 +61,20 @@ def _call_ufunc(ufunc: Any, *args: Any) -> Any:
     return mapped(ufunc, *args)
 
 
+def _into(out: Any, where: Any, result: Any) -> Any:
+    chosen = result.where(where, out)
+    out[...] = chosen._numbers
+    return Series(arrays.loose_view(chosen._numbers, out), chosen._labels)
+
+
 def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     name, module = function.__name__, getattr(function, "__module__", None) or ""
     if isinstance(function, np.ufunc):
         if not kwargs and function.nout == 1 and len(args) == function.nin:
             return _call_ufunc(function, *args)
+        is_masked = len(kwargs) == 2 and "where" in kwargs and function.signature is None
+        if is_masked and isinstance(kwargs.get("out"), np.ndarray) and len(args) == function.nin:
+            return _into(kwargs["out"], kwargs["where"], mapped(function, *args))
     elif module == "numpy" and name in _METHODS:
         if args and isinstance(args[0], pd.Series) and len(args) <= (3 if name == "clip" else 2):
             spread = {"ddof": 0} if name in ("std", "var") else {}

@@ -20,7 +20,7 @@ from adtransform.primitives.solvers import outside
 
 ADVICE = "; use its to_numpy() instead"
 # Before that, a write may reach the tables that this one was taken from.
-_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 def holds_numbers(table: Any) -> tuple[bool]:
@@ -173,7 +173,7 @@ class _Indexer:
     def __setitem__(self, key: Any, value: Any) -> None:
         numbers = self._series._numbers
         is_mask = isinstance(key, pd.Series | np.ndarray) and key.dtype == np.dtype(bool)
-        if not (_COPIES_ON_WRITE and is_mask and np.isscalar(value)) or self._name == "iloc":
+        if not (COPIES_ON_WRITE and is_mask and np.isscalar(value)) or self._name == "iloc":
             raise NotImplementedError(
                 "a Series that varies can only be given a number, under a mask" + ADVICE
             )

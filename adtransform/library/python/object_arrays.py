@@ -74,6 +74,11 @@ class ObjectArray:
             raise ValueError("can only convert an array of size 1 to a Python scalar")
         return self._items[self._start]
 
+    def tolist(self) -> Any:
+        if not self._shape:
+            return self.item()
+        return [row.tolist() if self.ndim > 1 else row for row in self]
+
     def copy(self) -> ObjectArray:
         return ObjectArray(self._items[self._start : self._start + self.size], 0, self._shape)
 
@@ -85,7 +90,7 @@ class ObjectArray:
 
 def empty(shape: Any, dtype: Any = None) -> ObjectArray:
     lengths = constant(shape) if isinstance(shape, tuple | list) else (constant(shape),)
-    if dtype is None or np.dtype(dtype) != _OBJECTS or min(lengths) < 0:
+    if min(lengths) < 0:
         _refuse()
     return ObjectArray([None] * math.prod(lengths), 0, lengths)
 

@@ -244,3 +244,11 @@ def reshaped_in_place(array: Num, shape: Any) -> Num:
     if array.ndim > 1 and not array.flags.c_contiguous:
         raise NotImplementedError("this array's shape cannot be set in place; use reshape")
     return array.reshape(shape)
+
+
+def with_same_shape(array: Num, shape: Any) -> Num:
+    if array.reshape(shape).shape != array.shape:
+        raise NotImplementedError(
+            "the shape of an array that other code may hold cannot be set; use reshape"
+        )
+    return array

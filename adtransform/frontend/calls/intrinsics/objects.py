@@ -76,6 +76,12 @@ def _new_tuple(cx: Context, cls: Value, items: Value) -> Value:
     return like_tuple(cls, iteration.all_items(cx, items))
 
 
+def _as_word(cx: Context, name: Value) -> Value:
+    """A package may keep its attributes' names in a real object."""
+    is_read = cx.is_in_a_package and not opaque.is_formatted(name)
+    return opaque.known_text(cx, name, _as_word) if is_read else name
+
+
 def _known(cx: Context, name: Value) -> str:
     if not isinstance(name, str):
         cx.need_constant("the name of this attribute must be known in advance", name)
@@ -88,7 +94,9 @@ intrinsic(delattr)(lambda cx, target, name: attributes.delete(cx, target, _known
 @intrinsic(setattr, lazy=True)
 def _setattr(cx: Context, target: Value, name: Value, value: Value, plain: bool = False) -> None:
     regions.dispatch(
-        cx, name, lambda each: attributes.assign(cx, target, _known(cx, each), value, plain)
+        cx,
+        _as_word(cx, name),
+        lambda each: attributes.assign(cx, target, _known(cx, each), value, plain),
     )
 
 
@@ -227,7 +235,7 @@ def _getattr(cx: Context, value: Value, name: Value, default: Value = UNBOUND) -
 
     if is_opaque(name) and is_opaque(value):
         return NotImplemented
-    return regions.dispatch_all(cx, [opaque.observed(cx, value), name], get)
+    return regions.dispatch_all(cx, [opaque.observed(cx, value), _as_word(cx, name)], get)
 
 
 @intrinsic(hasattr)
