@@ -298,7 +298,7 @@ class Inputs(Paths):
             self.guard(record.path, Test.KEYS, list(record.original))
             return list(record.original)
         names = list(_instance_dict(record.original))
-        if names:
+        if record.cls.__dictoffset__:
             self.guard(record.path, Test.OWN_ATTRIBUTES, names)
         return [*names, *slot_names(record.cls)]
 

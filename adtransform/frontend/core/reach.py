@@ -22,6 +22,7 @@ from adtransform.origins import Origin, origin_of, package
 from adtransform.primitives import effects, verbatim
 
 _MOST_OBJECTS = 50_000
+OBJECT_ARRAYS = "arrays of objects"  # a hint: values that vary are stored in one
 _MAY_HOLD_ANYTHING = (MutableSequence, MutableMapping, set, types.SimpleNamespace)
 
 
@@ -159,7 +160,7 @@ def translate_origins(cx: Context, made: Var) -> None:
             for cls in map(class_of, variables(step.args))
         )
         if step.args[:1] == [np.empty] and is_opaque(made):
-            cx.hints.read_call(np.empty)  # arrays of objects, wherever they are made
+            cx.hints.read_call(OBJECT_ARRAYS)
         if is_read or is_overloaded:
             cx.hints.read_call(cx.facts.sites.get(made))
         break

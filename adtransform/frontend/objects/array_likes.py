@@ -15,6 +15,7 @@ from adtransform.frontend.core import records, regions
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.interruptions import evaluate_now
 from adtransform.frontend.core.kinds import class_member, is_left_whole, is_plain_class
+from adtransform.frontend.core.reach import OBJECT_ARRAYS
 from adtransform.frontend.core.values import (
     Arguments,
     Choice,
@@ -85,6 +86,12 @@ def new_view(cx: Context, array: Value, cls: Value) -> Value:
     return records.new_record(cls, {NUMBERS: array}, cx.site(cls))
 
 
+def holds(cx: Context, value: Value, array: Value) -> bool:
+    if not isinstance(value, Record):
+        cx.refuse("this conversion of a subclass of ndarray is not supported")
+    return numbers_of(cx, value) is array
+
+
 def own_method(cx: Context, value: Value, name: str) -> Value:
     if not (isinstance(value, Record) or is_opaque(value)):
         return None
@@ -103,7 +110,9 @@ def _parts(cx: Context, values: Arguments) -> list[Value]:
 
 def _imitates_objects(cx: Context) -> bool:
     """Once a package's objects are made in order to meet a derivative, so are their parts."""
-    return np.empty in cx.hints.translated or (bool(cx.hints.translated) and cx.is_in_a_package)
+    return OBJECT_ARRAYS in cx.hints.translated or (
+        bool(cx.hints.translated) and cx.is_in_a_package
+    )
 
 
 def _is_of_objects(shape: Value = None, dtype: Value = None, *_: Value, **__: Value) -> bool:

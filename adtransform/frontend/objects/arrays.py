@@ -247,6 +247,7 @@ def _parse_index(cx: Context, array: Var, parts: Sequence[Value]) -> tuple[str, 
     operands: list[list[Operand]] = []
     reached = 0
     for part in parts:
+        part = array_likes.numbers_of(cx, part) if isinstance(part, Record) else part
         if isinstance(part, tuple | FixedList | GrowingList | Range | range) or is_opaque(part):
             is_empty = isinstance(part, tuple | FixedList) and not items_of(cx, part)
             part = as_array(cx, part, INT64 if is_empty else None)

@@ -43,7 +43,8 @@ def _specimen(cx: Context, value: Any) -> Any:
     step = value.definition
     if step is None:
         return cx.inputs.value_at({each.var: each.path for each in cx.inputs.inputs}[value])
-    function, holder, *rest = [*step.args, None, None]
+    operands: list[Any] = [*step.args, None, None]
+    function, holder, *rest = operands
     if function is getattr and isinstance(rest[0], str):
         return _attribute(_specimen(cx, holder), rest[0])
     if function is tuple or function is operator.getitem:

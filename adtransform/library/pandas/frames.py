@@ -117,7 +117,10 @@ class DataFrame:
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
-            return Series(self._columns[constant(key)].copy(), self._labels)
+            column = Series(self._columns[constant(key)].copy(), self._labels)
+            if not COPIES_ON_WRITE:
+                object.__setattr__(column, "_is_shared", True)
+            return column
         if not isinstance(key, list) or not all([isinstance(name, str) for name in key]):
             raise NotImplementedError("only columns can be taken from a DataFrame that varies")
         chosen = {name: self._columns[name] for name in constant(key)}

@@ -272,6 +272,7 @@ class Series:
     stands_for = pd.Series
     made_from = "_numbers", "_labels"
     _is_lifted = True
+    _is_shared = False  # with a DataFrame, which pandas 2 changes along with it
     _numbers: Num
     _labels: Any
 
@@ -283,7 +284,7 @@ class Series:
         raise NotImplementedError(f"Series.{name} is not supported on a Series that varies{ADVICE}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "values":  # which is how the front end applies `series += ...`
+        if name == "values" and not self._is_shared:  # how the front end applies `series += ...`
             object.__setattr__(self, "_numbers", value)
         elif name != "name":  # which cannot be read back
             _refuse(self)

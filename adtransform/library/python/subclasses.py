@@ -35,6 +35,11 @@ def new_view(array: Num, cls: type) -> Any:
     raise TypeError("new_view is compiled, not called")
 
 
+def holds(value: Any, array: Num) -> bool:
+    """In a rule: whether a conversion has left the instance's numbers as they were."""
+    raise TypeError("holds is compiled, not called")
+
+
 def own_method(value: Any, name: str) -> Any:
     """In a rule: the function that the value's class has for `name`, if it is in Python."""
     raise TypeError("own_method is compiled, not called")
@@ -83,9 +88,7 @@ def convert(function: Any, array: Any, /, *args: Any, subok: bool = False, **kwa
     numbers = function(numbers_of(array), *args, **kwargs)
     if not subok and function is not np.asanyarray:
         return numbers
-    if function is np.asanyarray and not args and not kwargs:
-        return array
-    return _viewed(numbers, type(array), array)
+    return array if holds(array, numbers) else _viewed(numbers, type(array), array)
 
 
 def _defers(array: Any, other: Any) -> bool:
@@ -164,6 +167,8 @@ def _on_numbers(name: str, array: Any, numbers: Num, /, *args: Any, **kwargs: An
         result = numbers[numbers_of(args[0])]
     else:
         result = getattr(numbers, name)(*args, **kwargs)
+        if name == "astype" and holds(array, result):
+            return array
     return _viewed(result, type(array), array) if isinstance(result, np.ndarray) else result
 
 

@@ -71,6 +71,12 @@ def copied_first(x):
     return np.asarray(tagged)
 
 
+def converted_to_itself(x):
+    tagged = Tagged(x * x)
+    np.asanyarray(tagged, float).astype(float, copy=False).gain = x[0]
+    return weighed(tagged)
+
+
 CASES = {
     "attribute that varies": lambda x: weighed(np.sin(Tagged(x, x[0]))[1:] * 2),
     "first operand's attributes": lambda x: weighed(x * Tagged(x, 2.0) + Tagged(W, 5.0)),
@@ -84,6 +90,8 @@ CASES = {
     "held constant": lambda x: weighed(stop_gradient(Tagged(W + 0 * x, 2.0))) * x,
     "written through a view": written_through_a_view,
     "copied first": copied_first,
+    "converted to itself": converted_to_itself,
+    "mask": lambda x: x[Tagged(x) > 0],
 }
 
 

@@ -142,6 +142,7 @@ def _getattr_static(cx: Context, value: Value, name: Value, default: Value = UNB
 
 
 intrinsic(subclasses.numbers_of)(array_likes.numbers_of)
+intrinsic(subclasses.holds)(array_likes.holds)
 intrinsic(subclasses.new_view)(array_likes.new_view)
 intrinsic(subclasses.own_method)(array_likes.own_method)
 
