@@ -65,6 +65,7 @@ from adtransform.primitives import base, effects
 from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
 
+_BUFFER_MAKERS = (np.zeros_like, np.ones_like, np.empty_like, np.full_like)
 _SEARCHES = ("scipy.optimize._elementwise", "scipy._lib._elementwise_iterative_method")
 
 
@@ -361,6 +362,13 @@ def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Ke
         return result
     if is_numpy and series.is_involved(cx, values):
         return series.call_rule(cx, "call_numpy", function, *args, **kwargs)
+    if any(function is f for f in _BUFFER_MAKERS) and args and series.is_table(args[0]):
+        # An array from unknown code could not take derivatives later.
+        return first_that_works(
+            cx,
+            lambda: call(cx, function, [cx.as_array(args[0]), *args[1:]], kwargs),
+            lambda _: opaque.call(cx, function, args, kwargs),
+        )
     if is_numpy and function is not np.array and (special := _special_array(cx, values)):
         refusal = cx.error(
             f"{diagnostics.describe(function)} has a meaning of its own for a {special.__name__}, "

@@ -279,6 +279,8 @@ def contains(cx: Context, container: Value, item: Value) -> Value:
         return dicts.contains(cx, container, item)
     if isinstance(container, Record) and attributes.defines(cx, container, "__contains__"):
         return operators.truth(cx, attributes.call_special(cx, container, "__contains__", item))
+    if is_opaque(container) and cx.is_in_a_package and callable(item) and is_static(item):
+        return opaque.as_seen(cx, opaque.convert(cx, operator.contains, container, item))
     if is_opaque(container) or isinstance(container, str):
         return opaque.convert(cx, operator.contains, container, item)
     return cx.call_rule(builtin.has_item, container, item)

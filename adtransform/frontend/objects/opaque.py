@@ -461,6 +461,15 @@ def observed(cx: Context, value: Value) -> Value:
     return result
 
 
+def as_seen(cx: Context, flag: Var) -> Value:
+    """A flag that hardly ever changes, so that only the paths that are taken get read."""
+    if not cx.hints.variant.is_live:
+        return flag
+    (marker,) = verbatim.compute.emit(cx.out, ("{0}[{1}]", [(None, bool), flag]), [Opaque()])
+    cx.facts.sites[marker] = cx.site(as_seen)
+    return regions.dispatch(cx, observed(cx, marker), lambda seen: seen is not None)
+
+
 def known_text(cx: Context, text: Value, step: object) -> Value:
     """A string that is only known at run time, as each constant that it has turned out to be."""
     if not is_opaque(text):

@@ -18,6 +18,7 @@ from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.interruptions import Unreachable
 from adtransform.frontend.core.kinds import is_cached_property
 from adtransform.frontend.core.paths import Path
+from adtransform.frontend.core.reach import translate_origins
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.values import (
     Choice,
@@ -318,8 +319,11 @@ def tree_of(
         cx.refuse(
             "this value contains itself, or nests too deeply", "Pass its numbers on their own."
         )
-    if series.is_table(value) and is_leaf is is_numeric and isinstance(value, Record):
-        value = cx.as_array(value)
+    if series.is_table(value) and is_leaf is is_numeric:
+        if isinstance(value, Record):
+            value = cx.call(attributes.get(cx, value, "_contents"), [], {})
+        else:
+            translate_origins(cx, value)
     if matrices.is_matrix(value) and (isinstance(value, Record) or _is_for_wrt(is_leaf)):
         return _tree_of_matrix(cx, value, is_leaf)
     element = value.element if isinstance(value, GrowingList) else None

@@ -141,11 +141,14 @@ class DataFrame:
     __neg__ = __pos__ = __abs__ = __invert__ = __float__ = __int__ = _refuse
 
     def __array__(self) -> Num:
+        numbers = self._contents()
+        return arrays.loose_view(numbers, numbers)
+
+    def _contents(self) -> Num:
         columns = [self._columns[name] for name in constant(self._columns)]
         if not all([column.dtype == np.float64 for column in columns]):
             raise NotImplementedError("take these columns one by one, as they are not all float64")
-        numbers = np.stack(columns).T
-        return arrays.loose_view(numbers, numbers)
+        return np.stack(columns).T
 
     def __len__(self) -> int:
         return self._count

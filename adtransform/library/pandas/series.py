@@ -172,13 +172,21 @@ class _Indexer:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         numbers = self._series._numbers
+        is_position = isinstance(key, int | np.integer) and type(key) is not bool
+        if COPIES_ON_WRITE and self._name == "iloc" and is_position and np.isscalar(value):
+            _doubles(numbers, value)
+            numbers[key] = value
+            return
         is_mask = isinstance(key, pd.Series | np.ndarray) and key.dtype == np.dtype(bool)
-        if not (COPIES_ON_WRITE and is_mask and np.isscalar(value)) or self._name == "iloc":
+        is_simple = np.isscalar(value) or isinstance(value, pd.Series)
+        if not (COPIES_ON_WRITE and is_mask and is_simple) or self._name == "iloc":
             raise NotImplementedError(
-                "a Series that varies can only be given a number, under a mask" + ADVICE
+                "a Series that varies can only be written under a mask or at a position" + ADVICE
             )
+        mask = _operand(lifted(key), self._series)
+        value = value if np.isscalar(value) else _operand(lifted(value), self[mask])
         _doubles(numbers, value)
-        numbers[_operand(lifted(key), self._series)] = value
+        numbers[mask] = value
 
     def __getattr__(self, name: str) -> NoReturn:
         raise NotImplementedError("loc and iloc only support subscripts")
@@ -298,6 +306,9 @@ class Series:
     def __array__(self) -> Num:
         # Whether a write to this is an error, or changes the Series, depends on pandas' version.
         return arrays.loose_view(self._numbers, self._numbers)
+
+    def _contents(self) -> Num:
+        return self._numbers.copy()
 
     def __len__(self) -> int:
         return len(self._numbers)

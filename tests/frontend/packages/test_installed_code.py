@@ -85,6 +85,13 @@ class Chain(Exception):
         self.a, self.b, self.c = 2.0, 3.0, 4.0
 
 
+SAFE = {abs}
+
+
+def applied(function, x):
+    return function(x) if function in SAFE else 2 * function(x)
+
+
 def cube(x, *, gain=1.0):
     return gain * x**3
 
@@ -187,3 +194,10 @@ def test_generated_functions_are_not_taken_for_their_namesakes(package):
     assert slope_of(lambda x: forwarding(x) + formula(x, 2.0))(1.0) == 5.75
     with pytest.raises(DifferentiationError, match="it was generated"):
         slope_of(lambda x: branching(x))(-1.0)
+
+
+def test_registry_of_functions_is_read_afresh(package):
+    slope = slope_of(lambda x: package.applied(abs, x))
+    assert slope(3.0) == 1.0
+    package.SAFE.clear()
+    assert slope(3.0) == 2.0

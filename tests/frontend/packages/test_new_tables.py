@@ -27,9 +27,21 @@ def test_writes_under_a_mask(x):
     series = SERIES * x
     before = series.copy()
     series[SERIES < 0] = x[0]
+    series.loc[SERIES > 1] += before[SERIES > 1] ** 2
+    series.iloc[1] = x[2]
     table = pd.DataFrame.from_dict({"now": series, "before": before})
     table[SERIES > 1.2] = 0.0
     return table.to_numpy() * np.divide(1.0, series, out=np.zeros(4), where=SERIES > 1).sum()
+
+
+def test_buffer_like_a_series_is_filled():
+    def squares(x):
+        buffer = np.zeros_like(SERIES)
+        for k in range(len(x)):
+            buffer[k] = x[k] ** 2
+        return pd.Series(buffer, SERIES.index)
+
+    np.testing.assert_allclose(jacobian(squares, backend="numpy")(V), np.diag(2 * V))
 
 
 def test_returned_frame_has_the_axes_of_its_values():
