@@ -71,7 +71,7 @@ def supported_names(namespace: str) -> Iterator[tuple[str, Any]]:
         is_dtype = inspect.isclass(function) and issubclass(function, np.generic)
         if name.startswith("_") or name in REFUSED or (is_dtype and name not in DTYPES):
             continue
-        rule = base.lookup(function)
+        rule = base.lookup(function) or base.lookup(getattr(function, "__func__", None))
         rule = rule or (base.ARRAY_PROPERTIES.get(name) if owner is np.ndarray else None)
         if rule or intrinsics.lookup(function):
             yield name, rule

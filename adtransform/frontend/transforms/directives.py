@@ -21,6 +21,8 @@ def _stop_gradient(cx: Context, value: Value) -> Value:
         return value  # as in Python, where it is no copy
 
     def held(option: Value) -> Value:
+        if option is None:
+            return None
         tree = tree_of(cx, option)
         return tree.rebuild(
             cx, (cx.out.emit(arrays.hold, v) if isinstance(v, Var) else v for v in tree.values())

@@ -11,7 +11,7 @@ import pytest
 from agreement import M, V, assert_agrees, at
 from scipy import stats
 
-from adtransform import DifferentiationError, derivative, jacobian
+from adtransform import DifferentiationError, derivative, jacobian, stop_gradient
 
 
 @at(V)
@@ -221,3 +221,11 @@ def test_real_object_is_inserted_into_a_list(x):
     found.insert(0, ORDERS)
     found.extend(ORDERS)
     return x * len(found)
+
+
+def test_none_is_held_constant_beside_a_path_that_has_never_run():
+    def square(x):
+        scale = max(ORDERS) * x if x < 0 else x
+        return scale * x if stop_gradient(None) is None else x
+
+    assert derivative(square, backend="numpy")(3.0) == 6.0
