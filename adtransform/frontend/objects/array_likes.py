@@ -13,6 +13,7 @@ import numpy as np
 
 from adtransform.frontend.core import records, regions
 from adtransform.frontend.core.context import Context
+from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.interruptions import evaluate_now
 from adtransform.frontend.core.kinds import class_member, is_left_whole, is_plain_class
 from adtransform.frontend.core.reach import OBJECT_ARRAYS
@@ -28,7 +29,7 @@ from adtransform.frontend.core.values import (
     is_opaque,
 )
 from adtransform.frontend.objects import attributes, matrices, opaque
-from adtransform.ir.types import Opaque
+from adtransform.ir.types import Flavor, Opaque
 from adtransform.library.python import object_arrays, subclasses
 from adtransform.origins import is_platform
 from adtransform.primitives import verbatim
@@ -58,15 +59,19 @@ def _overrides(value: Value, hook: str) -> bool:
     return is_subclass(value) or (is_own and not (is_platform(cls) or is_left_whole(cls)))
 
 
-def takes_over(array: Value, other: Value) -> bool:
-    """Whether `array`'s operator calls a ufunc, and that a hook of `other`."""
-    is_numpys = issubclass(class_of(array), np.ndarray | np.generic)
-    return (
-        is_numpys
-        and isinstance(other, Record)
-        and not is_subclass(other)
-        and _overrides(other, "__array_ufunc__")
-    )
+def takes_over(cx: Context, left: Value, other: Value, reflected: str) -> bool:
+    """Whether the operator of a number or an array calls a ufunc, and not `other`'s method."""
+    if not _overrides(other, "__array_ufunc__"):
+        return False
+    if class_of(left) is np.ndarray:
+        return not is_subclass(other)  # Python asks a subclass first
+    is_either = getattr(getattr(left, "type", None), "flavor", None) is Flavor.EITHER
+    if is_either and attributes.defines(cx, other, reflected):
+        if cx.hints.flavors_apart:
+            cx.refuse("this operator depends on whether the number is NumPy's", "Use float on it.")
+        cx.hints.flavors_apart = True
+        raise Restart
+    return issubclass(class_of(left), np.generic)
 
 
 def numbers_of(cx: Context, value: Value) -> Value:
@@ -140,11 +145,13 @@ def call(cx: Context, function: Any, args: Arguments, kwargs: Keywords) -> Value
     is_dispatched = isinstance(function, type(np.sum)) or any(function is f for f in _CONVERTERS)
     if not args or not (is_method or is_dispatched or isinstance(ufunc, np.ufunc)):
         return NotImplemented
+    if function is np.ndarray.view:  # the class may come from a real object
+        args = [opaque.observed(cx, arg) for arg in args]
     values = _parts(cx, [*args, *kwargs.values()])
     options = [o for v in values for o in (v.options if isinstance(v, Choice) else [v])]
     hook = "__array_function__" if is_dispatched else "__array_ufunc__"
     is_view = function is np.ndarray.view and any(
-        isinstance(v, type) and issubclass(v, np.ndarray) for v in values
+        isinstance(v, type) and issubclass(v, np.ndarray) for v in options
     )
     if not is_view and not any(_overrides(option, hook) for option in options):
         return NotImplemented

@@ -125,9 +125,7 @@ def indexed(cx: Context, value: Value) -> Indexed:
         case Record() if value.is_dict:
             return indexed(cx, dicts.keys(cx, value))
         case Record():
-            if attributes.defines(cx, value, "__getitem__") and not attributes.defines(
-                cx, value, "__len__"
-            ):
+            if attributes.defines(cx, value, "__getitem__") and not hasattr(value.cls, "__len__"):
                 cx.refuse("iterating over this object needs __iter__ or __len__")
             length = attributes.call_special(cx, value, "__len__")
             return Indexed(length, lambda k: cx.get_item(value, k))

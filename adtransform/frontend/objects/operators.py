@@ -280,9 +280,14 @@ def _overloaded(
     if is_array(a) and isinstance(b, Record) and not _outranks_arrays(b.cls):
         cx.refuse("NumPy would apply this operator to the object once for each element")
     reflected = _REFLECTED.get(name, f"r{name}")
+    if is_numeric(a) and _is_overloading(cx, b, a):
+        if array_likes.takes_over(cx, a, b, f"__{reflected}__"):
+            return cx.call_rule(subclasses.operate, name, a, b)
+        if is_array(a) and not _outranks_arrays(class_of(b)) and is_opaque(b):
+            return otherwise()
     tries = [(a, b, name), (b, a, reflected)]
     first, second = class_of(a), class_of(b)
-    if first is not second and issubclass(second, first) and isinstance(a, Record):
+    if first is not second and issubclass(second, first) and not is_numeric(a):
         own, inherited = (class_member(cls, f"__{reflected}__") for cls in (second, first))
         if own is not inherited or name in _REFLECTED:
             tries.reverse()
@@ -299,8 +304,6 @@ def _overloaded(
                 result = attributes.call_special(cx, receiver, f"__{method}__", other)
             elif name == "ne" and attributes.defines(cx, receiver, "__eq__"):
                 return negation(cx, binary(cx, operator.eq, a, b))
-        elif position == 0 and is_numeric(a) and array_likes.takes_over(a, b):
-            return cx.call_rule(subclasses.operate, name, a, b)
         if result is NotImplemented:
             return attempt(position + 1)
         result = opaque.observed(cx, result)
@@ -379,9 +382,8 @@ def in_place(cx: Context, function: Rule, target: Value, operand: Value) -> Valu
         return regions.dispatch(cx, target, lambda option: in_place(cx, function, option, operand))
     name = function.__name__.strip("_")
     if series.is_table(target) and not is_opaque(target):
-        attributes.assign(
-            cx, target, "values", array_values.as_array(cx, binary(cx, function, target, operand))
-        )
+        numbers = attributes.get(cx, binary(cx, function, target, operand), "_numbers")
+        attributes.assign(cx, target, "values", numbers)
         return target
     if matrices.is_matrix(target) and is_opaque(target):
         operand = opaque.observed(cx, operand)

@@ -50,6 +50,12 @@ class Doubled:
         return ufunc(*[2 * x.half if isinstance(x, Doubled) else x for x in inputs])
 
 
+class Adding(np.ndarray):
+    def __rmul__(self, other):
+        return np.asarray(self) + other
+
+
+ADDING = W.view(Adding)
 FIELD, FEET = Field(W, 3.0), Length(W, 0.3)
 
 
@@ -91,6 +97,8 @@ CASES = {
     "written through a view": written_through_a_view,
     "copied first": copied_first,
     "converted to itself": converted_to_itself,
+    "class from a branch": lambda x: weighed((x * x).view(Tagged if x[0] > 0 else Urgent)),
+    "who is asked": lambda x: np.asarray(x[0] * ADDING) + float(x[1]) * ADDING + x * ADDING,
     "mask": lambda x: x[Tagged(x) > 0],
 }
 
