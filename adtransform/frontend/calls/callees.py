@@ -66,7 +66,13 @@ from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
 
 _BUFFER_MAKERS = (np.zeros_like, np.ones_like, np.empty_like, np.full_like)
-_SEARCHES = ("scipy.optimize._elementwise", "scipy._lib._elementwise_iterative_method")
+# These move by comparing values, so their steps may have no slope where their results do.
+_SEARCHES = (
+    "scipy._lib._elementwise_iterative_method",
+    *("scipy.optimize._elementwise", "scipy.optimize._minimize", "scipy.optimize._shgo"),
+    *("scipy.optimize._basinhopping", "scipy.optimize._differentialevolution"),
+    "scipy.optimize._dual_annealing",
+)
 
 
 def call_rule(cx: Context, rule: Rule, *args: Value, **kwargs: Value) -> Value:
@@ -212,7 +218,7 @@ def _python_function(
         by_types = functools.partial(intrinsics.numeric.on_types, real)
         if (namespace := intrinsics.run(cx, by_types, args, {})) is not NotImplemented:
             return namespace
-    if varies and is_within(real, _SEARCHES):
+    if varies and _is_search(real):
         cx.refuse(
             f"the steps of {diagnostics.describe(real)} do not have the derivative of its result",
             "Use a solver that has a rule, such as brentq, or give it one with custom_jvp.",
@@ -237,6 +243,11 @@ def _python_function(
     elif not varies and _runs_better_as_written(cx, real, args):
         return first_that_works(cx, lambda: opaque.call(cx, callee, args, kwargs), inline)
     return or_as_written(cx, callee, args, kwargs, inline, varies)
+
+
+def _is_search(function: Any) -> bool:
+    is_minimiser = function.__name__.startswith(("_minimize", "brute"))
+    return is_within(function, ["scipy.optimize"] if is_minimiser else _SEARCHES)
 
 
 def _real_peers(args: Arguments) -> list[Var]:

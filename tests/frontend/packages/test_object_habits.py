@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 from agreement import M, V, assert_agrees, at
-from scipy import stats
+from scipy import optimize, stats
 
 from adtransform import DifferentiationError, derivative, jacobian, stop_gradient
 
@@ -97,6 +97,14 @@ def test_search_is_not_differentiated_step_by_step():
 
     def lowest(a):
         return elementwise.find_minimum(lambda x, a: (x - a) ** 2, (-5, 0, 5), args=(a,)).x
+
+    with pytest.raises(DifferentiationError, match="do not have the derivative of its result"):
+        derivative(lowest, backend="numpy")(0.3)
+
+
+def test_golden_section_is_not_differentiated_step_by_step():
+    def lowest(a):
+        return optimize.golden(lambda x: (x - a) ** 2)
 
     with pytest.raises(DifferentiationError, match="do not have the derivative of its result"):
         derivative(lowest, backend="numpy")(0.3)
