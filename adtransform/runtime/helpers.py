@@ -102,6 +102,14 @@ def with_fields(cls: Any, /, **fields: Any) -> Any:
     return instance
 
 
+def view_with_fields(cls: Any, array: Any, /, **fields: Any) -> Any:
+    """The same for a subclass of ndarray."""
+    instance = array.view(cls)
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
 @contextlib.contextmanager
 def ignoring(message: str, category: type[Warning]) -> Iterator[None]:
     with warnings.catch_warnings():
@@ -119,6 +127,11 @@ class ErrorEstimate(NamedTuple):
 
     total: float
     by_variable: dict[str, float]
+
+
+def _is_data(value: Any) -> bool:
+    """A package's subclass has attributes, and a copy would miss those that are set later."""
+    return isinstance(value, np.ndarray) and type(value).__module__.startswith("numpy")
 
 
 class Journal:
@@ -164,7 +177,11 @@ class Journal:
                 source.state = result
                 return getattr(type(function.__self__)(source), function.__name__)(*args, **kwargs)
             original = self.originals.get(id(result))
-            if original is not None and np.array_equal(original, result):
+            if (
+                original is not None
+                and original.dtype != object
+                and np.array_equal(original, result)
+            ):
                 return original  # so that a first write to it reaches whoever else holds it
             return self.unshared(result) if returned is None else arrays[returned]
         # Large random draws are made again from the generator's state, which is smaller.
@@ -186,7 +203,7 @@ class Journal:
                 entries.append((state, "drawn", []))
                 return result
         entries.append((self.unshared(result), returned, [a.copy() for a in arrays]))
-        if isinstance(result, np.ndarray):
+        if _is_data(result):
             if returned is None and not is_draw:
                 self.originals[id(entries[-1][0])] = result
         elif not isinstance(result, (int, float, complex, str, bytes, tuple, np.generic)):
@@ -196,4 +213,4 @@ class Journal:
     def unshared(self, result: Any) -> Any:
         if type(result) is tuple:
             return tuple(map(self.unshared, result))
-        return result.copy(order="K") if isinstance(result, np.ndarray) else result
+        return result.copy(order="K") if _is_data(result) else result

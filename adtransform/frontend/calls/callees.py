@@ -38,6 +38,7 @@ from adtransform.frontend.core.values import (
     is_static,
 )
 from adtransform.frontend.objects import (
+    array_likes,
     arrays,
     attributes,
     constant_evaluation,
@@ -51,10 +52,27 @@ from adtransform.frontend.transforms import directives, requests
 from adtransform.ir.nodes import Var, is_array
 from adtransform.library.numpy import ufuncs
 from adtransform.library.python import builtin
-from adtransform.origins import Origin, is_library, names_used_by, numpy_twin, origin_of, package
+from adtransform.origins import (
+    Origin,
+    is_library,
+    is_within,
+    names_used_by,
+    numpy_twin,
+    origin_of,
+    package,
+)
 from adtransform.primitives import base, effects
 from adtransform.primitives.base import Primitive, Rule
 from adtransform.primitives.elementwise import MATH, NUMPY, OPERATOR, Elementwise
+
+_BUFFER_MAKERS = (np.zeros_like, np.ones_like, np.empty_like, np.full_like)
+# These move by comparing values, so their steps may have no slope where their results do.
+_SEARCHES = (
+    "scipy._lib._elementwise_iterative_method",
+    *("scipy.optimize._elementwise", "scipy.optimize._minimize", "scipy.optimize._shgo"),
+    *("scipy.optimize._basinhopping", "scipy.optimize._differentialevolution"),
+    "scipy.optimize._dual_annealing",
+)
 
 
 def call_rule(cx: Context, rule: Rule, *args: Value, **kwargs: Value) -> Value:
@@ -130,6 +148,8 @@ def call_without_custom_rule(
         return call(cx, _primal_of(cx, real), args, kwargs)
     if getattr(real, "__objclass__", None) is list and args:
         args = [instances.as_list(cx, args[0]), *args[1:]]
+    if (result := array_likes.call(cx, real, args, kwargs)) is not NotImplemented:
+        return result
     if intrinsic := intrinsics.lookup(real):
         result = intrinsics.run(cx, intrinsic, args, kwargs)
         if result is not NotImplemented:
@@ -172,7 +192,9 @@ def _through_wrapper(
     if managers.wraps_generator(real) and not is_library(real.__wrapped__):
         generator = call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
         return managers.GeneratorManager(generator) if isinstance(generator, Cursor) else generator
-    if hasattr(real, "cache_info") and (varies or _must_recompute(cx, real)):
+    if hasattr(real, "cache_info") and (
+        varies or intrinsics.lookup(real.__wrapped__) or _must_recompute(cx, real)
+    ):
         return call(cx, attributes.get(cx, real, "__wrapped__"), args, kwargs)
     if hasattr(real, "dispatch") and hasattr(real, "registry") and args:
         return regions.dispatch(
@@ -196,31 +218,70 @@ def _python_function(
         by_types = functools.partial(intrinsics.numeric.on_types, real)
         if (namespace := intrinsics.run(cx, by_types, args, {})) is not NotImplemented:
             return namespace
+    if varies and _is_search(real):
+        cx.refuse(
+            f"the steps of {diagnostics.describe(real)} do not have the derivative of its result",
+            "Use a solver that has a rule, such as brentq, or give it one with custom_jvp.",
+        )
     receiver: Value = args[0] if args else None
     if is_left_whole(real) and is_opaque(receiver):
         return opaque.call(cx, callee, args, kwargs)
     if varies and is_opaque(receiver):
         translate_origins(cx, receiver)
+    for peer in _real_peers(args) if varies else ():
+        translate_origins(cx, peer)
     site = cx.site(None)
-    if not varies and is_inner_use(cx, real) and site not in cx.hints.unread:
+    is_briefly_read = site not in cx.hints.unread and not _is_on_real_objects(real, args, kwargs)
+    if not varies and is_inner_use(cx, real) and is_briefly_read:
         is_pure = effects.behaviour(real, [], {}) is effects.Behaviour.PURE
         if is_pure and (known := constant_evaluation.evaluated(cx, real, args, kwargs)) is not None:
             return known[0]
         # Private helpers work out shapes and options, which the code that follows needs to know.
-        if not real.__name__.startswith("_") and _runs_better_as_written(cx, real, receiver):
+        if not real.__name__.startswith("_") and _runs_better_as_written(cx, real, args):
             with cx.reading_briefly(site):
                 return or_as_written(cx, callee, args, kwargs, inline, varies)
-    elif not varies and _runs_better_as_written(cx, real, receiver):
+    elif not varies and _runs_better_as_written(cx, real, args):
         return first_that_works(cx, lambda: opaque.call(cx, callee, args, kwargs), inline)
     return or_as_written(cx, callee, args, kwargs, inline, varies)
 
 
-def _runs_better_as_written(cx: Context, function: Any, receiver: Value) -> bool:
+def _is_search(function: Any) -> bool:
+    is_minimiser = function.__name__.startswith(("_minimize", "brute"))
+    return is_within(function, ["scipy.optimize"] if is_minimiser else _SEARCHES)
+
+
+def _real_peers(args: Arguments) -> list[Var]:
+    """A package's real objects that are combined with translated ones of their own family."""
+    families = {
+        cls
+        for arg in filter(_is_translated_instance, args)
+        for cls in arg.cls.__mro__
+        if origin_of(cls) is Origin.INSTALLED and not issubclass(cls, np.ndarray)
+    }
+    return [arg for arg in filter(is_opaque, args) if families.intersection(class_of(arg).__mro__)]
+
+
+def _is_on_real_objects(function: Any, args: Arguments, kwargs: Keywords) -> bool:
+    """Reading such a call teaches nothing, and meets a dynamic site at each attribute."""
+    values = (*args, *kwargs.values())
+    is_getter = len(function.__code__.co_names) <= 1
+    if is_getter or origin_of(function) is not Origin.INSTALLED:
+        return False
+    is_own = any(is_opaque(v) and origin_of(class_of(v)) is Origin.INSTALLED for v in values)
+    return is_own and all(is_opaque(v) or is_static(v) for v in values)
+
+
+def _runs_better_as_written(cx: Context, function: Any, args: Arguments) -> bool:
     """A library's function on constants is not worth reading, unless it must see our changes."""
+    receiver = args[0] if args else None
     if not is_library(function) or _is_translated_instance(receiver):
         return False
     if cx.site(None) in cx.hints.translated:
         return False
+    if origin_of(function) is Origin.INSTALLED and not is_left_whole(function):
+        own = (arg for arg in args if package(class_of(arg)) == package(function))
+        if any(map(_is_translated_instance, own)):
+            return False
     return is_left_whole(function) or not global_state.changes_within(cx, origin_of(function))
 
 
@@ -293,14 +354,32 @@ def _special_array(cx: Context, values: Sequence[Value]) -> type | None:
 def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Keywords) -> Value:
     if package(function) == "numpy" and kwargs.get("device", 0) in (None, "cpu"):
         kwargs = {name: value for name, value in kwargs.items() if name != "device"}
+    if (
+        "subok" in kwargs
+        and package(function) == "numpy"
+        and (
+            all(is_numeric(v) or is_static(v) or isinstance(v, tuple | FixedList) for v in args)
+            or (function is np.array and kwargs["subok"] is False)
+        )
+    ):
+        kwargs = {name: value for name, value in kwargs.items() if name != "subok"}
     values = (*args, *kwargs.values())
     is_numpy = isinstance(function, np.ufunc) or package(function) in ("numpy", "scipy")
     if is_numpy and any(map(opaque.is_unknown, values)):
         return opaque.with_observed(
             cx, args, kwargs, functools.partial(_by_rule, cx, function, rule)
         )
+    if is_numpy and (result := array_likes.call(cx, function, args, kwargs)) is not NotImplemented:
+        return result
     if is_numpy and series.is_involved(cx, values):
         return series.call_rule(cx, "call_numpy", function, *args, **kwargs)
+    if any(function is f for f in _BUFFER_MAKERS) and args and series.is_table(args[0]):
+        # An array from unknown code could not take derivatives later.
+        return first_that_works(
+            cx,
+            lambda: call(cx, function, [cx.as_array(args[0]), *args[1:]], kwargs),
+            lambda _: opaque.call(cx, function, args, kwargs),
+        )
     if is_numpy and function is not np.array and (special := _special_array(cx, values)):
         refusal = cx.error(
             f"{diagnostics.describe(function)} has a meaning of its own for a {special.__name__}, "
@@ -334,7 +413,11 @@ def _by_rule(cx: Context, function: Any, rule: Rule, args: Arguments, kwargs: Ke
     varies = may_vary(values) and not (cx.is_under_rule and not all(map(is_numeric, args[:1])))
     if function is np.where and len(args) == 3 and not cx.frame.is_rule:
         return regions.dispatch(cx, translate(), lambda chosen: arrays.of_rank_zero(cx, chosen))
-    if not varies and any(is_opaque(value) and class_of(value) is not object for value in values):
+    has_objects = any(is_opaque(value) and class_of(value) is not object for value in values)
+    is_on_our_list = getattr(function, "__objclass__", None) is list and not any(
+        map(is_opaque, args[:1])
+    )
+    if not varies and has_objects and not is_on_our_list:
         return first_that_works(
             cx, lambda: opaque.call(cx, function, args, kwargs), lambda _: translate()
         )

@@ -36,7 +36,7 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.types import is_inexact
-from adtransform.origins import is_library, is_library_file, package
+from adtransform.origins import Origin, is_library, is_library_file, origin_of, package
 from adtransform.primitives.base import Primitive
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ MOST_STEPS = 400_000
 MOST_LIBRARY_STEPS = 40_000
 _STEPS_FOR_ANY_SHAPE = 600  # of installed code, after which the shapes at hand are assumed
 _STEPS_FOR_CONSTANTS = 1000  # for a call inside a package that no derivative passes through
+_STOPS_FOR_CONSTANTS = 3  # and how many dynamic sites it may have
 _TOO_LARGE: set[Hashable] = set()
 REWRITE_ADVICE = "Rewrite this line, or move it to a helper and give that a rule with custom_jvp."
 
@@ -77,6 +78,8 @@ class Facts:
     lists: dict[Var, tuple[Site, ...]] = field(default_factory=dict)  # where each was made
     sites: dict[Var, Site] = field(default_factory=dict)  # of opaque values
     promoted: dict[Var, Site] = field(default_factory=dict)  # integers in wrt, as floats
+    specimens: dict[Var, Any] = field(default_factory=dict)  # what opaque values were in some run
+    has_retired: bool = False  # whether any array has been given another shape in place
     unboxed: set[Var] = field(default_factory=set)  # numbers that stand for arrays of rank 0
 
 
@@ -202,6 +205,10 @@ class Context(Store, Interpreter):
             file, frame.name, node.lineno, node.col_offset, end, text, frame.caller
         )
 
+    @property
+    def is_in_a_package(self) -> bool:
+        return not self.frame.is_rule and origin_of(self.frame.home.real) is Origin.INSTALLED
+
     def note_use(self, value: Value, use: str, detail: Any = None) -> None:
         """The program is about to use `value` so. Only the guessing of arguments listens."""
 
@@ -237,6 +244,15 @@ class Context(Store, Interpreter):
                 "Keep long sequences in NumPy arrays, so that loops over them stay loops.",
             )
 
+    def note_stop(self, site: Site) -> None:
+        """A dynamic site that has met nothing yet. Each costs a compilation."""
+        self.has_unseen_site = True
+        if self.allowance and self.is_in_a_package:
+            stops = self.hints.stops.setdefault(self.allowance[1], set())
+            stops.add(site)
+            if len(stops) > _STOPS_FOR_CONSTANTS:
+                learn(self.hints.unread, self.allowance[1])
+
     def _spend_on_a_package(self) -> None:
         """A call that has used up the limit once is not tried again."""
         call = next((each.key for each in self.activations if each.is_installed), None)
@@ -250,7 +266,14 @@ class Context(Store, Interpreter):
                 f"reading this package's code takes more than {MOST_LIBRARY_STEPS:,} steps"
             )
 
+    def check_shapes(self, *values: Value) -> None:
+        """An array whose shape was set in place lives on only under the name that did it."""
+        for var in variables(values) if self.facts.has_retired else ():
+            if self.out.recall(("retired", var)):
+                raise self.error("this array's shape was set under another name", "Use reshape.")
+
     def emit(self, op: Op, *args: Operand, **attrs: Any) -> Any:
+        self.check_shapes(*args)
         try:
             result = self.out.emit(op, *args, **attrs)
         except (TypeError, ValueError, IndexError, OverflowError) as error:

@@ -226,7 +226,7 @@ class Inputs(Paths):
     def _number_or_array(self, value: Any, path: Path, conversion: str = "{}") -> Value:
         type_, pinned = type_of_value(value), path.text in self.cx.hints.pinned
         if isinstance(type_, Scalar):
-            if pinned:
+            if pinned or self._is_option(value, path):
                 self.guard(path, Test.EQUALS, value)
                 return value
             var = self.parameter(refreshed(type_), path)
@@ -245,6 +245,21 @@ class Inputs(Paths):
         if not value.flags.writeable and not self.is_for_gpu:
             self.read_only.add(array)
         return array
+
+    def _is_option(self, value: Any, path: Path) -> bool:
+        """An integer that a package reads from an object, until it has had a second value."""
+        cx = self.cx
+        if (
+            type(value) is not int
+            or not cx.hints.variant.is_live
+            or not path.step.startswith("{}.")
+        ):
+            return False
+        if not cx.is_in_a_package or path.step == "{}.cell_contents":
+            return False
+        seen = cx.hints.seen[path.text, int]
+        seen.update([value][: 2 - len(seen)])
+        return len(seen) == 1
 
     def _with_unknown_lengths(self, array: Any, path: Path) -> Array:
         longest = _SHORT_VECTOR if array.ndim == 1 else _SHORT_AXIS
@@ -289,7 +304,7 @@ class Inputs(Paths):
             self.guard(record.path, Test.KEYS, list(record.original))
             return list(record.original)
         names = list(_instance_dict(record.original))
-        if names:
+        if record.cls.__dictoffset__:
             self.guard(record.path, Test.OWN_ATTRIBUTES, names)
         return [*names, *slot_names(record.cls)]
 
@@ -399,6 +414,8 @@ class Inputs(Paths):
         """What a class or its bases define, before any descriptor is applied."""
         bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
         for owner in bases:
+            if (owner, name) in self.cx.hints.opaque:
+                self.cx.refuse(f"this counter can only be read as {owner.__name__}.{name}")
             if (cell := self.variables.get((id(owner), name))) and cell.value is not UNBOUND:
                 return self.cx.read(cell)
             if name not in vars(owner):

@@ -26,13 +26,24 @@ from adtransform.frontend.core.values import (
     is_numeric,
     is_opaque,
 )
-from adtransform.frontend.objects import attributes, opaque
+from adtransform.frontend.objects import array_likes, attributes, opaque
 from adtransform.ir import control
-from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, shape_of, variables
+from adtransform.ir.nodes import (
+    Aliasing,
+    Block,
+    Operand,
+    Var,
+    dtype_of,
+    is_array,
+    shape_of,
+    variables,
+)
 from adtransform.ir.types import FLOAT64, INT64, DType
 from adtransform.library.numpy import creation
+from adtransform.library.python import subclasses
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing
+from adtransform.primitives.base import Primitive
 from adtransform.primitives.lists import ListOp
 
 
@@ -53,6 +64,12 @@ def as_array(cx: Context, value: Value, dtype: DType | None = None) -> Value:
         value = cx.call_rule(creation.array_from_list, value, _first_stand_in(cx, value))
     elif isinstance(value, tuple | FixedList):
         return _from_nested(cx, value, dtype)
+    elif isinstance(value, Record) and array_likes.is_subclass(value):
+        # In a list, or stored in an array, NumPy converts one with no axes by its own method.
+        is_converted = attributes.defines(cx, value, "__float__")
+        value = array_likes.numbers_of(cx, value)
+        if is_converted and not shape_of(value):
+            cx.refuse("NumPy may convert this with float()", "Use np.asarray or float on it.")
     elif isinstance(value, Record) and attributes.defines(cx, value, "__array__"):
         value = attributes.call_special(cx, value, "__array__")
     elif (
@@ -130,6 +147,26 @@ def of_rank_zero(cx: Context, value: Value) -> Value:
         value = cx.emit(arrays.cast, value, dtype=dtype_of(value))
     cx.facts.unboxed.add(value)
     return value
+
+
+def reshaped_in_place(cx: Context, array: Var, shape: Value) -> Value:
+    """`array.shape = shape`. The result takes its place, and it may not be used again."""
+    statements, made = cx.out.current.statements, array.definition
+    since = statements[statements.index(made) :] if made in statements else []
+    users = [s for s in since if s is made or array in Block([], [s]).free_variables()]
+    is_only_name = users and all(
+        isinstance(s.op, Primitive)
+        and not isinstance(s.op, ListOp)
+        and s.op.aliasing is Aliasing.FRESH
+        for s in users
+    )
+    if not is_only_name or cx.catchers:
+        return cx.call_rule(subclasses.with_same_shape, array, shape)
+    reshaped = cx.call_rule(subclasses.reshaped_in_place, array, shape)
+    if reshaped is not array:
+        cx.facts.has_retired = True
+        cx.out.remember(("retired", array), True)
+    return reshaped
 
 
 def merged_from(cx: Context, value: Value) -> list[Var]:
@@ -210,6 +247,7 @@ def _parse_index(cx: Context, array: Var, parts: Sequence[Value]) -> tuple[str, 
     operands: list[list[Operand]] = []
     reached = 0
     for part in parts:
+        part = array_likes.numbers_of(cx, part) if isinstance(part, Record) else part
         if isinstance(part, tuple | FixedList | GrowingList | Range | range) or is_opaque(part):
             is_empty = isinstance(part, tuple | FixedList) and not items_of(cx, part)
             part = as_array(cx, part, INT64 if is_empty else None)

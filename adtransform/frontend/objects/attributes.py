@@ -14,6 +14,7 @@ import numpy as np
 from adtransform.frontend.core import records, regions
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.guards import Test
+from adtransform.frontend.core.hints import learn
 from adtransform.frontend.core.interruptions import Raised, evaluate_now
 from adtransform.frontend.core.kinds import Compiled, class_member, has_member
 from adtransform.frontend.core.reach import translate_origins
@@ -37,8 +38,8 @@ from adtransform.frontend.core.values import (
 from adtransform.frontend.objects import memos, opaque
 from adtransform.ir.nodes import Var, dtype_of, shape_of
 from adtransform.ir.types import PY_BOOL, PY_INT, Opaque, Type
-from adtransform.library.python import builtin, mappings
-from adtransform.origins import is_platform
+from adtransform.library.python import builtin, mappings, subclasses
+from adtransform.origins import Origin, is_platform, origin_of
 from adtransform.primitives import base, effects, verbatim
 
 _METHOD_TYPES = (
@@ -83,6 +84,12 @@ def call_special(cx: Context, value: Value, name: str, /, *args: Value, **kwargs
     return cx.call(_described(cx, method, value, class_of(value)), args, kwargs)
 
 
+def _is_descriptor(cx: Context, found: Value, method: str) -> bool:
+    """Of a class that is written in Python, whether it is translated or real."""
+    is_object = isinstance(found, Record) or is_opaque(found)
+    return is_object and defines(cx, found, method)
+
+
 def _described(cx: Context, found: Value, receiver: Value, cls: type) -> Value:
     """Apply the descriptor protocol. `receiver` is UNBOUND for a lookup on the class."""
     if isinstance(found, staticmethod):
@@ -90,12 +97,15 @@ def _described(cx: Context, found: Value, receiver: Value, cls: type) -> Value:
     if isinstance(found, classmethod):
         return Method(found.__func__, cls)
     if receiver is UNBOUND:
-        return found
+        has_getter = _is_descriptor(cx, found, "__get__")
+        return call_special(cx, found, "__get__", None, cls) if has_getter else found
+    if getattr(found, "__objclass__", None) is np.ndarray and isinstance(found, _STORAGE):
+        return cx.call_rule(subclasses.attribute, receiver, found.__name__)
     if isinstance(found, property):
         return cx.call(found.fget, [receiver], {})
     if isinstance(found, functools.cached_property):
         return cx.call(found.func, [receiver], {})
-    if isinstance(found, Record) and defines(cx, found, "__get__"):
+    if _is_descriptor(cx, found, "__get__"):
         return call_special(cx, found, "__get__", receiver, cls)
     if isinstance(found, (*_METHOD_TYPES, Compiled)):
         return Method(found, receiver)
@@ -158,6 +168,8 @@ def get(cx: Context, value: Value, name: str, default: Value = UNBOUND) -> Value
 
         case type() if issubclass(value, tuple) and name == "_make":
             return Method(builtin.from_fields, value)
+        case type() if (value, name) in cx.hints.opaque:
+            return opaque.typed_call(cx, verbatim.observe, getattr, [value, name], Opaque())
         case type() if not is_platform(value) and not hasattr(type(value), name):
             found = cx.inputs.class_attribute(value, name)
             if found is not UNBOUND and not issubclass(value, enum.Enum):
@@ -213,22 +225,21 @@ def _of_record(cx: Context, record: Record, name: str, default: Value) -> Value:
     if name == "__dict__" and not record.is_dict:
         return records.attributes_of(cx, record)
     if name == "default_factory" and issubclass(record.cls, defaultdict):
-        return record.factory
+        return records.factory_of(cx, record)
     if defines(cx, record, "__getattribute__"):
         cx.refuse("classes that define __getattribute__ are not supported")
 
     def from_class() -> Value:
-        if found is not UNBOUND and not isinstance(found, _STORAGE):
+        is_stored = isinstance(found, _STORAGE) and found.__objclass__ is not np.ndarray
+        if found is not UNBOUND and not is_stored:
             return _described(cx, found, record, record.cls)
-        if defines(cx, record, "__getattr__"):
+        if special(cx, record, "__getattr__") is not UNBOUND:
             return call_special(cx, record, "__getattr__", name)
         if hasattr(record.stands_for, name):
             cx.refuse(f"{class_of(record).__name__}.{name} is not supported")
         return _no_attribute(record, name) if default is UNBOUND else default
 
-    overrides = isinstance(found, property) or (
-        isinstance(found, Record) and defines(cx, found, "__set__")
-    )
+    overrides = isinstance(found, property) or _is_descriptor(cx, found, "__set__")
     if record.is_dict or overrides:
         return from_class()
     if isinstance(found, functools.cached_property):
@@ -285,6 +296,9 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
         cx.write(cx.inputs.global_cell(vars(target), name, trusted=False), value)
     elif is_opaque(target):
         _assign_real(cx, target, name, value, plain)
+    elif _is_counter(cx, target, name, value):
+        learn(cx.hints.opaque, (target, name))
+        opaque.call(cx, setattr, [target, name, value], {})
     elif isinstance(target, type | types.FunctionType | Function):
         owner = target.real if isinstance(target, Function) else target
         cx.write(cx.inputs.attribute_cell(owner, name), value)
@@ -292,7 +306,17 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
         cx.write(target.cells[f".{name}"], value)
     elif isinstance(target, Closure) and name in functools.WRAPPER_ASSIGNMENTS:
         pass  # only names and documentation
-    elif not isinstance(target, Record) or target.is_dict:
+    elif _is_sealed(target, name):
+        _no_attribute(target, name)
+    elif isinstance(target, Record) and target.is_dict and not plain and _has_setter(cx, target):
+        call_special(cx, target, "__setattr__", name, value)
+    elif (
+        name == "default_factory"
+        and class_of(target) is defaultdict
+        and not (target.path or target.address or target.table)
+    ):
+        cx.write(target.new_factory, value)
+    elif not isinstance(target, Record) or target.is_dict or _is_arrays_own(target, name):
         cx.refuse(f"cannot set the attribute {name!r} of a {class_of(target).__name__} here")
     elif not plain and getattr(getattr(target.cls, "__dataclass_params__", None), "frozen", False):
         raise Raised(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
@@ -302,10 +326,34 @@ def assign(cx: Context, target: Value, name: str, value: Value, plain: bool = Fa
         if found.fset is None:
             raise Raised(AttributeError(f"property {name!r} has no setter"))
         cx.call(found.fset, [target, value], {})
-    elif isinstance(found, Record) and defines(cx, found, "__set__"):
+    elif _is_descriptor(cx, found, "__set__"):
         call_special(cx, found, "__set__", target, value)
     else:
         records.set_entry(cx, target, name, value)
+
+
+def _is_counter(cx: Context, target: Value, name: str, value: Value) -> bool:
+    """A package's class counts its instances, some of which ordinary Python makes."""
+    if not isinstance(target, type) or origin_of(target) is not Origin.INSTALLED:
+        return False
+    is_count = class_of(value) is int and type(vars(target).get(name)) is int
+    return (target, name) in cx.hints.opaque or (is_count and cx.hints.variant.is_live)
+
+
+def _is_sealed(target: Value, name: str) -> bool:
+    """Numbers, arrays and the built-in containers take no new attributes."""
+    cls = class_of(target)
+    is_builtin = is_numeric(target) or cls in (dict, list, tuple, str, types.NoneType)
+    return is_builtin and not has_member(cls, name)
+
+
+def _is_arrays_own(target: Record, name: str) -> bool:
+    return getattr(class_member(target.cls, name), "__objclass__", None) is np.ndarray
+
+
+def _has_setter(cx: Context, target: Record) -> bool:
+    """Such as `__setattr__ = dict.__setitem__`."""
+    return special(cx, target, "__setattr__") is not object.__setattr__
 
 
 def _assign_real(cx: Context, target: Var, name: str, value: Value, plain: bool) -> None:

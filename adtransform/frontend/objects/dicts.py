@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import collections
+import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
@@ -14,6 +14,7 @@ from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.interruptions import Raised
 from adtransform.frontend.core.kinds import has_identity_only, is_immutable
+from adtransform.frontend.core.reach import translate_origins
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import (
     UNBOUND,
@@ -23,6 +24,7 @@ from adtransform.frontend.core.values import (
     Symbolic,
     Value,
     class_of,
+    is_opaque,
     is_static,
     like_tuple,
 )
@@ -33,6 +35,7 @@ from adtransform.library.python import tables
 from adtransform.primitives import verbatim
 
 _MOST_COMPARED_KEYS = 16
+_BY_ID = (lambda self: id(self)).__code__
 
 
 def new(
@@ -65,12 +68,21 @@ def _constant_key(cx: Context, key: Value) -> Any:
     if isinstance(key, Record) and key.path and issubclass(key.cls, Hashable):
         cx.inputs.guard(key.path, Test.IS, key.original)
         return key.original
-    if isinstance(key, Record) and has_identity_only(key.cls):
+    if isinstance(key, Record) and (has_identity_only(key.cls) or _is_hashed_by_id(cx, key)):
         return UNBOUND if key.address or key.twins or key.frozen else key
     if isinstance(key, Function) and key.path:
         cx.inputs.guard(key.path, Test.IS, key.real)
         return key.real
     return key if is_static(key) else UNBOUND
+
+
+def _is_hashed_by_id(cx: Context, key: Record) -> bool:
+    """A dict then tells its instances apart, whatever their `__eq__` says."""
+    method = attributes.special(cx, key, "__hash__")
+    if not isinstance(method, types.FunctionType) or "id" in method.__globals__:
+        return method is object.__hash__
+    cx.inputs.guard(cx.inputs.root(method), Test.CODE, method.__code__)
+    return (method.__code__.co_code, method.__code__.co_names) == (_BY_ID.co_code, _BY_ID.co_names)
 
 
 def _as_value(cx: Context, key: Any) -> Value:
@@ -96,6 +108,9 @@ def _make_table(cx: Context, record: Record) -> None:
 def _need_constant_key(cx: Context, record: Record, key: Value) -> NoReturn:
     if any(map(opaque.is_formatted, _leaves(key))):
         cx.prefer_constant(*_leaves(key))
+    if cx.is_in_a_package and is_opaque(key) and class_of(key) is not str:
+        for origin in sorted(cx.provenance([key]), key=lambda var: var.serial):
+            translate_origins(cx, origin)  # so that it is known which object the key is
     _make_table(cx, record)
     if cx.out.location in cx.hints.hopeless:
         records.give_up_on(cx, record.site)
@@ -183,8 +198,8 @@ def _by_comparison(
 
 
 def _absent(cx: Context, record: Record, key: Value) -> Value:
-    if issubclass(record.cls, collections.defaultdict) and record.factory is not None:
-        value = cx.call(record.factory, [], {})
+    if (factory := records.factory_of(cx, record)) is not None:
+        value = cx.call(factory, [], {})
         set_item(cx, record, key, value)
         return value
     if attributes.defines(cx, record, "__missing__"):

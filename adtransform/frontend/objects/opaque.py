@@ -22,9 +22,10 @@ from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.hints import Restart
 from adtransform.frontend.core.interruptions import Unreachable, Unsupported
 from adtransform.frontend.core.kinds import class_member
-from adtransform.frontend.core.reach import check_visible, translate_origins
+from adtransform.frontend.core.reach import changes_to_show, translate_origins
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import (
+    Cell,
     Choice,
     FixedList,
     Function,
@@ -42,6 +43,7 @@ from adtransform.frontend.core.values import (
 )
 from adtransform.frontend.objects import (
     constant_evaluation,
+    foresight,
 )
 from adtransform.frontend.objects.reify import Reifier
 from adtransform.ir import types as ir_types
@@ -112,7 +114,8 @@ def call(
     if behaviour in (Behaviour.UNKNOWN, Behaviour.STORES):
         _expose(cx, reifier, args[0] if behaviour is Behaviour.STORES else None, refusal)
     if behaviour in (Behaviour.UNKNOWN, Behaviour.REPORTS):
-        check_visible(cx, reifier.operands if behaviour is Behaviour.UNKNOWN else [])
+        changes = changes_to_show(cx, reifier.operands if behaviour is Behaviour.UNKNOWN else [])
+        spelt = _showing(cx, reifier, spelt[0], changes) if changes else spelt[0], spelt[1]
     route = {}
     if behaviour in (Behaviour.STORES, Behaviour.REPORTS):
         holder = args[0] if behaviour is Behaviour.STORES else kwargs.get("file")
@@ -149,6 +152,20 @@ def call(
     if results and cx.hints.eager:
         return observed(cx, results[0])
     return results[0] if results else None
+
+
+def _showing(cx: Context, reifier: Reifier, function: str, changes: list[Cell]) -> str:
+    """Source for a function that runs with these globals as the program has set them."""
+    places = []
+    for cell in changes:
+        assert cell.path and cell.name
+        places.append((cx.inputs.value_at(cell.path.lineage()[0]), cell.name))
+    error = cx.error(
+        "this call changes a global that the differentiated function sets",
+        "Return the new value from the call instead.",
+    )
+    values = "".join(f", {reifier.text(cell.value)}" for cell in changes)
+    return f"{reifier.hole(sites.Settings(places, error))}.shown_to({function}{values})"
 
 
 def _behaviour(
@@ -223,9 +240,13 @@ def _expose(cx: Context, reifier: Reifier, only: Value, refusal: Differentiation
         raise Restart
     if only is None and any(isinstance(operand, frozenset) for operand in reifier.operands):
         records.give_up_on(cx, set)
-    for container in reifier.containers if only is None else ():
+    for container in (each for each in reifier.containers if only is None or each is only):
         if isinstance(container, Record) and container.path and not container.is_dict:
             cx.inputs.exposed.add(container)
+        elif isinstance(container, Record) and (
+            issubclass(container.cls, np.ndarray) or package(container.stands_for) == "pandas"
+        ):
+            raise Unsupported(refusal)  # a change would be made to a copy
         elif isinstance(container, Record) and hasattr(container.cls, "made_by"):
             if not hasattr(container.cls, "is_immutable"):  # a change would be made to a copy
                 raise Unsupported(refusal)
@@ -271,7 +292,7 @@ def real_object(cx: Context, value: Value, site: Site, cls: type | None = None) 
 
 
 def store_item(cx: Context, container: Var, key: Value, value: Value) -> None:
-    if may_vary(value):
+    if may_vary(value) or (class_of(container) is np.ndarray and cx.may_move(value)):
         translate_origins(cx, container)
     call(cx, operator.setitem, [container, key, value], {})
 
@@ -393,18 +414,29 @@ def is_unknown(value: Value) -> bool:
     return isinstance(value, Var) and value.type == Opaque()
 
 
+def _hides_unknown(value: Value) -> bool:
+    return (
+        any(map(_hides_unknown, value.options)) if isinstance(value, Choice) else is_unknown(value)
+    )
+
+
 def observed(cx: Context, value: Value) -> Value:
     """`value` with a known type. An unknown one passes a dynamic site.
 
     The site has code for each kind of value that it has met. Meeting a new kind stops the run,
     and the driver compiles that kind in and runs again.
     """
-    if not is_unknown(value):
+    if not _hides_unknown(value):
+        cx.check_shapes(value)
         return value
     if (known := cx.out.recall(("observed", value))) is not None:
         return known[0]
+    if isinstance(value, Choice):
+        result = regions.dispatch(cx, value, lambda option: observed(cx, option))
+        cx.out.remember(("observed", value), (result,))
+        return result
     key = cx.facts.sites.get(value) or cx.site(observed)
-    examples = cx.hints.examples[key]
+    examples = foresight.examples_for(cx, key, value)
     if len(examples) > MOST_KINDS:
         cx.refuse(f"this value has had more than {MOST_KINDS} different types")
     origin, mark = value.definition, len(cx.out.current.statements)
@@ -416,7 +448,7 @@ def observed(cx: Context, value: Value) -> Value:
         unseen=not examples,
     )
     if not examples:
-        cx.has_unseen_site = True
+        cx.note_stop(key)
         raise Unreachable
     choice = Choice(tag, tuple(_Example(example) for example in examples))
     result = regions.dispatch(cx, choice, lambda option: _assumed(cx, value, "{0}", option.value))
@@ -427,6 +459,15 @@ def observed(cx: Context, value: Value) -> Value:
             look.attrs = {**look.attrs, "is_late": is_late or bool(origin and origin.blocks)}
     cx.out.remember(("observed", value), (result,))
     return result
+
+
+def as_seen(cx: Context, flag: Var) -> Value:
+    """A flag that hardly ever changes, so that only the paths that are taken get read."""
+    if not cx.hints.variant.is_live:
+        return flag
+    (marker,) = verbatim.compute.emit(cx.out, ("{0}[{1}]", [(None, bool), flag]), [Opaque()])
+    cx.facts.sites[marker] = cx.site(as_seen)
+    return regions.dispatch(cx, observed(cx, marker), lambda seen: seen is not None)
 
 
 def known_text(cx: Context, text: Value, step: object) -> Value:
@@ -477,5 +518,6 @@ def _assumed(cx: Context, source: Var, template: str, example: Any) -> Value:
     attrs = _decoding(cx) if is_decoded else {"refusal": None}
     (typed,) = verbatim.assume.emit(cx.out, (template, [source]), [type_], **attrs)
     typed.hint = source.name or source.hint
+    cx.facts.specimens[typed] = example
     cx.facts.sites[typed] = cx.facts.sites.get(source), template
     return typed

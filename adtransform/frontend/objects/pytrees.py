@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core import columns, records, regions
 from adtransform.frontend.core.abstract import Leaf
@@ -16,6 +18,7 @@ from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.interruptions import Unreachable
 from adtransform.frontend.core.kinds import is_cached_property
 from adtransform.frontend.core.paths import Path
+from adtransform.frontend.core.reach import translate_origins
 from adtransform.frontend.core.records import items_of
 from adtransform.frontend.core.values import (
     Choice,
@@ -28,7 +31,15 @@ from adtransform.frontend.core.values import (
     is_opaque,
     like_tuple,
 )
-from adtransform.frontend.objects import arrays, attributes, containers, matrices, opaque, series
+from adtransform.frontend.objects import (
+    array_likes,
+    arrays,
+    attributes,
+    containers,
+    matrices,
+    opaque,
+    series,
+)
 from adtransform.ir.nodes import Operand, Var, dtype_of, is_array, shape_of, variables
 from adtransform.ir.types import Opaque, Scalar
 from adtransform.library.python import builtin
@@ -47,6 +58,7 @@ class Tree:
     value: Value = None
     is_leaf: bool = False  # a leaf with a class is a long list of numbers, held as one array
     length: Operand = None  # of such a list
+    is_result: bool = False  # so its axis comes first in a Jacobian, and not last
 
     def leaves(self) -> list[Tree]:
         return [self] if self.is_leaf else [leaf for c in self.children for leaf in c.leaves()]
@@ -60,7 +72,11 @@ class Tree:
             leaf = next(leaves)
             if self.cls and isinstance(leaf, tuple | FixedList | Record):
                 cx.prefer_constant(self.length)  # each item needs a container of its own
+            if self.cls and isinstance(leaf, GrowingList):
+                leaf = cx.as_array(leaf)
             if self.cls and is_array(leaf):
+                if self.is_result and len(shape_of(leaf)) > 1:
+                    leaf = cx.call(np.moveaxis, [leaf, 0, -1], {})
                 return cx.call_rule(builtin.along_last_axis, leaf, self.cls)
             return leaf
         if self.cls is None:
@@ -169,6 +185,39 @@ class Entries(Tree):
         return [matrices.call_rule(cx, "values_like", self.value, other)]
 
 
+@dataclass(kw_only=True)
+class Labelled(Tree):
+    """An instance of a subclass of ndarray. Its derivatives are plain arrays."""
+
+    fields: dict[Any, Value]
+    refusal: DifferentiationError
+
+    def rebuild(self, cx: Context, leaves: Iterator[Value], constants: bool = True) -> Value:
+        numbers = self.children[0].rebuild(cx, leaves, constants)
+        if not constants:
+            return numbers
+        held = records.variables_in(tuple(self.fields.values()))
+        if not self.cls or not all(_is_in_scope(cx, var) for var in held):
+            raise self.refusal
+        return records.new_record(self.cls, {**self.fields, self.keys[0]: cx.as_array(numbers)})
+
+    def spellings(self, whole: str) -> list[str]:
+        return self.children[0].spellings(whole)
+
+    def matching(self, cx: Context, other: Value) -> list[Value]:
+        return self.children[0].matching(cx, other)
+
+
+def _tree_of_subclass(cx: Context, value: Record, is_leaf: Callable[[Value], bool]) -> Labelled:
+    fields, name = records.stored(cx, value), value.cls.__name__
+    numbers = fields.pop(array_likes.NUMBERS)
+    refusal = cx.error(f"this {name} cannot be handed on whole", "Use np.asarray of it.")
+    if any(map(cx.may_move, records.variables_in(tuple(fields.values())))):
+        raise refusal
+    child = Tree(value=numbers, is_leaf=is_leaf(numbers))
+    return Labelled(value.cls, [array_likes.NUMBERS], [child], fields=fields, refusal=refusal)
+
+
 def _is_in_scope(cx: Context, var: Var) -> bool:
     blocks = (scope.block for scope in cx.out.scopes)
     return any(var in block.params or var.definition in block.statements for block in blocks)
@@ -270,8 +319,11 @@ def tree_of(
         cx.refuse(
             "this value contains itself, or nests too deeply", "Pass its numbers on their own."
         )
-    if series.is_table(value) and is_leaf is is_numeric and isinstance(value, Record):
-        value = cx.as_array(value)
+    if series.is_table(value) and is_leaf is is_numeric:
+        if isinstance(value, Record):
+            value = cx.call(attributes.get(cx, value, "_contents"), [], {})
+        else:
+            translate_origins(cx, value)
     if matrices.is_matrix(value) and (isinstance(value, Record) or _is_for_wrt(is_leaf)):
         return _tree_of_matrix(cx, value, is_leaf)
     element = value.element if isinstance(value, GrowingList) else None
@@ -281,10 +333,13 @@ def tree_of(
     if isinstance(value, GrowingList):
         if not holds_numbers and value.element is not None:
             cx.need_constant("the length of this list must be known in advance", *value.columns)
-        return Tree(value.cls, value=cx.as_array(value), is_leaf=True, length=cx.length(value))
+        numbers, length, is_result = cx.as_array(value), cx.length(value), is_leaf is is_numeric
+        return Tree(value.cls, value=numbers, is_leaf=True, length=length, is_result=is_result)
     if isinstance(value, tuple | FixedList):
         entries = dict(enumerate(items_of(cx, value)))
     elif isinstance(value, Record):
+        if array_likes.is_subclass(value):
+            return _tree_of_subclass(cx, value, is_leaf)
         if value.stands_for or issubclass(value.cls, list):
             cx.refuse(f"a {class_of(value).__name__} cannot be returned", "Make a list of it.")
         entries = records.stored(cx, value)
