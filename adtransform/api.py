@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-import re
 import sys
 import types
 from collections.abc import Callable, Hashable, Sequence
@@ -18,25 +17,29 @@ from adtransform.driver import callbacks, pickling
 from adtransform.driver.dispatch import Dispatcher, _is_running
 from adtransform.driver.explaining import explanation
 from adtransform.driver.program import Program
-from adtransform.emit.names import unused_name
+from adtransform.driver.signatures import (
+    declared_signature,
+    identifier,
+    label_of,
+    own_signature,
+    selector_for,
+    with_tangents,
+)
 from adtransform.errors import DifferentiationError
 from adtransform.frontend.core.context import Context
 from adtransform.frontend.core.defaults import locate_defaults
 from adtransform.frontend.core.hints import Variant
 from adtransform.frontend.rounding import taylor_model
 from adtransform.frontend.transforms.local_derivatives import Maker
-from adtransform.frontend.transforms.requests import Problem, Selector, parse_selector
-from adtransform.ir.identifiers import as_parsed
+from adtransform.frontend.transforms.requests import Problem
 from adtransform.primitives.journals import has_effects
 from adtransform.runtime.callers import is_interruption
 from adtransform.runtime.changes import Changes
-from adtransform.signatures import signature_of
 
 Function: TypeAlias = Callable[..., Any]
 Wrt: TypeAlias = int | str | Sequence[int | str]
 Mode: TypeAlias = Literal["auto", "forward", "reverse"]
 Backend: TypeAlias = Literal["auto", "numpy", "numba"]
-Parameter = inspect.Parameter
 
 _SUFFIXES = {kind: kind for kind in ("jvp", "vjp", "hvp", "compiled")} | {"estimate_error": "error"}
 _TITLES = {
@@ -93,27 +96,27 @@ class Derivative(Dispatcher):
             declaration,
         )
         self.model, self.stacked = model, stacked
-        self.primal_signature = _own_signature(primal)
+        self.primal_signature = own_signature(primal)
         self.is_tuple = not isinstance(wrt, int | str) and isinstance(wrt, Sequence)
         chosen = list(wrt) if isinstance(wrt, Sequence) and self.is_tuple else [wrt]
-        self.selectors = tuple(_selector(self.primal_signature, each) for each in chosen)
+        self.selectors = tuple(selector_for(self.primal_signature, each) for each in chosen)
         if not (chosen or self.is_plain) or len(set(self.selectors)) < len(chosen):
             raise ValueError(f"wrt={wrt!r} must name each thing once")
         labels = [label_of(selector) for selector in self.selectors]
         self.signature, self.tangent_names = self.primal_signature, ()
         if kind in ("jvp", "hvp"):
-            self.signature, self.tangent_names = _with_tangents(
+            self.signature, self.tangent_names = with_tangents(
                 self.signature, self.selectors, labels
             )
         if declaration:
-            self.signature = _declared(declaration, self.signature)
+            self.signature = declared_signature(declaration, self.signature)
         self.defaults = locate_defaults(self.signature, declaration, primal)
 
-        subject = _identifier(getattr(primal, "__name__", type(primal).__name__))
+        subject = identifier(getattr(primal, "__name__", type(primal).__name__))
         degree = 2 if kind == "hessian" else order
         prefix = "d" if degree == 1 else f"d{degree}"
-        suffix = _SUFFIXES.get(kind) or "_".join(prefix + _identifier(label) for label in labels)
-        self.name = _identifier(declaration.__name__) if declaration else f"{subject}_{suffix}"
+        suffix = _SUFFIXES.get(kind) or "_".join(prefix + identifier(label) for label in labels)
+        self.name = identifier(declaration.__name__) if declaration else f"{subject}_{suffix}"
         title = _TITLES[kind] if order == 1 else f"Derivative of order {order}"
         title = f"Diagonal of the {title}" if diagonal else title
         title = f"Stacked {title}" if stacked else title
@@ -392,97 +395,6 @@ def _revived(anchor: Function | None, cls: type[Derivative] = Derivative) -> Der
 def _require_one_of(option: str, value: str, allowed: Sequence[str]) -> None:
     if value not in allowed:
         raise ValueError(f"{option} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
-
-
-def _identifier(text: str) -> str:
-    name = re.sub(r"\W+", "_", as_parsed(text)).strip("_")
-    name = "_" * name[:1].isdigit() + name
-    return name if name.isidentifier() and name != "lambda" else "function"
-
-
-def _own_signature(function: Function) -> inspect.Signature:
-    """A wrapper's own signature, unless all it says is that it passes everything on."""
-    if isinstance(function, np.ufunc):
-        names = "xyzw"[: function.nin]
-        return inspect.Signature([Parameter(name, Parameter.POSITIONAL_ONLY) for name in names])
-    try:
-        own = signature_of(function, follow_wrapped=False)
-        starred = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-        is_open = all(parameter.kind in starred for parameter in own.parameters.values())
-        return signature_of(function) if is_open else own
-    except ValueError:  # compiled functions may have none
-        return inspect.Signature([Parameter("args", Parameter.VAR_POSITIONAL)])
-
-
-def _selector(signature: inspect.Signature, wrt: object) -> Selector:
-    parameters = signature.parameters
-    if isinstance(wrt, str):
-        selector = parse_selector(wrt)
-        if selector[0] not in parameters:
-            import difflib
-
-            near = difflib.get_close_matches(selector[0], parameters, n=1)
-            hint = (
-                f"did you mean {near[0]!r}?"
-                if near
-                else f"it has {', '.join(parameters) or 'none'}"
-            )
-            raise ValueError(f"wrt={wrt!r}: the function has no such parameter; {hint}")
-        return selector
-    if isinstance(wrt, bool) or not hasattr(wrt, "__index__"):
-        raise TypeError(f"wrt must be a position, a name or a tuple of those, not {wrt!r}")
-    position = operator.index(wrt)
-    names = [name for name, p in parameters.items() if p.kind <= Parameter.POSITIONAL_OR_KEYWORD]
-    rest = next(
-        (name for name, p in parameters.items() if p.kind is Parameter.VAR_POSITIONAL), None
-    )
-    if rest and position >= len(names):
-        return rest, (position - len(names),)
-    if not -len(names) <= position < len(names):
-        raise ValueError(f"wrt={wrt}: the function has {len(names)} positional parameters")
-    return (names[position],)
-
-
-def label_of(selector: Selector) -> str:
-    name, *steps = selector
-    return str(name) + "".join(f".{s}" if isinstance(s, str) else f"[{s[0]!r}]" for s in steps)
-
-
-def _with_tangents(
-    signature: inspect.Signature, selectors: Sequence[Selector], labels: Sequence[str]
-) -> tuple[inspect.Signature, tuple[str, ...]]:
-    names: list[str] = []
-    for label in labels:
-        names.append(unused_name(f"d_{_identifier(label)}", [*signature.parameters, *names]))
-    parameters = []
-    for parameter in signature.parameters.values():
-        parameters.append(parameter)
-        for name in (n for n, selector in zip(names, selectors) if selector[0] == parameter.name):
-            if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
-                raise ValueError(
-                    f"a tangent cannot follow an item of *{parameter.name}; name the parameter"
-                )
-            has_default = parameter.default is not parameter.empty
-            parameters.append(
-                parameter.replace(name=name, default=None if has_default else parameter.empty)
-            )
-    return signature.replace(parameters=parameters, return_annotation=signature.empty), tuple(names)
-
-
-def _declared(declaration: Function, expected: inspect.Signature) -> inspect.Signature:
-    declared = signature_of(declaration)
-    if list(declared.parameters) != list(expected.parameters):
-        raise TypeError(
-            f"{declaration.__name__} must have the parameters ({', '.join(expected.parameters)}), "
-            f"not ({', '.join(declared.parameters)})"
-        )
-    parameters = [
-        own.replace(default=other.default)
-        if own.default is own.empty or own.default is ...
-        else own
-        for own, other in zip(declared.parameters.values(), expected.parameters.values())
-    ]
-    return declared.replace(parameters=parameters)
 
 
 class Transform(Maker):

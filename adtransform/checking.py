@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adtransform.api import Derivative, Mode, Wrt, label_of
+from adtransform.api import Derivative, Mode, Wrt
+from adtransform.driver.signatures import label_of
 from adtransform.frontend.core.kinds import is_plain_class
 from adtransform.frontend.transforms.requests import Selector
 from adtransform.origins import is_of_sparse
