@@ -61,7 +61,7 @@ def _jvp(inputs: Sequence[Any], tangents: Sequence[Any], *, node: Node) -> tuple
     outputs = _bind(node, *inputs)
     types = _types(outputs)
     varied = tuple(k for k, tangent in enumerate(tangents) if type(tangent) is not ad.Zero)
-    chosen = tuple(k for k, type_ in enumerate(types) if type_.dtype.kind == "f")
+    chosen = tuple(k for k, type_ in enumerate(types) if type_.dtype.kind in "fc")
     found = {}
     if varied and chosen:
         forward = node.pushforward(varied, chosen, [types[k] for k in chosen])
@@ -70,6 +70,11 @@ def _jvp(inputs: Sequence[Any], tangents: Sequence[Any], *, node: Node) -> tuple
         found[k] if k in found else ad.Zero(jax.typeof(output).to_tangent_aval())
         for k, output in enumerate(outputs)
     ]
+
+
+def _conjugate(cotangent: Any) -> Any:
+    """JAX's complex cotangents are the conjugates of those that `vjp` takes and gives."""
+    return jnp.conj(cotangent) if jnp.iscomplexobj(cotangent) else cotangent
 
 
 def _transpose(cotangents: Sequence[Any], *inputs: Any, node: Node) -> list[Any]:
@@ -90,7 +95,8 @@ def _transpose(cotangents: Sequence[Any], *inputs: Any, node: Node) -> list[Any]
         anywhere = {k: jnp.ones(*type_) for k, type_ in zip(unknown, types)}
         point = tuple(anywhere.get(k, each) for k, each in enumerate(inputs))
         reverse = node.pullback(unknown, seeded, types)
-    found = dict(zip(unknown, _bind(reverse, *point, *(cotangents[k] for k in seeded))))
+    seeds = [_conjugate(cotangents[k]) for k in seeded]
+    found = dict(zip(unknown, map(_conjugate, _bind(reverse, *point, *seeds))))
     return [found.get(k) for k in range(len(inputs))]
 
 

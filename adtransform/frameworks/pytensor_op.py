@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedType
+from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import node_rewriter
@@ -18,6 +18,8 @@ from adtransform.frameworks.operations import Positions, Pullback
 from adtransform.frameworks.shapes import Type
 from adtransform.frameworks.wrapping import Wrapped
 
+_COMPLEX = "for_pytensor has no derivative in a complex input; pass its real and imaginary parts"
+
 
 def _types(variables: Sequence[Any]) -> list[Type]:
     return [Type(each.type.shape, np.dtype(each.type.dtype)) for each in variables]
@@ -26,6 +28,11 @@ def _types(variables: Sequence[Any]) -> list[Type]:
 def _is_inexact(variable: Any) -> bool:
     """PyTensor gives None or a variable of no dtype for a derivative that is not there."""
     return str(getattr(variable, "dtype", "")).startswith(("float", "complex"))
+
+
+def _complex(variables: Sequence[Any]) -> Positions:
+    """PyTensor's own operations have no one convention for their derivatives."""
+    return tuple(k for k in _inexact(variables) if variables[k].dtype.startswith("complex"))
 
 
 def _inexact(variables: Sequence[Any]) -> Positions:
@@ -61,14 +68,20 @@ class NumPyOp(Op):
         return [[_is_inexact(x) and _is_inexact(y) for y in node.outputs] for x in node.inputs]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        varied, chosen, found = _inexact(inputs), _seeded(outputs, cotangents), []
+        refused, chosen, found = _complex(inputs), _seeded(outputs, cotangents), []
+        varied = tuple(k for k in _inexact(inputs) if k not in refused)
         if varied and chosen:
             node = self.node.pullback(varied, chosen, _types([inputs[k] for k in varied]))
             found = _apply(node, *inputs, *(cotangents[k] for k in chosen))
-        return _spread(found, varied, len(inputs))
+        slopes = _spread(found, varied, len(inputs))
+        for k in refused:  # an error only if the gradient that is asked for needs it
+            slopes[k] = grad_not_implemented(self, k, inputs[k], _COMPLEX)
+        return slopes
 
     def pushforward(self, inputs: Any, outputs: Any, tangents: Any) -> list[Any]:
         varied, chosen, found = _seeded(inputs, tangents), _inexact(outputs), []
+        if set(varied) & set(_complex(inputs)):
+            raise NotImplementedError(_COMPLEX)
         if varied and chosen:
             node = self.node.pushforward(varied, chosen, _types([outputs[k] for k in chosen]))
             found = _apply(node, *inputs, *(tangents[k] for k in varied))

@@ -68,7 +68,7 @@ def _backward(ctx: Any, *grads: Any) -> Tensors:
 def _jvp(ctx: Any, _: None, *tangents: Any) -> Tensors:
     inputs, varied = ctx.saved_tensors, _present(tangents)
     types = [Type(tuple(shape), _numpy_dtype(dtype)) for shape, dtype in ctx.results]
-    chosen = _present([type_.dtype.kind == "f" for type_ in types])
+    chosen = _present([type_.dtype.kind in "fc" for type_ in types])
     found: Tensors = ()
     if varied and chosen:
         node = ctx.node.pushforward(varied, chosen, [types[k] for k in chosen])

@@ -45,7 +45,7 @@ class Wrapped:
         operation = self._operations.get(layout) or self._operations.setdefault(
             layout, Primal(self.primal, layout, len(arrays))
         )
-        floats = [dtype for dtype in map(self.dtype_of, arrays) if dtype.kind == "f"]
+        floats = [np.finfo(each).dtype for each in map(self.dtype_of, arrays) if each.kind in "fc"]
         call = self.call_type(operation, tuple(constants), max(floats, default=None), self.like)
         return call.closed(list(self.apply(call, arrays)))
 

@@ -41,3 +41,16 @@ def positives(x):
 
 
 STATE, RATE = np.array([0.3, -0.2, 0.9]), 0.25
+
+
+WAVE = np.array([0.3 + 0.4j, -0.7 + 0.2j, 0.5 - 0.9j])
+
+
+def intensity_of(xp):
+    """A real function of complex numbers, which is neither holomorphic nor symmetric in them."""
+
+    def intensity(wave, rate):
+        field = xp.exp(rate * wave) * xp.conj(wave) + wave * wave
+        return xp.sum(xp.abs(field) ** 2 + field.imag * wave.real)
+
+    return intensity

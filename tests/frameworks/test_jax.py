@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from framework_models import RATE, STATE, loss_of, noisy, positives, simulate, traceable
+from framework_models import (
+    RATE,
+    STATE,
+    WAVE,
+    intensity_of,
+    loss_of,
+    noisy,
+    positives,
+    simulate,
+    traceable,
+)
 
 from adtransform import DifferentiationError, for_jax
 
@@ -88,3 +98,34 @@ def test_shapes_that_follow_values():
 def test_random_draws_are_refused():
     with pytest.raises(DifferentiationError, match="noisy gives another derivative each time"):
         jax.grad(lambda x: for_jax(noisy)(x).sum())(jnp.array(STATE))
+
+
+def slope_in_the_wave(f):
+    return lambda wave, rate: jnp.sum(jax.grad(f)(wave, rate) * WAVE).imag
+
+
+OF_COMPLEX = {
+    "grad": lambda f: jax.grad(f, (0, 1)),
+    "jit of grad": lambda f: jax.jit(jax.value_and_grad(f)),
+    "jvp": pushforward,
+    "jvp of grad": lambda f: pushforward(jax.grad(f, (0, 1))),
+    "grad of grad": lambda f: jax.grad(slope_in_the_wave(f), (0, 1)),
+    "grad of jvp": lambda f: jax.grad(lambda *point: pushforward(f)(*point)[1], (0, 1)),
+    "vmap of grad": lambda f: over_columns(jax.grad(f)),
+    "transposed rows": lambda f: (
+        lambda wave, rate: jax.linear_transpose(
+            jax.vmap(jax.linearize(lambda z: f(z, rate), wave)[1]), jnp.outer(wave, wave)
+        )(wave.real)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OF_COMPLEX)
+def test_complex_arguments_follow_jax(name):
+    point, transform = (jnp.asarray(WAVE), jnp.asarray(RATE)), OF_COMPLEX[name]
+    close(transform(for_jax(intensity_of(np)))(*point), transform(intensity_of(jnp))(*point))
+
+
+def test_complex_results_are_refused():
+    with pytest.raises(DifferentiationError, match="returns complex numbers"):
+        jax.grad(lambda z: for_jax(lambda z: z * z)(z).real)(1j)

@@ -4,7 +4,16 @@ import pickle
 
 import numpy as np
 import pytest
-from framework_models import RATE, STATE, loss_of, positives, simulate, traceable
+from framework_models import (
+    RATE,
+    STATE,
+    WAVE,
+    intensity_of,
+    loss_of,
+    positives,
+    simulate,
+    traceable,
+)
 from scipy import special
 
 from adtransform import for_pytensor
@@ -61,3 +70,15 @@ def test_data_needs_no_derivative():
     x, data = pt.dscalar(), pytensor.shared(STATE)
     y = for_pytensor(lambda x, data: x * np.sum(special.itstruve0(data)))(x, data)
     assert function([x], pytensor.grad(y, x))(2.0) == pytest.approx(special.itstruve0(STATE).sum())
+
+
+def test_complex_arguments_serve_only_as_data():
+    wave, rate, intensity = pt.zvector(), pt.dscalar(), intensity_of(np)
+    value = for_pytensor(intensity)(wave, rate)
+    slope = function([wave, rate], pytensor.grad(value, rate))(WAVE, RATE)
+    difference = (intensity(WAVE, RATE + 1e-6) - intensity(WAVE, RATE - 1e-6)) / 2e-6
+    np.testing.assert_allclose(slope, difference, 1e-7)
+    with pytest.raises(pytensor.gradient.NullTypeGradError, match="real and imaginary parts"):
+        pytensor.grad(value, wave)
+    with pytest.raises(NotImplementedError, match="real and imaginary parts"):
+        value.owner.op.pushforward([wave, rate], [value], [wave, rate])

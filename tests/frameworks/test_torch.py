@@ -4,7 +4,17 @@ import pickle
 
 import numpy as np
 import pytest
-from framework_models import RATE, STATE, loss_of, noisy, positives, simulate, traceable
+from framework_models import (
+    RATE,
+    STATE,
+    WAVE,
+    intensity_of,
+    loss_of,
+    noisy,
+    positives,
+    simulate,
+    traceable,
+)
 
 from adtransform import DifferentiationError, for_torch
 
@@ -87,3 +97,28 @@ def test_a_tensor_that_changes_before_backward_is_an_error():
 
 def test_pickle():
     close(pickle.loads(pickle.dumps(wrapped))(*point(), 2), wrapped(*point(), 2))
+
+
+@pytest.mark.parametrize("dtype", [torch.complex128, torch.complex64])
+def test_complex_arguments_follow_torch(dtype):
+    wave = torch.tensor(WAVE, dtype=dtype, requires_grad=True)
+    rate = torch.tensor(RATE, dtype=dtype.to_real(), requires_grad=True)
+
+    def derivatives(f):
+        value, slope = f(wave.conj(), rate), torch.func.grad(f, (0, 1))
+        second = torch.func.jvp(slope, (wave, rate), (wave * wave, rate))
+        return value, torch.autograd.grad(value, (wave, rate)), second
+
+    close(derivatives(for_torch(intensity_of(np))), derivatives(intensity_of(torch)))
+
+
+def test_gradcheck_of_complex_arguments():
+    intensity = for_torch(intensity_of(np))
+    inputs = torch.tensor(WAVE, requires_grad=True), point()[1]
+    assert torch.autograd.gradcheck(intensity, inputs, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(intensity, inputs, check_fwd_over_rev=True)
+
+
+def test_complex_results_are_refused():
+    with pytest.raises(DifferentiationError, match="returns complex numbers"):
+        for_torch(lambda z: z * z)(torch.tensor(WAVE, requires_grad=True))
