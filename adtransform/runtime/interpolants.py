@@ -10,7 +10,7 @@ import numpy as np
 NODES = 15  # two more than the highest degree, which is LSODA's, needs
 
 
-def dense_fields(curve: Any, times: Any, *sources: Any) -> tuple[Any, bool]:
+def dense_fields(curve: Any, times: Any) -> tuple[Any, bool]:
     """The states at `times`, and whether any is outside the solved interval."""
     slack = 1e-12 * (curve.t_max - curve.t_min)
     is_inside = np.all((times >= curve.t_min - slack) & (times <= curve.t_max + slack))

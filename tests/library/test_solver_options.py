@@ -362,3 +362,37 @@ def decay(k, y0=(1.0,), **options):
 def test_an_option_without_a_rule_is_refused(function):
     with pytest.raises(DifferentiationError, match="test_solver_options"):
         derivative(function)(1.3)
+
+
+def as_if_scaled(x, by):
+    return x
+
+
+@ad.custom_jvp(as_if_scaled)
+def _as_if_scaled(x, d_x, by, d_by):
+    return as_if_scaled(x, by), d_x + x * d_by
+
+
+def in_an_event(k):
+    found = integrate.solve_ivp(
+        lambda t, y: [1.0], (0, 9), [0.0], events=lambda t, y: as_if_scaled(y[0], k) - 3
+    )
+    return found.t_events[0][0]
+
+
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (lambda k: integrate.quad(as_if_scaled, 0, 1, args=(k,))[0], 0.5),
+        (lambda k: optimize.brentq(lambda x: as_if_scaled(x, by=k) - 3, 0, 9), -3.0),
+        (lambda k: integrate.odeint(lambda y, t: as_if_scaled(2.0, k), 0.0, [0, 1])[1, 0], 2.0),
+        pytest.param(in_an_event, -3.0, marks=pytest.mark.slow),
+        pytest.param(
+            lambda k: integrate.dblquad(lambda y, x: as_if_scaled(x * y, k), 0, 1, 0, 1)[0],
+            0.25,
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_a_rule_gets_the_tangent_of_an_argument_that_its_function_ignores(function, slope):
+    assert_near(derivative(function)(2.0), slope)

@@ -118,6 +118,7 @@ class Context(Store, Interpreter):
         self.path: tuple[object, ...] = ()  # the calls and unrolled iterations that led here
         self.activations: list[Any] = []
         self.requests: list[Any] = []  # the derivatives whose functions are being translated
+        self.seeks_captures = False  # translating a solver's function only to see what it reads
         self.depth = 0  # of run-time branches and loops
         self.heap: Site = None
         self.heap_scopes: dict[Site, BlockScope] = {}

@@ -24,6 +24,7 @@ from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
 from adtransform.ir.nodes import Block, Operand, Var, dtype_of, is_array, numeric_type, shape_of
 from adtransform.ir.types import Flavor, Scalar, refreshed
+from adtransform.origins import package
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
 from adtransform.primitives.steering import CUSTOM_RULES, CustomRule
@@ -215,8 +216,24 @@ def _is_real(value: Value) -> bool:
     return isinstance(value, Var) and is_numeric(value) and dtype_of(value).kind in "fc"
 
 
+def _read_arguments(
+    cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> None:
+    """The rule may need the derivative of an argument that the function itself ignores."""
+    arguments, rule = [*args, *kwargs.values()], rules_for(callee)[0]
+    if package(rule.function) == "adtransform" and (bound := _bound(rule, args, kwargs)):
+        # A solver's options only seem to vary, and its rule would refuse them if they did.
+        arguments = [bound.arguments[name] for name in _tangent_names(rule)]
+    for argument in arguments:
+        if not _is_opaque_object(argument):
+            for leaf in filter(cx.may_move, tree_of(cx, argument, _is_real).values()):
+                cx.emit(arrays.hold, leaf)
+
+
 def call(cx: Context, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     if order(cx) == 0:
+        if cx.seeks_captures:
+            _read_arguments(cx, callee, args, kwargs)
         return cx.call_without_custom_rule(callee, args, kwargs)
     overloads = [
         (rule, bound)

@@ -119,7 +119,11 @@ def _closed(cx: Context, *given: tuple[Value, ...]) -> Value:
     if cx.is_under_rule:
         cx.refuse("the rule for the enclosing function gives the derivative")
     functions = [_at_one_site(cx, call[0], position) for position, call in enumerate(given)]
-    blocks = [_traced(cx, function, call[1:]) for function, call in zip(functions, given)]
+    was_seeking, cx.seeks_captures = cx.seeks_captures, True
+    try:
+        blocks = [_traced(cx, function, call[1:]) for function, call in zip(functions, given)]
+    finally:
+        cx.seeks_captures = was_seeking
     free = dict.fromkeys(var for block in blocks for var in block.free_variables())
     moving = [var for var in free if cx.may_move(var)]
     if any(not hasattr(var.type, "shape") or dtype_of(var).kind == "c" for var in moving):

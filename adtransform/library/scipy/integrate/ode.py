@@ -124,16 +124,15 @@ def _as_times(t: Num) -> Num:
     return np.array(t, float).reshape(-1)
 
 
-def _read_curve(curve: Any, times: Num, *sources: Num) -> tuple[Num, bool]:
-    """A solver that calls this must see that it reads the `sources`, though only its rule does."""
-    held = stop_gradient((times, *sources))
-    return outside(dense_fields, curve, *held, like=(np.zeros((1, 1)), True))  # type: ignore[no-any-return]
+def _read_curve(curve: Any, times: Num) -> tuple[Num, bool]:
+    held = stop_gradient(times)
+    return outside(dense_fields, curve, held, like=(np.zeros((1, 1)), True))  # type: ignore[no-any-return]
 
 
 class _DenseOutput(Result):
     def __call__(self, t: Num) -> Num:
         times, path = _as_times(t), self._trajectory
-        states, is_outside = _read_curve(self._curve, times, path.p)
+        states, is_outside = _read_curve(self._curve, times)
         states = path.through(times, states, may_move(times), path.p, extrapolates=is_outside)
         return states if np.ndim(t) else states[:, 0]
 
