@@ -28,7 +28,7 @@ from adtransform.library.numpy.linalg.norms import unbounded_length
 from adtransform.library.numpy.linalg.products import real_part
 from adtransform.library.numpy.spectra import gaps_between, over_gaps, shared_among_equals, ties_of
 from adtransform.library.scipy.linalg.solving import checked, one_matrix, right_side
-from adtransform.primitives.base import Function, Num, composite, constant
+from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 
 
 def _generalised_tangents(position: int, d: Num, values: Num, vectors: Num, lower: bool) -> Any:
@@ -117,21 +117,101 @@ def _eigvalsh(
     return linalg.eigh(a, b, lower=lower, eigvals_only=True, check_finite=check_finite, **options)
 
 
-def general_eigenvalues(a: Any) -> Any:
+def general_eigenvalues(a: Any, *b: Any) -> Any:
     """scipy.linalg.eigvals, with a result that is complex whatever its values."""
     from scipy import linalg
 
-    return linalg.eigvals(a, check_finite=False).astype(np.result_type(a, 1j))
+    return linalg.eigvals(a, *b, check_finite=False).astype(np.result_type(a, *b, 1j))
+
+
+def _eigenvalues_tangent(position: int, d: Num, values: Num, a: Num, *b: Num) -> Num:
+    if not b:
+        return eigen.eigvals_tangent(d, values, a)
+    ratio = np.linalg.solve(b[0], a)
+    return eigen.eigvals_tangent(np.linalg.solve(b[0], d @ -ratio if position else d), values, ratio)
 
 
 _general_eigenvalues = Function(
-    general_eigenvalues, shape=lambda a: a[:-1], jvp=(eigen.eigvals_tangent,), raises=True
+    general_eigenvalues, shape=lambda a, *b: a[:-1], jvp=_eigenvalues_tangent, raises=True
 )
 
 
-@composite(linalg.eigvals, samples=[lambda a: abs(linalg.eigvals(a - 2 * np.eye(3, k=1)))])
-def _eigvals(a: Num, *, overwrite_a: bool = False, check_finite: bool = True) -> Num:
-    return _general_eigenvalues(one_matrix(a, check_finite))
+@composite(
+    linalg.eigvals,
+    samples=[
+        lambda a: abs(linalg.eigvals(a - 2 * np.eye(3, k=1))),
+        lambda a: linalg.eigvals(a, a.T + np.eye(3)).real,
+    ],
+)
+def _eigvals(a: Num, b: Num = None, overwrite_a: bool = False, check_finite: bool = True) -> Num:
+    return _general_eigenvalues(*[one_matrix(m, check_finite) for m in (a, b) if m is not None])
+
+
+def two_sided_eig(a: Any) -> tuple[Any, ...]:
+    """The eigenvalues, and the left and right eigenvectors, complex whatever their values."""
+    from scipy import linalg
+
+    parts = linalg.eig(a, left=True, check_finite=False)
+    return tuple(part.astype(np.result_type(a, 1j)) for part in parts)
+
+
+def _two_sided_tangents(d: Num, result: Any, a: Num) -> tuple[Num, Num, Num]:
+    values, left, right = result
+    d_values, d_right = eigen._eig_tangents(d, (values, right), a)
+    return d_values, eigen._eig_tangents(adjoint(d), (np.conj(values), left), a)[1], d_right
+
+
+_two_sided = Function(
+    two_sided_eig, shape=lambda a: [a[:-1], a, a], jvp=(_two_sided_tangents,), raises=True
+)
+
+
+@composite(linalg.eig, samples=[lambda a: np.real(linalg.eig(a - 2 * np.eye(3, k=1), left=True)[1])])
+def _eig(
+    a: Num,
+    b: Num = None,
+    left: bool = False,
+    right: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    if not (constant(left) or constant(right)):
+        return _eigvals(a, b, check_finite=check_finite)
+    if b is not None:
+        raise NotImplementedError("generalised eigenvectors are only supported by eigh")
+    values, *vectors = _two_sided(one_matrix(a, check_finite))
+    wanted = tuple([each for each, is_wanted in zip(vectors, (left, right)) if is_wanted])
+    if np.isrealobj(a) and np.all(np.imag(values) == 0):
+        return values, *[np.real(each) for each in wanted]
+    return values, *wanted
+
+
+def balancing(a: Any, permute: bool, scale: bool) -> Any:
+    from scipy import linalg
+
+    return linalg.matrix_balance(a, permute, scale, separate=True)[1]
+
+
+_balancing = Function(
+    balancing, shape=lambda a, **options: [a[:1], a[:1]], linearity=Linearity.FLAT, raises=True
+)
+
+
+@composite(
+    linalg.matrix_balance, samples=[lambda a: linalg.matrix_balance(a * np.array([1, 90, 0.1]))]
+)
+def _matrix_balance(
+    A: Num,
+    permute: bool = True,
+    scale: bool = True,
+    separate: bool = False,
+    overwrite_a: bool = False,
+) -> Any:
+    a = one_matrix(A, True)
+    scales, order = _balancing(a, permute=constant(permute), scale=constant(scale))
+    balanced = (a[order][:, order] * scales / scales[:, None]).astype(a.dtype)
+    return balanced, (scales, order) if separate else np.diag(scales)[np.argsort(order)]
 
 
 _svd = Function(linalg.svd, shape=svd.svd_shapes, jvp=(svd.svd_tangents,), raises=True)
@@ -182,6 +262,23 @@ def _qr(
         raise NotImplementedError("qr is not supported with pivoting or in raw mode")
     q, r = np.linalg.qr(checked(a, check_finite), "reduced" if mode == "economic" else "complete")
     return (r,) if mode == "r" else (q, r)
+
+
+@composite(linalg.rq, samples=[lambda m: linalg.rq(m)])
+def _rq(
+    a: Num,
+    overwrite_a: bool = False,
+    lwork: Any = None,
+    mode: str = "full",
+    check_finite: bool = True,
+) -> Any:
+    if constant(mode) not in ("full", "economic", "r"):
+        raise ValueError("Mode argument should be one of ['full', 'r', 'economic']")
+    # LAPACK makes the reflections of QR, starting from the opposite corner.
+    turned = adjoint(one_matrix(a, check_finite)[::-1, ::-1])
+    q, r = np.linalg.qr(turned, "reduced" if mode == "economic" else "complete")
+    q, r = adjoint(q[::-1, ::-1]), adjoint(r[::-1, ::-1])
+    return r if mode == "r" else (r, q)
 
 
 @composite(linalg.pinv, samples=[lambda m: linalg.pinv(m), lambda m: linalg.pinv(m.T, rtol=1e-9)])

@@ -19,7 +19,7 @@ from adtransform.library.numpy.linalg.matrices import (
 )
 from adtransform.library.numpy.linalg.products import conjugate
 from adtransform.library.scipy.linalg.solving import one_matrix
-from adtransform.primitives.base import Function, Num, composite, constant
+from adtransform.primitives.base import Function, Num, composite, constant, is_constant
 
 
 def frechet_derivative(a: Any, d: Any, of: str) -> Any:
@@ -83,7 +83,7 @@ def _expm(A: Num) -> Num:
 
 
 def _sylvester_tangent(position: int, d: Num, x: Num, a: Num, b: Num, q: Num) -> Num:
-    return _sylvester(a, b, d @ -x if position == 0 else -x @ d if position == 1 else d)
+    return sylvester(a, b, d @ -x if position == 0 else -x @ d if position == 1 else d)
 
 
 def sylvester_solution(a: Any, b: Any, q: Any) -> Any:
@@ -96,19 +96,19 @@ def sylvester_solution(a: Any, b: Any, q: Any) -> Any:
     return linalg.solve_sylvester(a.astype(dtype), b.astype(dtype), q.astype(dtype))
 
 
-_sylvester: Function = Function(
+sylvester: Function = Function(
     sylvester_solution,
     shape=lambda a, b, q: q,
     dtype=np.result_type,
     jvp=_sylvester_tangent,
-    transpose=(None, None, lambda d, a, b, q: _sylvester(a.T, b.T, d)),
+    transpose=(None, None, lambda d, a, b, q: sylvester(a.T, b.T, d)),
     raises=True,
 )
 
 
 @composite(linalg.solve_sylvester, samples=[lambda a, m: linalg.solve_sylvester(m @ m.T, a, m)])
 def _solve_sylvester(a: Num, b: Num, q: Num) -> Num:
-    return _sylvester(_matrix(a), _matrix(b), _matrix(q))
+    return sylvester(_matrix(a), _matrix(b), _matrix(q))
 
 
 @composite(
@@ -117,7 +117,7 @@ def _solve_sylvester(a: Num, b: Num, q: Num) -> Num:
 )
 def _solve_continuous_lyapunov(a: Num, q: Num) -> Num:
     a = _matrix(a)
-    return _sylvester(a, adjoint(a), _matrix(q))
+    return sylvester(a, adjoint(a), _matrix(q))
 
 
 @composite(
@@ -135,35 +135,52 @@ def _solve_discrete_lyapunov(a: Num, q: Num, method: str | None = None) -> Num:
     if method == "direct" or (method is None and len(a) < 10):
         system = np.eye(a.size) - np.kron(a, conjugate(a))
         return np.linalg.solve(system, q.flatten()).reshape(q.shape)
-    # The Cayley transform turns it into the continuous equation.
+    return stein(a, q)
+
+
+def stein(a: Num, q: Num) -> Num:
+    """In a rule: the x for which x == a @ x @ a.H + q, by the Cayley transform."""
     inverse = np.linalg.inv(a + identity_like(a))
     cayley = identity_like(a) - 2.0 * inverse
-    return _sylvester(cayley, adjoint(cayley), -2.0 * inverse @ q @ adjoint(inverse))
+    return sylvester(cayley, adjoint(cayley), -2.0 * inverse @ q @ adjoint(inverse))
 
 
-def principal_value(a: Any, of: str) -> tuple[Any, bool]:
-    """scipy.linalg.<of>(a) as a complex matrix, and whether SciPy returned a real one."""
+def principal_value(a: Any, *power: Any, of: str) -> tuple[Any, bool]:
+    """scipy.linalg.<of>(a, *power) as a complex matrix, and whether SciPy returned a real one."""
     from scipy import linalg
 
-    value = getattr(linalg, of)(a)
+    value = getattr(linalg, of)(a, *power)
     return value.astype(np.result_type(a, 1j)), np.isrealobj(value)
 
 
-def _principal_tangent(d: Num, result: tuple[Num, bool], a: Num, of: str) -> tuple[Num, None]:
+def _principal_tangent(
+    position: int, d: Num, result: tuple[Num, bool], a: Num, *power: Num, of: str
+) -> tuple[Num, None]:
     value, is_real = result
     if of == "sqrtm":
-        return _sylvester(value, value, d), None
-    # A real matrix with a complex logarithm has an eigenvalue on the branch cut.
-    return _slope(a, d, of=of) * nan_where(np.isrealobj(a) and not is_real), None
+        return sylvester(value, value, d), None
+    if of == "signm":
+        # An eigenvalue on the imaginary axis, where the sign jumps, has the sign zero.
+        jumps = np.abs(np.trace(value @ value) - len(a)) > 0.5
+        size = value @ a
+        return sylvester(size, size, d - value @ d @ value) * nan_where(jumps), None
+    if of == "logm":
+        # A real matrix with a complex logarithm has an eigenvalue on the branch cut.
+        return _slope(a, d, of=of) * nan_where(np.isrealobj(a) and not is_real), None
+    log = _principal(a, of="logm")
+    if position:
+        return d * (log[0] @ value), None
+    d_log = _principal_tangent(0, d, log, a, of="logm")[0]
+    return _slope(power[0] * log[0], power[0] * d_log, of="expm"), None
 
 
-_principal = Function(
-    principal_value, shape=lambda a, of: [a, ()], jvp=(_principal_tangent,), raises=True
+_principal: Function = Function(
+    principal_value, shape=lambda a, *power, of: [a, ()], jvp=_principal_tangent, raises=True
 )
 
 
-def _real_if_possible(a: Num, of: str) -> Num:
-    value, is_real = _principal(_matrix(a, check_finite=False), of=of)
+def _real_if_possible(a: Num, of: str, *power: Num) -> Num:
+    value, is_real = _principal(_matrix(a, check_finite=False), *power, of=of)
     return np.real(value) if is_real else value
 
 
@@ -175,3 +192,21 @@ def _sqrtm(A: Num) -> Num:
 @composite(linalg.logm, samples=[lambda a: linalg.logm(a)])
 def _logm(A: Num) -> Num:
     return _real_if_possible(A, "logm")
+
+
+@composite(linalg.signm, samples=[lambda a: linalg.signm(a - 1.6 * np.eye(3))])
+def _signm(A: Num) -> Num:
+    return _real_if_possible(_matrix(A), "signm")
+
+
+@composite(
+    linalg.fractional_matrix_power, samples=[lambda a, s: linalg.fractional_matrix_power(a, s)]
+)
+def _fractional_matrix_power(A: Num, t: Num) -> Num:
+    if np.ndim(A) != 2 or np.ndim(t) or np.iscomplexobj(t):
+        raise NotImplementedError("only a real power of a single matrix is supported")
+    if np.shape(A)[0] != np.shape(A)[1]:
+        raise ValueError("expected square array_like input")
+    if np.result_type(t).kind != "f" or (is_constant(t) and t % 1 == 0):
+        return np.linalg.matrix_power(A, int(t))
+    return _real_if_possible(np.asarray(A) * np.float64(1.0), "fractional_matrix_power", t)

@@ -216,6 +216,25 @@ def _lu_factor(a: Num, overwrite_a: bool = False, check_finite: bool = True) -> 
     return _lu(a, check_finite=False)
 
 
+@composite(linalg.lu, samples=[lambda a: linalg.lu(a[[1, 2, 0]])])
+def _lu_parts(
+    a: Num,
+    permute_l: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    p_indices: bool = False,
+) -> Any:
+    a = one_matrix(a, check_finite)
+    if a.shape[0] != a.shape[1]:
+        raise NotImplementedError("lu is only supported on square matrices")
+    both, pivots = _lu(a, check_finite=False)
+    lower, upper = np.tril(both, -1) + identity_like(both), np.triu(both)
+    rows = np.argsort(_row_order(pivots))
+    if permute_l:
+        return lower[rows], upper
+    return rows.astype(np.int32) if p_indices else identity_like(np.real(a))[rows], lower, upper
+
+
 @composite(
     linalg.lu_solve,
     samples=[

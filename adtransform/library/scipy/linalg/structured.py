@@ -10,8 +10,8 @@ from scipy import linalg
 from adtransform.library.numpy.linalg import loops as loops
 from adtransform.library.numpy.linalg.matrices import solution_shape
 from adtransform.library.numpy.linalg.products import conjugate
-from adtransform.library.scipy.linalg.solving import one_matrix, right_side
-from adtransform.primitives.base import Function, Num, composite, constant
+from adtransform.library.scipy.linalg.solving import checked, one_matrix, right_side
+from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 
 
 def banded_solution(bands: Any, b: Any, below: int, above: int) -> Any:
@@ -22,7 +22,7 @@ def banded_solution(bands: Any, b: Any, below: int, above: int) -> Any:
     return linalg.solve_banded((below, above), bands, b, check_finite=False)
 
 
-def _banded_product(bands: Num, x: Num, above: int) -> Num:
+def banded_product(bands: Num, x: Num, above: int) -> Num:
     terms = (bands if x.ndim == 1 else bands[..., None]) * x
     product, n = terms[above].copy(), len(x)
     for k in range(1, min(above + 1, n)):
@@ -36,7 +36,7 @@ def _banded_tangent(
     position: int, d: Num, x: Num, bands: Num, b: Num, below: int, above: int
 ) -> Num:
     return _banded(
-        bands, d if position else _banded_product(d, -x, above), below=below, above=above
+        bands, d if position else banded_product(d, -x, above), below=below, above=above
     )
 
 
@@ -98,6 +98,94 @@ def _solve_banded(
     )
 
 
+def _mirrored(half: Num, lower: bool) -> Num:
+    """The bands of the adjoint of a triangular matrix."""
+    offsets = np.arange(len(half))[::-1, None]
+    shifts = -offsets if lower else offsets[::-1]
+    return conjugate(half[offsets, (np.arange(half.shape[1]) + shifts) % half.shape[1]])
+
+
+def hermitian_bands(half: Num, lower: bool) -> Num:
+    """In a rule: all the bands of a Hermitian matrix, from those of one triangle."""
+    above, below = (_mirrored(half, True), half) if lower else (half, _mirrored(half, False))
+    return np.concatenate([above[:-1], np.real(below[:1]), below[1:]])
+
+
+def require_positive_bands(half: Any, lower: bool) -> bool:
+    from scipy import linalg
+
+    linalg.cholesky_banded(half, lower=lower, check_finite=False)
+    return True
+
+
+_require_positive = Function(require_positive_bands, linearity=Linearity.FLAT, raises=True)
+
+
+@composite(
+    linalg.solveh_banded,
+    samples=[lambda v, p: linalg.solveh_banded(np.array([v / 2, p / 2, p + 4]), v)],
+)
+def _solveh_banded(
+    ab: Num,
+    b: Num,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    lower: bool = False,
+    check_finite: bool = True,
+) -> Num:
+    ab, b = one_matrix(ab, check_finite), right_side(b, check_finite)
+    _require_positive(ab, lower=bool(constant(lower)))
+    width = constant(len(ab)) - 1
+    return _banded(hermitian_bands(ab, lower), b, below=width, above=width)
+
+
+@composite(
+    linalg.cho_solve_banded,
+    samples=[lambda v, p: linalg.cho_solve_banded((np.array([p + 1, v]), True), v)],
+)
+def _cho_solve_banded(
+    cb_and_lower: Any, b: Num, overwrite_b: bool = False, check_finite: bool = True
+) -> Num:
+    factor, lower = one_matrix(cb_and_lower[0], check_finite), bool(constant(cb_and_lower[1]))
+    other, width = _mirrored(factor, lower), constant(len(factor)) - 1
+    half = _banded(factor if lower else other, right_side(b, check_finite), below=width, above=0)
+    return _banded(other if lower else factor, half, below=0, above=width)
+
+
+def toeplitz_solution(c: Any, r: Any, b: Any) -> Any:
+    from scipy import linalg
+
+    return linalg.solve_toeplitz((c, r), b, check_finite=False)
+
+
+def _toeplitz_tangent(position: int, d: Num, x: Num, c: Num, r: Num, b: Num) -> Num:
+    if position == 2:
+        return _levinson(c, r, d)
+    column, row = (np.zeros_like(d), d) if position else (d, np.zeros_like(d))
+    if x.ndim == 2:
+        return _levinson(c, r, linalg.toeplitz(column, row) @ -x)
+    return _levinson(c, r, np.convolve(np.concatenate([row[:0:-1], column]), -x, "valid"))
+
+
+_levinson: Function = Function(
+    toeplitz_solution,
+    shape=lambda c, r, b: b,
+    dtype=lambda *dtypes: np.result_type(np.float64, *dtypes),
+    jvp=_toeplitz_tangent,
+    transpose=(None, None, lambda d, c, r, b: _levinson(np.concatenate([c[:1], r[1:]]), c, d)),
+    raises=True,
+)
+
+
+@composite(
+    linalg.solve_toeplitz, samples=[lambda v, p: linalg.solve_toeplitz((p + v, v), p * v)]
+)
+def _solve_toeplitz(c_or_cr: Any, b: Num, check_finite: bool = True) -> Num:
+    c, r = c_or_cr if isinstance(c_or_cr, tuple) else (c_or_cr, np.conj(c_or_cr))
+    c, r = checked(_vector(c), check_finite), checked(_vector(r), check_finite)
+    return _levinson(c, r, right_side(b, check_finite))
+
+
 def _vector(c: Any) -> Num:
     if np.ndim(c) != 1:
         raise NotImplementedError("only a single vector is supported")
@@ -121,10 +209,14 @@ def _hankel(c: Num, r: Num = None) -> Num:
     return np.concatenate([c, r[1:]])[np.arange(len(c))[:, None] + np.arange(len(r))]
 
 
+_STACKS_CIRCULANTS = linalg.circulant([[1.0]]).ndim == 3  # older versions flatten
+
+
 @composite(linalg.circulant, samples=[lambda v: linalg.circulant(v)])
 def _circulant(c: Num) -> Num:
-    c = _vector(c)
-    return c[np.arange(len(c))[:, None] - np.arange(len(c))]
+    c = np.asarray(c) if _STACKS_CIRCULANTS and np.ndim(c) > 1 else _vector(c)
+    steps = np.arange(c.shape[-1])
+    return c[..., steps[:, None] - steps]
 
 
 @composite(linalg.block_diag, samples=[lambda m, u, s: linalg.block_diag(m, u, s, [[1, 2]])])
