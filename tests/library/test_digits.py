@@ -119,7 +119,7 @@ def differences(function, point, varying, signs, bits):
 @functools.cache
 def derivatives(key, point):
     """The value and the derivatives that exist, taken from inside at an end of the domain."""
-    function, axes, _ = EXACT[key]
+    function, axes, *_ = EXACT[key]
     varying = [i for i, axis in enumerate(axes) if axis.varies]
     for sign in (1, -1):
         signs = [sign if x == 0 else -sign * math.copysign(1, x) for x in point]
@@ -153,7 +153,7 @@ def size(exact, point, wrt):
 @functools.cache
 def neighbours(key, point):
     """Points within 1% of `point` that fit in a float32 if it does, and the value at each."""
-    function, axes, _ = EXACT[key]
+    function, axes, *_ = EXACT[key]
     found = []
     for change in (-0.0087, 0.0079):
         moves = [change / k if axis.varies else 0 for k, axis in enumerate(axes, 1)]
@@ -200,7 +200,7 @@ def slope_in(f, position, count, mode, backend):
 
 def faults(function, key, dtype, grid, modes, backend="numpy"):
     """Each derivative that misses its bound: where, what it is, and by how many roundings."""
-    _, axes, call = EXACT[key]
+    _, axes, call, _ = EXACT[key]
     f, evaluate = with_arguments(function, call, len(axes)), evaluator(function, dtype)
     limits = np.finfo(dtype)
 
@@ -242,7 +242,7 @@ def faults(function, key, dtype, grid, modes, backend="numpy"):
 def cases():
     for name, function, key in RULES:
         for dtype in [np.float64] if home(function) == "math" else [np.float64, np.float32]:
-            if key:
+            if key and not EXACT[key].is_brief:
                 yield pytest.param(function, key, dtype, id=f"{name}-{dtype.__name__}")
 
 
@@ -256,6 +256,15 @@ def test_coarse_grid(function, key, dtype):
 @pytest.mark.parametrize(("function", "key", "dtype"), list(cases()))
 def test_fine_grid(function, key, dtype, modes):
     assert faults(function, key, dtype, points(key, 200, dtype is np.float32), modes) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("function", "key"),
+    [pytest.param(f, key, id=name) for name, f, key in RULES if key and EXACT[key].is_brief],
+)
+def test_briefly(function, key):
+    assert faults(function, key, np.float64, points(key, 8, True), ("reverse", "forward")) == []
 
 
 def has_own_native_form(function):

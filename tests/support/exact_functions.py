@@ -58,6 +58,7 @@ class Exact(NamedTuple):
     function: Callable
     axes: tuple[Axis, ...]
     call: Callable | None = None  # how to get one real result from the library's function
+    is_brief: bool = False  # tried only in the slow suite, in float64 and on the coarse grid
 
 
 def of(function, *axes, call=None):
@@ -487,7 +488,141 @@ POLYNOMIALS = {
     "hyp2f1": of(mp.hyp2f1, fixed(-2.0, 0.75), fixed(0.0, 1.125), PARAMETER, ARGUMENT),
 }
 
-EXACT = {
+
+def solved_for(position, forward, estimate):
+    """The inverse of `forward` in one argument, whose place the value takes."""
+
+    def restored(args):
+        return *args[:position], args[-1], *args[position:-1]
+
+    solve = inverse(lambda *a: forward(*restored(a)), lambda *a: estimate(*restored(a)))
+    return lambda *args: solve(*args[:position], *args[position + 1 :], args[position])
+
+
+def _inverses(forward, axes, **positions):
+    return {
+        name: of(solved_for(k, forward, getattr(special, name)), *axes[:k], LIKELY, *axes[k + 1 :])
+        for name, k in positions.items()
+    }
+
+
+def fisher(top, bottom, ratio):
+    return lower_beta(top / 2, bottom / 2, top * ratio / (top * ratio + bottom))
+
+
+def kolmogorov(x):
+    return 1 - mp.jtheta(4, 0, mp.exp(-2 * x * x))
+
+
+def kelvin(bessel, part, is_slope):
+    """Of i0 or k0, along the diagonal of the complex plane."""
+
+    def function(x):
+        if not is_slope:
+            return part(bessel(0, x * mp.expjpi(0.25)))
+        return part(mp.expjpi(0.25) * bessel(1, x * mp.expjpi(0.25))) * (
+            -1 if bessel is besselk else 1
+        )
+
+    return function
+
+
+def struve_integral(bessel, struve, sign):
+    """Of a Bessel function of order 0, from zero."""
+    return lambda x: (
+        x * bessel(0, x)
+        + mp.pi
+        * x
+        / 2
+        * (
+            sign * bessel(1, x) * struve(0, x)
+            + (1 if struve is mp.struvel else -1) * bessel(0, x) * struve(1, x)
+        )
+    )
+
+
+SHAPES, SIZE, SHORT = positive(-4, 3), positive(-1, 1), positive(-3, 0.5)
+LIKELY, COUNT = Axis((0.02, 0.3, 0.45, 0.55, 0.7, 0.9)), fixed(1, 2, 5)
+SPREAD, TRIALS = positive(-30, 30), fixed(6, 40)
+poisson = nonnegative(lambda k, m: upper_gamma(k + 1, m))
+
+
+def chi_square(df, x):
+    return lower_gamma(df / 2, x / 2)
+
+
+def with_rate(rate, a, x):
+    return lower_gamma(a, rate * x)
+
+
+def failures(k, n, p):
+    return lower_beta(n, k + 1, p)
+
+
+def successes(k, n, p):
+    return upper_beta(k + 1, n - k, p)
+
+
+# Slopes in shapes and orders, and functions that share their rules with those above.
+BRIEF = {
+    "gammainc[shape]": of(nonnegative(lower_gamma), SHAPES, grid(-60, 3.5, (1,))),
+    "gammaincc[shape]": of(upper_gamma, SHAPES, positive(-3, 2.5)),
+    "gammaincinv[shape]": of(GAMMAS["gammaincinv"].function, positive(-0.5, 3), PROBABILITY),
+    "betainc[shapes]": of(lower_beta, SHAPES, SHAPES, PROBABILITY),
+    "betainccinv[shapes]": of(GAMMAS["betainccinv"].function, SIZE, SIZE, LIKELY),
+    "stdtr[shape]": of(student, positive(-2, 4), grid(-12, 6)),
+    "ive[order]": of(BESSEL["ive"].function, grid(-2, 1.5, exact=(0, 1)), positive(-6, 4)),
+    "kv[order]": of(besselk, grid(-2, 1.5, exact=(0, 1)), positive(-6, 1.5)),
+    "fdtr": of(fisher, SIZE, SIZE, positive(-8, 8)),
+    "fdtrc": of(lambda m, n, x: fisher(n, m, 1 / x), FEW, FEW, positive(-8, 8)),
+    "gdtr": of(with_rate, SIZE, FEW, SIZE),
+    "gdtrc": of(lambda rate, a, x: upper_gamma(a, rate * x), FEW, FEW, SIZE),
+    "nbdtr": of(failures, COUNT, COUNT, PROBABILITY),
+    "nbdtrc": of(lambda k, n, p: upper_beta(n, k + 1, p), COUNT, COUNT, PROBABILITY),
+    "bdtr": of(successes, COUNT, TRIALS, PROBABILITY),
+    "bdtrc": of(lambda k, n, p: lower_beta(k + 1, n - k, p), COUNT, TRIALS, PROBABILITY),
+    **_inverses(lower_beta, (FEW, FEW, fixed(0.25, 0.75)), btdtria=0, btdtrib=1),
+    **_inverses(chi_square, (FEW, FEW), chdtriv=0),
+    **_inverses(with_rate, (FEW, FEW, FEW), gdtria=0, gdtrib=1, gdtrix=2),
+    **_inverses(fisher, (FEW, FEW, FEW), fdtri=2),
+    **_inverses(poisson, (COUNT, fixed(4.5, 12.0)), pdtrik=0, pdtri=1),
+    **_inverses(failures, (COUNT, TRIALS, fixed(0.25, 0.375)), nbdtrik=0, nbdtrin=1, nbdtri=2),
+    **_inverses(successes, (COUNT, fixed(20, 40), fixed(0.25, 0.5)), bdtrik=0, bdtrin=1, bdtri=2),
+    "stdtridf": of(solved_for(0, student, special.stdtridf), Axis((0.1, 0.2, 0.3)), fixed(-2.0)),
+    "fdtridfd": of(
+        solved_for(1, fisher, special.fdtridfd), fixed(3.0), Axis((0.3, 0.5, 0.7)), fixed(2.0)
+    ),
+    "nrdtrimn": of(lambda p, s, x: x - s * ERRORS["ndtri"].function(p), LIKELY, SIZE, SIZE),
+    "nrdtrisd": of(
+        lambda mean, p, x: (x - mean) / ERRORS["ndtri"].function(p),
+        *(SHORT, Axis((0.6, 0.7, 0.99)), around(4, SIZE)),
+    ),
+    "kolmogorov": of(kolmogorov, positive(-0.7, 0.8)),
+    "kolmogi": of(inverse(kolmogorov, special.kolmogi), LIKELY),
+    "agm": of(mp.agm, SPREAD, SPREAD),
+    "elliprc": of(mp.elliprc, SPREAD, SPREAD),
+    "elliprf": of(mp.elliprf, fixed(0.0, 1.5), SPREAD, SPREAD),
+    "elliprd": of(mp.elliprd, fixed(0.0, 1.5), FEW, SPREAD),
+    "elliprg": of(mp.elliprg, fixed(0.0, 1.5), FEW, SPREAD),
+    "elliprj": of(mp.elliprj, FEW, FEW, FEW, positive(-0.5, 2)),
+    **{
+        f"{first}{second}{mark}": of(kelvin(bessel, part, bool(mark)), SHORT)
+        for first, bessel in (("be", mp.besseli), ("ke", besselk))
+        for second, part in (("r", mp.re), ("i", mp.im))
+        for mark in ("", "p")
+    },
+    **_results("itj0y0", [struve_integral(f, mp.struveh, 1) for f in (mp.besselj, bessely)], SHORT),
+    **_results(
+        "iti0k0",
+        [struve_integral(mp.besseli, mp.struvel, -1), struve_integral(besselk, mp.struvel, 1)],
+        SHORT,
+    ),
+    **_results("it2j0y0", [lambda x: x * x / 8 * mp.hyp2f3(1, 1, 2, 2, 2, -x * x / 4)], SHORT),
+    **_results("it2i0k0", [lambda x: x * x / 8 * mp.hyp2f3(1, 1, 2, 2, 2, x * x / 4)], SHORT),
+    **_results("itairy", [lambda x: mp.airyai(x, -1), lambda x: mp.airybi(x, -1)], SHORT),
+}
+
+EXACT = {name: entry._replace(is_brief=True) for name, entry in BRIEF.items()} | {
     name: entry
     for table in (ELEMENTARY, ERRORS, GAMMAS, BESSEL, INTEGRALS, POLYNOMIALS)
     for names, entry in table.items()

@@ -231,6 +231,13 @@ def _sort(
     return sort(a, axis=axis)
 
 
+@composite(np.sort_complex, samples=[lambda v: np.sort_complex(v).real ** 2])
+def _sort_complex(a: Num) -> Num:
+    if np.ndim(a) == 0 or np.asarray(a).dtype not in (np.float32, np.float64):
+        raise NotImplementedError("sort_complex is only supported on real floating-point arrays")
+    return np.sort(a).astype(np.complex128)
+
+
 def _sorted_in_place(a: Num) -> Num:
     a.sort()
     return a
@@ -323,3 +330,62 @@ def _unique(
     if return_counts:
         extras = (*extras, np.diff(np.flatnonzero(is_first), append=len(ordered)))
     return (ordered[is_first], *extras) if extras else ordered[is_first]
+
+
+# Sets of real numbers. Of equal entries, the first one gives its derivative.
+def _floats(*arrays: Num) -> Num:
+    """All their entries in one vector."""
+    joined = np.concatenate([np.ravel(a) for a in arrays])
+    if joined.dtype.kind != "f":
+        raise NotImplementedError("only sets of real floating-point numbers have derivatives")
+    return joined
+
+
+def first_places(values: Any, *operands: Any, of: str, **options: Any) -> Any:
+    """Where each entry of numpy.<of>(*operands) first occurs in `values`."""
+    order = np.argsort(values, kind="stable")
+    return order[np.searchsorted(values[order], getattr(np, of)(*operands, **options))]
+
+
+_first_places = Function(first_places, linearity=Linearity.FLAT)
+
+
+def _chosen(of: str, *arrays: Num, **options: Any) -> Num:
+    values = _floats(*arrays)
+    return values[_first_places(values, *[np.asarray(a) for a in arrays], of=of, **options)]
+
+
+@composite(np.unique_values, samples=[lambda v: np.unique_values(v) ** 2])
+def _unique_values(x: Num) -> Num:
+    return _chosen("unique_values", x)
+
+
+@composite(np.union1d, samples=[lambda v: np.union1d(v, v * v)])
+def _union1d(ar1: Num, ar2: Num) -> Num:
+    return _chosen("union1d", ar1, ar2)
+
+
+@composite(np.setxor1d, samples=[lambda v: np.setxor1d(v, v[:2]) ** 2])
+def _setxor1d(ar1: Num, ar2: Num, assume_unique: bool = False) -> Num:
+    return _chosen("setxor1d", ar1, ar2, assume_unique=bool(assume_unique))
+
+
+@composite(np.setdiff1d, samples=[lambda v: np.setdiff1d(v, v[:2]) ** 2])
+def _setdiff1d(ar1: Num, ar2: Num, assume_unique: bool = False) -> Num:
+    values = _floats(ar1) if assume_unique else np.unique(_floats(ar1))
+    return values[np.isin(values, ar2, invert=True)]
+
+
+def _with_report(function: Any, *wanted: bool) -> None:
+    result = type(function(np.zeros(1)))
+
+    def rule(x: Num) -> Any:
+        return result(*np.unique(x, *wanted, equal_nan=False))
+
+    rule.__name__ = function.__name__
+    composite(function, samples=[lambda m: function(m).values ** 2])(rule)
+
+
+_with_report(np.unique_all, True, True, True)
+_with_report(np.unique_inverse, False, True, False)
+_with_report(np.unique_counts, False, False, True)

@@ -73,6 +73,16 @@ def _trace(
     return into(out, np.sum(_diagonal_copy(np.asarray(a), offset, axis1, axis2), -1, dtype))
 
 
+@composite(np.linalg.diagonal, samples=[lambda t: np.linalg.diagonal(t, offset=-1) ** 2])
+def _last_diagonal(x: Num, /, *, offset: int = 0) -> Num:
+    return np.diagonal(x, offset, -2, -1)
+
+
+@composite(np.linalg.trace, samples=[lambda t: np.linalg.trace(t) ** 2])
+def _last_trace(x: Num, /, *, offset: int = 0, dtype: Any = None) -> Num:
+    return np.trace(x, offset, -2, -1, dtype)
+
+
 def _diagonal_matrix_shape(shape: tuple[Size], k: Size = 0) -> tuple[Size, Size]:
     side = sizes.add(shape[0], abs(k)) if isinstance(k, int) else sizes.unknown_length()
     return side, side

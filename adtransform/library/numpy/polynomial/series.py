@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
 from adtransform.library.numpy.linalg.matrices import inexact
-from adtransform.library.numpy.polynomial.polynomials import fit_cutoff, fitted
+from adtransform.library.numpy.polynomial.polynomials import fit_cutoff, fitted, roots_of
 from adtransform.library.numpy.ufuncs import operand
 from adtransform.primitives.base import Num, composite, constant
 
@@ -86,11 +86,24 @@ def _polyder(c: Num, m: int = 1, scl: Num = 1) -> Num:
 
 
 @composite(polynomial.polyfit, samples=[lambda v, p: polynomial.polyfit(v, p, 2, w=p)])
-def _polyfit(x: Num, y: Num, deg: int, rcond: Num = None, full: bool = False, w: Num = None) -> Num:
-    if constant(full) or np.ndim(deg) or np.ndim(x) != 1 or np.iscomplexobj(x):
+def _polyfit(x: Num, y: Num, deg: int, rcond: Num = None, full: bool = False, w: Num = None) -> Any:
+    if np.ndim(deg) or np.ndim(x) != 1 or np.iscomplexobj(x):
         raise NotImplementedError("polyfit is only supported on a real vector, up to one degree")
     if deg < 0:
         raise ValueError("expected deg >= 0")
     x = inexact(x)
     basis = np.asarray(np.vander(x, int(deg) + 1, increasing=True), x.dtype)
-    return fitted(basis, inexact(y), w, fit_cutoff(x, rcond), True)
+    coefficients, *report = fitted(basis, inexact(y), w, fit_cutoff(x, rcond), True)
+    return (coefficients, report) if constant(full) else coefficients
+
+
+@composite(polynomial.polyroots, samples=[lambda u: polynomial.polyroots(u * np.array([1, 3, 1]))])
+def _polyroots(c: Num) -> Num:
+    if np.ndim(c) != 1 or np.result_type(np.asarray(c)).kind == "b":
+        raise NotImplementedError("the coefficients must be a vector of numbers")
+    return roots_of(np.asarray(c)[::-1], True)
+
+
+@composite(polynomial.polygrid2d, samples=[lambda m: polynomial.polygrid2d(m[0], m[1], m)])
+def _polygrid2d(x: Num, y: Num, c: Num) -> Num:
+    return _polyval(y, _polyval(x, c))

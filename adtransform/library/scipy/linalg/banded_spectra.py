@@ -15,7 +15,7 @@ from adtransform.primitives.base import Function, Num, composite, constant
 
 
 def band_spectrum(half: Any, lower: bool, chosen: Any, driver: str | None) -> Any:
-    """Values and vectors, or those from one index to another. A driver means a tridiagonal matrix."""
+    """`chosen` is None or a range of indices. Only a tridiagonal matrix has a driver."""
     from scipy import linalg
 
     select = {"select": "a" if chosen is None else "i", "select_range": chosen}

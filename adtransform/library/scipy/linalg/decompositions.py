@@ -128,7 +128,9 @@ def _eigenvalues_tangent(position: int, d: Num, values: Num, a: Num, *b: Num) ->
     if not b:
         return eigen.eigvals_tangent(d, values, a)
     ratio = np.linalg.solve(b[0], a)
-    return eigen.eigvals_tangent(np.linalg.solve(b[0], d @ -ratio if position else d), values, ratio)
+    return eigen.eigvals_tangent(
+        np.linalg.solve(b[0], d @ -ratio if position else d), values, ratio
+    )
 
 
 _general_eigenvalues = Function(
@@ -166,7 +168,9 @@ _two_sided = Function(
 )
 
 
-@composite(linalg.eig, samples=[lambda a: np.real(linalg.eig(a - 2 * np.eye(3, k=1), left=True)[1])])
+@composite(
+    linalg.eig, samples=[lambda a: np.real(linalg.eig(a - 2 * np.eye(3, k=1), left=True)[1])]
+)
 def _eig(
     a: Num,
     b: Num = None,

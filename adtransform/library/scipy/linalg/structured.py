@@ -35,9 +35,7 @@ def banded_product(bands: Num, x: Num, above: int) -> Num:
 def _banded_tangent(
     position: int, d: Num, x: Num, bands: Num, b: Num, below: int, above: int
 ) -> Num:
-    return _banded(
-        bands, d if position else banded_product(d, -x, above), below=below, above=above
-    )
+    return _banded(bands, d if position else banded_product(d, -x, above), below=below, above=above)
 
 
 def _banded_transposed(d: Num, bands: Num, b: Num, below: int, above: int) -> Num:
@@ -177,9 +175,7 @@ _levinson: Function = Function(
 )
 
 
-@composite(
-    linalg.solve_toeplitz, samples=[lambda v, p: linalg.solve_toeplitz((p + v, v), p * v)]
-)
+@composite(linalg.solve_toeplitz, samples=[lambda v, p: linalg.solve_toeplitz((p + v, v), p * v)])
 def _solve_toeplitz(c_or_cr: Any, b: Num, check_finite: bool = True) -> Num:
     c, r = c_or_cr if isinstance(c_or_cr, tuple) else (c_or_cr, np.conj(c_or_cr))
     c, r = checked(_vector(c), check_finite), checked(_vector(r), check_finite)

@@ -1,4 +1,4 @@
-"""Bessel functions. None of them has a derivative with respect to its order."""
+"""Bessel functions. The modified ones also have a derivative in their order, at real points."""
 
 from __future__ import annotations
 
@@ -10,14 +10,65 @@ from scipy import special
 from adtransform.library.numpy.ufunc_options import operand
 from adtransform.library.numpy.ufuncs import ANY, POSITIVE
 from adtransform.library.scipy.special import kernels as kernels
-from adtransform.library.scipy.special.precision import at_full_width, in_double, of_any_order
+from adtransform.library.scipy.special import shape_kernels as shape_kernels
+from adtransform.library.scipy.special.precision import at_full_width, in_double
+from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, Rule, composite
 from adtransform.primitives.elementwise import Elementwise
 
 ORDERS = [(0, 0.7), (2, 3.1)]
 
-ive_derivative = of_any_order(kernels.ive_derivative, [(1, 2, -3.1), (2, 0, 40.0)], singular=True)
-kve_derivative = of_any_order(kernels.kve_derivative, [(1, 2, 3.1), (2, 0, 40.0)], singular=True)
+
+def _modified(function: Any, scaled: Any, in_v_kernel: Rule, in_x_kernel: Rule, grows: bool) -> Any:
+    """Define iv and ive, or kv and kve. Gives the scaled one's slopes in x."""
+
+    def mixed(in_v: int, in_x: int, is_scaled: bool, v: Num, x: Num) -> Num:
+        if in_x == 0:
+            return in_order(in_v, is_scaled, v, x) if in_v else function(v, x)
+        below, above = [mixed(in_v, in_x - 1, is_scaled, v + step, x) for step in (-1.0, 1.0)]
+        mean = 0.5 * (below + above)
+        slope = mean - mixed(in_v, in_x - 1, True, v, x) if is_scaled else mean
+        return slope if grows else -slope
+
+    def slope_in_v(in_x: int, is_scaled: bool, v: Num, x: Num) -> Num:
+        return None if np.iscomplexobj(x) else mixed(1, in_x, is_scaled, v, x)
+
+    def scaled_slopes(order: int, v: Num, x: Num) -> Num:
+        # Off the real axis the scale of ive has no complex derivative.
+        in_x = None if grows and np.iscomplexobj(x) else in_point(order + 1, v, x)
+        return slope_in_v(order, True, v, x), in_x
+
+    in_order: Elementwise = Elementwise(
+        in_v_kernel,
+        partials=lambda _, order, is_scaled, v, x: (
+            None,
+            None,
+            in_order(order + 1, is_scaled, v, x),
+            mixed(order, 1, is_scaled, v, x),
+        ),
+        singular=True,
+        scalar="",
+        samples=[(1, 1, 0.3, 2.2)],
+    )
+    in_point: Elementwise = Elementwise(
+        in_x_kernel,
+        partials=lambda _, order, v, x: (None, *scaled_slopes(order, v, x)),
+        singular=True,
+        scalar="",
+        samples=[(1, 2, -3.1 if grows else 3.1), (2, 0.3, 40.0)],
+    )
+    define = in_double(function, singular=True, samples=[(0, 0.7), (2.3, 3.1)])
+    define(lambda _, v, x: (slope_in_v(0, False, v, x), mixed(0, 1, False, v, x)))
+    in_double(scaled, singular=True, samples=ORDERS)(lambda _, v, x: scaled_slopes(0, v, x))
+    return in_point
+
+
+ive_derivative = _modified(
+    special.iv, special.ive, shape_kernels.iv_in_order, kernels.ive_derivative, True
+)
+kve_derivative = _modified(
+    special.kv, special.kve, shape_kernels.kv_in_order, kernels.kve_derivative, False
+)
 
 
 def _of_fixed_order(function: Any, slope: Rule, samples: Any = POSITIVE) -> Elementwise:
@@ -48,12 +99,8 @@ def _oscillating(function: Any) -> Rule:
 
 
 def _if_real(slope: Rule) -> Rule:
-    """Off the real axis the scale of jve, yve and ive has no complex derivative."""
+    """Off the real axis the scale of jve and yve has no complex derivative."""
     return lambda v, x: None if np.iscomplexobj(x) else slope(v, x)
-
-
-def _iv_slope(v: Num, x: Num) -> Num:
-    return 0.5 * (special.iv(v - 1.0, x) + special.iv(v + 1.0, x))
 
 
 def _kv_slope(v: Num, x: Num) -> Num:
@@ -64,9 +111,6 @@ for _function in (special.jv, special.yv, special.hankel1, special.hankel2):
     _of_given_order(_function, _oscillating(_function))
 for _function in (special.jve, special.yve):
     _of_given_order(_function, _if_real(_oscillating(_function)))
-iv, kv = _of_given_order(special.iv, _iv_slope), _of_given_order(special.kv, _kv_slope)
-ive = _of_given_order(special.ive, _if_real(lambda v, x: ive_derivative(1, v, x)))
-kve = _of_given_order(special.kve, lambda v, x: kve_derivative(1, v, x))
 
 
 def _of_whole_order(function: Any, slope: Rule) -> Elementwise:
@@ -99,3 +143,26 @@ _spherical(special.spherical_jn, lambda below, above: below - above)
 _spherical(special.spherical_yn, lambda below, above: below - above)
 _spherical(special.spherical_in, lambda below, above: below + above)
 _spherical(special.spherical_kn, lambda below, above: -below - above)
+
+
+def _kelvin(own: Any, slope: Any, other: Any, at_zero: Rule | None = None) -> None:
+    """A solution of f'' + f' / x = other(x), and its slope."""
+
+    def curvature(result: Num, x: Num) -> Num:
+        if at_zero is None:
+            return other(x) - result / x
+        return where(x == 0, at_zero(x), other(x) - result / where(x == 0, 1.0, x))
+
+    _of_fixed_order(own, lambda _, x: slope(x), [(1.7,)])
+    _of_fixed_order(slope, curvature, [(1.7,)])
+
+
+def _regular_curvature(x: Num) -> Num:
+    z = x * np.sqrt(1j)
+    return 0.5j * (special.iv(0, z) + special.iv(2, z))
+
+
+_kelvin(special.ber, special.berp, lambda x: -special.bei(x), lambda x: _regular_curvature(x).real)
+_kelvin(special.bei, special.beip, special.ber, lambda x: _regular_curvature(x).imag)
+_kelvin(special.ker, special.kerp, lambda x: -special.kei(x))
+_kelvin(special.kei, special.keip, special.ker)

@@ -1,60 +1,25 @@
-"""The densities of the gamma, beta and Student distributions, and SciPy's integrals of them."""
+"""The densities of the gamma, beta and Student distributions."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from adtransform.library.numpy.polynomial.horner import polynomial
-from adtransform.library.scipy.special.gamma import positive_rise
-from adtransform.library.scipy.special.kernels import BERNOULLI
-from adtransform.library.scipy.special.precision import in_double
+from adtransform.library.scipy.special import shape_kernels as shape_kernels
+from adtransform.library.scipy.special.gamma import digamma_derivative, positive_rise
+from adtransform.library.scipy.special.log_densities import (
+    LOG_ROOT_2_PI,
+    log_beta,
+    log_beta_density,
+    log_gamma_density,
+)
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num, is_constant
 from adtransform.primitives.elementwise import Elementwise
 
-LOG_ROOT_2_PI = 0.5 * math.log(2.0 * math.pi)
 _NEAR = 1e-3  # to an end of the support
-_STIRLING_FAR = 10.0
-_STIRLING = tuple(b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1))
-_ARCTANH = tuple(1.0 / k for k in range(3, 29, 2))
-
-
-def _log_peak(a: Any) -> Any:
-    """log(a**a * exp(-a) / gamma(a)), whose terms nearly cancel for a large a."""
-    inverse = 1.0 / np.maximum(a, _STIRLING_FAR)
-    series = 0.5 * np.log(a) - LOG_ROOT_2_PI - inverse * polynomial(inverse * inverse, _STIRLING)
-    return np.where(a > _STIRLING_FAR, series, special.xlogy(a, a) - a - special.gammaln(a))
-
-
-def _fall(a: Any, x: Any, excess: Any) -> Any:
-    """How far log(x**a * exp(-x)) is below its peak, given the excess of x over a."""
-    v = excess / np.add(a, x)
-    series = v * (excess - 2.0 * a * v * v * polynomial(v * v, _ARCTANH))
-    return np.where(abs(v) < 0.25, series, excess - special.xlogy(a, np.divide(x, a)))
-
-
-def log_gamma_density(a: Any, x: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return np.where(x == np.inf, -np.inf, _log_peak(a) - _fall(a, x, x - a) - np.log(x))[()]
-
-
-def log_beta_density(a: Any, b: Any, x: Any) -> Any:
-    with np.errstate(all="ignore"):
-        total, rest = a + b, 1.0 - x
-        excess = b * x - a * rest
-        fall = _fall(a, total * x, excess) + _fall(b, total * rest, -excess)
-        return (_log_peak(a) + _log_peak(b) - _log_peak(total) - fall - np.log(x * rest))[()]
-
-
-def log_beta(a: Any, b: Any) -> Any:
-    """special.betaln for positive arguments, without its loss of digits where they are large."""
-    with np.errstate(all="ignore"):
-        shares = a * np.log1p(np.divide(b, a)) + b * np.log1p(np.divide(a, b))
-        return (_log_peak(a + b) - _log_peak(a) - _log_peak(b) - shares)[()]
 
 
 def _kernel(function: Any, partials: Any, sample: tuple[float, ...]) -> Elementwise:
@@ -66,8 +31,16 @@ def _kernel(function: Any, partials: Any, sample: tuple[float, ...]) -> Elementw
 _log_beta = _kernel(
     log_beta, lambda _, a, b: (-positive_rise(0, a, b), -positive_rise(0, b, a)), (0.7, 12.3)
 )
+gamma_score = _kernel(
+    shape_kernels.gamma_score, lambda _, a, x: (-digamma_derivative(1, a), 1.0 / x), (12.3, 11.0)
+)
 _log_gamma_density = _kernel(
-    log_gamma_density, lambda _, a, x: (None, where(x == np.inf, -1.0, (a - 1.0 - x) / x)), (3, 1.4)
+    log_gamma_density,
+    lambda _, a, x: (
+        gamma_score(a, where(x == np.inf, 1.0, x)),
+        where(x == np.inf, -1.0, (a - 1.0 - x) / x),
+    ),
+    (3.2, 1.4),
 )
 _log_beta_density = _kernel(
     log_beta_density,
@@ -105,6 +78,12 @@ def beta_density(a: Num, b: Num, x: Num) -> Num:
     return _times_power(log_rest, near, base, where(low, a - 1.0, b - 1.0))
 
 
+def two_sided_beta_density(a: Num, b: Num, x: Num, y: Num) -> Num:
+    """Close to 1, x has lost the digits of its complement y."""
+    high = x > y
+    return beta_density(where(high, b, a), where(high, a, b), where(high, y, x))
+
+
 def gamma_logpdf(x: Num, a: Num) -> Num:
     """By SciPy's formula, so that the values of its distributions are matched."""
     return special.xlogy(a - 1.0, x) - x - special.gammaln(a)
@@ -131,85 +110,3 @@ def student_log_density(df: Num, t: Num) -> Num:
     df = where(is_normal, 1.0, df)
     scale = -_log_beta(0.5 * df, 0.5) - 0.5 * np.log(df)
     return where(is_normal, normal, scale - 0.5 * (df + 1.0) * np.log1p(np.square(t) / df))
-
-
-# The incomplete functions have no closed-form slope in their shape parameters.
-@in_double(special.gammainc, singular=True, samples=[(3, 1.4)])
-def gammainc(result: Num, a: Num, x: Num) -> Num:
-    return None, gamma_density(a, x)
-
-
-@in_double(special.gammaincc, singular=True, samples=[(3, 1.4)])
-def gammaincc(result: Num, a: Num, x: Num) -> Num:
-    return None, -gamma_density(a, x)
-
-
-@in_double(special.gammaincinv, singular=True, samples=[(3, 0.4)])
-def gammaincinv(result: Num, a: Num, p: Num) -> Num:
-    return None, 1.0 / gamma_density(a, result)
-
-
-@in_double(special.gammainccinv, singular=True, samples=[(3, 0.4)])
-def gammainccinv(result: Num, a: Num, p: Num) -> Num:
-    return None, -1.0 / gamma_density(a, result)
-
-
-@in_double(special.betainc, singular=True, samples=[(3, 2, 0.4)])
-def betainc(result: Num, a: Num, b: Num, x: Num) -> Num:
-    return None, None, beta_density(a, b, x)
-
-
-@in_double(special.betaincc, singular=True, samples=[(3, 2, 0.4)])
-def betaincc(result: Num, a: Num, b: Num, x: Num) -> Num:
-    return None, None, -beta_density(a, b, x)
-
-
-def _inverse_slope(a: Num, b: Num, x: Num, complement: Num) -> Num:
-    # Close to 1, x has lost the digits of its complement.
-    high = x > 0.5
-    return 1.0 / beta_density(where(high, b, a), where(high, a, b), where(high, complement, x))
-
-
-@in_double(special.betaincinv, singular=True, samples=[(3, 2, 0.4)])
-def betaincinv(result: Num, a: Num, b: Num, p: Num) -> Num:
-    return None, None, _inverse_slope(a, b, result, special.betainccinv(b, a, p))
-
-
-@in_double(special.betainccinv, singular=True, samples=[(3, 2, 0.4)])
-def betainccinv(result: Num, a: Num, b: Num, p: Num) -> Num:
-    return None, None, -_inverse_slope(a, b, result, special.betaincinv(b, a, p))
-
-
-@in_double(special.chdtr, singular=True, samples=[(3, 1.4)])
-def chdtr(result: Num, df: Num, x: Num) -> Num:
-    return None, 0.5 * gamma_density(0.5 * df, 0.5 * x)
-
-
-@in_double(special.chdtrc, singular=True, samples=[(3, 1.4)])
-def chdtrc(result: Num, df: Num, x: Num) -> Num:
-    return None, -0.5 * gamma_density(0.5 * df, 0.5 * x)
-
-
-@in_double(special.chdtri, singular=True, samples=[(3, 0.4)])
-def chdtri(result: Num, df: Num, p: Num) -> Num:
-    return None, -2.0 / gamma_density(0.5 * df, 0.5 * result)
-
-
-@in_double(special.stdtr, singular=True, samples=[(3, -1.4)])
-def stdtr(result: Num, df: Num, t: Num) -> Num:
-    return None, np.exp(student_log_density(df, t))
-
-
-@in_double(special.stdtrit, singular=True, samples=[(3, 0.3)])
-def stdtrit(result: Num, df: Num, p: Num) -> Num:
-    return None, np.exp(-student_log_density(df, result))
-
-
-@in_double(special.pdtr, samples=[(3, 1.4), (2.5, 0.4)])
-def pdtr(result: Num, count: Num, rate: Num) -> Num:
-    return 0.0, -gamma_density(np.floor(count) + 1.0, rate)
-
-
-@in_double(special.pdtrc, samples=[(3, 1.4)])
-def pdtrc(result: Num, count: Num, rate: Num) -> Num:
-    return 0.0, gamma_density(np.floor(count) + 1.0, rate)

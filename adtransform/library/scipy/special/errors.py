@@ -123,3 +123,35 @@ def owens_t(result: Num, h: Num, a: Num) -> Num:
         -0.5 * normal_density(h) * special.erf(a * h / ROOT_2),
         np.exp(-0.5 * h * h * spread) / (2.0 * math.pi * spread),
     )
+
+
+@in_double(special.nrdtrimn, singular=True, samples=[(0.3, 2, 1)])
+def nrdtrimn(result: Num, p: Num, deviation: Num, x: Num) -> Num:
+    z = special.ndtri(p)
+    return -deviation / normal_density(z), -z, 1.0
+
+
+@in_double(special.nrdtrisd, singular=True, samples=[(1, 0.8, 2)])
+def nrdtrisd(result: Num, mean: Num, p: Num, x: Num) -> Num:
+    z = special.ndtri(p)
+    return -1.0 / z, -result / (z * normal_density(z)), 1.0 / z
+
+
+def _kolmogorov_density(x: Num) -> Num:
+    """By whichever of the theta function's two series is short. Below 0.04 it underflows."""
+    is_far = x > 1.0
+    near, far = where(is_far | (x < 0.03), 0.03, x), where(is_far & (x < 30.0), x, 30.0)
+    rates = [(math.pi * k) ** 2 / 8.0 / (near * near) for k in (1, 3, 5)]
+    rising = sum([(2.0 * rate - 1.0) * np.exp(-rate) for rate in rates]) * ROOT_2_PI / (near * near)
+    terms = [(-1.0) ** k * k * k * np.exp(-2.0 * k * k * far * far) for k in (1, 2, 3, 4)]
+    return where(is_far, -8.0 * far * sum(terms), rising)
+
+
+@in_double(special.kolmogorov, samples=[(0.8,)])
+def kolmogorov(result: Num, x: Num) -> Num:
+    return (-_kolmogorov_density(x),)
+
+
+@in_double(special.kolmogi, singular=True, samples=[(0.1,)])
+def kolmogi(result: Num, p: Num) -> Num:
+    return (-1.0 / _kolmogorov_density(result),)

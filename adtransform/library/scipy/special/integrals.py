@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from adtransform.ir import sizes
+from adtransform.library.numpy.polynomial.horner import polynomial
 from adtransform.library.numpy.ufunc_options import composite_ufunc, operand
 from adtransform.library.numpy.ufuncs import ANY, POSITIVE, sin_cos_pi
 from adtransform.library.scipy.special import kernels as kernels
@@ -173,3 +174,28 @@ _with_several_results(
     lambda s: special.sici(s),
 )
 _with_several_results(special.shichi, _shichi_slopes, lambda p: special.shichi(p))
+
+
+_FROM_ONE = tuple(0.25 / math.factorial(k + 1) ** 2 for k in range(9))
+
+
+def _excess_over(bessel: Any, sign: float, x: Num) -> Num:
+    """(i0(x) - 1) / x, or with the sign -1, (1 - j0(x)) / x."""
+    near = abs(x) < 1.0
+    small = where(near, x, 0.0)
+    series = small * polynomial(0.25 * sign * small * small, _FROM_ONE)
+    return where(near, series, sign * (bessel(x) - 1.0) / where(near, 1.0, x))
+
+
+def _at_a_number(function: Any) -> Rule:
+    return lambda s: function(s)
+
+
+for _function, _slopes in {
+    special.itj0y0: lambda _, x: (special.j0(x), special.y0(x)),
+    special.iti0k0: lambda _, x: (special.i0(x), special.k0(x)),
+    special.it2j0y0: lambda _, x: (_excess_over(special.j0, -1.0, x), -special.y0(x) / x),
+    special.it2i0k0: lambda _, x: (_excess_over(special.i0, 1.0, x), -special.k0(x) / x),
+    special.itairy: lambda _, x: (*special.airy(x)[::2], *special.airy(-x)[::2]),
+}.items():
+    _with_several_results(_function, _slopes, _at_a_number(_function))

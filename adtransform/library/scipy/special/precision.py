@@ -31,19 +31,20 @@ def at_full_width(value: Num) -> Num:
     )
 
 
-def in_double(function: Any, **options: Any) -> Callable[[Rule], Elementwise]:
+def in_double(function: Any, *constants: Any, **options: Any) -> Callable[[Rule], Elementwise]:
     """Like `elementwise`, but the partials get a result and operands in double precision.
 
     SciPy computes in double precision whatever the dtype, so its values keep all their digits in
-    float32, where a slope made from several of them would not.
+    float32, where a slope made from several of them would not. Any `constants` are passed first.
     """
 
     def define(slopes: Rule) -> Elementwise:
         def partials(result: Num, *args: Num) -> Num:
             dtype, wide = np.result_type(result), [_widened(arg) for arg in args]
             if dtype == np.result_type(dtype, np.float64):
-                return slopes(result, *wide)
-            return tuple([in_dtype(slope, dtype) for slope in slopes(op(*wide), *wide)])
+                return slopes(*constants, result, *wide)
+            found = slopes(*constants, op(*wide), *wide)
+            return tuple([in_dtype(slope, dtype) for slope in found])
 
         op = Elementwise(function, partials=partials, **{"scalar": "", **options})
         return op

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from adtransform.library.numpy.linalg.triangular import substitution
+from adtransform.library.scipy.stats import truncated as truncated
 from adtransform.library.scipy.stats.families import CONTINUOUS, DISCRETE
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Num, Rule, composite, is_constant
@@ -23,8 +22,10 @@ _OUTSIDE = {
     "sf": (1.0, 0.0),
     "logsf": (0.0, -np.inf),
 }
+_CUMULATIVE = ("cdf", "logcdf", "sf", "logsf")
 _METHODS = (*_OUTSIDE, "ppf", "isf")
 _Frozen: Any = type(stats.norm())
+_Truncated: Any = type(stats.truncnorm)
 _FAMILIES = {type(getattr(stats, name)): family for name, family in (CONTINUOUS | DISCRETE).items()}
 
 
@@ -39,6 +40,8 @@ def _double(value: Num) -> Num:
 
 
 def _shape_names(cls: type) -> Any:
+    if cls is _Truncated:
+        return "a", "b"
     if _field(cls, "shapes") is None:
         raise NotImplementedError(f"no derivative is known for {cls.__name__}")
     return _field(cls, "shapes")
@@ -114,7 +117,10 @@ def _standard(cls: type, method: str, x: Num, shapes: Any) -> Num:
 
 
 def _scaled(cls: type, method: str, x: Num, shapes: Any, scale: Num) -> Num:
-    value = _standard(cls, method, x, shapes)
+    return _per_unit(method, _standard(cls, method, x, shapes), scale)
+
+
+def _per_unit(method: str, value: Num, scale: Num) -> Num:
     return (
         value / scale if method == "pdf" else value - np.log(scale) if method == "logpdf" else value
     )
@@ -165,9 +171,35 @@ def _at_points(cls: type, method: str, offset: Num, shapes: Any, scale: Num) -> 
     return _at_any_points(cls, method, offset, shapes, scale)
 
 
+def _truncated_quantile(method: str, q: Num, a: Num, b: Num, loc: Num, scale: Num) -> Num:
+    below, above = (q, 1.0 - q) if method == "ppf" else (1.0 - q, q)
+    end = _select(below == 0, a, b)
+    is_end = ((q == 0) | (q == 1)) & (np.abs(end) > 30.0)  # its density may underflow
+    point = truncated.quantile(_select(is_end, 0.5, below), _select(is_end, 0.5, above), a, b)
+    is_infinite = is_end & np.isinf(end)
+    value = _select(is_end & ~is_infinite, end, point) * scale + loc
+    value = _select(is_infinite, arrays.hold(end + loc), value)
+    return value * np.where((q >= 0) & (q <= 1), 1.0, np.nan)
+
+
+def _truncated(method: str, x: Num, a: Num, b: Num, loc: Num, scale: Num) -> Num:
+    if method in ("ppf", "isf"):
+        return _truncated_quantile(method, x, a, b, loc, scale)
+    is_infinite = np.isinf(x - loc)
+    z = _select(is_infinite, 0.0, x - loc) / scale
+    is_below = _select(is_infinite, x < loc, z < a)
+    is_outside = is_infinite | (z < a) | (z > b)
+    value = truncated.at_point(method, _select(is_outside, np.clip(0.0, a, b), z), a, b)
+    value = _per_unit(method, value, scale)
+    return _select(is_outside, _select(is_below, *_OUTSIDE[method]), value)
+
+
 def _evaluate(cls: type, method: str, x: Num, args: Any, kwargs: dict[str, Num]) -> Num:
     *shapes, loc, scale = _parameters(cls, args, kwargs, "loc", "scale")
     with np.errstate(all="ignore"):
+        if cls is _Truncated:
+            value = _truncated(method, _double(x), *shapes, loc, scale)
+            return _checked(value, scale, arrays.hold(shapes[1] - shapes[0]))
         if method in ("ppf", "isf"):
             value = _quantile(cls, method, _double(x), shapes, loc, scale)
         else:
@@ -238,6 +270,31 @@ def _pmf(self: Any, k: Num, *args: Num, **kwargs: Num) -> Num:
     return _mass(type(self), "pmf", k, args, kwargs)
 
 
+def _cumulative_mass(cls: type, method: str, k: Num, args: Any, kwargs: dict[str, Num]) -> Num:
+    *shapes, loc = _parameters(cls, args, kwargs, "loc")
+    k = np.floor(_double(k) - loc)
+    low, high = _field(cls, "support")(*shapes)
+    with np.errstate(all="ignore"):
+        is_outside = (k < low) | (k >= high)
+        tail = _field(cls, method.removeprefix("log"))(_select(is_outside, low, k), *shapes)
+        value = np.log(tail) if method.startswith("log") else tail
+        value = _select(is_outside, _select(k < low, *_OUTSIDE[method]), value)
+        return value * np.where(_field(cls, "is_valid")(*shapes) & (k == k), 1.0, np.nan)
+
+
+def _define_cumulative(method: str) -> None:
+    def rule(self: Any, k: Num, *args: Num, **kwargs: Num) -> Num:
+        return _cumulative_mass(type(self), method, k, args, kwargs)
+
+    rule.__name__ = f"discrete_{method}"
+    samples = [lambda r: getattr(stats.poisson, method)(2, r)]
+    composite(getattr(stats.rv_discrete, method), samples=samples)(rule)
+
+
+for _method in _CUMULATIVE:
+    _define_cumulative(_method)
+
+
 @composite(
     _Frozen.__init__,
     samples=[lambda v, s, r: stats.norm(s, scale=r).logpdf(v), lambda r: stats.poisson(r).pmf(2)],
@@ -249,10 +306,15 @@ def _freeze(self: Any, dist: Any, *args: Num, **kwargs: Num) -> None:
 
 def _define_frozen(method: str) -> None:
     def at_point(self: Any, x: Num) -> Num:
-        if _field(self.dist.__class__, "logpdf") is None:
+        cls = self.dist.__class__
+        is_discrete = _field(cls, "logpmf") is not None and method in _CUMULATIVE
+        if _field(cls, "logpdf") is None and cls is not _Truncated and not is_discrete:
             raise NotImplementedError("no derivative is known for this distribution")
         # Reading by name also works on an object that was made while the function ran.
-        args, names = self.args, (*_shape_names(type(self.dist)), "loc", "scale")
+        args, names = (
+            self.args,
+            (*_shape_names(cls), *(("loc",) if is_discrete else ("loc", "scale"))),
+        )
         rest = [self.kwds.get(name, 1.0 if name == "scale" else 0.0) for name in names[len(args) :]]
         return getattr(self.dist, method)(x, *args, *rest)
 
@@ -269,39 +331,3 @@ def _define_frozen(method: str) -> None:
 
 for _method in _METHODS:
     _define_frozen(_method)
-
-_Multivariate = type(stats.multivariate_normal)
-
-
-@composite(
-    _Multivariate.logpdf,
-    samples=[
-        lambda m, u, a: stats.multivariate_normal.logpdf(m, u, a),
-        lambda u, s: stats.multivariate_normal.logpdf(u, mean=u * u, cov=s),
-    ],
-)
-def _multivariate_logpdf(
-    self: Any, x: Num, mean: Num = None, cov: Num = 1.0, allow_singular: bool = False
-) -> Num:
-    if allow_singular:
-        raise NotImplementedError("a singular covariance is not supported")
-    x, cov = np.asarray(x, np.float64), np.asarray(cov, np.float64)
-    if np.ndim(mean) != 1 and (mean is not None or cov.ndim == 0):
-        raise NotImplementedError("give the mean as a vector")
-    count = len(cov) if mean is None else len(mean)
-    # SciPy squeezes its result, whose rank would then depend on the lengths.
-    if x.ndim == 0 or x.shape[-1] != count or any([length == 1 for length in x.shape[:-1]]):
-        raise NotImplementedError("give one point as a vector, or several along the last axis")
-    cov = cov if cov.ndim == 2 else np.eye(count) * cov
-    factor = np.linalg.cholesky(cov)
-    offsets = (x if mean is None else x - np.asarray(mean)).reshape(-1, count)
-    distances = np.sum(np.square(substitution(factor, offsets.T, lower=True)), axis=0)
-    scale = 0.5 * count * math.log(2.0 * math.pi) + np.sum(np.log(np.diagonal(factor)))
-    return (-0.5 * distances - scale).reshape(x.shape[:-1])[()]
-
-
-@composite(_Multivariate.pdf, samples=[lambda u, a: stats.multivariate_normal.pdf(u, cov=a)])
-def _multivariate_pdf(
-    self: Any, x: Num, mean: Num = None, cov: Num = 1.0, allow_singular: bool = False
-) -> Num:
-    return np.exp(_multivariate_logpdf(self, x, mean, cov, allow_singular))

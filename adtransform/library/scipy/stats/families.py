@@ -9,12 +9,12 @@ import numpy as np
 from scipy import special
 
 from adtransform.library.scipy.special.densities import (
-    LOG_ROOT_2_PI,
     beta_pdf,
     gamma_logpdf,
     gamma_pdf,
     student_log_density,
 )
+from adtransform.library.scipy.special.log_densities import LOG_ROOT_2_PI
 from adtransform.primitives.arithmetic import where
 from adtransform.primitives.base import Num
 
@@ -218,6 +218,8 @@ CONTINUOUS = {
 class Discrete(NamedTuple):
     logpmf: Any  # of a count and the shapes
     pmf: Any  # the same; a mass that vanishes at a limiting parameter still has a slope there
+    cdf: Any  # of a count of the support that is not its last, and the shapes
+    sf: Any
     is_valid: Any  # of the shapes
     support: Any  # of the shapes: the lowest and the highest count
     shapes: tuple[str, ...]
@@ -237,6 +239,8 @@ DISCRETE = {
     "poisson": Discrete(
         lambda k, mu: special.xlogy(k, mu) - special.gammaln(k + 1.0) - mu,
         lambda k, mu: gamma_pdf(mu, k + 1.0),
+        special.pdtr,
+        special.pdtrc,
         lambda mu: mu >= 0,
         lambda mu: (0, np.inf),
         ("mu",),
@@ -244,6 +248,8 @@ DISCRETE = {
     "bernoulli": Discrete(
         lambda k, p: special.xlogy(k, p) + special.xlog1py(1.0 - k, -p),
         lambda k, p: where(k == 0, 1.0 - p, p),
+        lambda k, p: 1.0 - p,
+        lambda k, p: p,
         lambda p: (p >= 0) & (p <= 1),
         lambda p: (0, 1),
         ("p",),
@@ -251,6 +257,8 @@ DISCRETE = {
     "binom": Discrete(
         _binom_logpmf,
         lambda k, n, p: beta_pdf(p, k + 1.0, n - k + 1.0) / (n + 1.0),
+        lambda k, n, p: special.betaincc(k + 1.0, where(n > k, n - k, 1.0), p),
+        lambda k, n, p: special.betainc(k + 1.0, where(n > k, n - k, 1.0), p),
         lambda n, p: (n >= 0) & (n == np.floor(n)) & (p >= 0) & (p <= 1),
         lambda n, p: (0, n),
         ("n", "p"),
@@ -258,6 +266,8 @@ DISCRETE = {
     "nbinom": Discrete(
         _nbinom_logpmf,
         lambda k, n, p: beta_pdf(p, n, k + 1.0) * p / (n + k),
+        lambda k, n, p: special.betainc(n, k + 1.0, p),
+        lambda k, n, p: special.betaincc(n, k + 1.0, p),
         lambda n, p: (n > 0) & (p > 0) & (p <= 1),
         lambda n, p: (0, np.inf),
         ("n", "p"),
@@ -265,6 +275,8 @@ DISCRETE = {
     "geom": Discrete(
         lambda k, p: special.xlog1py(k - 1.0, -p) + np.log(p),
         lambda k, p: np.power(1.0 - p, k - 1.0) * p,
+        lambda k, p: special.betainc(1.0, k, p),
+        lambda k, p: np.power(1.0 - p, k),
         lambda p: (p > 0) & (p <= 1),
         lambda p: (1, np.inf),
         ("p",),

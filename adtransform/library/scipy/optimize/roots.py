@@ -115,7 +115,7 @@ def _least_squares(f: Callback, p: Num, x: Num, is_found: bool) -> Num:
     return _vector_solution(conditions, p, both, is_found)[: len(x)]
 
 
-def _as_tuple(args: Any) -> tuple[Any, ...]:
+def as_tuple(args: Any) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else (args,)
 
 
@@ -126,7 +126,7 @@ def _refuse_slopes_from_function(*options: Any) -> None:
 
 
 def _scalar_root(solver: Any, function: Callback, args: Any, *start: Any, **options: Any) -> Any:
-    extra = _as_tuple(args)
+    extra = as_tuple(args)
     _refuse_slopes_from_function(options.get("fprime"), options.get("fprime2"))
     if np.iscomplexobj(options.get("x0", 0.0)) or np.iscomplexobj(options.get("x1", 0.0)):
         raise NotImplementedError("the root must be real")
@@ -155,19 +155,19 @@ def _plain_root(*args: Any, full_output: bool = False, **options: Any) -> Any:
     return (found.root, found) if constant(full_output) else found.root
 
 
-def _names_after(solver: Any, last: str) -> tuple[str, ...]:
+def names_after(solver: Any, last: str) -> tuple[str, ...]:
     """The options that a solver also takes by position."""
     names = tuple(inspect.signature(solver).parameters)
     return names[names.index(last) + 1 :]
 
 
-_NEWTON_OPTIONS = _names_after(optimize.newton, "args")
-_ROOT_SCALAR_OPTIONS = _names_after(optimize.root_scalar, "args")
-_FSOLVE_OPTIONS = _names_after(optimize.fsolve, "full_output")
+_NEWTON_OPTIONS = names_after(optimize.newton, "args")
+_ROOT_SCALAR_OPTIONS = names_after(optimize.root_scalar, "args")
+_FSOLVE_OPTIONS = names_after(optimize.fsolve, "full_output")
 
 
 def _bracketing(solver: Any) -> None:
-    names = _names_after(solver, "args")
+    names = names_after(solver, "args")
 
     def rule(f: Callback, a: Num, b: Num, args: Any = (), *more: Any, **options: Any) -> Any:
         return _plain_root(solver, f, args, a, b, **dict(zip(names, more)), **options)
@@ -206,7 +206,11 @@ def _root_scalar(f: Callback, args: Any = (), *more: Any, **options: Any) -> Any
 def _system(function: Callback, x0: Num, args: Any) -> tuple[Callback, Num, Num, Any]:
     """The residuals as a function of p, then p, the start, and the function for the solver."""
     start = stop_gradient(np.ravel(_real(x0)).astype(float))
-    (f,), p = closed((lambda x: np.ravel(np.asarray(_real(function(x, *args)), float)), start))
+
+    def residuals(x: Num) -> Num:
+        return np.ravel(np.asarray(_real(function(x.reshape(start.shape), *args)), float))
+
+    (f,), p = closed((residuals, start))
     return f, p, start, lent(lambda x: f(x, None), start)
 
 
@@ -221,8 +225,8 @@ def _vector_root(
     if callback is not None or np.ndim(x0) > 1:
         raise NotImplementedError("root has a rule for a vector, and without a callback")
     _refuse_slopes_from_function(jac)
-    f, p, start, residuals = _system(fun, x0, _as_tuple(args))
-    slopes = guide(jac, _as_tuple(args), start)
+    f, p, start, residuals = _system(fun, x0, as_tuple(args))
+    slopes = guide(jac, as_tuple(args), start)
     tol, options = stop_gradient((tol, options))
     x, success, report = outside(
         vector_root, residuals, start, (), method, slopes, tol, None, options, like=(p, True, None)
@@ -239,9 +243,9 @@ def _fsolve(
     func: Callback, x0: Num, args: Any = (), fprime: Any = None, full_output: int = 0,
     *more: Any, **options: Any,
 ) -> Any:  # fmt: skip
-    f, p, start, residuals = _system(func, x0, _as_tuple(args))
+    f, p, start, residuals = _system(func, x0, as_tuple(args))
     given = {
-        "fprime": guide(fprime, _as_tuple(args), start),
+        "fprime": guide(fprime, as_tuple(args), start),
         "full_output": full_output,
         **stop_gradient({**dict(zip(_FSOLVE_OPTIONS, more)), **options}),
     }
