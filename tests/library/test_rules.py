@@ -26,9 +26,12 @@ INPUTS = {
 
 
 def calling(function, arity):
-    return [lambda x: function(x), lambda x, y: function(x, y), lambda x, y, z: function(x, y, z)][
-        arity - 1
-    ]
+    return [
+        lambda x: function(x),
+        lambda x, y: function(x, y),
+        lambda x, y, z: function(x, y, z),
+        lambda x, y, z, w: function(x, y, z, w),
+    ][arity - 1]
 
 
 def cases():
@@ -75,6 +78,7 @@ def check_first_order(sample, args, backend):
 
 def slow_unless_first(case):
     is_first = not case.id[-1].isdigit() or case.id.endswith("-0")
+    is_first &= not case.id.startswith(("minima.", "riccati."))  # their own files have quick tests
     return pytest.param(*case.values, id=case.id, marks=[] if is_first else pytest.mark.slow)
 
 
@@ -107,4 +111,5 @@ def test_every_differentiable_rule_has_samples():
             else rule.__module__ not in exempt and not base.SAMPLES.get(rule)
         )
     }
-    assert not missing
+    # These need constant orders. The second derivatives of gammainc and betainc run their rules.
+    assert missing == {"gammainc_in_shape", "betainc_in_shapes"}

@@ -500,8 +500,13 @@ def solved_for(position, forward, estimate):
 
 
 def _inverses(forward, axes, **positions):
+    def estimate(name):
+        """A count is passed as an integer."""
+        function = getattr(special, name)
+        return (lambda k, n, p: function(k, int(n), p)) if name == "bdtri" else function
+
     return {
-        name: of(solved_for(k, forward, getattr(special, name)), *axes[:k], LIKELY, *axes[k + 1 :])
+        name: of(solved_for(k, forward, estimate(name)), *axes[:k], LIKELY, *axes[k + 1 :])
         for name, k in positions.items()
     }
 

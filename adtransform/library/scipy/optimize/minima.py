@@ -150,7 +150,7 @@ def _minimize(
 
 @composite(
     optimize.minimize_scalar,
-    samples=[lambda s: optimize.minimize_scalar(lambda x: x * x - s**3 * x).x],
+    samples=[lambda s: optimize.minimize_scalar(lambda x: x * x - s**3 * x).fun],
 )
 def _minimize_scalar(
     fun: Callback, bracket: Any = None, bounds: Any = None, args: Any = (), method: Any = None,

@@ -18,25 +18,22 @@ from adtransform.library.scipy.special.densities import (
 from adtransform.library.scipy.special.gamma import digamma_derivative, positive_rise
 from adtransform.library.scipy.special.precision import in_double
 from adtransform.primitives.arithmetic import where
-from adtransform.primitives.base import Num, Rule
+from adtransform.primitives.base import Num, Rule, constant
 from adtransform.primitives.elementwise import elementwise
 
 Slopes = tuple[Num, ...]
 
 
-@elementwise(shape_kernels.gammainc_in_shape, singular=True, scalar="", samples=[(1, 3, 4.4)])
+@elementwise(shape_kernels.gammainc_in_shape, singular=True, scalar="")
 def gamma_in_shape(result: Num, order: int, a: Num, x: Num) -> Slopes:
     score = gamma_score(a, where((x == np.inf) | (x == 0) & (a > 1), 1.0, x))
     weight = shape_kernels.relative_derivative(
-        order, 0, lambda p, _: score if p == 1 else -digamma_derivative(p - 1, a)
+        constant(order), 0, lambda p, _: score if p == 1 else -digamma_derivative(p - 1, a)
     )
     return None, gamma_in_shape(order + 1, a, x), gamma_density(a, x) * weight
 
 
-# Only x and y that add up to 1 make sense, so the smaller of them takes the whole slope.
-@elementwise(
-    shape_kernels.betainc_in_shapes, singular=True, scalar="", samples=[(1, 0, 2, 3, 1, 0)]
-)
+@elementwise(shape_kernels.betainc_in_shapes, singular=True, scalar="")
 def beta_in_shapes(result: Num, j: int, k: int, a: Num, b: Num, x: Num, y: Num) -> Slopes:
     def of_log(p: int, q: int) -> Num:
         if p and q:
@@ -49,7 +46,9 @@ def beta_in_shapes(result: Num, j: int, k: int, a: Num, b: Num, x: Num, y: Num) 
         log_low = np.log(where(is_low & ((point > 0) | (own <= 1)), point, 1.0))
         return rise + log_low + np.log1p(-where(is_low, 0.0, rest))
 
-    slope = two_sided_beta_density(a, b, x, y) * shape_kernels.relative_derivative(j, k, of_log)
+    slope = two_sided_beta_density(a, b, x, y) * shape_kernels.relative_derivative(
+        constant(j), constant(k), of_log
+    )
     in_a, in_b = beta_in_shapes(j + 1, k, a, b, x, y), beta_in_shapes(j, k + 1, a, b, x, y)
     return None, None, in_a, in_b, where(x > y, 0.0, slope), where(x > y, -slope, 0.0)
 
@@ -180,8 +179,8 @@ _family("gdtr", _gamma_with_rate, (2, 3, 1.4), gdtria=0, gdtrib=1, gdtrix=2)
 _family("gdtrc", _complement(_gamma_with_rate), (2, 3, 1.4))
 _family("fdtr", _fisher, (3, 5, 1.4), fdtri=2)
 _family("fdtrc", _complement(_fisher), (3, 5, 1.4))
-_family("pdtr", _of_counts(_poisson), (2.5, 1.4), pdtri=1)
-_family("pdtrc", _complement(_of_counts(_poisson)), (3, 1.4))
+_family("pdtr", _of_counts(_poisson), (3, 1.4), pdtri=1)
+_family("pdtrc", _complement(_of_counts(_poisson)), (2.5, 1.4))
 _family("nbdtr", _of_counts(_negative_binomial), (2, 3, 0.4), nbdtri=2)
 _family("nbdtrc", _complement(_of_counts(_negative_binomial)), (2, 3, 0.4))
 _family("bdtr", _of_counts(_binomial), (2, 5, 0.4), bdtri=2)

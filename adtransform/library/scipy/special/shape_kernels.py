@@ -200,8 +200,9 @@ def _beta_below(j: int, k: int, a: Any, b: Any, x: Any, y: Any) -> Any:
 
 
 def betainc_in_shapes(j: int, k: int, a: Any, b: Any, x: Any, y: Any) -> Any:
-    """Of orders j in a and k in b. Close to 1, x has lost the digits of its complement y."""
+    """Of orders j in a and k in b. Of x and its complement y, the smaller has the digits."""
     with np.errstate(all="ignore"):
+        x, y = np.where(x > y, 1.0 - np.float64(y), x), np.where(x > y, y, 1.0 - np.float64(x))
         is_valid = (a > 0) & (b > 0) & (x >= 0) & (y >= 0) & (a + b < np.inf)
         is_inside, is_low = is_valid & (x > 0) & (y > 0), x * (b + 1.0) < y * (a + 1.0)
         return _by_cases(

@@ -59,7 +59,7 @@ def _parameters(cls: type, args: tuple[Num, ...], kwargs: dict[str, Num], *last:
 
 def _select(condition: Num, if_true: Num, if_false: Num) -> Num:
     chosen: Num = np.where(condition, if_true, if_false)
-    return chosen[()]
+    return chosen if is_constant(chosen) else chosen[()]
 
 
 def _checked(value: Num, *positive: Num) -> Num:

@@ -73,7 +73,7 @@ def _bivariate_tangent(position: int, d: Num, result: Num, x: Num, y: Num, rho: 
 
 _bivariate = Function(
     bivariate_probability,
-    shape=lambda x, y, rho: x if isinstance(x, tuple) else (),
+    shape=lambda x, y, rho: x if type(x) is tuple else (),
     dtype=lambda *dtypes: np.float64,
     jvp=_bivariate_tangent,
     raises=True,
