@@ -7,6 +7,7 @@ TERMS = (
     "special.betaln(x, 30.0) + special.poch(-x, 2.2) + special.i0e(40 * x) + special.erfcx(9 * x)"
     " + special.kve(2, 90 * x) + special.gammainc(2, x) + special.betainc(2, 3, x)"
     " + special.voigt_profile(x, x, x) + special.ellipkinc(x, x) + special.gammaln(-x)"
+    " + special.gammainc(x, 2) + special.betainc(x, 3, 0.4) + special.jv(x, 2) + special.iv(-x, 2)"
 )
 
 

@@ -147,7 +147,7 @@ def test_entries_that_where_skips_contribute_nothing():
         (lambda x: np.fft.fft(np.full(3, x), 0).real, ValueError),
         (lambda x: np.random.default_rng(0).normal(0.0, -x), ValueError),
         (lambda x: np.random.default_rng(0).normal(np.full(3, x), size=1), ValueError),
-        (lambda x: special.jv(x, 1.0), adtransform.DifferentiationError),
+        (lambda x: special.jv(x, 1j).real, adtransform.DifferentiationError),
         (lambda x: special.hyp1f1(x, 1.0, 0.5), adtransform.DifferentiationError),
         (lambda x: np.random.default_rng(0).gamma(x, x), adtransform.DifferentiationError),
         (lambda x: stats.levy.pdf(1.0, scale=x), adtransform.DifferentiationError),

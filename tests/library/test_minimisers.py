@@ -54,6 +54,16 @@ def test_the_curvature_of_the_least_value():
     assert_close(hessian(least, backend="numpy")(1.7), -1 / 1.7, rtol=1e-7)
 
 
+@slow
+def test_the_curvature_of_a_minimum_on_a_bound():
+    def best(s):
+        return optimize.minimize(bowl, [0, 0], ((1, s),), bounds=[(0, s * s), (0, 9)]).x[
+            1
+        ]  # s ** 3
+
+    assert_close(hessian(best, backend="numpy")(0.7), 6 * 0.7, rtol=1e-10)
+
+
 @pytest.mark.parametrize(
     "solve",
     [

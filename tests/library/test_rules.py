@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 import pytest
 from differences import assert_close, copied, differences, flat
+from exact_functions import BRIEF
 
 import adtransform
 from adtransform.primitives import base
@@ -87,8 +88,16 @@ def test_value_and_both_modes(sample, args):
     check_first_order(sample, args, "numpy")
 
 
+def has_curvature_checked_elsewhere(case):
+    """In test_digits.py, or once for all minimisers in test_minimisers.py."""
+    home, _, name = case.id.rpartition("-")[0].partition(".")
+    return name in BRIEF if home == "elementwise" else home == "minima" and name != "nnls"
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(("sample", "args"), CASES)
+@pytest.mark.parametrize(
+    ("sample", "args"), [case for case in CASES if not has_curvature_checked_elsewhere(case)]
+)
 def test_second_order(sample, args):
     for wrt in inexact(args):
         first = adtransform.derivative(sample, wrt=wrt, mode="reverse", backend="numpy")

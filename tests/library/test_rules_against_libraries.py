@@ -20,7 +20,7 @@ KNOWN = {
         ("convolve2d", "correlate2d", "lstsq", "norm", "pinv", "qr", "svd"), ("empty",)
     ),
     **dict.fromkeys(("correlate", "lagval", "matrix_power"), ("infinity",)),
-    **dict.fromkeys(("cho_solve", "lu_factor"), ("zeros",)),
+    **dict.fromkeys(("cho_solve", "cho_solve_banded", "lu", "lu_factor"), ("zeros",)),
     **dict.fromkeys(("fftshift", "tensorinv"), ("no axes",)),
     "cov": ("empty", "dtype=<class 'numpy.float32'>"),
     "einsum": ("empty", "infinity", "one column", "one row"),

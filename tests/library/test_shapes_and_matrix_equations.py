@@ -60,6 +60,12 @@ def test_what_models_lean_on(function, point):
             M.T, p, np.diag(p) + p[0], lower_limit=np.array([-np.inf, -1.0])
         ),
         lambda p: linalg.solve_continuous_are(PLANT + 1j * p, INPUT * p[1], np.diag(p), p[0]).imag,
+        lambda p: linalg.solve_continuous_are(
+            PLANT, INPUT, np.eye(2), 1, PLANT.T + p, INPUT * p[0] / 9, False
+        ),
+        lambda p: linalg.solve_discrete_are(
+            PLANT, INPUT * p[1], np.diag(p), p[0], PLANT.T + p, INPUT * p[0] / 9, False
+        ),
         lambda p: linalg.solveh_banded(np.array([p + 2, 1j * p]), p, lower=True).imag,
     ],
 )

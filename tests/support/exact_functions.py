@@ -576,6 +576,8 @@ BRIEF = {
     "betainc[shapes]": of(lower_beta, SHAPES, SHAPES, PROBABILITY),
     "betainccinv[shapes]": of(GAMMAS["betainccinv"].function, SIZE, SIZE, LIKELY),
     "stdtr[shape]": of(student, positive(-2, 4), grid(-12, 6)),
+    "jv[order]": of(mp.besselj, grid(-2, 1.5, exact=(0, 1)), positive(-6, 4)),
+    "yv[order]": of(bessely, grid(-2, 1.5, exact=(0, 1)), positive(-6, 1.5)),
     "ive[order]": of(BESSEL["ive"].function, grid(-2, 1.5, exact=(0, 1)), positive(-6, 4)),
     "kv[order]": of(besselk, grid(-2, 1.5, exact=(0, 1)), positive(-6, 1.5)),
     "fdtr": of(fisher, SIZE, SIZE, positive(-8, 8)),

@@ -102,14 +102,14 @@ def _polydiv(u: Any, v: Any) -> tuple[Num, Num]:
 
 @composite(np.poly, samples=[lambda u: np.poly(u)])
 def _poly(seq_of_zeros: Any) -> Num:
-    given = inexact(np.atleast_1d(seq_of_zeros))
-    if np.iscomplexobj(given) or given.ndim > 2 or given.size == 0:
+    given = inexact(seq_of_zeros)
+    if np.iscomplexobj(given) or given.ndim not in (1, 2) or given.size == 0:
         raise NotImplementedError("poly is only supported on real roots, or a real matrix")
     zeros = np.linalg.eigvals(given) + 0j if given.ndim == 2 else given
     p = np.zeros(len(zeros) + 1, zeros.dtype)
     p[0] = 1
     for k in range(len(zeros)):
-        p[1:] = p[1:] - zeros[k] * p[:-1]
+        p[1 : k + 2] = p[1 : k + 2] - zeros[k] * p[: k + 1]
     return np.real(p).copy()
 
 
@@ -134,7 +134,7 @@ _roots_of = Function(complex_roots, jvp=(_roots_tangent,), raises=True)
 
 def roots_of(p: Any, in_order: bool) -> Num:
     """In a rule: np.roots, or the sorted roots that np.polynomial finds."""
-    found, is_real = _roots_of(inexact(_coefficients(p, 0)), in_order=in_order)
+    found, is_real = _roots_of(inexact(_coefficients(p)), in_order=in_order)
     return np.real(found) if is_real else found
 
 

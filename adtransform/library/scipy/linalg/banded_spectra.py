@@ -55,6 +55,8 @@ _spectrum: Function = Function(
 def _selected(half: Num, lower: bool, select: Any, select_range: Any, driver: str | None) -> Any:
     if np.iscomplexobj(half) or constant(select) not in ("a", "i"):
         raise NotImplementedError("only real matrices are supported, with select='a' or 'i'")
+    if half.size == 0:
+        raise NotImplementedError("an empty matrix has no derivative")
     chosen = None if select == "a" else constant(select_range)
     return _spectrum(half, lower=bool(constant(lower)), chosen=chosen, driver=driver)
 

@@ -29,6 +29,7 @@ from adtransform.library.numpy.linalg.products import real_part
 from adtransform.library.numpy.spectra import gaps_between, over_gaps, shared_among_equals, ties_of
 from adtransform.library.scipy.linalg.solving import checked, one_matrix, right_side
 from adtransform.primitives.base import Function, Linearity, Num, composite, constant
+from adtransform.primitives.solvers import solved
 
 
 def _generalised_tangents(position: int, d: Num, values: Num, vectors: Num, lower: bool) -> Any:
@@ -127,10 +128,10 @@ def general_eigenvalues(a: Any, *b: Any) -> Any:
 def _eigenvalues_tangent(position: int, d: Num, values: Num, a: Num, *b: Num) -> Num:
     if not b:
         return eigen.eigvals_tangent(d, values, a)
-    ratio = np.linalg.solve(b[0], a)
-    return eigen.eigvals_tangent(
-        np.linalg.solve(b[0], d @ -ratio if position else d), values, ratio
-    )
+    ratio = solved(b[0], a)
+    is_singular = not np.all(np.isfinite(ratio))
+    ratio = np.where(is_singular, 0, ratio)
+    return eigen.eigvals_tangent(solved(b[0], d @ -ratio if position else d), values, ratio)
 
 
 _general_eigenvalues = Function(
@@ -278,6 +279,8 @@ def _rq(
 ) -> Any:
     if constant(mode) not in ("full", "economic", "r"):
         raise ValueError("Mode argument should be one of ['full', 'r', 'economic']")
+    if np.size(a) == 0:
+        raise NotImplementedError("an empty matrix has no derivative")
     # LAPACK makes the reflections of QR, starting from the opposite corner.
     turned = adjoint(one_matrix(a, check_finite)[::-1, ::-1])
     q, r = np.linalg.qr(turned, "reduced" if mode == "economic" else "complete")

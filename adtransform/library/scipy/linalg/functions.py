@@ -200,7 +200,7 @@ def _signm(A: Num) -> Num:
 
 
 @composite(
-    linalg.fractional_matrix_power, samples=[lambda a, s: linalg.fractional_matrix_power(a, s)]
+    linalg.fractional_matrix_power, samples=[lambda a: linalg.fractional_matrix_power(a, a[1, 0])]
 )
 def _fractional_matrix_power(A: Num, t: Num) -> Num:
     if np.ndim(A) != 2 or np.ndim(t) or np.iscomplexobj(t):

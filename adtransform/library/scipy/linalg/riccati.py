@@ -12,7 +12,6 @@ from scipy import linalg
 
 from adtransform.library.numpy.linalg.matrices import adjoint, identity_like, same_shape
 from adtransform.library.scipy.linalg.functions import stein, sylvester
-from adtransform.library.scipy.linalg.solving import one_matrix
 from adtransform.primitives.base import Function, Num, composite, constant
 
 
@@ -68,11 +67,13 @@ def _define(solver: Any, discrete: bool) -> None:
         a: Num, b: Num, q: Num, r: Num, e: Num = None, s: Num = None, balanced: bool = True
     ) -> Num:
         given = ("" if e is None else "e") + ("" if s is None else "s")
-        matrices = [one_matrix(np.atleast_2d(m), True) for m in (a, b, q, r, e, s) if m is not None]
+        matrices = [np.atleast_2d(m) for m in (a, b, q, r, e, s) if m is not None]
+        if any([m.ndim > 2 for m in matrices]):
+            raise NotImplementedError("only single matrices are supported")
         return _riccati(*matrices, given=given, discrete=discrete, balanced=constant(balanced))
 
-    def sample(a: Num) -> Num:
-        return solver(a / 2, a[:, :2], a @ a.T, a[:2] @ a[:2].T, a.T, a[:, 1:] / 9, False)
+    def sample(m: Num) -> Num:
+        return solver(m[:, :2], m[:, 2:], np.eye(2), 1.0)
 
     rule.__name__ = solver.__name__
     composite(solver, samples=[sample])(rule)

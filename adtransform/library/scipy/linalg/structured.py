@@ -121,7 +121,7 @@ _require_positive = Function(require_positive_bands, linearity=Linearity.FLAT, r
 
 @composite(
     linalg.solveh_banded,
-    samples=[lambda v, p: linalg.solveh_banded(np.array([v / 2, p / 2, p + 4]), v)],
+    samples=[lambda v: linalg.solveh_banded(np.array([v / 2, v**2 / 3, v + 4]), v)],
 )
 def _solveh_banded(
     ab: Num,
@@ -139,7 +139,7 @@ def _solveh_banded(
 
 @composite(
     linalg.cho_solve_banded,
-    samples=[lambda v, p: linalg.cho_solve_banded((np.array([p + 1, v]), True), v)],
+    samples=[lambda v: linalg.cho_solve_banded((np.array([v + 3, v]), True), v)],
 )
 def _cho_solve_banded(
     cb_and_lower: Any, b: Num, overwrite_b: bool = False, check_finite: bool = True
@@ -175,7 +175,7 @@ _levinson: Function = Function(
 )
 
 
-@composite(linalg.solve_toeplitz, samples=[lambda v, p: linalg.solve_toeplitz((p + v, v), p * v)])
+@composite(linalg.solve_toeplitz, samples=[lambda v: linalg.solve_toeplitz((v + 1, v), v * v)])
 def _solve_toeplitz(c_or_cr: Any, b: Num, check_finite: bool = True) -> Num:
     c, r = c_or_cr if isinstance(c_or_cr, tuple) else (c_or_cr, np.conj(c_or_cr))
     c, r = checked(_vector(c), check_finite), checked(_vector(r), check_finite)

@@ -1,4 +1,4 @@
-"""Bessel functions. The modified ones also have a derivative in their order, at real points."""
+"""Bessel functions. Their derivatives in the order are known at real points only."""
 
 from __future__ import annotations
 
@@ -98,19 +98,49 @@ def _oscillating(function: Any) -> Rule:
     return lambda v, x: 0.5 * (function(v - 1.0, x) - function(v + 1.0, x))
 
 
-def _if_real(slope: Rule) -> Rule:
-    """Off the real axis the scale of jve and yve has no complex derivative."""
-    return lambda v, x: None if np.iscomplexobj(x) else slope(v, x)
-
-
 def _kv_slope(v: Num, x: Num) -> Num:
     return -0.5 * (special.kv(v - 1.0, x) + special.kv(v + 1.0, x))
 
 
-for _function in (special.jv, special.yv, special.hankel1, special.hankel2):
-    _of_given_order(_function, _oscillating(_function))
-for _function in (special.jve, special.yve):
-    _of_given_order(_function, _if_real(_oscillating(_function)))
+_in_order: Elementwise = Elementwise(
+    shape_kernels.bessel_in_order,
+    partials=lambda _, order, kind, v, x: (
+        None,
+        None,
+        _in_order(order + 1, kind, v, x),
+        0.5 * (_in_order(order, kind, v - 1.0, x) - _in_order(order, kind, v + 1.0, x)),
+    ),
+    singular=True,
+    scalar="",
+    samples=[(1, 0, 0.3, 2)],
+)
+
+
+def _cylinder(function: Any, in_order: Rule, is_scaled: bool = False) -> None:
+    in_x = _oscillating(function)
+
+    def slopes(result: Num, v: Num, x: Num) -> Num:
+        if np.iscomplexobj(x):  # the scale of jve and yve has no complex derivative there
+            return None, None if is_scaled else in_x(v, x)
+        return in_order(v, x), in_x(v, x)
+
+    in_double(function, singular=True, samples=ORDERS)(slopes)
+
+
+def _first_kind(v: Num, x: Num) -> Num:
+    return _in_order(1, 0, v, x)
+
+
+def _second_kind(v: Num, x: Num) -> Num:
+    return _in_order(1, 1, v, x)
+
+
+_cylinder(special.jv, _first_kind)
+_cylinder(special.yv, _second_kind)
+_cylinder(special.jve, _first_kind, is_scaled=True)
+_cylinder(special.yve, _second_kind, is_scaled=True)
+_cylinder(special.hankel1, lambda v, x: _first_kind(v, x) + 1j * _second_kind(v, x))
+_cylinder(special.hankel2, lambda v, x: _first_kind(v, x) - 1j * _second_kind(v, x))
 
 
 def _of_whole_order(function: Any, slope: Rule) -> Elementwise:

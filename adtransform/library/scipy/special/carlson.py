@@ -1,11 +1,10 @@
-"""Carlson's symmetric elliptic integrals, at real arguments that are not negative."""
+"""Carlson's symmetric elliptic integrals. At a negative argument their slopes are NaN."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-import numpy as np
 from scipy import special
 
 from adtransform.library.scipy.special import shape_kernels as shape_kernels
@@ -42,8 +41,6 @@ _integral = Elementwise(
 
 
 def _partials(factor: float, power: int, exponents: Any, result: Num, *points: Num) -> Num:
-    if np.iscomplexobj(result):
-        return (None,) * len(points)
     return _slopes(factor, power, exponents, points)
 
 

@@ -49,7 +49,7 @@ def relative_derivative(j: int, k: int, of_log: Any) -> Any:
 def _by_cases(args: Any, otherwise: Any, *cases: Any) -> Any:
     """Each case is a condition, and a function of columns of the arguments where that holds."""
     *columns, found = np.broadcast_arrays(*args, otherwise)
-    found = np.array(found, np.float64, order="C")
+    found = np.array(found, np.result_type(np.float64, *columns), order="C")
     for condition, function in cases:
         places = np.flatnonzero(np.broadcast_to(condition, found.shape))
         for start in range(0, len(places), CHUNK):
@@ -292,26 +292,105 @@ def kv_in_order(order: int, scaled: bool, v: Any, x: Any) -> Any:
         return size * relative_kv_in_order(order, v, x)
 
 
+def _along(order: int, saddle: Any, fall: Any, *legs: Any) -> Any:
+    """The integrals of exp(fall(d)), and of that times (-t) ** order, where t is saddle + d.
+
+    The path starts at d = 0, and has a direction and a length for each leg.
+    """
+    start, plain, weighted, (nodes, weights) = 0.0, 0.0, 0.0, _tail_rule()
+    for direction, length in legs:
+        ladder = length * np.ones_like(saddle.real) * 1.4 ** -np.arange(80)
+        counts = fall(start + direction * ladder).real > -NEGLIGIBLE
+        end = np.min(np.where(counts, ladder[:, :1], ladder), axis=1, keepdims=True)
+        panels = max(math.ceil(np.max(end) / 4.0), 1)
+        d = start + direction * end * (np.arange(panels)[:, None] + nodes).ravel() / panels
+        logs = fall(d)
+        terms = np.where(logs.real > -750.0, np.exp(logs), 0.0) * np.tile(weights, panels)
+        plain = plain + _total(terms) * direction * end / panels
+        weighted = weighted + _total(terms * (-saddle - d) ** order) * direction * end / panels
+        start = start + direction * length
+    return np.array([plain, weighted])
+
+
+def _hankel(order: int, v: Any, x: Any, oscillates: bool) -> Any:
+    """The derivatives of jv and yv, from the integral of exp(x sinh(t) - v t) over its saddles."""
+
+    def around(side: float, excess: Any) -> Any:
+        return lambda d: (
+            2.0 * excess * np.sinh(0.5 * d) ** 2 + side * v * (np.expm1(side * d) - side * d)
+        )
+
+    root, up, far = np.sqrt(abs(x - v)) * np.sqrt(x + v), np.exp(1.15j), 700.0
+    if oscillates:
+        angle, fall = np.arctan2(root, v), around(1.0, 1j * root - v)
+        both = _along(order, 1j * angle, fall, (up, (math.pi - angle) / up.imag), (1.0, far))
+        both = both - _along(order, 1j * angle, fall, (-1.0 - 1.0j, angle), (-1.0, far))
+        phase = np.exp(1j * x) * np.exp(-1j * v * (v / (root + x) + angle))
+        found = both[1] * phase / (1j * math.pi)
+        return found.real, found.imag
+    # The path runs along the real axis, over a peak and down to a pass, where it turns upwards.
+    place, rest = np.arcsinh(root / x), x * (x / (root + v))
+    small = _along(order, place, around(1.0, -rest), (up, math.pi / up.imag), (1.0, far))
+    large = _along(order, -place, around(-1.0, rest), (1.0, 2.0 * place))
+    large = large - _along(order, -place, around(-1.0, rest), (-1.0, far))
+    large = large + small.real * np.exp(2.0 * (root - v * place))
+    return special.jv(v, x) * small[1].imag / small[0].imag, special.yv(v, x) * large[1] / large[0]
+
+
+def _bessel_reflected(order: int, kind: int, v: Any, x: Any) -> Any:
+    """jv + i yv at the order v is exp(-i pi v) times that at -v."""
+    total, turn = 0.0, 180.0 * (v % 2.0)
+    for n in range(order + 1):
+        angle = turn + 90.0 * (order - n + kind)
+        pair = [bessel_in_order(n, each, -v, x) for each in (0, 1)]
+        mixed = special.cosdg(angle) * pair[0] + special.sindg(angle) * pair[1]
+        total = total + math.comb(order, n) * math.pi ** (order - n) * (-1.0) ** n * mixed
+    return total
+
+
+def bessel_in_order(order: int, kind: int, v: Any, x: Any) -> Any:
+    """A derivative in v of jv(v, x), or of yv(v, x) for the kind 1. It is real only for x > 0."""
+    if order == 0:
+        return (special.yv if kind else special.jv)(v, x)
+    with np.errstate(all="ignore"):
+        is_valid = (x > 1e-300 * (1.0 + abs(v))) & (x < 1e20)
+        return _by_cases(
+            (np.float64(v), np.float64(x)),
+            np.where((x == 0) & (v > 0) & (kind == 0), 0.0, np.nan),
+            (is_valid & (v < 0), functools.partial(_bessel_reflected, order, kind)),
+            (is_valid & (v >= 0) & (x >= v), lambda v, x: _hankel(order, v, x, True)[kind]),
+            (is_valid & (x < v), lambda v, x: _hankel(order, v, x, False)[kind]),
+        )
+
+
 def _carlson(power: int, exponents: Any, *points: Any) -> Any:
-    """The trapezoidal rule in log(t), which converges geometrically."""
+    """The trapezoidal rule in log(t), which converges geometrically, but slower near the cut."""
     logs = np.log(np.hstack(points))
-    centre = np.max(logs, axis=1, keepdims=True)
-    logs = logs - centre
-    steps = 0.375 * np.arange(np.min(logs, where=logs > -np.inf, initial=0.0) // 0.375 - 210, 210)
-    falls = [e * np.logaddexp(steps, logs[:, k, None]) for k, e in enumerate(exponents) if e]
-    degree = (power + 1.0 - sum(exponents)) * centre
-    return 0.375 * _total(np.exp((power + 1.0) * steps - sum(falls) + degree))
+    centre = np.max(logs.real, axis=1, keepdims=True)
+    logs, step = logs - centre, 0.375 * (1.0 - np.max(abs(logs.imag)) / math.pi)
+    steps = np.arange(
+        (np.min(logs.real, where=logs.real > -np.inf, initial=0) - 78.0) // step, 78.0 // step
+    )
+    exponent = (power + 1.0) * step * steps + (power + 1.0 - sum(exponents)) * centre
+    for weight, log in zip(exponents, logs.T[:, :, None]):
+        larger = np.maximum(step * steps, log.real)
+        rest = np.exp(step * steps - larger) + np.exp(log - larger)
+        exponent = exponent - weight * (larger + np.log(rest))
+    return step * _total(np.exp(exponent))
 
 
 def carlson_integral(power: int, *exponents_and_points: Any) -> Any:
-    """Over t > 0, of t ** power divided by each (t + point) ** exponent."""
+    """Over t > 0, of t ** power divided by each (t + point) ** exponent. NaN at the cut."""
     count = len(exponents_and_points) // 2
-    exponents, points = exponents_and_points[:count], exponents_and_points[count:]
-    is_valid = functools.reduce(np.logical_and, [(x >= 0) & (x < np.inf) for x in points])
+    exponents = exponents_and_points[:count]
+    points = [np.add(x, np.float64(0.0)) for x in exponents_and_points[count:]]
+    is_valid = functools.reduce(
+        np.logical_and, [np.isfinite(x) & (abs(np.angle(x)) < math.pi - 0.01) for x in points]
+    )
     diverges = sum(e * (x == 0) for e, x in zip(exponents, points)) >= power + 1
     with np.errstate(all="ignore"):
         return _by_cases(
-            [np.float64(x) for x in points],
+            points,
             np.where(is_valid, np.inf, np.nan),
             (is_valid & np.logical_not(diverges), functools.partial(_carlson, power, exponents)),
         )
