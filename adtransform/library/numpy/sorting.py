@@ -376,11 +376,11 @@ def _setdiff1d(ar1: Num, ar2: Num, assume_unique: bool = False) -> Num:
     return values[np.isin(values, ar2, invert=True)]
 
 
-def _with_report(function: Any, *wanted: bool) -> None:
+def _with_report(function: Any, *wanted: Any) -> None:
     result = type(function(np.zeros(1)))
 
     def rule(x: Num) -> Any:
-        return result(*np.unique(x, *wanted, equal_nan=False))
+        return result(*_unique(x, *wanted, equal_nan=False))
 
     rule.__name__ = function.__name__
     composite(function, samples=[lambda m: function(m).values ** 2])(rule)

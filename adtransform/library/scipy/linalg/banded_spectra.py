@@ -12,6 +12,7 @@ from adtransform.library.numpy.spectra import gaps_between, over_gaps, shared_am
 from adtransform.library.scipy.linalg.solving import checked, one_matrix
 from adtransform.library.scipy.linalg.structured import banded_product, hermitian_bands
 from adtransform.primitives.base import Function, Num, composite, constant
+from adtransform.primitives.solvers import may_move
 
 
 def band_spectrum(half: Any, lower: bool, chosen: Any, driver: str | None) -> Any:
@@ -55,8 +56,8 @@ _spectrum: Function = Function(
 def _selected(half: Num, lower: bool, select: Any, select_range: Any, driver: str | None) -> Any:
     if np.iscomplexobj(half) or constant(select) not in ("a", "i"):
         raise NotImplementedError("only real matrices are supported, with select='a' or 'i'")
-    if half.size == 0:
-        raise NotImplementedError("an empty matrix has no derivative")
+    if not may_move(half) or half.size == 0:  # so that vectors are not computed in vain
+        raise NotImplementedError("a constant or empty matrix has no derivative")
     chosen = None if select == "a" else constant(select_range)
     return _spectrum(half, lower=bool(constant(lower)), chosen=chosen, driver=driver)
 

@@ -198,7 +198,7 @@ def _evaluate(cls: type, method: str, x: Num, args: Any, kwargs: dict[str, Num])
     *shapes, loc, scale = _parameters(cls, args, kwargs, "loc", "scale")
     with np.errstate(all="ignore"):
         if cls is _Truncated:
-            value = _truncated(method, _double(x), *shapes, loc, scale)
+            value = _truncated(method, _double(x), shapes[0], shapes[1], loc, scale)
             return _checked(value, scale, arrays.hold(shapes[1] - shapes[0]))
         if method in ("ppf", "isf"):
             value = _quantile(cls, method, _double(x), shapes, loc, scale)
@@ -276,8 +276,11 @@ def _cumulative_mass(cls: type, method: str, k: Num, args: Any, kwargs: dict[str
     low, high = _field(cls, "support")(*shapes)
     with np.errstate(all="ignore"):
         is_outside = (k < low) | (k >= high)
-        tail = _field(cls, method.removeprefix("log"))(_select(is_outside, low, k), *shapes)
-        value = np.log(tail) if method.startswith("log") else tail
+        inside = _select(is_outside, low, k)
+        if _field(cls, method) is None:
+            value = np.log(_field(cls, method.removeprefix("log"))(inside, *shapes))
+        else:
+            value = _field(cls, method)(inside, *shapes)
         value = _select(is_outside, _select(k < low, *_OUTSIDE[method]), value)
         return value * np.where(_field(cls, "is_valid")(*shapes) & (k == k), 1.0, np.nan)
 

@@ -223,6 +223,7 @@ class Discrete(NamedTuple):
     is_valid: Any  # of the shapes
     support: Any  # of the shapes: the lowest and the highest count
     shapes: tuple[str, ...]
+    logsf: Any = None
 
 
 def _binom_logpmf(k: Num, n: Num, p: Num) -> Num:
@@ -280,5 +281,6 @@ DISCRETE = {
         lambda p: (p > 0) & (p <= 1),
         lambda p: (1, np.inf),
         ("p",),
+        logsf=lambda k, p: special.xlog1py(k, -p),
     ),
 }

@@ -90,6 +90,8 @@ _READS_UPPER = bool(stats.multivariate_normal.cdf([0, 0], cov=[[1, 0.9], [0, 1]]
 def _multivariate_cdf(
     self: Any, x: Num, mean: Num = None, cov: Num = 1.0, *, lower_limit: Num = None
 ) -> Num:
+    if isinstance(cov, stats.Covariance):
+        raise NotImplementedError("give the covariance as a matrix")
     x, cov = np.asarray(x, np.float64), np.asarray(cov, np.float64)
     # In more dimensions SciPy's value is a random estimate.
     is_pair = cov.shape == (2, 2) and (mean is None or np.shape(mean) == (2,))
@@ -116,4 +118,6 @@ def _multivariate_cdf(
     samples=[lambda s: stats.multivariate_normal([s, 0.0], np.eye(2) + s).cdf(np.ones(2))],
 )
 def _frozen_cdf(self: Any, x: Num, *, lower_limit: Num = None) -> Num:
+    if self.allow_singular:
+        raise NotImplementedError("a singular covariance is not supported")
     return _multivariate_cdf(None, x, self.mean, self.cov, lower_limit=lower_limit)
