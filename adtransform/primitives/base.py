@@ -183,6 +183,7 @@ _TYPED_BY_SAMPLE: dict[int, object] = {}
 ARRAY_PROPERTIES: dict[str, Rule] = {}
 
 SAMPLES: dict[Rule, Sequence[Rule]] = {}
+STANDBYS: set[Rule] = set()
 _LIBRARY = Path(__file__).parent.with_name("library")
 
 
@@ -235,6 +236,19 @@ def composite(
         if attribute:
             ARRAY_PROPERTIES[attribute] = rule
         return rule
+
+    return decorate
+
+
+def standby(*functions: object, samples: Sequence[Rule]) -> Callable[[F], F]:
+    """`composite`, for calls in which an argument varies. The rest stay the library's own.
+
+    It suits a rule that is slower than its function, or that builds only part of an object.
+    """
+
+    def decorate(rule: F) -> F:
+        STANDBYS.add(rule)
+        return composite(*functions, samples=samples)(rule)
 
     return decorate
 

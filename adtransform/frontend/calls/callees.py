@@ -15,7 +15,7 @@ from adtransform.frontend.core import diagnostics, heap, records, regions
 from adtransform.frontend.core.context import Context, is_inner_use
 from adtransform.frontend.core.guards import Test
 from adtransform.frontend.core.interruptions import Raised
-from adtransform.frontend.core.kinds import is_left_whole, overrides_numpy
+from adtransform.frontend.core.kinds import class_member, is_left_whole, overrides_numpy
 from adtransform.frontend.core.reach import translate_origins
 from adtransform.frontend.core.records import may_vary
 from adtransform.frontend.core.values import (
@@ -134,7 +134,8 @@ def call_without_custom_rule(
         result = intrinsics.run(cx, intrinsic, args, kwargs)
         if result is not NotImplemented:
             return result
-    if rule := base.lookup(real):
+    rule = base.lookup(real)
+    if rule and (rule not in base.STANDBYS or _needs_standby(cx, (*args, *kwargs.values()))):
         return caveats.noted(cx, real, args, kwargs, _by_rule(cx, real, rule, args, kwargs))
     varies = may_vary((callee, *args, *kwargs.values()))
     if (result := _through_wrapper(cx, real, args, kwargs, varies)) is not NotImplemented:
@@ -148,6 +149,10 @@ def call_without_custom_rule(
     if directives.has_rule(real):
         return _body_under_rule(cx, callee, args, kwargs)
     return _python_function(cx, callee, args, kwargs, varies and not cx.is_under_rule)
+
+
+def _needs_standby(cx: Context, values: tuple[Value, ...]) -> bool:
+    return may_vary(values) and bool(cx.requests) and not cx.is_under_rule
 
 
 def _body_under_rule(cx: Context, callee: Value, args: Arguments, kwargs: Keywords) -> Value:
@@ -221,6 +226,9 @@ def _runs_better_as_written(cx: Context, function: Any, receiver: Value) -> bool
         return False
     if cx.site(None) in cx.hints.translated:
         return False
+    is_ruled = cx.frame.is_rule and isinstance(receiver, Record)
+    if is_ruled and isinstance(class_member(receiver.cls, function.__name__), property):
+        return False  # handing the object to its getter would make it real for good
     return is_left_whole(function) or not global_state.changes_within(cx, origin_of(function))
 
 

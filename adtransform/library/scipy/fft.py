@@ -1,15 +1,15 @@
-"""SciPy's Fourier, cosine and sine transforms."""
+"""SciPy's Fourier, Hankel, cosine and sine transforms."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from scipy import fft
+from scipy import fft, special
 
 from adtransform.library.numpy import fourier
 from adtransform.library.numpy.fourier import along, checked_axis, resized, returned, scaling
-from adtransform.primitives.base import Function, Linearity, Num, composite, constant, register
+from adtransform.primitives.base import Function, Linearity, Num, composite, constant, register, standby
 
 fourier.define_transforms(fft)
 for _rule in (fourier.fftshift, fourier.ifftshift, fourier.fftfreq, fourier.rfftfreq):
@@ -90,3 +90,61 @@ def _define(op: Function, name: str) -> None:
 dct, dst = _trigonometric(fft.dct), _trigonometric(fft.dst)
 for _op, _name in ((dct, "dct"), (dct, "idct"), (dst, "dst"), (dst, "idst")):
     _define(_op, _name)
+
+
+def _define_hermitian(function: Any, default_axes: Any) -> None:
+    """Conjugation turns these into the real transforms in the other direction."""
+    inverse = function.__name__.startswith("i")
+
+    def rule(
+        x: Num, s: Any = None, axes: Any = default_axes, norm: Any = None, **options: Any
+    ) -> Num:
+        if inverse:
+            return np.conj(fft.rfftn(x, s, axes, fourier.inverse_norm(norm), **options))
+        return fft.irfftn(np.conj(x), s, axes, fourier.inverse_norm(norm), **options)
+
+    rule.__name__ = function.__name__
+    twist = 1.0 if inverse else 1.0 + 0.5j
+    composite(function, samples=[lambda m: np.real(function(m * twist) * (1.0 + 2.0j))])(rule)
+
+
+for _function in (fft.hfft2, fft.ihfft2):
+    _define_hermitian(_function, (-2, -1))
+for _function in (fft.hfftn, fft.ihfftn):
+    _define_hermitian(_function, None)
+
+
+def _hankel_factors(count: int, dln: Num, mu: Num, offset: Num, bias: Num) -> Num:
+    """What the fast Hankel transform multiplies each Fourier mode by."""
+    turns = 1j * (np.pi / (count * dln)) * np.arange(count // 2 + 1)
+    upper, lower = (mu + 1 + bias) / 2, (mu + 1 - bias) / 2
+    if any([x <= 0 and x == np.floor(x) for x in (upper, lower)]):
+        raise NotImplementedError("this transform is singular; change the bias")
+    ratios = special.loggamma(upper + turns) - special.loggamma(lower - turns)
+    factors = np.exp(ratios + np.log(2.0) * bias + 2 * (np.log(2.0) - offset) * turns)
+    is_last = 2 * np.arange(count // 2 + 1) == count
+    return np.where(is_last, factors.real, factors)
+
+
+def _hankel(x: Num, dln: Num, mu: Num, offset: Num, bias: Num, inverse: bool) -> Num:
+    x = np.asarray(x)
+    if x.dtype != np.float64:
+        raise NotImplementedError("only float64 is supported")
+    count = x.shape[-1]
+    factors = _hankel_factors(count, dln, mu, offset, bias)
+    logs = (np.arange(count) - (count - 1) / 2) * dln
+    if inverse:
+        modes = fft.rfft(x * np.exp(bias * (logs + offset))) / np.conj(factors)
+        return fft.irfft(modes, count)[..., ::-1] * np.exp(bias * logs)
+    modes = fft.rfft(x * np.exp(-bias * logs)) * factors
+    return fft.irfft(modes, count)[..., ::-1] * np.exp(-bias * (logs + offset))
+
+
+@standby(fft.fht, samples=[lambda p: fft.fht(p[1:], p[0], p[1], p[2], p[3] / 9)])
+def _fht(a: Num, dln: Num, mu: Num, offset: Num = 0.0, bias: Num = 0.0) -> Num:
+    return _hankel(a, dln, mu, offset, bias, inverse=False)
+
+
+@standby(fft.ifht, samples=[lambda v: fft.ifht(v, 0.4, 0.5, 0.1, 0.2)])
+def _ifht(A: Num, dln: Num, mu: Num, offset: Num = 0.0, bias: Num = 0.0) -> Num:
+    return _hankel(A, dln, mu, offset, bias, inverse=True)

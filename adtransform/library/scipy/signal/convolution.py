@@ -1,4 +1,4 @@
-"""Convolution in any number of dimensions, and linear filters."""
+"""Convolution in any number of dimensions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from scipy import signal
 
 from adtransform.library.numpy import convolution
 from adtransform.library.numpy.linalg.products import conjugate
-from adtransform.library.numpy.shapes import axis_number
 from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 
 
@@ -42,16 +41,16 @@ def _flipped(a: Num) -> Num:
 def _region_transposed(position: int, d: Num, a: Num, v: Num, *bounds: int, method: str) -> Num:
     own, other = (v, a) if position else (a, v)
     starts = [n - 1 - start for n, start in zip(other.shape, bounds)]
-    return _region(d, _flipped(other), *starts, *own.shape, method=method)
+    return region(d, _flipped(other), *starts, *own.shape, method=method)
 
 
 def _region_by_loops(a: Num, v: Num, *bounds: int, method: str) -> Num:
     if a.ndim == 1 and method != "fft" and min(len(a), len(v), bounds[1]) <= convolution.MOST_TAPS:
         return convolution.window(a, v, *bounds)
-    return _region(a, v, *bounds, method=method)
+    return region(a, v, *bounds, method=method)
 
 
-_region: Function = Function(
+region: Function = Function(
     convolution_region,
     shape=lambda a, v, *bounds, method: bounds[len(a) :],
     dtype=lambda a, v, *bounds, method: np.result_type(a, v),
@@ -79,7 +78,7 @@ def _convolved(a: Num, v: Num, mode: str, method: str, leans_right: bool = False
         starts, lengths = [min(m, n) - 1 for m, n in pairs], [abs(m - n) + 1 for m, n in pairs]
     else:
         raise NotImplementedError(f"mode={mode!r} is not supported")
-    return _region(a, v, *starts, *lengths, method=method)
+    return region(a, v, *starts, *lengths, method=method)
 
 
 @composite(
@@ -154,55 +153,3 @@ def _correlate2d(in1: Num, in2: Num, mode: str = "full", boundary: str = "fill")
     return _in_the_plane(
         in1, conjugate(_flipped(np.asarray(in2))), mode, boundary, leans_right=True
     )
-
-
-def _filter_tangent(position: int, d: Num, y: Num, b: Num, a: Num, x: Num) -> Num:
-    # As power series, a * y = b * x.
-    if position == 2:
-        return _filter(b, a, d)
-    source = _filter(np.ones(1, a.dtype), a, -y if position else x)
-    taps = d[(None,) * (x.ndim - 1)] if x.ndim > 1 else d
-    return _region(source, taps, *[0] * x.ndim, *x.shape, method="direct")
-
-
-def _filter_by_loops(b: Num, a: Num, x: Num) -> Num:
-    if x.ndim > 1 or len(b) == 0 or a[0] == 0:
-        return _filter(b, a, x)
-    y = np.zeros(len(x), np.result_type(b, a, x))
-    for k in range(len(x)):
-        total = y[k]
-        for j in range(min(len(b), k + 1)):
-            total += b[j] * x[k - j]
-        for j in range(1, min(len(a), k + 1)):
-            total -= a[j] * y[k - j]
-        y[k] = total / a[0]
-    return y
-
-
-_filter: Function = Function(
-    signal.lfilter,
-    shape=lambda b, a, x: x,
-    dtype=np.result_type,
-    jvp=_filter_tangent,
-    transpose=(None, None, lambda d, b, a, x: _filter(b, a, d[..., ::-1])[..., ::-1]),
-    native=_filter_by_loops,
-    raises=True,
-)
-
-
-@composite(
-    signal.lfilter,
-    samples=[
-        lambda u, p, v: signal.lfilter(u, p[:2], v),
-        lambda s, m: signal.lfilter([s], [1, s - 1], m, axis=0),
-    ],
-)
-def _lfilter(b: Num, a: Num, x: Num, axis: int = -1) -> Num:
-    b, a, x = np.array(b, copy=None, ndmin=1), np.array(a, copy=None, ndmin=1), np.asarray(x)
-    dtype = np.result_type(b, a, x)
-    if dtype.kind not in "fc":
-        raise NotImplementedError("one of the inputs must be floating-point")
-    b, a, x = np.asarray(b, dtype), np.asarray(a, dtype), np.asarray(x, dtype)
-    if axis_number(axis, np.ndim(x)) == np.ndim(x) - 1:
-        return _filter(b, a, x)
-    return np.swapaxes(_filter(b, a, np.swapaxes(x, axis, -1)), axis, -1)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.spatial import distance
 
 from adtransform.library.numpy.linalg.matrices import inexact
 from adtransform.library.numpy.linalg.norms import unbounded_length
-from adtransform.primitives.base import Num, composite, constant
+from adtransform.primitives.base import Function, Linearity, Num, composite, constant, standby
 
 
 def _distances(a: Num, b: Num, metric: str, p: Num) -> Num:
@@ -90,3 +91,31 @@ def _euclidean(u: Num, v: Num, w: Num = None) -> Num:
     if not np.all(np.isfinite(offset)):
         raise ValueError("array must not contain infs or NaNs")
     return float(unbounded_length(inexact(offset)))
+
+
+def farthest_pair(u: Any, v: Any, seed: int) -> Any:
+    """The positions of the two points that give the directed Hausdorff distance."""
+    from scipy.spatial import distance
+
+    return np.array(distance.directed_hausdorff(u, v, seed)[1:], np.intp)
+
+
+_farthest_pair = Function(
+    farthest_pair,
+    shape=lambda u, v, seed: (2,),
+    dtype=lambda u, v, seed: np.intp,
+    linearity=Linearity.FLAT,
+    raises=True,
+)
+
+
+@standby(
+    distance.directed_hausdorff, samples=[lambda a: distance.directed_hausdorff(a, a[:2] ** 2)[0]]
+)
+def _directed_hausdorff(u: Num, v: Num, rng: Any = 0) -> tuple[Num, int, int]:
+    u, v = _points(u), _points(v)
+    if not isinstance(rng, int) or len(u) == 0 or len(v) == 0:
+        raise NotImplementedError("give an integer for a seed, and at least one point in each set")
+    pair = _farthest_pair(u, v, rng)
+    first, second = int(pair[0]), int(pair[1])
+    return float(np.linalg.norm(u[first] - v[second])), first, second
