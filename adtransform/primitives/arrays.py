@@ -240,6 +240,9 @@ class Reshape(Primitive):
 
     def spell(self, statement: Statement) -> Spelling:
         array, *dims = statement.args
+        if not is_array(array):  # the cotangent of an array with no axes may be a Python float
+            shape, operands = _spell_shape(dims, 1)
+            return f"np.reshape({{0}}, {shape})", [array, *operands]
         if statement.attrs.get("ravel"):  # unlike reshape(-1), it copies a strided vector
             return "{0}.ravel()", [array]
         shape, operands = _spell_shape(dims, 1)

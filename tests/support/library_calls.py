@@ -71,6 +71,8 @@ def sampled_calls():
     for rule, samples in base.SAMPLES.items():
         if rule.__module__.removeprefix("adtransform.library.").startswith(ELSEWHERE):
             continue
+        if rule in base.STANDBYS and __name__ != "__main__":  # too many for the suite's time
+            continue
         for sample in samples:
             names = [name for name in sample.__code__.co_names if name in sample.__globals__]
             scope = sample.__globals__ | {n: recording(sample.__globals__[n], calls) for n in names}

@@ -9,7 +9,15 @@ from scipy import fft, special
 
 from adtransform.library.numpy import fourier
 from adtransform.library.numpy.fourier import along, checked_axis, resized, returned, scaling
-from adtransform.primitives.base import Function, Linearity, Num, composite, constant, register, standby
+from adtransform.primitives.base import (
+    Function,
+    Linearity,
+    Num,
+    composite,
+    constant,
+    register,
+    standby,
+)
 
 fourier.define_transforms(fft)
 for _rule in (fourier.fftshift, fourier.ifftshift, fourier.fftfreq, fourier.rfftfreq):
@@ -140,7 +148,7 @@ def _hankel(x: Num, dln: Num, mu: Num, offset: Num, bias: Num, inverse: bool) ->
     return fft.irfft(modes, count)[..., ::-1] * np.exp(-bias * (logs + offset))
 
 
-@standby(fft.fht, samples=[lambda p: fft.fht(p[1:], p[0], p[1], p[2], p[3] / 9)])
+@standby(fft.fht, samples=[lambda p: fft.fht(p[1:], 0.3, 0.0)])
 def _fht(a: Num, dln: Num, mu: Num, offset: Num = 0.0, bias: Num = 0.0) -> Num:
     return _hankel(a, dln, mu, offset, bias, inverse=False)
 

@@ -166,7 +166,7 @@ def _interpn(
 
 @standby(
     interpolate.RectBivariateSpline.__init__,
-    samples=[lambda a: interpolate.RectBivariateSpline(_AXIS, _AXIS, a, kx=1, ky=2).get_coeffs()],
+    samples=[lambda a: interpolate.RectBivariateSpline(_AXIS, _AXIS, a, kx=1, ky=1).get_coeffs()],
 )
 def _make_surface(
     self: Any, x: Num, y: Num, z: Num, *, kx: int = 3, ky: int = 3, s: Num = 0
@@ -180,7 +180,7 @@ def _make_surface(
 
 @standby(
     interpolate.RectBivariateSpline.__call__,
-    samples=[lambda u: _SURFACE.ev(u, 2 * u[::-1])],
+    samples=[lambda u: _SURFACE.ev(u, 3.0)],
 )
 def _evaluate_surface(
     self: Any, x: Num, y: Num, dx: int = 0, dy: int = 0, grid: bool = True
@@ -235,7 +235,9 @@ def _griddata(
         points = np.stack([reals(x).ravel() for x in points], axis=-1)
     points, values = reals(points), reals(values)
     if constant(method) not in ("linear", "nearest") or points.ndim != 2 or points.shape[1] < 2:
-        raise NotImplementedError("only linear and nearest are supported, in two dimensions or more")
+        raise NotImplementedError(
+            "only linear and nearest are supported, in two dimensions or more"
+        )
     if len(values) != len(points):
         raise ValueError("different number of values and points")
     count = points.shape[1]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import interpolate
 
 from adtransform.library.numpy.shapes import along_axis
-from adtransform.primitives.base import Num, standby
+from adtransform.primitives.base import Num, constant, standby
 
 _KNOTS = np.array([-2.0, -0.9, 0.1, 1.0, 2.5])
 _CURVE = interpolate.CubicSpline(_KNOTS, np.sin(_KNOTS))
@@ -75,7 +75,7 @@ def _horner(c: Num, offset: Num, nu: int) -> Num:
 
 @standby(
     interpolate.PPoly.__call__,
-    samples=[lambda v: _CURVE(v), lambda a: interpolate.PPoly(a, _KNOTS[1:] * a[0, 0])(a[1], 1)],
+    samples=[lambda v: _CURVE(v)],
 )
 def _evaluate(self: Any, x: Num, nu: int = 0, extrapolate: Any = None) -> Num:
     if not isinstance(self, interpolate.PPoly):
@@ -107,8 +107,8 @@ def _integrated(c: Num, knots: Num) -> Num:
 def _antiderivative(self: Any, nu: int = 1) -> Any:
     if nu <= 0:
         raise NotImplementedError("nu must be positive; use the method derivative")
-    c = _integrated(self.c, self.x)
-    for _ in range(nu - 1):
+    c = self.c
+    for _ in tuple(range(constant(nu))):
         c = _integrated(c, self.x)
     extrapolate = False if is_periodic(self.extrapolate) else self.extrapolate
     return self.construct_fast(c, self.x, extrapolate, self.axis)

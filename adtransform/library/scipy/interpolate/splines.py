@@ -30,20 +30,17 @@ _END_CONDITIONS = {"clamped": 1, "natural": 2}
 
 def basis(t: Num, k: int, x: Num, nu: int = 0) -> tuple[Num, Num]:
     """The stencil of the `nu`th derivative at a vector of points, by de Boor's recurrence."""
-    span = interval_of(t, x, k, len(t) - k - 2)
-    weights = np.full((1, len(x)), 1.0 if nu <= k else 0.0)
+    positions = interval_of(t, x, k, len(t) - k - 2) + np.arange(-k, 1)[:, None]
+    left, weights = t[positions], 1.0 * ((positions == positions[-1]) & (nu <= k))
     for degree in range(1, k + 1):
-        after = span + np.arange(1, degree + 1)[:, None]
-        left, right = t[after - degree], t[after]
+        right = t[positions + degree]
         shares = weights / np.where(right > left, right - left, np.inf)
-        weights = np.zeros((degree + 1, len(x)))
         if degree <= k - nu:
-            weights[:-1] = shares * (right - x)
-            weights[1:] += shares * (x - left)
+            weights, falling = shares * (x - left), shares * (right - x)
         else:
-            weights[:-1] = -degree * shares
-            weights[1:] += degree * shares
-    return span + np.arange(-k, 1)[:, None], weights
+            weights, falling = degree * shares, -degree * shares
+        weights = weights + np.concatenate([falling[1:], np.zeros((1, len(x)))])
+    return positions, weights
 
 
 def _values(t: Num, c: Num, k: int, x: Num, nu: int) -> Num:
@@ -79,7 +76,7 @@ def _area_within(t: Num, c: Num, k: int, a: Num, b: Num) -> Num:
     return areas[1] - areas[0]
 
 
-@standby(interpolate.BSpline.integrate, samples=[lambda u: _SPLINE.integrate(u[0], 4 * u[1])])
+@standby(interpolate.BSpline.integrate, samples=[lambda s: _SPLINE.integrate(0.0, s)])
 def _integrate(self: Any, a: Num, b: Num, extrapolate: Any = None) -> Num:
     t, c, k = self.t, self.c, self.k
     extrapolate = self.extrapolate if extrapolate is None else extrapolate
@@ -110,7 +107,9 @@ def _fitpack(x: Num, t: Num, c: Num, k: int, nu: int, beyond: int) -> Num:
         raise ValueError("the order of the derivative, or ext, is out of range")
     if np.size(x) == 0:
         raise NotImplementedError("there must be a point")
-    t, x = reals(t), reals(x)
+    t, x, k = reals(t), reals(x), operator.index(k)
+    if len(t) < 2 * k + 2 or np.any(t[k] > t[len(t) - k - 1]):
+        raise NotImplementedError("the knots must increase, and be enough for the degree")
     is_outside = (x < t[k]) | (x > t[len(t) - k - 1])
     if beyond == 2 and np.any(is_outside):
         raise ValueError("Found x value not in the domain")
@@ -227,7 +226,7 @@ def _data(x: Num, y: Num, axis: int, check_finite: bool) -> tuple[Num, Num, int]
 
 @standby(
     interpolate.make_interp_spline,
-    samples=[lambda v: interpolate.make_interp_spline(_SITES + v / 9, v, 2).c],
+    samples=[lambda v: interpolate.make_interp_spline(_SITES, v, 2).c],
 )
 def _make_interp_spline(
     x: Num,

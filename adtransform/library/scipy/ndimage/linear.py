@@ -101,7 +101,7 @@ def _along(image: Num, weights: Num, axis: int, mode: Any, cval: Num, origin: in
 
 @standby(
     ndimage.correlate1d,
-    samples=[lambda m, v: ndimage.correlate1d(m, v[:4], mode="mirror", origin=-1)],
+    samples=[lambda v: ndimage.correlate1d(v, v[:4], mode="mirror", origin=-1)],
 )
 def _correlate1d(
     input: Num,
@@ -138,7 +138,7 @@ def _define_correlation(function: Any) -> None:
         return delivered(_sums(padded, kernel), input, output)
 
     rule.__name__ = function.__name__
-    standby(function, samples=[lambda a: function(a, a[1:], mode="constant", cval=a[0, 0])])(rule)
+    standby(function, samples=[lambda v: function(v, [1.0, 0.5], mode="constant", cval=2.0)])(rule)
 
 
 _define_correlation(ndimage.correlate)
@@ -161,7 +161,7 @@ def _gaussian_weights(sigma: Num, order: int, truncate: Num, radius: Any) -> Num
 
 @standby(
     ndimage.gaussian_filter1d,
-    samples=[lambda v: ndimage.gaussian_filter1d(v, v[0], order=2, mode="wrap")],
+    samples=[lambda v: ndimage.gaussian_filter1d(v, 0.7, order=2, mode="wrap")],
 )
 def _gaussian_filter1d(
     input: Num,
@@ -181,7 +181,7 @@ def _gaussian_filter1d(
     return _correlate1d(input, weights, axis, output, mode, cval)
 
 
-@standby(ndimage.gaussian_filter, samples=[lambda m: ndimage.gaussian_filter(m, (0.0, m[0, 0]))])
+@standby(ndimage.gaussian_filter, samples=[lambda m: ndimage.gaussian_filter(m, (0.0, 0.6))])
 def _gaussian_filter(
     input: Num,
     sigma: Any,

@@ -271,4 +271,5 @@ _offsets = Function(
 def _distance_transform_edt(input: Num, sampling: Any = None) -> Num:
     image = np.atleast_1d(np.asarray(input) != 0)
     steps = doubles(per_axis(1.0 if sampling is None else sampling, image.ndim))
-    return np.linalg.norm(np.moveaxis(_offsets(image, steps), 0, -1) * steps, axis=-1)
+    squares = np.sum((np.moveaxis(_offsets(image, steps), 0, -1) * steps) ** 2, axis=-1)
+    return np.where(image, np.sqrt(np.where(image, squares, 1.0)), 0.0)

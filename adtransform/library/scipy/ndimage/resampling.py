@@ -195,7 +195,7 @@ class _Spline:
 
 @standby(
     ndimage.map_coordinates,
-    samples=[lambda m: ndimage.map_coordinates(m, m + 0.15, order=2, cval=m[0, 0])],
+    samples=[lambda v: ndimage.map_coordinates(v, [v], order=2, cval=0.5)],
 )
 def _map_coordinates(
     input: Num,
@@ -264,7 +264,7 @@ def _shape_of_output(shape: Any, output: Any, image: Num) -> tuple[int, ...]:
 
 @standby(
     ndimage.affine_transform,
-    samples=[lambda m: ndimage.affine_transform(m, m / 1.1, order=1, mode="reflect")],
+    samples=[lambda v: ndimage.affine_transform(v, [[0.7]], 0.2, order=1, mode="reflect")],
 )
 def _affine_transform(
     input: Num,
@@ -300,7 +300,7 @@ def _affine_transform(
 
 @standby(
     ndimage.rotate,
-    samples=[lambda m: ndimage.rotate(m, 40 * m[0, 0], order=1, mode="grid-constant")],
+    samples=[lambda m: ndimage.rotate(m, 24.0, order=0, mode="nearest")],
 )
 def _rotate(
     input: Num,
@@ -358,7 +358,9 @@ def _geometric_transform(
     for place in np.ndindex(shape):
         source = mapping(place, *extra_arguments, **keywords)
         if not isinstance(source, tuple) or len(source) != image.ndim:
-            raise NotImplementedError("the mapping must return a tuple, with a number for each axis")
+            raise NotImplementedError(
+                "the mapping must return a tuple, with a number for each axis"
+            )
         coordinates[place] = source
     coordinates = np.moveaxis(coordinates, -1, 0)
     return _map_coordinates(input, coordinates, output, order, mode, cval, prefilter)

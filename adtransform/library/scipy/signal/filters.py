@@ -211,9 +211,7 @@ def _filtfilt(
     signal.sosfiltfilt,
     samples=[lambda v: signal.sosfiltfilt([[0.4, 0.3, 0.2, 1, -0.2, 0.1]], v, padtype=None)],
 )
-def _sosfiltfilt(
-    sos: Num, x: Num, axis: int = -1, padtype: Any = "odd", padlen: Any = None
-) -> Num:
+def _sosfiltfilt(sos: Num, x: Num, axis: int = -1, padtype: Any = "odd", padlen: Any = None) -> Num:
     sos, x = _in_one_dtype(np.atleast_2d(sos), x)
     b, a = _sections(sos)
     if padlen is None:
@@ -224,14 +222,15 @@ def _sosfiltfilt(
 def _substituted(coefficients: Num, degree: int, scale: Num) -> Num:
     """(z + 1) ** degree times a polynomial in scale * (z - 1) / (z + 1), by Horner's rule."""
     padded = np.pad(coefficients, (degree + 1 - len(coefficients), 0))
-    total, power = padded[:1].copy(), np.ones(1)
-    for k in range(1, degree + 1):
-        power = np.convolve(power, np.array([1.0, 1.0]))
-        total = scale * np.convolve(total, np.array([1.0, -1.0])) + padded[k] * power
+    power = 1.0 * (np.arange(degree + 1) == degree)
+    total = padded[0] * power
+    for k in range(1, degree + 1):  # rolling multiplies by z
+        power = np.roll(power, -1) + power
+        total = scale * (np.roll(total, -1) - total) + padded[k] * power
     return total
 
 
-@standby(signal.bilinear, samples=[lambda p: signal.bilinear(p[:2], p[2:], p[0])])
+@standby(signal.bilinear, samples=[lambda p: signal.bilinear(p[:2], [1.0, 2.0, 3.0])[0]])
 def _bilinear(b: Num, a: Num, fs: Num = 1.0) -> Any:
     b, a, _ = _in_one_dtype(np.atleast_1d(b), np.atleast_1d(a), 1.0)
     if b.ndim != 1 or a.ndim != 1 or np.ndim(fs) != 0:

@@ -21,7 +21,9 @@ def _median_filtered(given: Num, kernel_size: Any) -> Num:
         raise ValueError("Each element of kernel_size should be odd.")
     footprint = np.ones(tuple([operator.index(size) for size in sizes]), bool)
     axes = tuple(range(image.ndim))
-    return delivered(ranked(image, footprint.size // 2, footprint, "constant", 0, 0, axes), given, None)
+    return delivered(
+        ranked(image, footprint.size // 2, footprint, "constant", 0, 0, axes), given, None
+    )
 
 
 @standby(signal.medfilt, samples=[lambda v: signal.medfilt(v)])

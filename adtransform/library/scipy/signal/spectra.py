@@ -19,7 +19,11 @@ def _window(window: Any, nperseg: Any, count: int) -> Num:
             raise ValueError("nperseg must be a positive integer")
         return signal.get_window(window, min(length, count))
     weights = np.asarray(window)
-    if weights.ndim != 1 or len(weights) > count or (nperseg is not None and nperseg != len(weights)):
+    if (
+        weights.ndim != 1
+        or len(weights) > count
+        or (nperseg is not None and nperseg != len(weights))
+    ):
         raise ValueError("the window must be a vector of length nperseg, within the signal's")
     if weights.dtype.kind == "c":
         raise NotImplementedError("the window must be real")
@@ -88,16 +92,18 @@ def _spectrum(
     ]
     products = np.conj(modes[0]) * modes[-1]
     spectrum = _averaged(products.real if len(signals) == 1 else products, average)
-    spectrum = spectrum / (fs * np.sum(weights**2) if scaling == "density" else np.sum(weights) ** 2)
+    spectrum = spectrum / (
+        fs * np.sum(weights**2) if scaling == "density" else np.sum(weights) ** 2
+    )
+    bins = np.arange(spectrum.shape[-1])
     if is_halved:
-        bins = np.arange(spectrum.shape[-1])
         spectrum = spectrum * np.where((bins == 0) | (2 * bins == nfft), 1.0, 2.0)
-    frequencies = (np.fft.rfftfreq if is_halved else np.fft.fftfreq)(nfft, 1 / fs)
+    frequencies = (bins if is_halved else bins - nfft * (2 * bins >= nfft)) * (fs / nfft)
     spectrum = np.moveaxis(np.asarray(spectrum, dtype), -1, axis)
     return frequencies, spectrum.real if len(signals) == 1 else spectrum
 
 
-@standby(signal.welch, samples=[lambda v: signal.welch(v, 2 + v[0], nperseg=4, noverlap=3)])
+@standby(signal.welch, samples=[lambda v: signal.welch(v, 2.0, [1.0, 2.0, 1.0], detrend=False)[1]])
 def _welch(x: Num, *args: Any, **options: Any) -> tuple[Num, Num]:
     return _spectrum((np.asarray(x),), *args, **options)
 
@@ -126,7 +132,7 @@ def _chirp_transform(x: Num, count: Any, log_start: Num, log_ratio: Any, axis: i
     return np.swapaxes(sums[..., length - 1 : len(lags)] * chirp[length - 1 :], axis, -1)
 
 
-@standby(signal.czt, samples=[lambda v: signal.czt(v, 3, 0.9 - 0.3j, v[0]).imag])
+@standby(signal.czt, samples=[lambda v: signal.czt(v, 3, 0.9 - 0.3j, 0.7).imag])
 def _czt(x: Num, m: Any = None, w: Num = None, a: Num = 1 + 0j, *, axis: int = -1) -> Num:
     if w is not None and not np.iscomplexobj(w) and w <= 0:
         raise NotImplementedError("a ratio that is not positive must be given as a complex number")
@@ -137,7 +143,7 @@ def _czt(x: Num, m: Any = None, w: Num = None, a: Num = 1 + 0j, *, axis: int = -
     return _chirp_transform(x, m, np.log(np.complex128(a)), log_ratio, axis)
 
 
-@standby(signal.zoom_fft, samples=[lambda v: signal.zoom_fft(v, v[0], 3).imag])
+@standby(signal.zoom_fft, samples=[lambda v: signal.zoom_fft(v, 0.7, 3).imag])
 def _zoom_fft(
     x: Num, fn: Any, m: Any = None, *, fs: Num = 2, endpoint: bool = False, axis: int = -1
 ) -> Num:

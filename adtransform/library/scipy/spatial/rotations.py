@@ -242,7 +242,9 @@ class _Rotation:
         q = np.atleast_2d(self.quaternions)
         weights = np.ones(len(q)) if weights is None else np.asarray(weights, np.float64)
         if q.ndim > 2 or weights.shape != (len(q),) or len(q) == 0 or np.any(weights < 0):
-            raise NotImplementedError("give a sequence of rotations, each with a weight of 0 or more")
+            raise NotImplementedError(
+                "give a sequence of rotations, each with a weight of 0 or more"
+            )
         return _Rotation(np.linalg.eigh((weights * q.T) @ q)[1][:, -1])
 
 
@@ -296,7 +298,7 @@ def _from_euler(seq: str, angles: Num, degrees: bool = False) -> _Rotation:
     return _Rotation(q)
 
 
-@_constructor("from_matrix", lambda a: Rotation.from_matrix(a).as_quat())
+@_constructor("from_matrix", lambda a: Rotation.from_matrix(a).as_quat()[0])
 def _from_matrix(matrix: Num, *, assume_valid: bool = False) -> _Rotation:
     m = _reals(matrix, 3, 3)
     m = _nearest_orthogonal(m) if _ORTHOGONALIZES and not assume_valid else m
