@@ -72,7 +72,7 @@ LOGGER.addHandler(COLLECTOR)
 
 
 def through_a_filter(x):
-    return np.sum(ndimage.gaussian_filter(x, 1.0))
+    return np.sum(ndimage.fourier_gaussian(x, 1.0))
 
 
 def through_a_queue(x):

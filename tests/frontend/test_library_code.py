@@ -124,8 +124,7 @@ def test_many_permutations_of_indices_are_made_as_written():
 
 def test_a_package_designs_its_filter_as_written():
     slope = gradient(lambda x: np.sum(signal.decimate(x, 2)), backend="numpy")
-    with pytest.raises(DifferentiationError, match="no derivative is known"):
-        slope(np.cos(np.arange(64.0)))
+    np.testing.assert_allclose(slope(np.ones(64)), signal.decimate(np.eye(64), 2).sum(1))
     assert steps_to_translate(slope) < 2000
 
 

@@ -60,6 +60,13 @@ def test_a_tiny_change_in_the_weights_is_not_taken_for_none():
     assert_close(1e30 * slope, ndimage.correlate(IMAGE, change), rtol=1e-12)
 
 
+@pytest.mark.slow
+def test_a_weight_of_zero_passes_over_nan():
+    row = np.array([[1.0, np.nan, 2.0, 3.0]])
+    pushed = jvp(lambda s: ndimage.correlate(s * row, [[1.0, 0.0, 1.0]])[0, 1], backend="numpy")
+    assert pushed(2.0, 1.0) == (6.0, 3.0)
+
+
 def test_a_call_on_constants_stays_scipys_own():
     counts = np.array([0, 9, 2, 7])
     slopes = gradient(lambda x: x @ ndimage.gaussian_filter(counts, [1.0]), backend="numpy")
@@ -70,7 +77,7 @@ def test_a_call_on_constants_stays_scipys_own():
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: ndimage.gaussian_filter1d(np.arange(5), x[0]), "float32 or float64"),
+        (lambda x: ndimage.gaussian_filter1d(1j * x, 1.0).imag, "complex numbers"),
         (lambda x: ndimage.median_filter(x * [1, np.nan, 1], 3), "rank of NaN"),
         (lambda x: Rotation.from_rotvec(0 * x).as_euler("zxz"), "gimbal lock"),
         (lambda x: signal.find_peaks(x, height=0)[1]["peak_heights"], "no derivative"),

@@ -113,7 +113,7 @@ def _interpolated(self: Any, grid: Any, points: Num, method: Any, nu: Any) -> Nu
     spline = self._spline
     if spline is None or method != self.method:
         raise NotImplementedError(
-            "the method must be linear or nearest, or the interpolator's own slinear, cubic or quintic"
+            "the method must be linear or nearest, or else the spline that was built"
         )
     return _tensor_values(spline, points, len(grid), nu)
 
@@ -252,4 +252,5 @@ def _griddata(
     shares = np.linalg.solve(edges, (targets - last)[..., None])[..., 0].T
     weights = np.concatenate([shares, 1.0 - np.sum(shares, axis=0, keepdims=True)])
     result = resampled(values, 0, (corners.T, weights))
-    return np.where(along_axis(is_outside, 0, result.ndim), fill_value, result).reshape(shape)
+    result = np.where(along_axis(is_outside, 0, result.ndim), fill_value, result)
+    return result.reshape(shape)

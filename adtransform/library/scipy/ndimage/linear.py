@@ -30,12 +30,16 @@ from adtransform.library.scipy.ndimage.images import (
 from adtransform.primitives.base import Function, Linearity, Num, constant, standby
 
 
-def window_sums(image: Any, weights: Any) -> Any:
-    """The correlation, at each place where the weights lie wholly within the image."""
+def window_sums(image: Any, weights: Any, skips_zeros: bool) -> Any:
+    """The correlation, at each place where the weights lie wholly within the image.
+
+    Except along one axis, SciPy skips weights of zero, which so do not spread NaN.
+    """
     from scipy import ndimage
 
     shape = [n - size + 1 for n, size in zip(image.shape, weights.shape)]
-    if 16 * np.prod(shape) < weights.size:
+    is_dense = not skips_zeros or np.all(weights)
+    if is_dense and 16 * np.prod(shape) < weights.size:
         windows = np.lib.stride_tricks.sliding_window_view(image, weights.shape)
         labels = list(range(2 * image.ndim))
         return np.einsum(windows, labels, weights, labels[image.ndim :], labels[: image.ndim])
@@ -43,7 +47,7 @@ def window_sums(image: Any, weights: Any) -> Any:
     exponent = np.frexp(np.max(np.abs(weights)))[1]
     weights = np.ldexp(weights, -exponent)
     inner = tuple(slice(size // 2, size // 2 + n) for n, size in zip(shape, weights.shape))
-    if weights.size in weights.shape:
+    if is_dense and weights.size in weights.shape:
         axis = weights.shape.index(weights.size)
         sums = ndimage.correlate1d(image, weights.ravel(), axis, mode="constant")
     elif weights.size <= 400 and np.all(np.isfinite(weights)):  # its tables grow as the square
@@ -56,16 +60,17 @@ def window_sums(image: Any, weights: Any) -> Any:
     return sums[inner] * np.ldexp(1.0, exponent)
 
 
-def _sums_transposed(position: int, d: Num, image: Num, weights: Num) -> Num:
+def _sums_transposed(position: int, d: Num, image: Num, weights: Num, skips_zeros: bool) -> Num:
     if position == 1:
-        return _sums(image, d)
-    return _sums(np.pad(d, tuple([(n - 1, n - 1) for n in weights.shape])), flipped(weights))
+        return _sums(image, d, skips_zeros=False)
+    padded = np.pad(d, tuple([(n - 1, n - 1) for n in weights.shape]))
+    return _sums(padded, flipped(weights), skips_zeros=skips_zeros)
 
 
 _sums: Function = Function(
     window_sums,
-    shape=inner_shape,
-    dtype=lambda image, weights: np.float64,
+    shape=lambda image, weights, skips_zeros: inner_shape(image, weights),
+    dtype=lambda image, weights, skips_zeros: np.float64,
     linearity=Linearity.EACH,
     transpose=_sums_transposed,
 )
@@ -96,7 +101,7 @@ def _along(image: Num, weights: Num, axis: int, mode: Any, cval: Num, origin: in
     if weights.ndim != 1 or len(weights) == 0:
         raise RuntimeError("no filter weights given")
     padded = with_margins(image, (axis,), weights.shape, (origin,), mode, cval)
-    return _sums(padded, along_axis(weights, axis, image.ndim))
+    return _sums(padded, along_axis(weights, axis, image.ndim), skips_zeros=False)
 
 
 @standby(
@@ -135,7 +140,7 @@ def _define_correlation(function: Any) -> None:
         kernel = across(flipped(weights) if flips else weights, axes, image.ndim)
         origins = mirrored_origins(origin, weights.shape) if flips else per_axis(origin, len(axes))
         padded = with_margins(image, axes, weights.shape, origins, checked_mode(mode), cval)
-        return delivered(_sums(padded, kernel), input, output)
+        return delivered(_sums(padded, kernel, skips_zeros=True), input, output)
 
     rule.__name__ = function.__name__
     standby(function, samples=[lambda v: function(v, [1.0, 0.5], mode="constant", cval=2.0)])(rule)

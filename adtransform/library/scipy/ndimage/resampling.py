@@ -92,7 +92,7 @@ def _spline_filter(
 
 @functools.cache
 def _weight_table(order: int) -> tuple[tuple[float, ...], ...]:
-    """Each neighbour's weight is a polynomial in the fraction. A row has one power, highest first."""
+    """The neighbours' weights as polynomials in the fraction: a row a power, highest first."""
     fraction = np.poly1d([1.0, 0.0])
     pieces = [fraction**0]
     for n in range(1, order + 1):

@@ -5,14 +5,15 @@ A rotation that varies is an instance of the class here. A real one lends its qu
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import scipy
 from scipy.spatial.transform import Rotation
 
-from adtransform.primitives.base import Num, constant, standby
+from adtransform.primitives.base import Num, Rule, constant, standby
 
 _VERSION = tuple(int(part) for part in scipy.__version__.split(".")[:2])
 _ORTHOGONALIZES = _VERSION >= (1, 15)
@@ -129,7 +130,7 @@ def _axes(seq: str) -> tuple[int, ...]:
     letters = tuple(constant(seq))
     if not (all([c in "xyz" for c in letters]) or all([c in "XYZ" for c in letters])):
         raise ValueError("Expected axes from 'xyz' or from 'XYZ'")
-    if not 1 <= len(letters) <= 3 or any([a == b for a, b in zip(letters, letters[1:])]):
+    if not 1 <= len(letters) <= 3 or any([a == b for a, b in pairwise(letters)]):
         raise ValueError("Expected up to 3 axes, of which consecutive ones differ")
     return tuple(["xyz".index(c.lower()) for c in letters])
 
@@ -248,20 +249,19 @@ class _Rotation:
         return _Rotation(np.linalg.eigh((weights * q.T) @ q)[1][:, -1])
 
 
-def _constructor(name: str, sample: Any) -> Any:
+def _constructor(name: str, sample: Rule) -> Callable[[Rule], Rule]:
     """Before SciPy 1.17 these were class methods, which are called through their functions."""
 
-    def decorate(rule: Any) -> None:
+    def decorate(rule: Rule) -> Rule:
         function = getattr(Rotation, name)
         if not hasattr(function, "__func__"):
-            standby(function, samples=[sample])(rule)
-            return
+            return standby(function, samples=[sample])(rule)
 
         def of_class(cls: type, *args: Any, **options: Any) -> Any:
             return rule(*args, **options)
 
         of_class.__name__ = name
-        standby(function.__func__, samples=[sample])(of_class)
+        return standby(function.__func__, samples=[sample])(of_class)
 
     return decorate
 
