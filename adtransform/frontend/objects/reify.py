@@ -110,8 +110,9 @@ class Reifier:
             case Record() if issubclass(value.cls, list):
                 pass
             case Record() if value.stands_for and hasattr(value.cls, "made_from"):
-                parts = [records.entry(cx, value, name) for name in value.cls.made_from]
-                return f"{self.hole(value.stands_for)}({self.arguments(parts, {})})"
+                parts = [cx.call(getattr, [value, name], {}) for name in value.cls.made_from]
+                maker = getattr(value.cls, "made_by", value.stands_for)
+                return f"{self.hole(maker)}({self.arguments(parts, {})})"
             case Record() if value.stands_for:
                 items = self.text(cx.collect(value))
                 if value.stands_for is not deque:
@@ -126,6 +127,9 @@ class Reifier:
                 return self.hole(value.whole)
             case Function(real, path):
                 return self.hole(cx.inputs.whole(path, types.FunctionType) if path else real)
+            case Method(function, Record(cls) as receiver) if hasattr(cls, "made_by"):
+                name = next(name for name in dir(cls) if getattr(cls, name) is function)
+                return f"{self.text(receiver)}.{name}"
             case Method(function, receiver):
                 return f"{self.hole(functools.partial)}({self.arguments([function, receiver], {})})"
             case Cursor() | Indexed():
