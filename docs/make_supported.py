@@ -49,9 +49,11 @@ LIBRARIES = {
     """,
     "SciPy": """
         scipy.special scipy.linalg scipy.fft scipy.integrate scipy.optimize scipy.signal
-        scipy.spatial.distance
-        scipy.sparse.csr_array scipy.sparse.linalg
-        scipy.stats.rv_continuous scipy.stats.rv_discrete scipy.stats.multivariate_normal
+        scipy.ndimage scipy.interpolate scipy.spatial.distance scipy.spatial.transform.Rotation
+        scipy.interpolate.PPoly scipy.interpolate.BSpline scipy.interpolate.UnivariateSpline
+        scipy.sparse scipy.sparse.csr_array scipy.sparse.linalg scipy.sparse.linalg.SuperLU
+        scipy.stats scipy.stats.rv_continuous scipy.stats.rv_discrete
+        scipy.stats.multivariate_normal
     """,
     "pandas": "pandas.Series pandas.DataFrame",
     "The standard library": """

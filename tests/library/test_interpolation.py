@@ -30,6 +30,13 @@ def test_an_interpolant_that_is_an_argument_is_read_on_each_call():
         assert_close(slope(1.3, curve), curve(1.3, 1) * 1.3 + curve(1.3), rtol=1e-12)
 
 
+def test_knots_that_are_out_of_order_are_refused():
+    t, c, k = interpolate.splrep(np.arange(8.0), np.arange(8.0) ** 2)
+    t[4], t[6] = t[6], t[4]
+    with pytest.raises(DifferentiationError, match="knots must increase"):
+        gradient(lambda x: interpolate.splev(x, (t, c, k))[()], backend="numpy")(2.5)
+
+
 def test_a_smoothing_fit_to_values_that_vary_is_refused():
     with pytest.raises(DifferentiationError, match=r"only interpolation(.|\n)*test_interpolation"):
         gradient(lambda y: interpolate.UnivariateSpline(KNOTS, y, s=0.1)(1.0))(HEIGHTS)

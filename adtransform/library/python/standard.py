@@ -159,6 +159,30 @@ def _pstdev(data: Iterable[Num], mu: Num = None) -> Num:
     return math.sqrt(_spread(data, mu, 0))
 
 
+@composite(operator.iadd)
+def _iadd(a: Any, b: Any, /) -> Any:
+    a += b
+    return a
+
+
+@composite(operator.isub)
+def _isub(a: Any, b: Any, /) -> Any:
+    a -= b
+    return a
+
+
+@composite(operator.imul)
+def _imul(a: Any, b: Any, /) -> Any:
+    a *= b
+    return a
+
+
+@composite(operator.itruediv)
+def _itruediv(a: Any, b: Any, /) -> Any:
+    a /= b
+    return a
+
+
 @composite(operator.methodcaller)
 def _methodcaller(name: str, /, *args: Any, **kwargs: Any) -> Callable[[Any], Any]:
     return lambda value: getattr(value, name)(*args, **kwargs)

@@ -251,6 +251,6 @@ def _griddata(
     edges = np.where(is_outside[:, None, None], np.eye(count), edges)
     shares = np.linalg.solve(edges, (targets - last)[..., None])[..., 0].T
     weights = np.concatenate([shares, 1.0 - np.sum(shares, axis=0, keepdims=True)])
-    result = resampled(values, 0, (corners.T, weights))
-    result = np.where(along_axis(is_outside, 0, result.ndim), fill_value, result)
+    inside = resampled(values, 0, (corners.T, weights))
+    result: Num = np.where(along_axis(is_outside, 0, inside.ndim), fill_value, inside)
     return result.reshape(shape)

@@ -108,7 +108,7 @@ def _fitpack(x: Num, t: Num, c: Num, k: int, nu: int, beyond: int) -> Num:
     if np.size(x) == 0:
         raise NotImplementedError("there must be a point")
     t, x, k = reals(t), reals(x), operator.index(k)
-    if len(t) < 2 * k + 2 or np.any(t[k] > t[len(t) - k - 1]):
+    if len(t) < 2 * k + 2 or not np.all(t[1:] >= t[:-1]):
         raise NotImplementedError("the knots must increase, and be enough for the degree")
     is_outside = (x < t[k]) | (x > t[len(t) - k - 1])
     if beyond == 2 and np.any(is_outside):

@@ -247,12 +247,24 @@ def _svdvals(a: Num, overwrite_a: bool = False, check_finite: bool = True) -> Nu
     return np.linalg.svdvals(checked(a, check_finite))
 
 
+def pivot_order(a: Any) -> Any:
+    from scipy import linalg
+
+    return linalg.qr(a, mode="r", pivoting=True, check_finite=False)[1]
+
+
+_pivot_order = Function(
+    pivot_order, shape=lambda a: a[1:], dtype=lambda a: np.int32, linearity=Linearity.FLAT
+)
+
+
 @composite(
     linalg.qr,
     samples=[
         lambda m: linalg.qr(m.T),
         lambda m: linalg.qr(m.T, mode="economic"),
         lambda m: linalg.qr(m.T, mode="r"),
+        lambda m: linalg.qr(m[:, ::-1], pivoting=True)[1],
     ],
 )
 def _qr(
@@ -263,8 +275,12 @@ def _qr(
     pivoting: bool = False,
     check_finite: bool = True,
 ) -> Any:
-    if constant(pivoting) or constant(mode) not in ("full", "economic", "r"):
-        raise NotImplementedError("qr is not supported with pivoting or in raw mode")
+    if constant(mode) not in ("full", "economic", "r"):
+        raise NotImplementedError("qr is not supported in raw mode")
+    if constant(pivoting):
+        a = one_matrix(a, check_finite)
+        order = _pivot_order(a)
+        return *_qr(a[:, order], mode=mode, check_finite=False), order
     q, r = np.linalg.qr(checked(a, check_finite), "reduced" if mode == "economic" else "complete")
     return (r,) if mode == "r" else (q, r)
 

@@ -72,7 +72,7 @@ def _resumed(b: Num, a: Num, x: Num, state: Num) -> tuple[Num, Num]:
     return y, start[..., count:] + rest / a[0]
 
 
-def _in_one_dtype(*arrays: Num) -> Any:
+def in_one_dtype(*arrays: Num) -> Any:
     dtype = np.result_type(*[np.asarray(each) for each in arrays])
     if dtype.kind not in "fc":
         raise NotImplementedError("one of the inputs must be floating-point")
@@ -89,7 +89,7 @@ def _in_one_dtype(*arrays: Num) -> Any:
 )
 def _lfilter(b: Num, a: Num, x: Num, axis: int = -1, zi: Num = None) -> Any:
     b, a = np.array(b, copy=None, ndmin=1), np.array(a, copy=None, ndmin=1)
-    b, a, x, *states = _in_one_dtype(b, a, x, *(() if zi is None else (zi,)))
+    b, a, x, *states = in_one_dtype(b, a, x, *(() if zi is None else (zi,)))
     if zi is None:
         if axis_number(axis, x.ndim) == x.ndim - 1:
             return _filter(b, a, x)
@@ -112,7 +112,7 @@ def _steady_state(b: Num, a: Num) -> Num:
 
 @standby(signal.lfilter_zi, samples=[lambda v: signal.lfilter_zi(v[:2], v[2:])])
 def _lfilter_zi(b: Num, a: Num) -> Num:
-    b, a = _in_one_dtype(np.atleast_1d(b), np.atleast_1d(a))
+    b, a = in_one_dtype(np.atleast_1d(b), np.atleast_1d(a))
     count = max(len(a), len(b))
     if b.ndim != 1 or a.ndim != 1 or count < 2:
         raise ValueError("the coefficients must be vectors, and one must have two or more")
@@ -126,7 +126,7 @@ def _require_sections(sos: Num) -> None:
 
 @standby(signal.sosfilt_zi, samples=[lambda t: signal.sosfilt_zi(t.reshape(2, 6))])
 def _sosfilt_zi(sos: Num) -> Num:
-    (sos,) = _in_one_dtype(sos)
+    (sos,) = in_one_dtype(sos)
     _require_sections(sos)
     states = _steady_state(sos[:, :3], sos[:, 3:])
     gains = np.sum(sos[:-1, :3], axis=1) / np.sum(sos[:-1, 3:], axis=1)
@@ -154,7 +154,7 @@ def _cascade(b: Num, a: Num, x: Num) -> Num:
     samples=[lambda v: signal.sosfilt([[v[0], 0.3, 0.2, 1, v[3], 0.1], [1, 2, 1, 1, 0, v[4]]], v)],
 )
 def _sosfilt(sos: Num, x: Num, axis: int = -1, zi: Num = None) -> Any:
-    sos, x, *given = _in_one_dtype(np.atleast_2d(sos), x, *(() if zi is None else (zi,)))
+    sos, x, *given = in_one_dtype(np.atleast_2d(sos), x, *(() if zi is None else (zi,)))
     (b, a), axis = _sections(sos), axis_number(axis, x.ndim)
     y = np.swapaxes(x, axis, -1)
     if zi is None:
@@ -200,7 +200,7 @@ def _filtfilt(
     method: str = "pad",
     irlen: Any = None,
 ) -> Num:
-    b, a, x = _in_one_dtype(np.atleast_1d(b), np.atleast_1d(a), x)
+    b, a, x = in_one_dtype(np.atleast_1d(b), np.atleast_1d(a), x)
     taps = max(len(a), len(b))
     if constant(method) != "pad" or b.ndim != 1 or a.ndim != 1 or taps < 2:
         raise NotImplementedError('only method="pad" is supported, for a filter with a state')
@@ -212,33 +212,8 @@ def _filtfilt(
     samples=[lambda v: signal.sosfiltfilt([[0.4, 0.3, 0.2, 1, -0.2, 0.1]], v, padtype=None)],
 )
 def _sosfiltfilt(sos: Num, x: Num, axis: int = -1, padtype: Any = "odd", padlen: Any = None) -> Num:
-    sos, x = _in_one_dtype(np.atleast_2d(sos), x)
+    sos, x = in_one_dtype(np.atleast_2d(sos), x)
     b, a = _sections(sos)
     if padlen is None:
         padlen = 3 * (2 * len(sos) + 1 - min(np.sum(b[:, 2] == 0), np.sum(a[:, 2] == 0)))
     return _both_ways(b, a, x, axis, padtype, padlen)
-
-
-def _substituted(coefficients: Num, degree: int, scale: Num) -> Num:
-    """(z + 1) ** degree times a polynomial in scale * (z - 1) / (z + 1), by Horner's rule."""
-    padded = np.pad(coefficients, (degree + 1 - len(coefficients), 0))
-    power = 1.0 * (np.arange(degree + 1) == degree)
-    total = padded[0] * power
-    for k in range(1, degree + 1):  # rolling multiplies by z
-        power = np.roll(power, -1) + power
-        total = scale * (np.roll(total, -1) - total) + padded[k] * power
-    return total
-
-
-@standby(signal.bilinear, samples=[lambda p: signal.bilinear(p[:2], [1.0, 2.0, 3.0])[0]])
-def _bilinear(b: Num, a: Num, fs: Num = 1.0) -> Any:
-    b, a, _ = _in_one_dtype(np.atleast_1d(b), np.atleast_1d(a), 1.0)
-    if b.ndim != 1 or a.ndim != 1 or np.ndim(fs) != 0:
-        raise ValueError("the coefficients must be vectors, and fs a number")
-    if (b[0] == 0 and len(b) > len(a)) or (a[0] == 0 and len(a) > len(b)) or a[0] == b[0] == 0:
-        raise NotImplementedError("the order would change with the leading coefficient, which is 0")
-    degree = max(len(a), len(b)) - 1
-    b, a = _substituted(b, degree, 2.0 * fs), _substituted(a, degree, 2.0 * fs)
-    if a[0] == 0 or abs(b[0] / a[0]) <= 1e-14:
-        raise NotImplementedError("SciPy would drop a leading coefficient, since it is about 0")
-    return b / a[0], a / a[0]
