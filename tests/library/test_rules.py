@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 import pytest
 from differences import assert_close, copied, differences, flat
+from exact_functions import BRIEF
 
 import adtransform
 from adtransform.primitives import base
@@ -26,9 +27,12 @@ INPUTS = {
 
 
 def calling(function, arity):
-    return [lambda x: function(x), lambda x, y: function(x, y), lambda x, y, z: function(x, y, z)][
-        arity - 1
-    ]
+    return [
+        lambda x: function(x),
+        lambda x, y: function(x, y),
+        lambda x, y, z: function(x, y, z),
+        lambda x, y, z, w: function(x, y, z, w),
+    ][arity - 1]
 
 
 def cases():
@@ -75,6 +79,7 @@ def check_first_order(sample, args, backend):
 
 def slow_unless_first(case):
     is_first = not case.id[-1].isdigit() or case.id.endswith("-0")
+    is_first &= not case.id.startswith(("minima.", "riccati."))  # their own files have quick tests
     return pytest.param(*case.values, id=case.id, marks=[] if is_first else pytest.mark.slow)
 
 
@@ -83,8 +88,16 @@ def test_value_and_both_modes(sample, args):
     check_first_order(sample, args, "numpy")
 
 
+def has_curvature_checked_elsewhere(case):
+    """In test_digits.py, or once for all minimisers in test_minimisers.py."""
+    home, _, name = case.id.rpartition("-")[0].partition(".")
+    return name in BRIEF if home == "elementwise" else home == "minima" and name != "nnls"
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(("sample", "args"), CASES)
+@pytest.mark.parametrize(
+    ("sample", "args"), [case for case in CASES if not has_curvature_checked_elsewhere(case)]
+)
 def test_second_order(sample, args):
     for wrt in inexact(args):
         first = adtransform.derivative(sample, wrt=wrt, mode="reverse", backend="numpy")
@@ -107,4 +120,5 @@ def test_every_differentiable_rule_has_samples():
             else rule.__module__ not in exempt and not base.SAMPLES.get(rule)
         )
     }
-    assert not missing
+    # These need constant orders. The second derivatives of gammainc and betainc run their rules.
+    assert missing == {"gammainc_in_shape", "betainc_in_shapes"}
