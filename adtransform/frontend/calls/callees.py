@@ -287,8 +287,8 @@ def _runs_better_as_written(cx: Context, function: Any, args: Arguments) -> bool
         own = (arg for arg in args if package(class_of(arg)) == package(function))
         if any(map(_is_translated_instance, own)):
             return False
-    is_ruled = cx.frame.is_rule and isinstance(receiver, Record)
-    if is_ruled and isinstance(class_member(receiver.cls, function.__name__), property):
+    ruled = receiver if cx.frame.is_rule and isinstance(receiver, Record) else None
+    if ruled is not None and isinstance(class_member(ruled.cls, function.__name__), property):
         return False  # handing the object to its getter would make it real for good
     return is_left_whole(function) or not global_state.changes_within(cx, origin_of(function))
 

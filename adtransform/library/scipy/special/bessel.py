@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,21 +23,26 @@ ORDERS = [(0, 0.7), (2, 3.1)]
 def _modified(function: Any, scaled: Any, in_v_kernel: Rule, in_x_kernel: Rule, grows: bool) -> Any:
     """Define iv and ive, or kv and kve. Gives the scaled one's slopes in x."""
 
-    def mixed(in_v: int, in_x: int, is_scaled: bool, v: Num, x: Num) -> Num:
-        if in_x == 0:
-            return in_order(in_v, is_scaled, v, x) if in_v else function(v, x)
-        below, above = [mixed(in_v, in_x - 1, is_scaled, v + step, x) for step in (-1.0, 1.0)]
-        mean = 0.5 * (below + above)
-        slope = mean - mixed(in_v, in_x - 1, True, v, x) if is_scaled else mean
-        return slope if grows else -slope
+    def half() -> float:
+        return 0.5 if grows else -0.5
 
-    def slope_in_v(in_x: int, is_scaled: bool, v: Num, x: Num) -> Num:
-        return None if np.iscomplexobj(x) else mixed(1, in_x, is_scaled, v, x)
+    def in_both(order: int, is_scaled: bool, v: Num, x: Num) -> Num:
+        """The slope in x of a derivative in v."""
+        around = in_order(order, is_scaled, v - 1.0, x) + in_order(order, is_scaled, v + 1.0, x)
+        return half() * (around - 2.0 * in_order(order, True, v, x) if is_scaled else around)
+
+    def slopes(_: Num, v: Num, x: Num) -> Num:
+        in_v = None if np.iscomplexobj(x) else in_order(1, False, v, x)
+        return in_v, half() * (function(v - 1.0, x) + function(v + 1.0, x))
 
     def scaled_slopes(order: int, v: Num, x: Num) -> Num:
-        # Off the real axis the scale of ive has no complex derivative.
-        in_x = None if grows and np.iscomplexobj(x) else in_point(order + 1, v, x)
-        return slope_in_v(order, True, v, x), in_x
+        if np.iscomplexobj(x):  # there the scale of ive has no complex derivative
+            return None, None if grows else in_point(order + 1, v, x)
+        # Each derivative in x is a second difference in v.
+        in_v = in_order(1, True, v - order, x)
+        for k in range(1, 2 * order + 1):
+            in_v = in_v + (-1) ** k * math.comb(2 * order, k) * in_order(1, True, v - order + k, x)
+        return half() ** order * in_v, in_point(order + 1, v, x)
 
     in_order: Elementwise = Elementwise(
         in_v_kernel,
@@ -44,7 +50,7 @@ def _modified(function: Any, scaled: Any, in_v_kernel: Rule, in_x_kernel: Rule, 
             None,
             None,
             in_order(order + 1, is_scaled, v, x),
-            mixed(order, 1, is_scaled, v, x),
+            in_both(order, is_scaled, v, x),
         ),
         singular=True,
         scalar="",
@@ -57,8 +63,7 @@ def _modified(function: Any, scaled: Any, in_v_kernel: Rule, in_x_kernel: Rule, 
         scalar="",
         samples=[(1, 2, -3.1 if grows else 3.1), (2, 0.3, 40.0)],
     )
-    define = in_double(function, singular=True, samples=[(0, 0.7), (2.3, 3.1)])
-    define(lambda _, v, x: (slope_in_v(0, False, v, x), mixed(0, 1, False, v, x)))
+    in_double(function, singular=True, samples=[(0, 0.7), (2.3, 3.1)])(slopes)
     in_double(scaled, singular=True, samples=ORDERS)(lambda _, v, x: scaled_slopes(0, v, x))
     return in_point
 

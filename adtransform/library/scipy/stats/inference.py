@@ -37,7 +37,7 @@ class _Result:
         return len(self._items)
 
     def __iter__(self) -> Iterator[Num]:
-        return iter(self._items)
+        return iter(tuple(self._items))
 
     def __getitem__(self, index: Any) -> Num:
         return self._items[index]
