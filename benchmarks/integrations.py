@@ -50,32 +50,6 @@ def as_jac():
     return warm(solve(gradient(rosenbrock)), solve(optimize.rosen_der))
 
 
-def area(p):
-    return integrate.quad(lambda t: p[0] * math.exp(-p[1] * t * t) * math.cos(p[2] * t), 0, 3)[0]
-
-
-def anomaly(p):
-    return optimize.brentq(lambda e: e - p[0] * math.sin(e) - p[1], 0, math.pi) * p[2]
-
-
-def prey(p):
-    def rate(t, y):
-        return [p[0] * y[0] - p[1] * y[0] * y[1], y[0] * y[1] - p[2] * y[1]]
-
-    return integrate.solve_ivp(rate, (0, 10), [1.0, 1.0], rtol=1e-6).y[0, -1]
-
-
-def through(function):
-    slope, p = gradient(function), np.array([0.7, 1.2, 1.5])
-
-    def measure():
-        for _ in range(3):  # the slopes that the solver calls are compiled after the derivative
-            warm_up(lambda: slope(p))
-        return warm(lambda: slope(p), lambda: function(p))
-
-    return measure
-
-
 def decay_misfit(p, t, y):
     return ((p[0] * np.exp(-p[1] * t) - y) ** 2).sum()
 
@@ -193,9 +167,6 @@ PAIRS = {
         "scipy",
         as_jac,
     ),
-    "Gradient through `quad`, 3 parameters": ("The function", "scipy", through(area)),
-    "Gradient through `brentq`, 3 parameters": ("The function", "scipy", through(anomaly)),
-    "Gradient through `solve_ivp`, 3 parameters": ("The function", "scipy", through(prey)),
     "Gradient with two Series of 10,000 as data": ("With arrays", "pandas", series),
     "First result for a function in a cell": ("In a file", "IPython", notebook),
     "`explain`, before any call": ("`source`", "numba", explaining),

@@ -144,14 +144,14 @@ def untuned(table: Table, options: Options) -> None:
     _note_means(table, speed_ups)
 
 
-def workloads(table: Table, options: Options) -> None:
+def workloads(module: str, table: Table, options: Options) -> None:
     """Gradients of the programs that the compiler was tuned on, at their large size."""
     speed_ups = []
-    for name, (kind, sizes) in _inputs("workloads").items():
+    for name, (kind, sizes) in _inputs(module).items():
         if options.pattern not in name:
             continue
         with table.attempt(name):
-            race = _race(Task("workloads", name, options.largest(sizes)), kind, options)
+            race = _race(Task(module, name, options.largest(sizes)), kind, options)
             if len(sizes) > 1:  # the others have no large size, and would flatter the mean
                 speed_ups.append((kind, race.speed_up))
             table.row(
@@ -407,7 +407,8 @@ def growth(table: Table, options: Options) -> None:
 
 SECTIONS: dict[str, Callable[[Table, Options], None]] = {
     "untuned": untuned,
-    "workloads": workloads,
+    "workloads": functools.partial(workloads, "workloads"),
+    "fields": functools.partial(workloads, "field_workloads"),
     "taylor": taylor,
     "mixture": mixture,
     "checkpoints": checkpoints,
@@ -416,6 +417,7 @@ SECTIONS: dict[str, Callable[[Table, Options], None]] = {
     "dynamic": dynamic,
     "latency": latencies,
     "integrations": functools.partial(pairs, "integrations"),
+    "solvers": functools.partial(pairs, "solvers"),
     "sparse": functools.partial(pairs, "sparse"),
     "gpu": gpu,
     "growth": growth,

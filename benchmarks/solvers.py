@@ -1,13 +1,14 @@
-"""What a gradient through a solver costs, in solves. Run it with `python -m benchmarks.solvers`."""
+"""What a gradient through a solver costs, in solves. The pairs are as in integrations.py."""
 
 import functools
 import math
-import time
 
 import numpy as np
-from scipy import integrate
+from scipy import integrate, optimize
 
-import adtransform as ad
+from adtransform import gradient
+from benchmarks.integrations import warm
+from benchmarks.measuring import warm_up
 
 TIGHT = {"rtol": 1e-6, "atol": 1e-9}
 rng = np.random.default_rng(0)
@@ -55,21 +56,8 @@ def rod(p, method="BDF"):
     return final_state(rate, 1, np.zeros(99), method)[50]
 
 
-def observed(p):
-    """A misfit to twenty observations."""
-    matrix, times = p.reshape(10, 10), np.linspace(0.5, 10, 20)
-    found = integrate.solve_ivp(
-        lambda t, y: y * (1 - matrix @ y), (0, 10), np.full(10, 0.1), t_eval=times, **TIGHT
-    )
-    return np.sum((found.y - 0.2) ** 2)
-
-
 def area(p):
     return integrate.quad(lambda t: p[0] * math.exp(-p[1] * t * t) * math.cos(p[2] * t), 0, 3)[0]
-
-
-def peak(a, b, c):
-    return integrate.quad(lambda t: a / (b * b + (t - c) ** 2), 0, 3)[0]
 
 
 def spectrum(p):
@@ -77,43 +65,30 @@ def spectrum(p):
     return integrate.quad(lambda t: np.exp(np.sum(p * np.cos(orders * t)) / 20), 0, 1)[0]
 
 
-HUNDRED = rng.uniform(0.5, 1.0, 100)
-CASES = {
-    "RK45, 10 states, 100 parameters": (competition, HUNDRED),
-    "The same, at 20 times": (observed, HUNDRED),
-    "RK45, 100 states, 100 parameters": (ring, HUNDRED),
-    "The same, as a loop": (looped, HUNDRED),
-    "odeint, 100 states, 100 parameters": (functools.partial(ring, method="odeint"), HUNDRED),
-    "BDF, 99 states, 100 parameters": (rod, HUNDRED),
-    "quad, 3 parameters": (area, np.array([0.7, 1.2, 1.5])),
-    "quad, 3 parameters, a sharp peak": (lambda p: peak(*p), np.array([0.7, 0.05, 1.2])),
-    "quad, 100 parameters": (spectrum, HUNDRED),
+def anomaly(p):
+    return optimize.brentq(lambda e: e - p[0] * math.sin(e) - p[1], 0, math.pi) * p[2]
+
+
+def through(function, p):
+    def pair():
+        slope = gradient(function)
+        for _ in range(3):  # the slopes that the solver calls are compiled after the derivative
+            warm_up(lambda: slope(p))
+        return warm(lambda: slope(p), lambda: function(p))
+
+    return "The function", "scipy", pair
+
+
+THREE, HUNDRED = np.array([0.7, 1.2, 1.5]), rng.uniform(0.5, 1.0, 100)
+PAIRS = {
+    "RK45, 10 states, 100 parameters": through(competition, HUNDRED),
+    "RK45, 100 states, 100 parameters": through(ring, HUNDRED),
+    "The same, as a loop": through(looped, HUNDRED),
+    "`odeint`, 100 states, 100 parameters": through(
+        functools.partial(ring, method="odeint"), HUNDRED
+    ),
+    "BDF, 99 states, 100 parameters": through(rod, HUNDRED),
+    "`quad`, 3 parameters": through(area, THREE),
+    "`quad`, 100 parameters": through(spectrum, HUNDRED),
+    "`brentq`, 3 parameters": through(anomaly, THREE),
 }
-
-
-def seconds(function, p):
-    """The least processor time of a call, which other processes disturb less than the clock's."""
-    best, spent = math.inf, 0.0
-    while spent < 0.5:
-        start = time.process_time()
-        function(p)
-        elapsed = time.process_time() - start
-        best, spent = min(best, elapsed), spent + elapsed
-    return best
-
-
-def main():
-    print("| Problem | The function | Its gradient | Ratio |\n|---|---|---|---|")
-    for name, (function, p) in CASES.items():
-        slope = ad.gradient(function)
-        for _ in range(3):
-            seconds(slope, p)
-            ad.finish_compiling()
-        own, both = seconds(function, p), seconds(slope, p)
-        print(
-            f"| {name} | {1e3 * own:.3g} ms | {1e3 * both:.3g} ms | {both / own:.1f} |", flush=True
-        )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,7 @@
 """Programs from ten fields that the compiler was not tuned on, in the format of workloads.py.
 
-They were written before any was timed. Move one to workloads.py once it has guided a change.
+They were written, and their sizes set by JAX's times, before adtransform was timed on any. Move
+one to field_workloads.py once it has guided a change.
 """
 
 import math
@@ -8,286 +9,269 @@ import math
 import numpy as np
 
 
-def sequence_alignment(scores, first, second, gap):
-    """Bioinformatics: the log partition function of all global alignments of two proteins."""
-    n, m = len(first), len(second)
-    table = np.zeros((n + 1, m + 1))
-    for i in range(1, n + 1):
-        table[i, 0] = -gap * i
-    for j in range(1, m + 1):
-        table[0, j] = -gap * j
-    for i in range(1, n + 1):
-        for j in range(1, m + 1):
-            match = table[i - 1, j - 1] + scores[first[i - 1], second[j - 1]]
-            delete = table[i - 1, j] - gap
-            insert = table[i, j - 1] - gap
-            best = max(match, delete, insert)
-            total = math.exp(match - best) + math.exp(delete - best) + math.exp(insert - best)
-            table[i, j] = best + math.log(total)
-    return table[n, m]
-
-
-def drug_levels(params, weights, times, doses, measured):
-    """Pharmacology: a population model of an oral drug. Each record is a dose or a sample."""
-    typical, effects = params
-    total = 0.0
-    for patient in range(len(weights)):
-        size = weights[patient] / 70.0
-        absorption = typical[0] * math.exp(effects[patient, 0])
-        clearance = typical[1] * size**0.75 * math.exp(effects[patient, 1])
-        volume = typical[2] * size * math.exp(effects[patient, 2])
-        elimination = clearance / volume
-        gut = blood = now = 0.0
-        for record in range(times.shape[1]):
-            dt = times[patient, record] - now
-            now = times[patient, record]
-            unabsorbed, remaining = math.exp(-absorption * dt), math.exp(-elimination * dt)
-            transfer = absorption / (absorption - elimination) * (remaining - unabsorbed)
-            blood = blood * remaining + gut * transfer
-            gut *= unabsorbed
-            if doses[patient, record] > 0.0:
-                gut += doses[patient, record]
+def river_flow(params, rain, temperature, evaporation, gauged):
+    """Hydrology: buckets of snow, soil and groundwater, calibrated to each catchment's gauge."""
+    catchments, days = rain.shape
+    error = 0.0
+    for c in range(catchments):
+        melt_rate, capacity, shape, quick, slow, seepage = params[c]
+        snow, soil, upper, lower = 0.0, 50.0, 5.0, 20.0
+        for day in range(days):
+            if temperature[c, day] < 0.0:
+                snow += rain[c, day]
+                water = 0.0
             else:
-                level = blood / volume
-                variance = typical[3] ** 2 + (typical[4] * level) ** 2
-                total += math.log(variance) + (measured[patient, record] - level) ** 2 / variance
-        for k in range(3):
-            total += effects[patient, k] ** 2 / 0.09
-    return total
+                melt = min(snow, melt_rate * temperature[c, day])
+                snow -= melt
+                water = rain[c, day] + melt
+            recharge = water * (soil / capacity) ** shape
+            soil += water - recharge
+            soil -= evaporation[day] * min(soil / (0.7 * capacity), 1.0)
+            percolation = min(seepage, upper + recharge)
+            upper += recharge - percolation
+            lower += percolation
+            flow = quick * upper + slow * lower
+            upper *= 1.0 - quick
+            lower *= 1.0 - slow
+            error += (flow - gauged[c, day]) ** 2
+    return error / (catchments * days)
 
 
-def lens_spot(params, indices, pupil, field_angle, aperture):
-    """Optical design: the RMS radius of the spot that rays make behind spherical surfaces."""
-    curvatures, spacings = params
-    hits = np.zeros((len(pupil), 2))
-    count = 0
-    for ray in range(len(pupil)):
-        x, y, z = pupil[ray, 0], pupil[ray, 1], 0.0
-        dx, dy, dz = 0.0, math.sin(field_angle), math.cos(field_angle)
-        blocked = False
-        for surface in range(len(curvatures)):
-            c = curvatures[surface]
-            f = c * (x * x + y * y + z * z) - 2.0 * z
-            g = dz - c * (dx * x + dy * y + dz * z)
-            cos_in = math.sqrt(g * g - c * f)
-            distance = f / (g + cos_in)
-            x += distance * dx
-            y += distance * dy
-            z += distance * dz
-            if x * x + y * y > aperture**2:
-                blocked = True
-                break
-            mu = indices[surface] / indices[surface + 1]
-            bend = math.sqrt(1.0 - mu * mu * (1.0 - cos_in * cos_in)) - mu * cos_in
-            dx = mu * dx - bend * c * x
-            dy = mu * dy - bend * c * y
-            dz = mu * dz + bend * (1.0 - c * z)
-            z -= spacings[surface]
-        if not blocked:
-            hits[count, 0] = x - z * dx / dz
-            hits[count, 1] = y - z * dy / dz
-            count += 1
-    spot = hits[:count] - hits[:count].mean(axis=0)
-    return math.sqrt(np.sum(spot**2) / count)
+def bandit_learning(params, choices, rewards, arms):
+    """Psychology: the likelihood of people's choices, if they learn values from rewards."""
+    log_likelihood = 0.0
+    for person in range(len(choices)):
+        values = np.full(arms, 0.5)
+        previous = -1
+        for choice, reward in zip(choices[person], rewards[person]):
+            preferences = params["sharpness"][person] * values
+            if previous >= 0:
+                preferences[previous] += params["habit"][person]
+            log_likelihood += preferences[choice] - np.log(np.sum(np.exp(preferences)))
+            surprise = reward - values[choice]
+            rate = params["gain"][person] if surprise > 0.0 else params["loss"][person]
+            values[choice] += rate * surprise
+            previous = choice
+    return -log_likelihood
 
 
-def particle_in_cell(velocities, positions, cells, steps):
-    """Plasma physics: the field energy of electrons in a periodic box, in units of one cell."""
-    x, v, dt = positions.copy(), velocities.copy(), 0.1
-    density, field = np.zeros(cells), np.zeros(cells)
-    charge = cells / len(x)
-    energy = 0.0
-    for _ in range(steps):
-        density[:] = 1.0
-        for p in range(len(x)):
-            left = int(x[p])
-            share = x[p] - left
-            density[left] -= charge * (1.0 - share)
-            density[(left + 1) % cells] -= charge * share
-        field[0] = 0.0
-        for i in range(1, cells):
-            field[i] = field[i - 1] + 0.5 * (density[i - 1] + density[i])
-        field -= field.mean()
-        for p in range(len(x)):
-            left = int(x[p])
-            share = x[p] - left
-            v[p] -= dt * ((1.0 - share) * field[left] + share * field[(left + 1) % cells])
-            x[p] += dt * v[p]
-            if x[p] < 0.0:
-                x[p] += cells
-            elif x[p] >= cells:
-                x[p] -= cells
-        energy += 0.5 * np.sum(field**2)
-    return energy / steps
-
-
-def two_stream(cloud, gas, ground, observed):
-    """Atmospheric science: the misfit of downward fluxes, by adding layers of cloud and gas."""
-    columns, layers = cloud.shape
-    reflected, transmitted, albedo = np.empty(layers), np.empty(layers), np.empty(layers + 1)
+def seismic_misfit(speed, wavelet, recorded):
+    """Seismology: waveform inversion of one shot, with receivers just under the surface."""
+    nz, nx = speed.shape
+    dt, dx = 0.001, 10.0
+    before, now, after = np.zeros((nz, nx)), np.zeros((nz, nx)), np.zeros((nz, nx))
     misfit = 0.0
-    for column in range(columns):
-        for k in range(layers):
-            depth = gas[k] + cloud[column, k]
-            if cloud[column, k] > 0.0:
-                scattering = 0.999 * cloud[column, k] / depth
-                gamma1 = 2.0 - 1.85 * scattering
-                gamma2 = 0.15 * scattering
-                rate = math.sqrt(gamma1**2 - gamma2**2)
-                decay = math.exp(-rate * depth)
-                scale = 1.0 / (rate + gamma1 + (rate - gamma1) * decay**2)
-                reflected[k] = gamma2 * (1.0 - decay**2) * scale
-                transmitted[k] = 2.0 * rate * decay * scale
-            else:
-                reflected[k] = 0.0
-                transmitted[k] = math.exp(-2.0 * depth)
-        albedo[layers] = ground[column]
-        for k in range(layers - 1, -1, -1):
-            bounces = 1.0 / (1.0 - reflected[k] * albedo[k + 1])
-            albedo[k] = reflected[k] + transmitted[k] ** 2 * albedo[k + 1] * bounces
-        flux = 1.0
-        for k in range(layers):
-            flux *= transmitted[k] / (1.0 - reflected[k] * albedo[k + 1])
-            misfit += (flux - observed[column, k]) ** 2
+    for step in range(len(wavelet)):
+        for i in range(1, nz - 1):
+            for j in range(1, nx - 1):
+                around = now[i - 1, j] + now[i + 1, j] + now[i, j - 1] + now[i, j + 1]
+                courant = (speed[i, j] * dt / dx) ** 2
+                after[i, j] = 2.0 * now[i, j] - before[i, j] + courant * (around - 4.0 * now[i, j])
+        after[2, nx // 2] += wavelet[step]
+        before, now, after = now, after, before
+        for j in range(nx):
+            misfit += 0.5 * (now[1, j] - recorded[step, j]) ** 2
     return misfit
 
 
-def cox_survival(beta, covariates, times, died):
-    """Epidemiology: Cox's partial likelihood with a ridge penalty."""
-    order = np.argsort(-times)
-    risk = (covariates @ beta)[order]
-    risk = risk - risk.max()
-    at_risk = np.cumsum(np.exp(risk))
-    return -np.sum(died[order] * (risk - np.log(at_risk))) / died.sum() + 0.01 * beta @ beta
+def arm_calibration(links, angles, measured):
+    """Robotics: an arm's Denavit-Hartenberg parameters, from where its tool was seen."""
+    error = 0.0
+    for joints, seen in zip(angles, measured):
+        pose = np.eye(4)
+        for angle, (length, twist, offset, zero) in zip(joints, links):
+            c, s = math.cos(angle + zero), math.sin(angle + zero)
+            ct, st = math.cos(twist), math.sin(twist)
+            link = np.array(
+                [
+                    [c, -s * ct, s * st, length * c],
+                    [s, c * ct, -c * st, length * s],
+                    [0.0, st, ct, offset],
+                    [0.0, 0.0, 0.0, 1.0],
+                ]
+            )
+            pose = pose @ link
+        error += np.sum((pose[:3, 3] - seen) ** 2)
+    return error / len(angles)
 
 
-def wavefront(coefficients, modes, pupil, defocus, images):
-    """Astronomy: a telescope's aberrations, from images of a star at several focus positions."""
-    phase = np.tensordot(coefficients, modes, axes=1)
-    field = pupil * np.exp(1j * (phase + defocus))
-    spread = np.abs(np.fft.fftshift(np.fft.fft2(field), axes=(1, 2))) ** 2
-    model = 1e5 * spread / spread.sum(axis=(1, 2), keepdims=True) + 10.0
-    return np.sum(model - images * np.log(model))
+def volume_rendering(voxels, origins, directions, photograph):
+    """Graphics: rays march through coloured fog until they leave it or are absorbed."""
+    density, colour = voxels
+    side, loss = len(density), 0.0
+    for ray in range(len(origins)):
+        pixel, transmittance = np.zeros(3), 1.0
+        step = 0
+        while transmittance > 0.01:
+            x, y, z = origins[ray] + step * directions[ray]
+            if min(x, y, z) < 0.0 or max(x, y, z) >= side:
+                break
+            i, j, k = int(x), int(y), int(z)
+            opacity = 1.0 - math.exp(-density[i, j, k])
+            pixel += transmittance * opacity * colour[i, j, k]
+            transmittance *= 1.0 - opacity
+            step += 1
+        loss += np.sum((pixel + transmittance - photograph[ray]) ** 2)
+    return loss / len(origins)
 
 
-def neo_hookean(displacements, elements, shape_gradients, volumes, loads):
-    """Solid mechanics: the potential energy of a rubber block meshed with tetrahedra."""
-    shear, lame = 1.0, 10.0
-    deformation = np.eye(3) + np.einsum("eai,eaj->eij", displacements[elements], shape_gradients)
-    stretch = np.sum(deformation**2, axis=(1, 2))
-    log_volume = np.log(np.linalg.det(deformation))
-    density = 0.5 * shear * (stretch - 3.0) - shear * log_volume + 0.5 * lame * log_volume**2
-    return np.dot(volumes, density) - np.sum(loads * displacements)
+def kriging(log_params, sites, grades):
+    """Geostatistics: the likelihood of ore grades under an anisotropic Matern covariance."""
+    sill, nugget, ranges = np.exp(log_params[0]), np.exp(log_params[1]), np.exp(log_params[2:])
+    scaled = sites / ranges
+    squares = np.sum((scaled[:, None, :] - scaled[None, :, :]) ** 2, axis=-1)
+    distance = np.sqrt(3.0 * squares + 1e-12)
+    covariance = sill * (1.0 + distance) * np.exp(-distance) + nugget * np.eye(len(sites))
+    factor = np.linalg.cholesky(covariance)
+    whitened = np.linalg.solve(factor, grades - grades.mean())
+    return 0.5 * whitened @ whitened + np.sum(np.log(np.diag(factor)))
 
 
-def band_structure(params, neighbours, wavevectors, reference):
-    """Condensed matter: a tight-binding model fitted to the bands near the Fermi level."""
-    onsite, hopping = params
-    phases = np.exp(2j * np.pi * wavevectors @ neighbours.T)
-    bonds = np.einsum("kr,rab->kab", phases, hopping)
-    hamiltonian = np.diag(onsite) + bonds + bonds.conj().transpose(0, 2, 1)
-    bands = np.linalg.eigvalsh(hamiltonian)
-    return np.mean(np.exp(-0.1 * reference**2) * (bands - reference) ** 2)
+def grid_state(state, ends, impedance, charging, flows, voltmeters):
+    """Power systems: a robust estimate of bus voltages from the power at both ends of each line."""
+    magnitude, angle = state
+    voltage = magnitude * np.exp(1j * angle)
+    sending, receiving = voltage[ends[0]], voltage[ends[1]]
+    current = (sending - receiving) / impedance
+    sent = sending * np.conj(current + 0.5j * charging * sending)
+    received = receiving * np.conj(0.5j * charging * receiving - current)
+    residuals = (np.stack([sent.real, sent.imag, received.real, received.imag]) - flows) / 0.5
+    huber = np.where(np.abs(residuals) < 1.5, 0.5 * residuals**2, 1.5 * np.abs(residuals) - 1.125)
+    return np.sum(huber) + 0.5 * np.sum(((magnitude - voltmeters) / 0.01) ** 2)
 
 
-def mixed_logit(params, attributes, available, chosen, draws):
-    """Economics: the simulated likelihood of repeated choices by people whose tastes differ."""
-    means, log_spreads = params
-    tastes = means + np.exp(log_spreads) * draws
-    utility = np.einsum("ptjk,prk->ptjr", attributes, tastes)
-    odds = np.exp(utility - utility.max(axis=2, keepdims=True)) * available[..., None]
-    shares = odds / odds.sum(axis=2, keepdims=True)
-    of_choice = np.take_along_axis(shares, chosen[:, :, None, None], axis=2)[:, :, 0]
-    return -np.sum(np.log(of_choice.prod(axis=1).mean(axis=1)))
+def bubble_pressure(params, fractions, temperature, antoine, measured):
+    """Chemical engineering: the NRTL model of liquid mixtures, fitted to boiling pressures."""
+    a, b = params
+    tau = (a + b / temperature[:, None, None]) * (1.0 - np.eye(len(a)))
+    g = np.exp(-0.3 * tau)
+    weight = np.einsum("nk,nkj->nj", fractions, g)
+    mean = np.einsum("nk,nkj->nj", fractions, tau * g) / weight
+    log_activity = mean + np.einsum("nj,nij->ni", fractions / weight, g * (tau - mean[:, None, :]))
+    saturation = 10.0 ** (antoine[0] - antoine[1] / (temperature[:, None] + antoine[2]))
+    pressure = np.sum(fractions * np.exp(log_activity) * saturation, axis=1)
+    return np.mean((pressure / measured - 1.0) ** 2)
 
 
-rng = np.random.default_rng(2)
+def wing_drag(design, edges, lift_wanted):
+    """Aerodynamics: a swept wing's induced drag at a given lift, by horseshoe vortices."""
+    chord, twist = design
+    y, widths = 0.5 * (edges[1:] + edges[:-1]), np.diff(edges)
+    dx = (0.3 * np.abs(y) + 0.5 * chord)[:, None] - 0.3 * np.abs(edges)
+    dy = y[:, None] - edges
+    r = np.hypot(dx, dy)
+    trailing = (1.0 + dx / r) / dy
+    along = np.diff(0.3 * np.abs(edges)) * np.diff(dx / r) + widths * np.diff(dy / r)
+    bound = along / (dx[:, 1:] * dy[:, :-1] - dx[:, :-1] * dy[:, 1:])
+    influence = (bound + np.diff(trailing)) / (4.0 * np.pi)
+    circulation = np.linalg.solve(influence, -np.sin(twist))
+    downwash = -np.diff(1.0 / dy) @ circulation / (4.0 * np.pi)
+    lift, drag = np.sum(circulation * widths), np.sum(circulation * downwash * widths)
+    return drag + 10.0 * (lift - lift_wanted) ** 2
+
+
+def registration(flow, moving, fixed):
+    """Medical imaging: a smooth warp of one scan onto another, by their correlation."""
+    height, width = fixed.shape
+    rows = np.clip(np.arange(height)[:, None] + flow[0], 0.0, height - 1.001)
+    columns = np.clip(np.arange(width) + flow[1], 0.0, width - 1.001)
+    i, j = np.floor(rows).astype(int), np.floor(columns).astype(int)
+    u, v = rows - i, columns - j
+    top = (1.0 - v) * moving[i, j] + v * moving[i, j + 1]
+    bottom = (1.0 - v) * moving[i + 1, j] + v * moving[i + 1, j + 1]
+    warped = (1.0 - u) * top + u * bottom
+    covariance = np.mean((warped - warped.mean()) * (fixed - fixed.mean()))
+    roughness = np.mean(np.diff(flow, axis=1) ** 2) + np.mean(np.diff(flow, axis=2) ** 2)
+    return 0.1 * roughness - covariance / (warped.std() * fixed.std())
+
+
+rng = np.random.default_rng(3)
 
 
 def normal(*shape):
     return rng.standard_normal(shape)
 
 
-def proteins(n, m):
-    return normal(20, 20) + 4.0 * np.eye(20), rng.integers(0, 20, n), rng.integers(0, 20, m), 2.0
+def basins(catchments, days):
+    params = np.array([3.0, 250.0, 2.0, 0.2, 0.03, 1.5]) * rng.uniform(0.8, 1.2, (catchments, 6))
+    season = np.sin(2.0 * np.pi * np.arange(days) / 365.0)
+    rain = rng.exponential(6.0, (catchments, days)) * (rng.random((catchments, days)) < 0.4)
+    temperature = 5.0 + 10.0 * season + 4.0 * normal(catchments, days)
+    return params, rain, temperature, 1.5 + season, rng.exponential(1.5, rain.shape)
 
 
-def trial(patients, records):
-    params = np.array([1.2, 4.0, 40.0, 0.1, 0.2]), 0.2 * normal(patients, 3)
-    times = np.cumsum(rng.uniform(0.5, 6.0, (patients, records)), axis=1)
-    doses = 100.0 * (rng.random(times.shape) < 0.3)
-    doses[:, 0] = 100.0
-    return params, rng.uniform(50, 100, patients), times, doses, 4.0 * rng.random(times.shape)
+def experiment(people, trials):
+    params = {name: rng.uniform(0.1, 0.6, people) for name in ("gain", "habit", "loss")}
+    params["sharpness"] = rng.uniform(1.0, 6.0, people)
+    choices = rng.integers(0, 4, (people, trials))
+    return params, choices, 1.0 * (rng.random(choices.shape) < 0.2 * (1 + choices)), 4
 
 
-def triplet(rays):
-    curvatures = 1.0 / np.array([22.0, -436.0, -22.2, 20.3, 79.7, -18.4])
-    spacings = np.array([3.26, 6.01, 1.0, 4.75, 2.95, 42.2])
-    indices = np.array([1.0, 1.62, 1.0, 1.62, 1.0, 1.62, 1.0])
-    radius, angle = 6.0 * np.sqrt(rng.random(rays)), 2.0 * np.pi * rng.random(rays)
-    pupil = np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
-    return (curvatures, spacings), indices, pupil, 0.1, 6.5
+def shot(nz, nx, steps):
+    speed = np.linspace(1500.0, 4000.0, nz)[:, None] + 50.0 * normal(nz, nx)
+    phase = (6.0 * (np.arange(steps) / steps * 3.0 - 0.5)) ** 2
+    return speed, (1.0 - 2.0 * phase) * np.exp(-phase), 0.1 * normal(steps, nx)
 
 
-def beams(particles, cells, steps):
-    velocities = rng.choice([-2.0, 2.0], particles) + 0.3 * normal(particles)
-    return velocities, cells * rng.random(particles), cells, steps
+def poses(count):
+    lengths, offsets = [0.0, -0.43, -0.39, 0.0, 0.0, 0.0], [0.09, 0.0, 0.0, 0.11, 0.09, 0.08]
+    twists = 0.5 * np.pi * np.array([1, 0, 0, 1, -1, 0])
+    links = np.column_stack([lengths, twists, offsets, np.zeros(6)]) + 0.01 * normal(6, 4)
+    return links, rng.uniform(-np.pi, np.pi, (count, 6)), 0.4 * normal(count, 3)
 
 
-def sky(columns, layers):
-    cloud = rng.exponential(0.5, (columns, layers)) * (rng.random((columns, layers)) < 0.3)
-    gas = np.linspace(0.001, 0.01, layers)
-    return cloud, gas, rng.uniform(0.05, 0.6, columns), rng.random(cloud.shape)
+def fog(side, rays):
+    voxels = rng.exponential(4.0 / side, (side,) * 3), rng.random((side, side, side, 3))
+    origins = np.column_stack([side * rng.random((rays, 2)), np.full(rays, 0.5)])
+    directions = np.column_stack([0.3 * (origins[:, :2] / side - 0.5), np.ones(rays)])
+    return voxels, origins, directions, rng.random((rays, 3))
 
 
-def cohort(people, factors):
-    died = 1.0 * (rng.random(people) < 0.4)
-    return 0.1 * normal(factors), normal(people, factors), rng.exponential(5.0, people), died
+def boreholes(count):
+    sites = rng.random((count, 3)) * [1000.0, 1000.0, 100.0]
+    return np.log([1.0, 0.1, 200.0, 150.0, 20.0]), sites, 2.0 + normal(count)
 
 
-def telescope(pixels, degree):
-    y, x = np.meshgrid(*[np.linspace(-2.0, 2.0, pixels)] * 2, indexing="ij")
-    pupil = 1.0 * (np.abs(np.hypot(x, y) - 0.6) < 0.4)
-    modes = np.array([pupil * x**i * y ** (n - i) for n in range(1, degree) for i in range(n + 1)])
-    defocus = np.array([-3.0, 0.0, 3.0])[:, None, None] * (x * x + y * y)
-    return 0.3 * normal(len(modes)), modes, pupil, defocus, 1.0 * rng.poisson(12.0, defocus.shape)
+def transmission(buses):
+    lines = buses * 3 // 2
+    first = np.arange(lines) % buses
+    ends = np.stack([first, (first + rng.integers(1, 12, lines)) % buses])
+    impedance = rng.uniform(0.01, 0.03, lines) + 1j * rng.uniform(0.05, 0.2, lines)
+    state = 1.0 + 0.02 * normal(buses), 0.05 * normal(buses)
+    meters = 0.5 * normal(4, lines), 1.0 + 0.02 * normal(buses)
+    return state, ends, impedance, 0.05 * rng.random(lines), *meters
 
 
-def block(side):
-    nodes = np.indices((side,) * 3).reshape(3, -1).T
-    corners = np.flatnonzero(np.all(nodes < side - 1, axis=1))
-    strides = side * side, side, 1
-    paths = [np.cumsum([0, a, b, sum(strides) - a - b]) for a in strides for b in strides if a != b]
-    elements = (corners[:, None, None] + np.array(paths)).reshape(-1, 4)
-    frames = np.concatenate([np.ones((len(elements), 4, 1)), nodes[elements]], axis=2)
-    gradients = np.ascontiguousarray(np.linalg.inv(frames)[:, 1:].transpose(0, 2, 1))
-    volumes = np.abs(np.linalg.det(frames)) / 6.0
-    return 0.03 * normal(len(nodes), 3), elements, gradients, volumes, 0.01 * normal(len(nodes), 3)
+def mixtures(points, species):
+    params = 0.3 * normal(species, species), 100.0 * normal(species, species)
+    antoine = np.array([[4.5], [1400.0], [-45.0]]) * rng.uniform(0.95, 1.05, (3, species))
+    fractions, temperature = rng.dirichlet(np.ones(species), points), rng.uniform(320, 380, points)
+    return params, fractions, temperature, antoine, rng.uniform(0.5, 2.0, points)
 
 
-def crystal(orbitals, points):
-    neighbours = np.indices((3, 3, 3)).reshape(3, -1).T[14:] - 1.0
-    params = normal(orbitals), 0.2 * normal(len(neighbours), orbitals, orbitals)
-    return params, neighbours, rng.random((points, 3)), np.sort(3.0 * normal(points, orbitals))
+def wing(panels):
+    edges = -5.0 * np.cos(np.linspace(0.0, np.pi, panels + 1))
+    outboard = np.abs(edges[1:] + edges[:-1]) / 10.0
+    return (1.5 - 0.9 * outboard, 0.1 - 0.04 * outboard), edges, 2.0
 
 
-def survey(people, tasks, draws):
-    chosen, available = rng.integers(0, 4, (people, tasks)), rng.random((people, tasks, 4)) < 0.8
-    available = 1.0 * (available | (chosen[..., None] == np.arange(4)))
-    params = 0.5 * normal(5), 0.2 * normal(5) - 1.0
-    return params, normal(people, tasks, 4, 5), available, chosen, normal(people, draws, 5)
+def scans(side):
+    y, x = np.meshgrid(*[np.linspace(0.0, 6.0, side)] * 2, indexing="ij")
+    flow = 2.0 * np.stack([np.sin(x + y), np.cos(x - y)]) + 0.1 * normal(2, side, side)
+    moving, fixed = (np.sin(3.0 * x + shift) * np.cos(2.0 * y) for shift in (0.0, 0.4))
+    return flow, moving + 0.1 * normal(side, side), fixed + 0.1 * normal(side, side)
 
 
 def inputs():
     return {
-        "sequence_alignment": ("loop", [proteins(20, 25), proteins(500, 600)]),
-        "drug_levels": ("loop", [trial(12, 11), trial(5_000, 40)]),
-        "lens_spot": ("loop", [triplet(50), triplet(50_000)]),
-        "particle_in_cell": ("loop", [beams(100, 16, 10), beams(20_000, 128, 50)]),
-        "two_stream": ("loop", [sky(4, 30), sky(4_000, 60)]),
-        "cox_survival": ("array", [cohort(200, 5), cohort(100_000, 20)]),
-        "wavefront": ("array", [telescope(16, 3), telescope(256, 6)]),
-        "neo_hookean": ("array", [block(3), block(24)]),
-        "band_structure": ("array", [crystal(4, 20), crystal(10, 1_000)]),
-        "mixed_logit": ("array", [survey(10, 4, 10), survey(500, 8, 100)]),
+        "river_flow": ("loop", [basins(1, 365), basins(100, 3_650)]),
+        "bandit_learning": ("loop", [experiment(3, 50), experiment(500, 300)]),
+        "seismic_misfit": ("loop", [shot(10, 12, 20), shot(80, 120, 300)]),
+        "arm_calibration": ("loop", [poses(20), poses(20_000)]),
+        "volume_rendering": ("loop", [fog(8, 30), fog(48, 5_000)]),
+        "kriging": ("array", [boreholes(30), boreholes(400)]),
+        "grid_state": ("array", [transmission(30), transmission(300_000)]),
+        "bubble_pressure": ("array", [mixtures(40, 3), mixtures(20_000, 6)]),
+        "wing_drag": ("array", [wing(20), wing(500)]),
+        "registration": ("array", [scans(16), scans(1_024)]),
     }
