@@ -147,7 +147,7 @@ def tables() -> str:
                 if how in groups
             ]
         if library == "SciPy":
-            names = ", ".join(sorted(CONTINUOUS | DISCRETE))
+            names = ", ".join(sorted([*CONTINUOUS, *DISCRETE, "truncnorm"]))
             lines += ["", f"The distributions, frozen or not, are {names}."]
     return "\n".join(lines) + "\n"
 
