@@ -106,11 +106,10 @@ def _race(task: Task, kind: str, options: Options) -> Race:
             if not peer.is_eager:  # the others have a form of their own, which must work
                 raise
             print(f"{peer.title} cannot run {task.name}: {error!r}", file=sys.stderr)
-    require_agreement(ours, *peers.values())
     if "jax" in peers and kind != "loop" and task.rewritten("jax"):
         as_written = options.measure(with_jax, task, "grad", True)
-        require_agreement(ours, as_written)
         peers["jax"] = min(peers["jax"], as_written, key=lambda each: each.seconds)
+    require_agreement(ours, *peers.values())
     return Race(ours, peers)
 
 

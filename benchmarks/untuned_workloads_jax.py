@@ -105,3 +105,20 @@ def kriging(log_params, sites, grades):
     factor = lax.linalg.cholesky(covariance, symmetrize_input=False)
     whitened = solve_triangular(factor, grades - grades.mean(), lower=True)
     return 0.5 * whitened @ whitened + jnp.sum(jnp.log(jnp.diag(factor)))
+
+
+def wing_drag(design, edges, lift_wanted):
+    """Avoids hypot, with which jax 0.10.2 is slower and, under jit, wrong on the large input."""
+    chord, twist = design
+    y, widths = 0.5 * (edges[1:] + edges[:-1]), jnp.diff(edges)
+    dx = (0.3 * jnp.abs(y) + 0.5 * chord)[:, None] - 0.3 * jnp.abs(edges)
+    dy = y[:, None] - edges
+    r = jnp.sqrt(dx * dx + dy * dy)
+    trailing = (1.0 + dx / r) / dy
+    along = jnp.diff(0.3 * jnp.abs(edges)) * jnp.diff(dx / r) + widths * jnp.diff(dy / r)
+    bound = along / (dx[:, 1:] * dy[:, :-1] - dx[:, :-1] * dy[:, 1:])
+    influence = (bound + jnp.diff(trailing)) / (4.0 * jnp.pi)
+    circulation = jnp.linalg.solve(influence, -jnp.sin(twist))
+    downwash = -jnp.diff(1.0 / dy) @ circulation / (4.0 * jnp.pi)
+    lift, drag = jnp.sum(circulation * widths), jnp.sum(circulation * downwash * widths)
+    return drag + 10.0 * (lift - lift_wanted) ** 2

@@ -49,7 +49,7 @@ def power(x, n=3):
     return 1.0 if n == 0 else x * power(x, n - 1)
 
 def unsupported(x):
-    return special.iti0k0(x)[0]
+    return special.itstruve0(x)
 
 square, cube = lambda x: x**2, lambda x: x**3
 sent = {
@@ -83,7 +83,7 @@ def test_a_worker_needs_no_source_file(tmp_path):
     received = subprocess.run([sys.executable, "-c", RECEIVER], input=sent, capture_output=True)
     lines = received.stdout.decode().splitlines()
     assert lines[:1] == ["106.0 12.0 14.0 [3. 3.]"], received.stderr.decode()
-    assert "    return special.iti0k0(x)[0]" in lines
+    assert "    return special.itstruve0(x)" in lines
 
 
 def cubes(x):

@@ -52,11 +52,16 @@ def depths_of_products(source):
         ),
     ],
 )
-def test_a_stack_times_one_matrix_is_one_product(product):
-    source = lowered_source(
-        lambda t, m: np.sum(np.sin(product(t, m))), random(5, 6, 7), random(7, 8)
-    )
-    assert set(depths_of_products(source)) == {0}
+def test_a_stack_times_one_matrix_is_one_product_for_each_block(product, monkeypatch):
+    def depths():
+        source = lowered_source(
+            lambda t, m: np.sum(np.sin(product(t, m))), random(5, 6, 7), random(7, 8)
+        )
+        return set(depths_of_products(source))
+
+    assert depths() in ({0}, {1})
+    monkeypatch.setenv("ADTRANSFORM_OFF", "blocking")
+    assert depths() == {0}
 
 
 @SLOW
@@ -125,7 +130,9 @@ def test_an_idle_product_still_overflows_where_that_is_an_error():
         gradient(strict)(np.ones(2), np.full((3, 3), 1e200))
 
 
-def test_axes_of_length_one_cost_no_copies():
+def test_axes_of_length_one_cost_no_copies(monkeypatch):
+    monkeypatch.setenv("ADTRANSFORM_OFF", "blocking")  # which adds a loop of its own
+
     def by_rows(t, m, w):
         return np.sum(w * (t[:, :, None] @ m)[:, :, 0])
 

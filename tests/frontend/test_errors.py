@@ -181,7 +181,7 @@ def half_supported(x):
     if x[0] > 0:
         return np.sum(x * x)
     y = np.sin(x)
-    return np.sum(y * scipy.special.iti0k0(y * y)[0])
+    return np.sum(y * scipy.special.itstruve0(y * y))
 
 
 def test_a_value_that_only_a_refused_path_would_record():
@@ -190,5 +190,5 @@ def test_a_value_that_only_a_refused_path_would_record():
 
     slope = gradient(f, mode="reverse", backend="numpy")
     assert slope(np.zeros(2)).tolist() == [0, 0]
-    with pytest.raises(DifferentiationError, match="iti0k0"):
+    with pytest.raises(DifferentiationError, match="itstruve0"):
         slope(np.full(2, 3.0))

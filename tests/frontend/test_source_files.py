@@ -13,7 +13,7 @@ def energy(θ, größe=2.0):
         return größe * θ**2
     return len("é") * _no_rule(θ)[0]
 
-from scipy.special import iti0k0 as _no_rule
+from scipy.special import modfresnelp as _no_rule
 '''
 SAVED = {
     "clean": CLEAN.encode(),
