@@ -65,7 +65,8 @@ def test_a_stack_times_one_matrix_is_one_product_for_each_block(product, monkeyp
 
 
 @SLOW
-def test_only_the_axes_that_share_a_matrix_are_merged():
+def test_only_the_axes_that_share_a_matrix_are_merged(monkeypatch):
+    monkeypatch.setenv("ADTRANSFORM_OFF", "blocking")
     source = lowered_source(
         lambda t, m: np.sum(np.sin(t @ m[:, None])), random(5, 6, 9, 7), random(5, 7, 8)
     )
