@@ -39,6 +39,7 @@ from adtransform.lower.widening import widen_sums
 from adtransform.optimize.dead_code import remove_dead_code
 from adtransform.optimize.inlining import MOST_INLINED, is_too_large
 from adtransform.optimize.loops.blocking import block_sums
+from adtransform.optimize.loops.clearing import clear_in_loops
 from adtransform.optimize.loops.contractions import raise_products
 from adtransform.optimize.loops.extremes import pick_extremes
 from adtransform.optimize.loops.first_writes import mark_first_writes
@@ -150,7 +151,7 @@ def lowered(
             checks: list[pipeline.Pass] = [functools.partial(check, read_rule=read_rule)] * (
                 Haste.BY_NAN in kernel.haste
             )
-            checks += _switched_on(forwards=run_forwards) * optimistic
+            checks += _switched_on(forwards=run_forwards, clearing=clear_in_loops) * optimistic
             block = pipeline.tidy(pipeline.run(decisions.release(kernel.block), *checks, forms))
             block = pipeline.run(block, drop_unreachable)
             if optimistic and not for_gpu:
@@ -160,7 +161,7 @@ def lowered(
             lowering = Lowering(block, read_rule, optimistic, written, decisions, for_gpu)
             block = pipeline.run(lowering.lowered, simplify, remove_dead_code)
             out = machine.Machine(block.params, optimistic, read_rule)
-            out.decisive = decisions
+            out.decisive, out.is_plain = decisions, for_gpu
             block = pipeline.run(block, functools.partial(loops.optimize_loops, out=out), simplify)
             if is_on("regrouping"):
                 block = pipeline.run(block, rounding.shorten_recurrences, rounding.contract)

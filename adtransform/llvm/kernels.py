@@ -8,7 +8,7 @@ Requires: checks and polls are spelled, so that each way out is a `throw`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 from adtransform.analysis.aliases import Aliases
@@ -103,6 +103,7 @@ class _Writer:
         self.env: dict[Var, Any] = {}
         self.borrowed: set[Var] = set()  # the caller holds these for as long as this runs
         self.stack_left = _STACK_FOR_BUFFERS
+        self.group = ""  # of the accesses in the open nest, if its iterations are independent
         self.steps = (
             body.on_stack(8) if counts_alone else body.word_at("%call", WATCH_FIELDS.index("steps"))
         )
@@ -156,20 +157,28 @@ class _Writer:
         return converted(self.body, self.value(operand), dtype).parts[0]
 
     def tag(self, buffer: Var) -> str:
-        return self.body.module.tag(self.kernel.key(buffer))
+        group = self.group and f", !llvm.access.group {self.group}"
+        return self.body.module.tag(self.kernel.key(buffer)) + group
 
     def items(self, var: Var) -> memory.List:
         assert isinstance(var.type, ListOf)
         return memory.List(self.body, self.env[var], var.type, self.kernel.key(var))
 
     def yielded(
-        self, block: Block | None, operands: Sequence[Operand], types: Sequence[Type]
+        self,
+        block: Block | None,
+        operands: Sequence[Operand],
+        types: Sequence[Type],
+        lent: Container[int] = (),
     ) -> list[Leaf]:
-        """Values whose receiver will release them. Those of `block` hand over their own count."""
+        """Values whose receiver will release them, except at the positions that are `lent`.
+
+        Those of `block` hand over their own count.
+        """
         leaves, moved = [], set()
-        for operand, type_ in zip(operands, types):
+        for position, (operand, type_) in enumerate(zip(operands, types)):
             value = memory.as_type(self.body, self.value(operand), type_)
-            if isinstance(value, Reference) and type(operand) is Var:
+            if isinstance(value, Reference) and type(operand) is Var and position not in lent:
                 is_own = self.lifetimes.home[operand] is block and operand not in self.borrowed
                 if not is_own or operand in moved:
                     memory.retain(self.body, value)
@@ -378,7 +387,9 @@ class _Writer:
     def loop(self, statement: Statement) -> None:
         body, (block,), is_counted = self.body, statement.blocks, statement.op is control.FOR
         carried, types = block.params[is_counted:], [var.type for var in statement.results]
-        firsts = self.yielded(None, statement.args[3 if is_counted else 1 :], types)
+        lent = self.lifetimes.lent_in(statement)
+        self.borrowed.update(carried[position] for position in lent)
+        firsts = self.yielded(None, statement.args[3 if is_counted else 1 :], types, lent)
         if is_counted:
             start, stop, step = map(self.single, statement.args[:3])
         enters = (
@@ -393,9 +404,13 @@ class _Writer:
             self.fresh(var)
         place = len(body.lines)
         body.do("")
+        outer = self.group
+        if "is_independent" in statement.attrs:
+            self.group = outer or body.module.node("distinct !{}")
         self.statements(block)
+        advice, self.group = self.advice(statement), outer
         nexts, goes_on = (
-            self.yielded(block, block.yields[1:], types),
+            self.yielded(block, block.yields[1:], types, lent),
             self.single(block.yields[0], BOOL),
         )
         phis = self.merge(carried, [(before, firsts), (body.label, nexts)])
@@ -406,18 +421,27 @@ class _Writer:
             )
             goes_on = body.let(f"and i1 {goes_on}, {body.let(f'icmp slt i64 {following}, {stop}')}")
         body.lines[place] = "\n".join(phis)
-        body.do(f"br i1 {goes_on}, label %{top}, label %{onward}{self.advice(statement)}")
+        body.do(f"br i1 {goes_on}, label %{top}, label %{onward}{advice}")
         sources = [(before, firsts), (body.label, nexts)]
         body.begin(onward)
         for var in statement.results:
             self.fresh(var)
         body.lines += self.merge(statement.results, sources)
+        for last in (statement.results[position] for position in lent):
+            if last in self.lifetimes.used:
+                memory.retain(body, self.env[last])
+            else:
+                self.borrowed.add(last)
 
     def advice(self, loop: Statement) -> str:
-        if not (wish := _ADVICE.get(loop.attrs.get("advice"))):
+        wishes = [_ADVICE[kind]] if (kind := loop.attrs.get("advice")) else []
+        if "is_independent" in loop.attrs:  # so LLVM need not test whether the arrays overlap
+            wishes.append(f'!{{!"llvm.loop.parallel_accesses", {self.group}}}')
+        if not wishes:
             return ""
         node = self.body.module.node
-        return f", !llvm.loop {node(f'distinct !{{{{self}}, {node(wish)}}}')}"
+        listed_wishes = ", ".join(map(node, wishes))
+        return f", !llvm.loop {node(f'distinct !{{{{self}}, {listed_wishes}}}')}"
 
     def outlined(self, statement: Statement) -> tuple[_Routine, list[tuple[Var, int]]]:
         """A name for its block, and what that takes from around it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from adtransform.ir import control
 from adtransform.ir.nodes import Block, Operand, Statement, Var
 from adtransform.ir.types import Scalar
 from adtransform.lower import machine
@@ -27,6 +28,25 @@ class Lifetimes:
         self.ends: dict[Statement | Block | None, list[Var]] = defaultdict(list)
         for var, place in self._last.items():
             self.ends[place].append(var)
+
+    def lent_in(self, loop: Statement) -> list[int]:
+        """The positions of its variables that only pass round what outlives the loop.
+
+        Those need no count of their own, which is atomic and so costs more than a short loop.
+        """
+        (body,) = loop.blocks
+        following = {param: value for _, param, value, _ in control.carried(loop)}
+        owning = {param for param in following if param not in self.home}
+        while found := {
+            param
+            for param, value in following.items()
+            if param not in owning
+            and type(value) is Var
+            and self.home.get(value) is body
+            and (value not in following or value in owning)
+        }:
+            owning |= found
+        return [position for position, param in enumerate(following) if param not in owning]
 
     def _visit(self, block: Block) -> None:
         self._define(block.params, block, block)

@@ -220,16 +220,24 @@ class Plan:
             weight(v.definition) for v in self._chain([var]) if v in self.virtual and v.definition
         )
 
-    def cost_if_shared(self, group: list[Statement]) -> int:
-        """That of one element of a loop, or 0 unless threads can split its first axis."""
+    def is_pointwise(self, group: list[Statement]) -> bool:
+        """Whether each element of a loop writes memory of its own, its reductions apart."""
         roots = [statement for statement in group if self._is_root(statement)]
         stores = [statement for statement in roots if isinstance(statement.op, indexing.Store)]
         places = {place for store in stores for place in self._written(store)}
+        return (
+            self.optimistic
+            and all(indexing.is_basic(store.attrs["pattern"]) for store in stores)
+            and len(places) == len({root for root, _ in places})
+        )
+
+    def cost_if_shared(self, group: list[Statement]) -> int:
+        """That of one element of a loop, or 0 unless threads can split its first axis."""
+        roots = [statement for statement in group if self._is_root(statement)]
         shape = self.lengths.shapes[roots[0]] if roots else ()
         if (
             all(isinstance(length, int) for length in shape[:1])
-            or not all(indexing.is_basic(store.attrs["pattern"]) for store in stores)
-            or len(places) > len({root for root, _ in places})
+            or not self.is_pointwise(group)
             or any(0 in s.attrs.get("axes", ()) and is_array(s.result) for s in roots)
         ):
             return 0

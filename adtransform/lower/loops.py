@@ -13,6 +13,7 @@ from collections.abc import Sequence
 
 from adtransform.analysis.aliases import Aliases
 from adtransform.ir import control
+from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.flatten import Flattener, Slot, when
 from adtransform.ir.nodes import (
     Block,
@@ -26,10 +27,11 @@ from adtransform.ir.nodes import (
 )
 from adtransform.ir.switches import is_on
 from adtransform.ir.types import BOOL, FLOAT64
-from adtransform.lower import fission, helpers, hoisting, machine, scalars
+from adtransform.lower import fission, helpers, hoisting, machine, overlaps, scalars
 from adtransform.lower.hoisting import LinearForm, linear_form
 from adtransform.lower.machine import Machine, number
 from adtransform.primitives import arithmetic as ops
+from adtransform.primitives.base import holes
 from adtransform.primitives.elementwise import Elementwise
 
 _LONGEST_DELAY, _MANY_CALLS = 4, 3
@@ -71,8 +73,25 @@ def _visit(block: Block, out: Machine, aliases: Aliases, repeats: bool) -> None:
 
 def _emit_innermost(out: Machine, loop: Statement, aliases: Aliases) -> None:
     plan = _Innermost(out, loop, aliases)
+    may_copy = out.optimistic and not out.is_plain and is_on("overlaps")
+    classes = overlaps.rows_of(loop, plan.accesses.values()) if may_copy else None
+    if not classes or _Innermost(out, loop, aliases, is_apart=True).gains() <= plan.gains():
+        _emit_plan(out, loop, aliases, is_apart=False)
+        return
+    condition, arms = overlaps.are_apart(out, loop, classes), []
+    for is_apart in (True, False):
+        copy = Rewriter(Builder()).keep(loop)
+        with out.block() as arm:
+            _emit_plan(out, copy, aliases, is_apart)
+            arm.yields = [*copy.results]
+        arms.append(arm)
+    out.add(control.IF, [condition], loop.results, arms)
+
+
+def _emit_plan(out: Machine, loop: Statement, aliases: Aliases, is_apart: bool) -> None:
+    plan = _Innermost(out, loop, aliases, is_apart)
     first = None
-    if not plan.is_vectorised:
+    if not plan.is_vectorised and not is_apart:
         first = fission.split_off_calls(out, loop, aliases, plan.has_vector_form)
     if first:
         _Innermost(out, first, aliases).emit()
@@ -99,14 +118,19 @@ def _many_calls(body: Block) -> list[Statement]:
 class _Innermost(Flattener):
     out: Machine
 
-    def __init__(self, out: Machine, loop: Statement, aliases: Aliases) -> None:
+    def __init__(
+        self, out: Machine, loop: Statement, aliases: Aliases, is_apart: bool = False
+    ) -> None:
+        """`is_apart`: the loop runs only if its rows do not overlap; see overlaps.py."""
         super().__init__(out)
         self.loop, self.aliases, (self.body,) = loop, aliases, loop.blocks
         self.inside, self.counter = control.defined_in(self.body), self.body.params[0]
-        self.accesses: dict[Var, list[Statement]] = defaultdict(list)
+        self.accesses: dict[object, list[Statement]] = defaultdict(list)
         for statement in self.body.walk():
             if statement.op is machine.read or statement.op.effect is Effect.WRITE:
                 self.accesses[aliases.root(statement.args[0])].append(statement)
+        if is_apart and (classes := overlaps.rows_of(loop, self.accesses.values())):
+            self.accesses = {row[0]: row for rows in classes for row in rows}
         self.uses = Counter(
             v
             for s in self.body.walk()
@@ -122,9 +146,16 @@ class _Innermost(Flattener):
         for statements in self.accesses.values():
             if all(s.op is machine.add_to and s.args[0] not in self.inside for s in statements):
                 self.plan_additions(statements)
+        if is_apart:  # another row may add to the same elements
+            self.first_touch.clear()
         self.is_vectorised = self.can_vectorise()
         self.side_by_side = _many_calls(self.body)
         self.out_of_range = self.slot(BOOL, False)
+
+    def gains(self) -> int:
+        """How many things this plan does that LLVM would not."""
+        calls = self.is_vectorised and any(map(self.has_vector_form, self.body.walk()))
+        return calls + sum(map(bool, self.delays.values()))
 
     def slot(self, dtype: object, start: Operand, name: str | None = None) -> Slot:
         self.slots.append(Slot(number(dtype), start, name))  # type: ignore[arg-type]
@@ -329,10 +360,8 @@ class _Innermost(Flattener):
             if op.name in ("sin", "cos"):
                 is_huge = out.do(ops.greater, out.do(ops.absolute, args[0]), _LARGEST_ANGLE)
                 self.out_of_range.value = out.do(ops.bitwise_or, self.out_of_range.value, is_huge)
-            self.bind(
-                statement.results,
-                [out.formula("{1}({0})", number(FLOAT64), args[0], helpers.VECTOR_FORMS[op.name])],
-            )
+            template, form = f"{{{len(args)}}}({holes(len(args))})", helpers.VECTOR_FORMS[op.name]
+            self.bind(statement.results, [out.formula(template, number(FLOAT64), *args, form)])
         else:
             self.keep(statement)
 

@@ -240,8 +240,8 @@ class Lowering(ArrayLowering):
                     endings.append(ending)
                 else:
                     self.visit(statement)
-            if works:
-                nests.run(out, works, shared.get(step[0], 0) if isinstance(step, list) else 0)
+            if works and isinstance(step, list):
+                nests.run(out, works, shared.get(step[0], 0), plan.is_pointwise(step))
             for ending in endings:
                 ending()
         if block in self.unbounded:

@@ -37,10 +37,15 @@ class Work:
     combine: Callable[[Operand, Operand], Operand] = field(default=lambda total, term: term)
     begin: Callable[[], None] = field(default=lambda: None)
     end: Callable[[Sequence[Operand]], None] = field(default=lambda index: None)
+    begin_row: Callable[[Operand], None] = field(default=lambda row: None)
+    revisits: Sequence[int] = ()  # the axes along which it comes back to the same memory
 
 
-def run(out: Machine, works: Sequence[Work], cost: int = 0) -> None:
-    """With the `cost` of one element, threads share the outermost loop if it is long enough."""
+def run(out: Machine, works: Sequence[Work], cost: int = 0, is_pointwise: bool = False) -> None:
+    """With the `cost` of one element, threads share the outermost loop if it is long enough.
+
+    `is_pointwise`: each element has memory of its own, except along what a work `revisits`.
+    """
     dims = works[0].dims
     for work in works[1:]:
         for own, shared in zip(work.dims, dims):
@@ -54,10 +59,14 @@ def run(out: Machine, works: Sequence[Work], cost: int = 0) -> None:
         counted_loop(
             out, count, [*slots, out.failed], lambda i: level([*index, out.sum(first, i)]), name
         )
+        if is_pointwise and not any(len(index) in work.revisits for work in works):
+            out.current.statements[-1].attrs = {"is_independent": True}
 
     def level(index: list[Operand]) -> None:
         depth = len(index)
         here = [work for work in works if work.slot and work.depth == depth]
+        for work in works if depth == 1 else ():
+            work.begin_row(index[0])
         for work in here:
             work.begin()
         if cost and not index:
@@ -214,7 +223,15 @@ def reducing(
         out, [1 if k in axes else n for k, n in enumerate(source.dims)], dtype, name
     )
     is_revisited = any(axis < depth for axis in axes)
-    if is_revisited and reduction.identity == 0:
+    work.revisits = [axis for axis in axes if axis < depth]
+
+    def clear_row(row: Operand) -> None:
+        ends = (result.address(out, [k]) for k in (row, out.sum(row, 1)))
+        out.emit(machine.clear, result.buffer, *ends)
+
+    if is_revisited and reduction.identity == 0 and 0 in kept:
+        work.begin_row = clear_row  # while it is in the cache, and by the thread that owns it
+    elif is_revisited and reduction.identity == 0:
         tensors.zeroed(out, result)
     elif is_revisited:
         run(out, [copying(out, tensors.Virtual(result.dims, dtype, lambda _: start, True), result)])

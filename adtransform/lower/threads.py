@@ -85,6 +85,11 @@ def _ordered_sums(body: Block) -> dict[Var, Statement]:
     return found
 
 
+def _is_long_map(statement: Statement) -> bool:
+    is_map = isinstance(statement.op, Elementwise)
+    return is_map and not all(isinstance(n, int) for n in shape_of(statement.result))
+
+
 def _is_uneven(body: Block) -> bool:
     """Whether the length of an inner loop depends on this one's counter."""
     moving = {body.params[0]}
@@ -134,7 +139,8 @@ class _Sharer(Rewriter):
         (body,) = loop.blocks
         inner = list(body.walk())
         is_heavy = any(
-            s.op in control.LOOPS or cost(s) > 1 or isinstance(s.op, Matmul) for s in inner
+            s.op in control.LOOPS or cost(s) > 1 or isinstance(s.op, Matmul) or _is_long_map(s)
+            for s in inner
         )
         calls_out = any(
             (isinstance(s.op, Function) and not isinstance(s.op, Lapack))

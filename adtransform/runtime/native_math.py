@@ -12,6 +12,7 @@ from adtransform.runtime.assembly.elementary import (
     Arithmetic,
     build_cos,
     build_exp,
+    build_hypot,
     build_log,
     build_log1p,
     build_power,
@@ -53,6 +54,11 @@ def vector_sin(typing: Any, x: Any) -> Any:
 @intrinsic
 def vector_cos(typing: Any, x: Any) -> Any:
     return on_numbers(build_cos, types.float64)
+
+
+@intrinsic
+def vector_hypot(typing: Any, x: Any, y: Any) -> Any:
+    return on_numbers(build_hypot, types.float64, 2)
 
 
 @intrinsic

@@ -86,6 +86,23 @@ def compound(p, shocks):
     return total**2
 
 
+def leapfrog(speed, steps):
+    before, now, after = np.zeros(len(speed)), np.sin(speed), np.zeros(len(speed))
+    for _ in range(steps):
+        for i in range(1, len(speed) - 1):
+            curvature = now[i - 1] - 2.0 * now[i] + now[i + 1]
+            after[i] = 2.0 * now[i] - before[i] + 0.1 * speed[i] ** 2 * curvature
+        before, now, after = now, after, before
+    return now @ now
+
+
+def separable(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += math.sin(x[i])
+    return total
+
+
 SQUARE = rng.normal(size=(11, 11))
 POINTS, DATA = rng.normal(size=(400, 3)), rng.normal(size=50_000)
 SHOWN_BY = {
@@ -111,6 +128,9 @@ SHOWN_BY = {
     "extremes": (chamfer, SQUARE),
     "first_writes": (scratch, SQUARE),
     "forwards": (upwind, DATA[:20], 5),
+    "overlaps": (leapfrog, DATA[:40], 7),
+    "clearing": (separable, DATA),
+    "rows": (lambda a: np.sum((a @ a) ** 2), rng.normal(size=(50, 3, 3))),
     "jamming": (powers, SQUARE),
     "haste": (lambda x: np.sum(np.cbrt(x)[1:] ** 4), DATA),
 }
@@ -273,3 +293,23 @@ def test_vector_functions_are_within_two_ulp(name, points):
     np.testing.assert_array_equal(got[~finite], rounded[~finite])
     assert np.array_equal(np.signbit(got[finite]), np.signbit(rounded[finite]))
     assert np.max(np.abs(got[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))) <= 2
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="needs extended precision")
+def test_the_vector_form_of_hypot_is_within_two_ulp():
+    @numba.njit
+    def apply(x, y, out):
+        for i in range(len(x)):
+            out[i] = native_math.vector_hypot(x[i], y[i])
+
+    sizes, edges = spread(-323, 308), [*EDGES, np.inf, -np.inf, 1.7e308]
+    with np.errstate(all="ignore"):
+        x = np.concatenate([sizes, sizes, np.repeat(edges, len(edges))])
+        near = sizes * rng.uniform(0, 3, len(sizes))
+        y = np.concatenate([rng.permutation(sizes), near, np.tile(edges, len(edges))])
+        exact = np.hypot(x.astype(np.longdouble), y.astype(np.longdouble))
+        rounded = exact.astype(float)
+    apply(x, y, got := np.empty_like(x))
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(got[~finite], rounded[~finite])
+    assert np.max(np.abs(got[finite] - exact[finite]) / np.spacing(rounded[finite])) <= 2

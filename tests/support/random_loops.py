@@ -151,10 +151,48 @@ class Writer:
         axis = self.pick("axis=0", "axis=1", "axis=1, keepdims=True", "axis=None")
         return [f"total += np.sum(np.sin(np.{self.pick('min', 'max')}({pairs}, {axis})))"]
 
+    def sweep(self):
+        """Time steps over arrays, or rows of one, that may be the same memory."""
+        new, old = self.pick(
+            ("q", "p"), ("q", "p"), ("p", "p"), ("c[i]", "c[i - 1]"), ("c[i]", "c[2]")
+        )
+        around = self.pick(
+            f"{old}[j - 1] + {old}[j + 1]", f"{old}[j + 1] * r[j - 1]", f"{old}[j - 1]"
+        )
+        term = self.pick("{}", "math.exp(-({}) ** 2)", "math.hypot({}, x[j])").format(around)
+        step = [
+            f"for j in range({self.pick('1, n - 1', 'n - 2, 0, -1', '1, n - 1, 2')}):",
+            f"    {new}[j] {self.pick('=', '+=')} 0.3 * ({term}) * a[i, j] - 0.2 * {old}[j]",
+            self.pick(
+                "p, q = q, p", "p, q, r = q, r, p", "p = q", "p, q = q, p if y[i] > 0 else q"
+            ),
+        ]
+        start = "p, q, r = " + self.pick(
+            "x * y, np.zeros(n), np.sin(x)", "u, v, v", "c[0], c[1], c[2]", "c[0], c[0, ::-1], u"
+        )
+        return [start, f"for i in {self.outer()}:", *indented(step), "total += p @ q + r @ y"]
+
+    def rows(self):
+        """An array of zeros whose rows, or nearly all, get their first values in one loop."""
+        place = self.pick("i", "i", "i, 1:", "i - 1", "i : i + 3", "i : i + 3", "i : i + 2", ":, i")
+        steps = "range(0, n, 3)" if " : " in place else self.outer()
+        step = [f"d[{place}] {self.pick('=', '+=')} np.sin(a[{place}]) * x[i]"]
+        if self.chance(0.3):
+            step = self.pick(
+                ["if y[i] > 0:", *indented(step)], [*step, "if y[i] > 0.8:", "    break"]
+            )
+        return [
+            "d = np.zeros((n, n))",
+            f"for i in {steps}:",
+            *indented(step),
+            "total += np.sum(d * b)",
+        ]
+
     def program(self):
         lines = ["n, total = len(x), 0.0", "u, v, out = np.zeros(n), 2 * x, np.ones(n)"]
         lines.append("c = " + self.pick("np.zeros((n, n))", "0.1 * b"))
         kinds = self.scratch, self.scratch, self.product, self.search, self.recurrence, self.nearest
+        kinds += self.sweep, self.sweep, self.rows
         for _ in range(self.pick(1, 1, 2)):
             lines += self.pick(*kinds)()
         result = "total + out @ y + np.sum(np.sin(c))" + self.pick("", "", " + u @ v")

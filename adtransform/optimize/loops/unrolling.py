@@ -13,6 +13,7 @@ from adtransform.primitives.base import Primitive
 
 _MOST_TRIPS = 8
 _MOST_STATEMENTS = 160
+_MOST_IN_A_FLAT_LOOP = 480  # a long loop with no loop left inside it can be vectorised
 
 
 def unroll_short_loops(function: Block) -> Block:
@@ -46,14 +47,19 @@ def _unrolled_size(statement: Statement, counters: frozenset[sizes.Unknown] = fr
     return max(trips, 1) * sum(_unrolled_size(s, counters) for s in body.statements)
 
 
+def _can_be_flat(body: Block) -> bool:
+    return sum(map(_unrolled_size, body.statements)) <= _MOST_IN_A_FLAT_LOOP
+
+
 class _Unroller(Rewriter):
     copies = 0  # how many unrolled loops are open
+    most = _MOST_STATEMENTS
 
     def visit(self, statement: Statement) -> None:
         bounds = self.values(statement.args[:3]) if statement.op is control.FOR else []
         fixed = [n for n in map(size_of, bounds) if isinstance(n, int)]
         # Inside an unrolled loop, the size of the whole has been checked.
-        if len(fixed) == 3 and (self.copies or _unrolled_size(statement) <= _MOST_STATEMENTS):
+        if len(fixed) == 3 and (self.copies or _unrolled_size(statement) <= self.most):
             (body,) = statement.blocks
             carried: list[Operand] = self.values(statement.args[3:])
             self.copies += 1
@@ -64,6 +70,10 @@ class _Unroller(Rewriter):
             self.env.update(zip(statement.results, carried))
         elif self.copies:
             self.copy(statement)
+        elif bounds and len(fixed) < 3 and _can_be_flat(statement.blocks[0]):
+            self.most = _MOST_IN_A_FLAT_LOOP
+            self.keep(statement)
+            self.most = _MOST_STATEMENTS
         else:
             self.keep(statement)
 

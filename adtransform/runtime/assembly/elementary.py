@@ -129,6 +129,20 @@ def build_log1p(builder: Any, x: Any) -> Any:
     return do.select(do.test(x, "==", 0.0), x, do.log(rounded, lost))
 
 
+def build_hypot(builder: Any, x: Any, y: Any) -> Any:
+    do = Arithmetic(builder)
+    x, y = do.call("fabs", x), do.call("fabs", y)
+    is_huge = do.or_(do.test(x, ">", 2.0**500), do.test(y, ">", 2.0**500))
+    is_tiny = do.and_(do.test(x, "<", 2.0**-450), do.test(y, "<", 2.0**-450))
+    scale, back = (
+        do.select(is_huge, 2.0**-k, do.select(is_tiny, 2.0**k, 1.0)) for k in (600, -600)
+    )
+    a, b = do.fmul(x, scale), do.fmul(y, scale)
+    length = do.fmul(do.call("sqrt", do.fma(a, a, do.fmul(b, b))), back)
+    is_infinite = do.or_(do.test(x, "==", math.inf), do.test(y, "==", math.inf))
+    return do.select(is_infinite, math.inf, length)  # even beside a NaN
+
+
 def build_tanh(builder: Any, x: Any) -> Any:
     do = Arithmetic(builder)
     size = do.call("fabs", x)
