@@ -107,8 +107,12 @@ def _race(task: Task, kind: str, options: Options) -> Race:
                 raise
             print(f"{peer.title} cannot run {task.name}: {error!r}", file=sys.stderr)
     if "jax" in peers and kind != "loop" and task.rewritten("jax"):
-        as_written = options.measure(with_jax, task, "grad", True)
-        peers["jax"] = min(peers["jax"], as_written, key=lambda each: each.seconds)
+        try:
+            as_written = options.measure(with_jax, task, "grad", True)
+        except Exception as error:
+            print(f"JAX cannot run {task.name} as written: {error!r}", file=sys.stderr)
+        else:
+            peers["jax"] = min(peers["jax"], as_written, key=lambda each: each.seconds)
     require_agreement(ours, *peers.values())
     return Race(ours, peers)
 
@@ -143,10 +147,11 @@ def untuned(table: Table, options: Options) -> None:
     _note_means(table, speed_ups)
 
 
-def workloads(module: str, table: Table, options: Options) -> None:
+def workloads(modules: Sequence[str], table: Table, options: Options) -> None:
     """Gradients of the programs that the compiler was tuned on, at their large size."""
     speed_ups = []
-    for name, (kind, sizes) in _inputs(module).items():
+    programs = [(module, *each) for module in modules for each in _inputs(module).items()]
+    for module, name, (kind, sizes) in programs:
         if options.pattern not in name:
             continue
         with table.attempt(name):
@@ -406,8 +411,8 @@ def growth(table: Table, options: Options) -> None:
 
 SECTIONS: dict[str, Callable[[Table, Options], None]] = {
     "untuned": untuned,
-    "workloads": functools.partial(workloads, "workloads"),
-    "fields": functools.partial(workloads, "field_workloads"),
+    "workloads": functools.partial(workloads, ["workloads"]),
+    "fields": functools.partial(workloads, ["field_workloads", "applied_workloads"]),
     "taylor": taylor,
     "mixture": mixture,
     "checkpoints": checkpoints,

@@ -1,277 +1,278 @@
-"""Programs from ten fields that the compiler was not tuned on, in the format of workloads.py.
+"""Programs from ten fields that nothing was tuned on, in the format of workloads.py.
 
-They were written, and their sizes set by JAX's times, before adtransform was timed on any. Move
-one to field_workloads.py once it has guided a change.
+They were written, and their sizes set by JAX's times, before adtransform was run on any. Move one
+to field_workloads.py once it has guided a change.
 """
 
+import cmath
 import math
 
 import numpy as np
 
 
-def river_flow(params, rain, temperature, evaporation, gauged):
-    """Hydrology: buckets of snow, soil and groundwater, calibrated to each catchment's gauge."""
-    catchments, days = rain.shape
-    error = 0.0
-    for c in range(catchments):
-        melt_rate, capacity, shape, quick, slow, seepage = params[c]
-        snow, soil, upper, lower = 0.0, 50.0, 5.0, 20.0
-        for day in range(days):
-            if temperature[c, day] < 0.0:
-                snow += rain[c, day]
-                water = 0.0
-            else:
-                melt = min(snow, melt_rate * temperature[c, day])
-                snow -= melt
-                water = rain[c, day] + melt
-            recharge = water * (soil / capacity) ** shape
-            soil += water - recharge
-            soil -= evaporation[day] * min(soil / (0.7 * capacity), 1.0)
-            percolation = min(seepage, upper + recharge)
-            upper += recharge - percolation
-            lower += percolation
-            flow = quick * upper + slow * lower
-            upper *= 1.0 - quick
-            lower *= 1.0 - slow
-            error += (flow - gauged[c, day]) ** 2
-    return error / (catchments * days)
-
-
-def bandit_learning(params, choices, rewards, arms):
-    """Psychology: the likelihood of people's choices, if they learn values from rewards."""
+def tree_likelihood(branches, children, bases, frequencies):
+    """Phylogenetics: the likelihood of a tree's branch lengths, by Felsenstein's pruning."""
+    species, sites = bases.shape
+    unchanged = np.exp(-branches / (1.0 - np.sum(frequencies**2)))
     log_likelihood = 0.0
-    for person in range(len(choices)):
-        values = np.full(arms, 0.5)
-        previous = -1
-        for choice, reward in zip(choices[person], rewards[person]):
-            preferences = params["sharpness"][person] * values
-            if previous >= 0:
-                preferences[previous] += params["habit"][person]
-            log_likelihood += preferences[choice] - np.log(np.sum(np.exp(preferences)))
-            surprise = reward - values[choice]
-            rate = params["gain"][person] if surprise > 0.0 else params["loss"][person]
-            values[choice] += rate * surprise
-            previous = choice
+    for site in range(sites):
+        partial = np.zeros((2 * species - 1, 4))
+        for leaf in range(species):
+            if bases[leaf, site] < 0:  # not sequenced
+                partial[leaf] = 1.0
+            else:
+                partial[leaf, bases[leaf, site]] = 1.0
+        for node in range(species, 2 * species - 1):
+            partial[node] = 1.0
+            for child in children[node - species]:
+                mutated = (1.0 - unchanged[child]) * np.dot(frequencies, partial[child])
+                partial[node] *= unchanged[child] * partial[child] + mutated
+        log_likelihood += math.log(np.dot(frequencies, partial[-1]))
     return -log_likelihood
 
 
-def seismic_misfit(speed, wavelet, recorded):
-    """Seismology: waveform inversion of one shot, with receivers just under the surface."""
-    nz, nx = speed.shape
-    dt, dx = 0.001, 10.0
-    before, now, after = np.zeros((nz, nx)), np.zeros((nz, nx)), np.zeros((nz, nx))
-    misfit = 0.0
-    for step in range(len(wavelet)):
-        for i in range(1, nz - 1):
-            for j in range(1, nx - 1):
-                around = now[i - 1, j] + now[i + 1, j] + now[i, j - 1] + now[i, j + 1]
-                courant = (speed[i, j] * dt / dx) ** 2
-                after[i, j] = 2.0 * now[i, j] - before[i, j] + courant * (around - 4.0 * now[i, j])
-        after[2, nx // 2] += wavelet[step]
-        before, now, after = now, after, before
-        for j in range(nx):
-            misfit += 0.5 * (now[1, j] - recorded[step, j]) ** 2
-    return misfit
-
-
-def arm_calibration(links, angles, measured):
-    """Robotics: an arm's Denavit-Hartenberg parameters, from where its tool was seen."""
+def reverberation(params, dry, wanted, shortest):
+    """Audio engineering: a feedback network of damped delay lines, matched to a room's sound."""
+    gains, damping, taps = params
+    lines = len(gains)
+    delays = [int(shortest * 1.13**k) for k in range(lines)]
+    buffers, filtered = np.zeros((lines, max(delays))), np.zeros(lines)
     error = 0.0
-    for joints, seen in zip(angles, measured):
-        pose = np.eye(4)
-        for angle, (length, twist, offset, zero) in zip(joints, links):
-            c, s = math.cos(angle + zero), math.sin(angle + zero)
-            ct, st = math.cos(twist), math.sin(twist)
-            link = np.array(
-                [
-                    [c, -s * ct, s * st, length * c],
-                    [s, c * ct, -c * st, length * s],
-                    [0.0, st, ct, offset],
-                    [0.0, 0.0, 0.0, 1.0],
-                ]
-            )
-            pose = pose @ link
-        error += np.sum((pose[:3, 3] - seen) ** 2)
-    return error / len(angles)
+    for t, sample in enumerate(dry):
+        wet = 0.0
+        for k in range(lines):
+            delayed = buffers[k, t % delays[k]]
+            filtered[k] = damping[k] * filtered[k] + (1.0 - damping[k]) * delayed
+            wet += taps[k] * delayed
+        reflection = 2.0 / lines * filtered.sum()
+        for k in range(lines):
+            buffers[k, t % delays[k]] = sample + gains[k] * (filtered[k] - reflection)
+        error += (wet - wanted[t]) ** 2
+    return error / len(dry)
 
 
-def volume_rendering(voxels, origins, directions, photograph):
-    """Graphics: rays march through coloured fog until they leave it or are absorbed."""
-    density, colour = voxels
-    side, loss = len(density), 0.0
-    for ray in range(len(origins)):
-        pixel, transmittance = np.zeros(3), 1.0
-        step = 0
-        while transmittance > 0.01:
-            x, y, z = origins[ray] + step * directions[ray]
-            if min(x, y, z) < 0.0 or max(x, y, z) >= side:
+def quantum_circuit(angles, cuts):
+    """Quantum computing: the expected cut of a graph after QAOA, with an angle for each qubit."""
+    gammas, betas = angles
+    layers, qubits = betas.shape
+    size = 1 << qubits
+    state = np.full(size, 1.0 / math.sqrt(size), dtype=complex)
+    for layer in range(layers):
+        for i in range(size):
+            state[i] *= cmath.exp(-1j * gammas[layer] * cuts[i])
+        for qubit in range(qubits):
+            c, s = math.cos(betas[layer, qubit]), math.sin(betas[layer, qubit])
+            bit = 1 << qubit
+            for i in range(size):
+                if not i & bit:
+                    zero, one = state[i], state[i | bit]
+                    state[i] = c * zero - 1j * s * one
+                    state[i | bit] = c * one - 1j * s * zero
+    return np.sum(cuts * np.abs(state) ** 2)
+
+
+def seawater_carbon(carbon, alkalinity, temperature, salinity, measured):
+    """Oceanography: dissolved carbon from measured CO2, with each sample's acidity by Newton."""
+    misfit = 0.0
+    for i in range(len(carbon)):
+        t, s = temperature[i] + 273.15, salinity[i]
+        k1 = 10.0 ** (61.2172 - 3633.86 / t - 9.6777 * math.log(t) + 0.011555 * s - 1.152e-4 * s**2)
+        k2 = 10.0 ** (3.16967 * math.log(t) - 471.78 / t - 25.929 + 0.01781 * s - 1.122e-4 * s**2)
+        kb, boron, h = 2.5e-9, 11.88 * s, 1e-8
+        for _ in range(50):
+            species = h * h + k1 * h + k1 * k2
+            charge = k1 * (h + 2.0 * k2) / species
+            excess = carbon[i] * charge + boron * kb / (kb + h) - alkalinity[i]
+            slope = carbon[i] * (k1 - charge * (2.0 * h + k1)) / species
+            step = excess / (slope - boron * kb / (kb + h) ** 2)
+            h = max(h - step, 0.5 * h)
+            if abs(step) < 1e-10 * h:
                 break
-            i, j, k = int(x), int(y), int(z)
-            opacity = 1.0 - math.exp(-density[i, j, k])
-            pixel += transmittance * opacity * colour[i, j, k]
-            transmittance *= 1.0 - opacity
-            step += 1
-        loss += np.sum((pixel + transmittance - photograph[ray]) ** 2)
-    return loss / len(origins)
+        dissolved = carbon[i] * h * h / (h * h + k1 * h + k1 * k2)
+        solubility = 0.0284 * math.exp(2400.0 * (1.0 / t - 1.0 / 298.15))
+        misfit += (dissolved / solubility - measured[i]) ** 2
+    return misfit / len(carbon)
 
 
-def kriging(log_params, sites, grades):
-    """Geostatistics: the likelihood of ore grades under an anisotropic Matern covariance."""
-    sill, nugget, ranges = np.exp(log_params[0]), np.exp(log_params[1]), np.exp(log_params[2:])
-    scaled = sites / ranges
-    squares = np.sum((scaled[:, None, :] - scaled[None, :, :]) ** 2, axis=-1)
-    distance = np.sqrt(3.0 * squares + 1e-12)
-    covariance = sill * (1.0 + distance) * np.exp(-distance) + nugget * np.eye(len(sites))
-    factor = np.linalg.cholesky(covariance)
-    whitened = np.linalg.solve(factor, grades - grades.mean())
-    return 0.5 * whitened @ whitened + np.sum(np.log(np.diag(factor)))
+def clinic_schedule(slots, durations, attends, doctors, closing):
+    """Operations research: waiting and overtime, if each patient sees the first free doctor."""
+    days, patients = durations.shape
+    cost = 0.0
+    for day in range(days):
+        free_at = np.zeros(doctors)
+        appointment = 0.0
+        for patient in range(patients):
+            appointment += slots[patient]
+            if not attends[day, patient]:
+                continue
+            doctor = np.argmin(free_at)
+            start = max(appointment, free_at[doctor])
+            cost += (start - appointment) ** 2 / 30.0
+            free_at[doctor] = start + durations[day, patient]
+        for finish in free_at:
+            if finish > closing:
+                cost += 3.0 * (finish - closing)
+    return cost / days
 
 
-def grid_state(state, ends, impedance, charging, flows, voltmeters):
-    """Power systems: a robust estimate of bus voltages from the power at both ends of each line."""
-    magnitude, angle = state
-    voltage = magnitude * np.exp(1j * angle)
-    sending, receiving = voltage[ends[0]], voltage[ends[1]]
-    current = (sending - receiving) / impedance
-    sent = sending * np.conj(current + 0.5j * charging * sending)
-    received = receiving * np.conj(0.5j * charging * receiving - current)
-    residuals = (np.stack([sent.real, sent.imag, received.real, received.imag]) - flows) / 0.5
-    huber = np.where(np.abs(residuals) < 1.5, 0.5 * residuals**2, 1.5 * np.abs(residuals) - 1.125)
-    return np.sum(huber) + 0.5 * np.sum(((magnitude - voltmeters) / 0.01) ** 2)
+def vesicle_energy(vertices, faces, volume_wanted):
+    """Biophysics: the bending energy of a closed membrane, by the cotangent Laplacian."""
+    corners = vertices[faces]
+    ahead, behind = np.roll(corners, -1, axis=1) - corners, np.roll(corners, 1, axis=1) - corners
+    normals = np.cross(ahead[:, 0], behind[:, 0])
+    doubled = np.linalg.norm(normals, axis=1)
+    cotangents = np.sum(ahead * behind, axis=2) / doubled[:, None]
+    pulls = 0.5 * cotangents[:, :, None] * (behind - ahead)
+    laplacian = np.zeros_like(vertices)
+    np.add.at(laplacian, np.roll(faces, -1, axis=1), pulls)
+    np.add.at(laplacian, np.roll(faces, 1, axis=1), -pulls)
+    areas = np.bincount(faces.ravel(), np.repeat(doubled / 6.0, 3), len(vertices))
+    bending = 0.5 * np.sum(np.sum(laplacian**2, axis=1) / areas)
+    volume = np.sum(corners[:, 0] * normals) / 6.0
+    return bending + 100.0 * (volume / volume_wanted - 1.0) ** 2
 
 
-def bubble_pressure(params, fractions, temperature, antoine, measured):
-    """Chemical engineering: the NRTL model of liquid mixtures, fitted to boiling pressures."""
-    a, b = params
-    tau = (a + b / temperature[:, None, None]) * (1.0 - np.eye(len(a)))
-    g = np.exp(-0.3 * tau)
-    weight = np.einsum("nk,nkj->nj", fractions, g)
-    mean = np.einsum("nk,nkj->nj", fractions, tau * g) / weight
-    log_activity = mean + np.einsum("nj,nij->ni", fractions / weight, g * (tau - mean[:, None, :]))
-    saturation = 10.0 ** (antoine[0] - antoine[1] / (temperature[:, None] + antoine[2]))
-    pressure = np.sum(fractions * np.exp(log_activity) * saturation, axis=1)
-    return np.mean((pressure / measured - 1.0) ** 2)
+def spike_train(params, stimulus, spikes):
+    """Neuroscience: a cell's firing, from filters on a stimulus and on its own past spikes."""
+    excitation, suppression, history, baseline = params
+    bins = len(spikes)
+    drive = np.convolve(stimulus, excitation)[:bins]
+    pool = np.convolve(stimulus, suppression)[:bins]
+    adapted = np.convolve(pool**2, np.ones(10) / 10.0)[:bins]
+    feedback = np.convolve(spikes, np.concatenate([np.zeros(1), history]))[:bins]
+    rate = np.logaddexp(0.0, baseline + drive / np.sqrt(1.0 + adapted) + feedback)
+    roughness = np.sum(np.diff(excitation, 2) ** 2) + np.sum(np.diff(suppression, 2) ** 2)
+    return np.mean(rate - spikes * np.log(rate)) + 0.01 * roughness
 
 
-def wing_drag(design, edges, lift_wanted):
-    """Aerodynamics: a swept wing's induced drag at a given lift, by horseshoe vortices."""
-    chord, twist = design
-    y, widths = 0.5 * (edges[1:] + edges[:-1]), np.diff(edges)
-    dx = (0.3 * np.abs(y) + 0.5 * chord)[:, None] - 0.3 * np.abs(edges)
-    dy = y[:, None] - edges
-    r = np.hypot(dx, dy)
-    trailing = (1.0 + dx / r) / dy
-    along = np.diff(0.3 * np.abs(edges)) * np.diff(dx / r) + widths * np.diff(dy / r)
-    bound = along / (dx[:, 1:] * dy[:, :-1] - dx[:, :-1] * dy[:, 1:])
-    influence = (bound + np.diff(trailing)) / (4.0 * np.pi)
-    circulation = np.linalg.solve(influence, -np.sin(twist))
-    downwash = -np.diff(1.0 / dy) @ circulation / (4.0 * np.pi)
-    lift, drag = np.sum(circulation * widths), np.sum(circulation * downwash * widths)
-    return drag + 10.0 * (lift - lift_wanted) ** 2
+def reinsurance(treaties, losses, premiums):
+    """Insurance: the return on capital with reinsurance, where capital covers the worst years."""
+    retention, limit, share = treaties
+    recovered = share * np.clip(losses - retention, 0.0, limit)
+    ceded = recovered.sum(axis=1)
+    price = ceded.mean(axis=0) + 0.15 * ceded.std(axis=0)
+    result = np.sum(premiums - price - losses.sum(axis=1) + ceded, axis=1)
+    worst = np.sort(result)[: len(result) // 20]
+    capital = result.mean() - worst.mean()
+    return result.mean() / capital
 
 
-def registration(flow, moving, fixed):
-    """Medical imaging: a smooth warp of one scan onto another, by their correlation."""
-    height, width = fixed.shape
-    rows = np.clip(np.arange(height)[:, None] + flow[0], 0.0, height - 1.001)
-    columns = np.clip(np.arange(width) + flow[1], 0.0, width - 1.001)
-    i, j = np.floor(rows).astype(int), np.floor(columns).astype(int)
-    u, v = rows - i, columns - j
-    top = (1.0 - v) * moving[i, j] + v * moving[i, j + 1]
-    bottom = (1.0 - v) * moving[i + 1, j] + v * moving[i + 1, j + 1]
-    warped = (1.0 - u) * top + u * bottom
-    covariance = np.mean((warped - warped.mean()) * (fixed - fixed.mean()))
-    roughness = np.mean(np.diff(flow, axis=1) ** 2) + np.mean(np.diff(flow, axis=2) ** 2)
-    return 0.1 * roughness - covariance / (warped.std() * fixed.std())
+def transient_spectra(log_rates, delays, absorbance):
+    """Photochemistry: the rates of a chain of decays, with the species' spectra projected out."""
+    rates = np.exp(log_rates)
+    gaps = rates[:, None] - rates + np.eye(len(rates))
+    feeding = np.cumprod(np.concatenate([np.ones(1), rates[:-1]]))
+    amplitudes = np.tril(feeding[:, None] / np.cumprod(gaps, axis=0))
+    populations = np.exp(-np.outer(delays, rates)) @ amplitudes.T
+    q, r = np.linalg.qr(populations)
+    spectra = np.linalg.solve(r, q.T @ absorbance)
+    residuals = absorbance - populations @ spectra
+    return np.mean(residuals**2) + 0.01 * np.mean(np.minimum(spectra, 0.0) ** 2)
 
 
-rng = np.random.default_rng(3)
+def next_word(weights, words, heads):
+    """Computational linguistics: the surprisal of sentences under one layer of self-attention."""
+    sentences, length = words[:, :-1].shape
+    x = weights["embedding"][words[:, :-1]] + weights["position"]
+    normed = (x - x.mean(axis=2, keepdims=True)) / np.sqrt(x.var(axis=2, keepdims=True) + 1e-5)
+    projected = (normed @ weights["attention"]).reshape(sentences, length, 3 * heads, -1)
+    queries, keys, values = np.split(projected.transpose(0, 2, 1, 3), 3, axis=1)
+    scores = queries @ keys.swapaxes(2, 3) / np.sqrt(keys.shape[3])
+    scores = np.where(np.tri(length, dtype=bool), scores, -1e9)
+    attention = np.exp(scores - scores.max(axis=3, keepdims=True))
+    attention /= attention.sum(axis=3, keepdims=True)
+    x = x + (attention @ values).transpose(0, 2, 1, 3).reshape(x.shape) @ weights["output"]
+    logits = x.reshape(sentences * length, -1) @ weights["embedding"].T
+    correct = logits[np.arange(len(logits)), words[:, 1:].ravel()]
+    return np.mean(np.log(np.sum(np.exp(logits), axis=1)) - correct)
 
 
-def normal(*shape):
-    return rng.standard_normal(shape)
+rng = np.random.default_rng(4)
 
 
-def basins(catchments, days):
-    params = np.array([3.0, 250.0, 2.0, 0.2, 0.03, 1.5]) * rng.uniform(0.8, 1.2, (catchments, 6))
-    season = np.sin(2.0 * np.pi * np.arange(days) / 365.0)
-    rain = rng.exponential(6.0, (catchments, days)) * (rng.random((catchments, days)) < 0.4)
-    temperature = 5.0 + 10.0 * season + 4.0 * normal(catchments, days)
-    return params, rain, temperature, 1.5 + season, rng.exponential(1.5, rain.shape)
+def clade(species, sites):
+    roots, children = list(range(species)), []
+    for node in range(species, 2 * species - 1):
+        children.append([roots.pop(rng.integers(len(roots))) for _ in range(2)])
+        roots.append(node)
+    frequencies, shape = np.array([0.3, 0.2, 0.2, 0.3]), (species, sites)
+    bases = np.where(rng.random(shape) < 0.2, rng.integers(-1, 4, shape), rng.integers(0, 4, sites))
+    return rng.uniform(0.02, 0.3, 2 * species - 2), np.array(children), bases, frequencies
 
 
-def experiment(people, trials):
-    params = {name: rng.uniform(0.1, 0.6, people) for name in ("gain", "habit", "loss")}
-    params["sharpness"] = rng.uniform(1.0, 6.0, people)
-    choices = rng.integers(0, 4, (people, trials))
-    return params, choices, 1.0 * (rng.random(choices.shape) < 0.2 * (1 + choices)), 4
+def hall(lines, shortest, samples):
+    params = rng.uniform(0.8, 0.95, lines), rng.uniform(0.1, 0.4, lines), rng.normal(0, 0.3, lines)
+    dry = rng.standard_normal(samples) * np.exp(-5.0 * np.arange(samples) / samples)
+    return params, dry, rng.normal(0.0, 0.3, samples), shortest
 
 
-def shot(nz, nx, steps):
-    speed = np.linspace(1500.0, 4000.0, nz)[:, None] + 50.0 * normal(nz, nx)
-    phase = (6.0 * (np.arange(steps) / steps * 3.0 - 0.5)) ** 2
-    return speed, (1.0 - 2.0 * phase) * np.exp(-phase), 0.1 * normal(steps, nx)
+def max_cut(qubits, layers):
+    sides = (np.arange(1 << qubits)[:, None] >> np.arange(qubits)) & 1
+    cuts = sum((sides ^ np.roll(sides, hop, axis=1)) @ rng.random(qubits) for hop in (1, 3))
+    ramp = (np.arange(layers) + 0.5) / layers
+    return (0.7 * ramp, 0.6 * (1.0 - ramp[:, None]) + rng.normal(0, 0.05, (layers, qubits))), cuts
 
 
-def poses(count):
-    lengths, offsets = [0.0, -0.43, -0.39, 0.0, 0.0, 0.0], [0.09, 0.0, 0.0, 0.11, 0.09, 0.08]
-    twists = 0.5 * np.pi * np.array([1, 0, 0, 1, -1, 0])
-    links = np.column_stack([lengths, twists, offsets, np.zeros(6)]) + 0.01 * normal(6, 4)
-    return links, rng.uniform(-np.pi, np.pi, (count, 6)), 0.4 * normal(count, 3)
+def cruise(samples):
+    alkalinity = rng.uniform(2250.0, 2400.0, samples)
+    water = rng.uniform(2.0, 28.0, samples), rng.uniform(33.0, 37.0, samples)
+    carbon = alkalinity * rng.uniform(0.84, 0.93, samples)
+    return carbon, alkalinity, *water, rng.normal(400.0, 40.0, samples)
 
 
-def fog(side, rays):
-    voxels = rng.exponential(4.0 / side, (side,) * 3), rng.random((side, side, side, 3))
-    origins = np.column_stack([side * rng.random((rays, 2)), np.full(rays, 0.5)])
-    directions = np.column_stack([0.3 * (origins[:, :2] / side - 0.5), np.ones(rays)])
-    return voxels, origins, directions, rng.random((rays, 3))
+def bookings(days, patients, doctors):
+    slots = 14.0 / doctors * rng.uniform(0.8, 1.2, patients)
+    durations, attends = rng.lognormal(2.6, 0.5, (days, patients)), rng.random((days, patients))
+    return slots, durations, attends < 0.9, doctors, 14.0 * patients / doctors + 15.0
 
 
-def boreholes(count):
-    sites = rng.random((count, 3)) * [1000.0, 1000.0, 100.0]
-    return np.log([1.0, 0.1, 200.0, 150.0, 20.0]), sites, 2.0 + normal(count)
+def doughnut(around, across):
+    i, j = np.indices((around, across)).reshape(2, -1)
+    u, v = 2.0 * np.pi * i / around, 2.0 * np.pi * j / across
+    radius = 2.0 + np.cos(v)
+    vertices = np.column_stack([radius * np.cos(u), radius * np.sin(u), np.sin(v)])
+    square = (0, 0), (1, 0), (1, 1), (0, 1)
+    a, b, c, d = ((i + di) % around * across + (j + dj) % across for di, dj in square)
+    faces = np.concatenate([np.column_stack([a, b, c]), np.column_stack([a, c, d])])
+    return vertices + rng.normal(0.0, 0.1 / across, vertices.shape), faces, 35.0
 
 
-def transmission(buses):
-    lines = buses * 3 // 2
-    first = np.arange(lines) % buses
-    ends = np.stack([first, (first + rng.integers(1, 12, lines)) % buses])
-    impedance = rng.uniform(0.01, 0.03, lines) + 1j * rng.uniform(0.05, 0.2, lines)
-    state = 1.0 + 0.02 * normal(buses), 0.05 * normal(buses)
-    meters = 0.5 * normal(4, lines), 1.0 + 0.02 * normal(buses)
-    return state, ends, impedance, 0.05 * rng.random(lines), *meters
+def recording(bins, lags):
+    lag = np.linspace(0.0, 6.0, lags)
+    filters = np.sin(lag) * np.exp(-0.5 * lag), 0.3 * lag * np.exp(-lag), -np.exp(-lag)
+    return (*filters, -1.0), rng.standard_normal(bins), 1.0 * rng.poisson(0.2, bins)
 
 
-def mixtures(points, species):
-    params = 0.3 * normal(species, species), 100.0 * normal(species, species)
-    antoine = np.array([[4.5], [1400.0], [-45.0]]) * rng.uniform(0.95, 1.05, (3, species))
-    fractions, temperature = rng.dirichlet(np.ones(species), points), rng.uniform(320, 380, points)
-    return params, fractions, temperature, antoine, rng.uniform(0.5, 2.0, points)
+def catastrophes(years, events, regions):
+    treaties = tuple(level * rng.uniform(0.8, 1.2, regions) for level in (4.0, 20.0, 0.7))
+    losses = rng.lognormal(0.0, 1.2, (years, events, regions))
+    return treaties, losses, np.full(regions, 3.0 * events)
 
 
-def wing(panels):
-    edges = -5.0 * np.cos(np.linspace(0.0, np.pi, panels + 1))
-    outboard = np.abs(edges[1:] + edges[:-1]) / 10.0
-    return (1.5 - 0.9 * outboard, 0.1 - 0.04 * outboard), edges, 2.0
+def pump_probe(species, delays, wavelengths):
+    rates, times = np.geomspace(5.0, 0.01, species), np.geomspace(0.02, 500.0, delays)
+    signal = np.exp(-np.outer(times, rates)) @ rng.random((species, wavelengths))
+    guess = np.log(rates) + rng.normal(0.0, 0.3, species)
+    return guess, times, signal + rng.normal(0.0, 0.01, signal.shape)
 
 
-def scans(side):
-    y, x = np.meshgrid(*[np.linspace(0.0, 6.0, side)] * 2, indexing="ij")
-    flow = 2.0 * np.stack([np.sin(x + y), np.cos(x - y)]) + 0.1 * normal(2, side, side)
-    moving, fixed = (np.sin(3.0 * x + shift) * np.cos(2.0 * y) for shift in (0.0, 0.4))
-    return flow, moving + 0.1 * normal(side, side), fixed + 0.1 * normal(side, side)
+def corpus(sentences, length, vocabulary, width, heads):
+    rows = {"embedding": vocabulary, "position": length, "output": width}
+    weights = {name: rng.normal(0.0, width**-0.5, (count, width)) for name, count in rows.items()}
+    weights["attention"] = rng.normal(0.0, width**-0.5, (width, 3 * width))
+    return weights, rng.integers(0, vocabulary, (sentences, length + 1)), heads
 
 
 def inputs():
     return {
-        "river_flow": ("loop", [basins(1, 365), basins(100, 3_650)]),
-        "bandit_learning": ("loop", [experiment(3, 50), experiment(500, 300)]),
-        "seismic_misfit": ("loop", [shot(10, 12, 20), shot(80, 120, 300)]),
-        "arm_calibration": ("loop", [poses(20), poses(20_000)]),
-        "volume_rendering": ("loop", [fog(8, 30), fog(48, 5_000)]),
-        "kriging": ("array", [boreholes(30), boreholes(400)]),
-        "grid_state": ("array", [transmission(30), transmission(300_000)]),
-        "bubble_pressure": ("array", [mixtures(40, 3), mixtures(20_000, 6)]),
-        "wing_drag": ("array", [wing(20), wing(500)]),
-        "registration": ("array", [scans(16), scans(1_024)]),
+        "tree_likelihood": ("loop", [clade(6, 30), clade(50, 2_000)]),
+        "reverberation": ("loop", [hall(4, 23, 200), hall(8, 441, 44_100)]),
+        "quantum_circuit": ("loop", [max_cut(4, 2), max_cut(13, 6)]),
+        "seawater_carbon": ("loop", [cruise(100), cruise(200_000)]),
+        "clinic_schedule": ("loop", [bookings(10, 20, 2), bookings(5_000, 100, 4)]),
+        "vesicle_energy": ("array", [doughnut(8, 5), doughnut(200, 100)]),
+        "spike_train": ("array", [recording(200, 8), recording(200_000, 30)]),
+        "reinsurance": ("array", [catastrophes(60, 4, 3), catastrophes(20_000, 10, 6)]),
+        "transient_spectra": ("array", [pump_probe(3, 30, 16), pump_probe(5, 2_000, 2_048)]),
+        "next_word": ("array", [corpus(2, 6, 20, 8, 2), corpus(32, 48, 300, 48, 4)]),
     }
