@@ -1,7 +1,7 @@
 """Programs from ten fields that nothing was tuned on, in the format of workloads.py.
 
 They were written, and their sizes set by JAX's times, before adtransform was run on any. Move one
-to field_workloads.py once it has guided a change.
+to fields/ once it has guided a change.
 """
 
 import cmath

@@ -1,4 +1,4 @@
-"""The programs of field_workloads.py, rewritten for JAX. Integer arguments are static.
+"""The programs of first.py, rewritten for JAX. Integer arguments are static.
 
 JAX also runs each array program as written, and the faster form counts.
 """

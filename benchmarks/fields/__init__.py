@@ -1,0 +1,1 @@
+"""Programs from many fields that have guided changes to the compiler, ten to a file."""
