@@ -72,7 +72,7 @@ def anomaly(p):
 def through(function, p):
     def pair():
         slope = gradient(function)
-        for _ in range(3):  # the slopes that the solver calls are compiled after the derivative
+        for _ in range(8):  # each slope that the solver calls is compiled after the one before
             warm_up(lambda: slope(p))
         return warm(lambda: slope(p), lambda: function(p))
 
