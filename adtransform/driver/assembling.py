@@ -79,7 +79,7 @@ def object_code(
 
         with compiling():
             common = None if _library else start(library.source())
-            code = lowered(program, optimistic, is_live=True)
+            code = lowered(program, optimistic, is_live=True, lanes=compiler.lanes_of(*jit.host()))
             modules = assembly(code)
         if common:
             _library[:] = [common.result()]

@@ -86,11 +86,12 @@ class Lowered:
 
 
 def lowered(
-    program: Program, optimistic: bool, for_gpu: bool = False, is_live: bool = False
+    program: Program, optimistic: bool, for_gpu: bool = False, is_live: bool = False, lanes: int = 0
 ) -> Lowered:
     """Code `for_gpu` has no threads or BLAS in it, and may write to its arguments.
 
     Code that `is_live` has careful code behind it, so it is hasty even if it is not optimistic.
+    Only LLVM's target has `lanes`, the number of doubles in a vector.
     """
     outermost = program.translation.cx.outermost
     if program.is_for_gpu and not for_gpu:
@@ -162,7 +163,10 @@ def lowered(
             block = pipeline.run(lowering.lowered, simplify, remove_dead_code)
             out = machine.Machine(block.params, optimistic, read_rule)
             out.decisive, out.is_plain = decisions, for_gpu
-            block = pipeline.run(block, functools.partial(loops.optimize_loops, out=out), simplify)
+            width = lanes if optimistic and is_on("lanes") else 0
+            block = pipeline.run(
+                block, functools.partial(loops.optimize_loops, out=out, lanes=width), simplify
+            )
             if is_on("regrouping"):
                 block = pipeline.run(block, rounding.shorten_recurrences, rounding.contract)
             blocks.append(pipeline.run(block, remove_dead_code))

@@ -18,6 +18,11 @@ _OPTIONS = (
 )
 
 
+def lanes_of(processor: str, features: str) -> int:
+    """How many doubles a vector has, if its instructions take masks. Otherwise 0."""
+    return 8 * ("+avx512f" in features or processor == "x86-64-v4")
+
+
 def object_code(source: str, processor: str, features: str) -> bytes:
     from llvmlite import binding
 
@@ -34,7 +39,7 @@ def object_code(source: str, processor: str, features: str) -> bytes:
         tuning = binding.create_pipeline_tuning_options(3)
         tuning.slp_vectorization = True
         # Two of the widest vectors are more than many inner loops have to do.
-        tuning.loop_interleaving = "+avx512f" not in features and processor != "x86-64-v4"
+        tuning.loop_interleaving = not lanes_of(processor, features)
         passes = binding.create_pass_builder(machine, tuning)
         passes.getModulePassManager().run(module, passes)
         code: bytes = machine.emit_object(module)

@@ -29,7 +29,7 @@ _UFUNCS: dict[type, str] = {
     **{ast.And: "logical_and", ast.Or: "logical_or", ast.Eq: "equal", ast.NotEq: "not_equal"},
     **{ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"},
 }
-_ON_DOUBLES = {
+ON_DOUBLES = {
     helpers.python_square: elementary.build_square,
     **{each: getattr(elementary, f"build_{name}") for name, each in helpers.VECTOR_FORMS.items()},
 }
@@ -116,8 +116,8 @@ def _helper(body: Body, helper: helpers.Helper, args: Sequence[Any]) -> Any:
         loop = f"{name}_{args[0].dtype.char * count}"
         library.call_built(body, "void", build, given, loop, traits="noinline")
 
-    if helper in _ON_DOUBLES:
-        found = library.call_built(body, "double", _ON_DOUBLES[helper], leaves(FLOAT64, args))
+    if helper in ON_DOUBLES:
+        found = library.call_built(body, "double", ON_DOUBLES[helper], leaves(FLOAT64, args))
         return Number(FLOAT64, [found])
     match helper:
         case helpers.within:

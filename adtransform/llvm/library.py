@@ -27,6 +27,8 @@ _TYPES = {
 
 
 def type_named(name: str) -> Any:
+    if vector := re.fullmatch(r"<(\d+) x (\w+)>", name):
+        return ir.VectorType(_TYPES[vector[2]], int(vector[1]))
     return _TYPES.get(name) or ir.LiteralStructType(map(type_named, name.strip("{}").split(", ")))
 
 

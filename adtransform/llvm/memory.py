@@ -164,17 +164,25 @@ class List:
         self._write(1, last)
         return self.item(last)
 
-    def append(self, value: Any) -> None:
-        body, length = self.body, self.length()
-        with body.unless(body.let(f"icmp slt i64 {length}, {self._read(2)}")):
+    def data(self) -> str:
+        return self._read(0)
+
+    def reserve(self, length: str) -> None:
+        body = self.body
+        with body.unless(body.let(f"icmp sle i64 {length}, {self._read(2)}")):
             half = body.let(f"lshr i64 {length}, 1")
             room = body.let(f"add i64 {body.let(f'add i64 {length}, {half}')}, 64")
             itemsize = self.element.dtype.itemsize if isinstance(self.element, Scalar) else 16
             size = body.let(f"mul i64 {room}, {itemsize}")
-            given = [("ptr", "%call"), ("ptr", self._read(0)), ("i64", size)]
+            given = [("ptr", "%call"), ("ptr", self.data()), ("i64", size)]
             items = body.call("ptr", "adtransform_grow", given, "cold")
             body.require(body.let(f"icmp ne ptr {items}, null"))
             self._write(0, items)
             self._write(2, room)
+
+    def append(self, value: Any) -> None:
+        length = self.length()
+        longer = self.body.let(f"add nsw i64 {length}, 1")
+        self.reserve(longer)
         self._store(length, value)
-        self._write(1, body.let(f"add nsw i64 {length}, 1"))
+        self._write(1, longer)

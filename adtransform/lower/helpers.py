@@ -35,5 +35,5 @@ in_parallel, is_interrupted = (
 thread_limit = Helper("thread_limit", "native_threads")
 VECTOR_FORMS = {
     name: Helper(f"vector_{name}", "native_math")
-    for name in ("exp", "log", "log1p", "tanh", "sin", "cos", "hypot")
+    for name in ("exp", "log", "log1p", "tanh", "sin", "cos", "hypot", "logaddexp")
 }

@@ -25,8 +25,9 @@ from adtransform.ir.nodes import (
     shape_of,
     variables,
 )
-from adtransform.ir.types import INT64, Scalar, is_inexact
-from adtransform.lower import faithful
+from adtransform.ir.switches import is_on
+from adtransform.ir.types import FLOAT64, INT64, Scalar, is_inexact
+from adtransform.lower import faithful, short_sums
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
 from adtransform.primitives.base import Num, Primitive, RuleReader, is_constant
@@ -120,7 +121,11 @@ def _trip_count(start: int, stop: int, step: int) -> int:
 def _suits_blas(statement: Statement) -> bool:
     ranks = sorted(len(shape_of(arg)) for arg in statement.args)
     inner = shape_of(statement.args[0])[-1]
-    is_short = isinstance(inner, int) and inner <= _SHORT_AXIS
+    has_long_rows = ranks[0] >= 2 and not isinstance(shape_of(statement.result)[-1], int)
+    is_fused = has_long_rows and dtype_of(statement.result) == FLOAT64 and is_on("short_sums")
+    is_short = isinstance(inner, int) and inner <= (
+        short_sums.MOST_TERMS if is_fused else _SHORT_AXIS
+    )
     dtype, matrices = dtype_of(statement.result), [x for x in statement.args if shape_of(x)[1:]]
     # Converting a matrix would cost more than its product with a vector.
     is_plain = ranks[0] >= 2 or (ranks == [1, 2] and all(dtype_of(x) == dtype for x in matrices))
@@ -158,6 +163,8 @@ class _Expander(Rewriter):
             self.keep(statement).op = ordered
         elif op is matmul:
             self.product(statement, args)
+        elif op is arrays.total and (total := short_sums.written_out(self.out, statement, args[0])):
+            self.bind(statement.results, [total])
         elif isinstance(op, Primitive) and op.native and op not in self.open:
             self.expand(statement, op.native, args)
         elif op is indexing.store and "tape" in statement.attrs and is_array(args[1]):

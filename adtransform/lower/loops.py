@@ -11,7 +11,7 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from adtransform.analysis.aliases import Aliases
+from adtransform.analysis.aliases import Aliases, is_reference
 from adtransform.ir import control
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.flatten import Flattener, Slot, when
@@ -26,29 +26,34 @@ from adtransform.ir.nodes import (
     variables,
 )
 from adtransform.ir.switches import is_on
-from adtransform.ir.types import BOOL, FLOAT64
-from adtransform.lower import fission, helpers, hoisting, machine, overlaps, scalars
+from adtransform.ir.types import BOOL
+from adtransform.lower import fission, helpers, hoisting, machine, overlaps, scalars, vector_forms
 from adtransform.lower.hoisting import LinearForm, linear_form
+from adtransform.lower.lanes import groups
 from adtransform.lower.machine import Machine, number
 from adtransform.primitives import arithmetic as ops
-from adtransform.primitives.base import holes
 from adtransform.primitives.elementwise import Elementwise
 
 _LONGEST_DELAY, _MANY_CALLS = 4, 3
-_LARGEST_ANGLE = 1e6
+_LANES, _FEWEST_TO_MASK = 8, 12  # doubles in the widest vector; operations in a loop
 
 
-def optimize_loops(function: Block, out: Machine) -> Block:
+def optimize_loops(function: Block, out: Machine, lanes: int) -> Block:
+    if lanes:
+        groups.add_versions(function, lanes)
     _visit(function, out, Aliases(function), repeats=False)
     return function
 
 
-def _visit(block: Block, out: Machine, aliases: Aliases, repeats: bool) -> None:
+def _visit(
+    block: Block, out: Machine, aliases: Aliases, repeats: bool, in_lanes: bool = False
+) -> None:
     with out.block() as new, out.acting(Role.PARTIAL):
         for statement in block.statements:
+            is_wide = in_lanes or "lanes" in statement.attrs
             for inner in statement.blocks:
                 is_fine = statement.op in control.LOOPS and not statement.attrs.get("by_blocks")
-                _visit(inner, out, aliases, repeats or is_fine)
+                _visit(inner, out, aliases, repeats or is_fine, is_wide)
             out.location = statement.location
             if statement.op in control.LOOPS and is_on("hoisting"):
                 hoisting.hoist(out, statement, aliases)
@@ -58,8 +63,11 @@ def _visit(block: Block, out: Machine, aliases: Aliases, repeats: bool) -> None:
                 for b in statement.blocks
                 for s in b.walk()
             )
-            if (
+            if "has_versions" in statement.attrs:
+                groups.settle(out, statement, aliases)
+            elif (
                 statement.op is control.FOR
+                and not is_wide
                 and is_innermost
                 and statement.blocks[0].yields[0] is True
                 and is_on("vectorising")
@@ -73,7 +81,11 @@ def _visit(block: Block, out: Machine, aliases: Aliases, repeats: bool) -> None:
 
 def _emit_innermost(out: Machine, loop: Statement, aliases: Aliases) -> None:
     plan = _Innermost(out, loop, aliases)
-    may_copy = out.optimistic and not out.is_plain and is_on("overlaps")
+    may_copy = out.optimistic and not out.is_plain
+    if may_copy and plan.has_costly_remainder() and is_on("remainders"):
+        _emit_with_masked_remainder(out, loop, aliases)
+        return
+    may_copy = may_copy and is_on("overlaps")
     classes = overlaps.rows_of(loop, plan.accesses.values()) if may_copy else None
     if not classes or _Innermost(out, loop, aliases, is_apart=True).gains() <= plan.gains():
         _emit_plan(out, loop, aliases, is_apart=False)
@@ -86,6 +98,18 @@ def _emit_innermost(out: Machine, loop: Statement, aliases: Aliases) -> None:
             arm.yields = [*copy.results]
         arms.append(arm)
     out.add(control.IF, [condition], loop.results, arms)
+
+
+def _emit_with_masked_remainder(out: Machine, loop: Statement, aliases: Aliases) -> None:
+    """Whole vectors, then one under a mask. LLVM would finish a row one element at a time."""
+    whole, (start, stop) = Rewriter(Builder()).keep(loop), loop.args[:2]
+    count = out.larger(out.do(ops.subtract, stop, start), 0)
+    middle = out.sum(start, out.do(ops.bitwise_and, count, -_LANES))
+    whole.args[1] = middle
+    _emit_plan(out, whole, aliases, is_apart=False)
+    loop.args = [middle, stop, 1, *whole.results]
+    loop.attrs = {**loop.attrs, "is_remainder": True}
+    _emit_plan(out, loop, aliases, is_apart=False)
 
 
 def _emit_plan(out: Machine, loop: Statement, aliases: Aliases, is_apart: bool) -> None:
@@ -156,6 +180,18 @@ class _Innermost(Flattener):
         """How many things this plan does that LLVM would not."""
         calls = self.is_vectorised and any(map(self.has_vector_form, self.body.walk()))
         return calls + sum(map(bool, self.delays.values()))
+
+    def has_costly_remainder(self) -> bool:
+        attrs = self.loop.attrs
+        return (
+            self.is_vectorised
+            and "is_independent" in attrs
+            and attrs["may_be_short"]
+            and isinstance(self.loop.args[1], Var)
+            and sum(s.op is not machine.read for s in self.body.statements) >= _FEWEST_TO_MASK
+            and not any(map(self.has_vector_form, self.body.walk()))  # it is masked throughout
+            and not any(map(is_reference, self.inside))
+        )
 
     def slot(self, dtype: object, start: Operand, name: str | None = None) -> Slot:
         self.slots.append(Slot(number(dtype), start, name))  # type: ignore[arg-type]
@@ -249,11 +285,7 @@ class _Innermost(Flattener):
         )
 
     def has_vector_form(self, statement: Statement) -> bool:
-        name = statement.op.name
-        if name not in helpers.VECTOR_FORMS or statement in self.out.decisive:
-            return False
-        is_double = all(dtype_of(value) == FLOAT64 for value in statement.args + statement.results)
-        return is_double and (self.out.optimistic or name not in ("sin", "cos"))
+        return vector_forms.exists(self.out, statement)
 
     def slots_in(self, statement: Statement) -> Sequence[Slot]:
         return self.slots
@@ -265,7 +297,8 @@ class _Innermost(Flattener):
         new = self.region(loop)
         if self.is_vectorised:
             has_calls = any(map(self.has_vector_form, self.body.walk()))
-            is_masked = has_calls and loop.attrs.get("may_be_short")
+            is_short = has_calls and loop.attrs.get("may_be_short")
+            is_masked = is_short or "is_remainder" in loop.attrs
             has_extremes = any(_is_extreme(s) for chain in self.sums.values() for s in chain)
             advice = "masked" if is_masked else "interleaved" if has_extremes else None
             new.attrs = {**new.attrs, "is_vectorised": True, "advice": advice}
@@ -357,11 +390,9 @@ class _Innermost(Flattener):
         elif (self.is_vectorised or statement in self.side_by_side) and self.has_vector_form(
             statement
         ):
-            if op.name in ("sin", "cos"):
-                is_huge = out.do(ops.greater, out.do(ops.absolute, args[0]), _LARGEST_ANGLE)
-                self.out_of_range.value = out.do(ops.bitwise_or, self.out_of_range.value, is_huge)
-            template, form = f"{{{len(args)}}}({holes(len(args))})", helpers.VECTOR_FORMS[op.name]
-            self.bind(statement.results, [out.formula(template, number(FLOAT64), *args, form)])
+            value, is_huge = vector_forms.emit(out, statement, args)
+            self.out_of_range.value = out.do(ops.bitwise_or, self.out_of_range.value, is_huge)
+            self.bind(statement.results, [value])
         else:
             self.keep(statement)
 

@@ -75,6 +75,8 @@ convert = Instruction("convert", "{1}({0})")
 formula = Instruction("formula", "")  # any other pure expression: attrs["template"]
 fill = Instruction("fill", "", effect=Effect.WRITE)  # any other write to its first operand
 perform = Instruction("perform", "", effect=Effect.WORLD)
+# See lanes/. The last is the sum of all lanes' numbers, or whether any of their flags is set.
+lane, in_any_lane, over_lanes = (Instruction(n, "") for n in ("lane", "in_any_lane", "over_lanes"))
 # Checks that stop the run. `spell_checks` turns them into branches.
 require = Instruction("require", "", effect=Effect.EXIT)
 require_within = Instruction("require_within", "", effect=Effect.EXIT)  # 0 <= {0} < {1}

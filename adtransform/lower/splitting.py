@@ -28,12 +28,16 @@ def split_long_blocks(block: Block) -> Block:
         needed = [result for statement in run for result in statement.results if result in later]
         later.update(Block(statements=run).free_variables())
         if _length(run) > LONGEST_WHOLE:  # one loop or branch
-            for inner in run[0].blocks if run[0].op is not control.ROUTINE else ():
+            for inner in run[0].blocks if _can_be_split(run[0]) else ():
                 split_long_blocks(inner)
         elif _length(run) > LONGEST_PART // 4 and not _always_leaves(run):
             run = _called(run, needed)
         block.statements[:0] = run
     return block
+
+
+def _can_be_split(region: Statement) -> bool:
+    return region.op is not control.ROUTINE and "lanes" not in region.attrs
 
 
 def _length(statements: Sequence[Statement]) -> int:

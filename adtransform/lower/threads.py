@@ -244,6 +244,8 @@ class _Sharer(Rewriter):
         is_alone = out.emit(ops.equal, count, 1)
         with out.block() as alone:
             self.keep_whole(loop)
+            if not _ordered_sums(loop.blocks[0]):
+                alone.statements[-1].attrs = {**loop.attrs, "has_free_iterations": True}
             alone.yields = self.values(loop.results)
         with out.block() as shared:
             self.deal(loop, private, trips, count)
@@ -283,7 +285,7 @@ class _Sharer(Rewriter):
                     term = copier.value(addition.args[1])
                     out.emit(indexing.store, terms[param], term, place, pattern="i")
             zeros, results = [0.0] * len(firsts), copier.cloned(loop.results)
-            attrs = {"by_blocks": loop.attrs.get("by_blocks")}
+            attrs = {"by_blocks": loop.attrs.get("by_blocks"), "has_free_iterations": True}
             out.add(control.FOR, [0, own_trips, 1, *zeros], results, [own], attrs)
             for part, value in zip(parts, copier.values(buffers) + results):
                 out.emit(indexing.store, part, value, thread, pattern="i")

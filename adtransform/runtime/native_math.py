@@ -15,6 +15,7 @@ from adtransform.runtime.assembly.elementary import (
     build_hypot,
     build_log,
     build_log1p,
+    build_logaddexp,
     build_power,
     build_sin,
     build_square,
@@ -59,6 +60,11 @@ def vector_cos(typing: Any, x: Any) -> Any:
 @intrinsic
 def vector_hypot(typing: Any, x: Any, y: Any) -> Any:
     return on_numbers(build_hypot, types.float64, 2)
+
+
+@intrinsic
+def vector_logaddexp(typing: Any, x: Any, y: Any) -> Any:
+    return on_numbers(build_logaddexp, types.float64, 2)
 
 
 @intrinsic

@@ -10,6 +10,7 @@ from adtransform.library.numpy.linalg.products import conjugate
 from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 
 MOST_TAPS = 48  # for loops; with more, NumPy's calls to BLAS are faster
+_BLOCK = 1024  # entries of the result, which stay in the cache for all the taps
 
 
 def convolution_window(a: Any, v: Any, start: int, length: int) -> Any:
@@ -30,10 +31,10 @@ def _window_by_loops(a: Num, v: Num, start: int, length: int) -> Num:
     # The innermost loop runs along the longest of the three.
     if length < min(len(a), len(v)):
         for k in range(length):
-            total = result[k]
-            for j in range(max(0, start + k - len(v) + 1), min(len(a), start + k + 1)):
-                total += a[j] * v[start + k - j]
-            result[k] = total
+            low, high = max(0, start + k - len(v) + 1), min(len(a), start + k + 1)
+            shift = len(v) - 1 - start - k
+            if low < high:
+                result[k] = np.sum(a[low:high] * v[::-1][low + shift : high + shift])
     elif len(v) <= len(a):
         _add_shifted(result, a, v, start)
     else:
@@ -65,10 +66,13 @@ def add_shifted_copies(result: Num, signal: Num, kernel: Num, starts: tuple[int,
 
 
 def _add_shifted(result: Num, signal: Num, kernel: Num, start: int) -> None:
-    for j in range(len(kernel)):
-        weight, shift = kernel[j], start - j
-        for k in range(max(0, -shift), min(len(result), len(signal) - shift)):
-            result[k] += weight * signal[k + shift]
+    for first in range(0, len(result), _BLOCK):
+        part = result[first : first + _BLOCK]
+        for j in range(len(kernel)):
+            shift = start + first - j
+            low, high = max(0, -shift), min(len(part), len(signal) - shift)
+            if low < high:
+                part[low:high] += kernel[j] * signal[low + shift : high + shift]
 
 
 window: Function = Function(

@@ -58,11 +58,10 @@ def _rot90(m: Num, k: int = 1, axes: Any = (0, 1)) -> Num:
 
 
 def _roll_by_slices(a: Num, shift: int, axis: int) -> Num:
-    rolled = np.empty_like(a)
-    source, target = np.moveaxis(a, axis, 0), np.moveaxis(rolled, axis, 0)
-    wrapped = shift % max(len(source), 1)
-    target[:wrapped] = source[len(source) - wrapped :]
-    target[wrapped:] = source[: len(source) - wrapped]
+    rolled, before, length = np.empty_like(a), (slice(None),) * axis, a.shape[axis]
+    wrapped = shift % max(length, 1)
+    rolled[(*before, slice(wrapped))] = a[(*before, slice(length - wrapped, None))]
+    rolled[(*before, slice(wrapped, None))] = a[(*before, slice(length - wrapped))]
     return rolled
 
 

@@ -1,6 +1,7 @@
 """Elementary functions without branches or calls, so that LLVM can vectorise the loop around them.
 
-Each is within 2 ulp. sin and cos hold for |x| <= 1e6, which the calling code checks; the others
+Each is within 2 ulp, and logaddexp within 2 ulp of the larger of its two terms.
+sin and cos hold for |x| <= 1e6, which the calling code checks; the others
 hold everywhere, and are right on infinities, NaN and subnormals.
 """
 
@@ -16,26 +17,26 @@ from adtransform.runtime.assembly.basics import call_c, on_stack
 
 
 class Arithmetic:
-    """LLVM instructions on doubles, and on their bits."""
+    """LLVM instructions on doubles or vectors of them, and on their bits."""
 
-    def __init__(self, builder: Any) -> None:
-        self.builder = builder
+    def __init__(self, builder: Any, real: Any) -> None:
+        self.builder, self.real, self.lanes = builder, real, getattr(real, "count", 0)
 
-    @staticmethod
-    def value(x: Any) -> Any:
-        return (
-            ir.DoubleType()(x)
-            if isinstance(x, float)
-            else ir.IntType(64)(x)
-            if isinstance(x, int)
-            else x
-        )
+    def whole(self, width: int) -> Any:
+        return ir.VectorType(ir.IntType(width), self.lanes) if self.lanes else ir.IntType(width)
+
+    def value(self, x: Any) -> Any:
+        if not isinstance(x, float | int):
+            return x
+        kind = self.real if isinstance(x, float) else self.whole(64)
+        return kind([x] * self.lanes if self.lanes else x)
 
     def __getattr__(self, instruction: str) -> Callable[..., Any]:
         return lambda *args: getattr(self.builder, instruction)(*map(self.value, args))
 
     def call(self, name: str, *args: Any) -> Any:
-        return call_c(self.builder, ir.DoubleType(), f"llvm.{name}.f64", *map(self.value, args))
+        kind = f"v{self.lanes}f64" if self.lanes else "f64"
+        return call_c(self.builder, self.real, f"llvm.{name}.{kind}", *map(self.value, args))
 
     def fma(self, a: Any, b: Any, c: Any) -> Any:
         return self.call("fma", a, b, c)
@@ -44,10 +45,10 @@ class Arithmetic:
         return self.builder.fcmp_ordered(relation, self.value(a), self.value(b))
 
     def bits(self, x: Any) -> Any:
-        return self.builder.bitcast(x, ir.IntType(64))
+        return self.builder.bitcast(x, self.whole(64))
 
     def double(self, bits: Any) -> Any:
-        return self.builder.bitcast(bits, ir.DoubleType())
+        return self.builder.bitcast(bits, self.real)
 
     def polynomial(self, x: Any, coefficients: Sequence[float]) -> Any:
         """Even and odd terms apart, which halves the chain of dependent operations."""
@@ -104,12 +105,12 @@ class Arithmetic:
         even = self.polynomial(z, [(-1) ** n / math.factorial(2 * n) for n in range(2, 10)])
         sine, cosine = self.fma(self.fmul(r, z), odd, r), self.fma(z, self.fma(z, even, -0.5), 1.0)
         quadrant = self.add(whole, quarter_turns)
-        size = self.select(self.builder.trunc(quadrant, ir.IntType(1)), cosine, sine)
+        size = self.select(self.builder.trunc(quadrant, self.whole(1)), cosine, sine)
         return self.double(self.xor(self.bits(size), self.shl(self.and_(quadrant, 2), 62)))
 
 
 def build_exp(builder: Any, x: Any) -> Any:
-    do = Arithmetic(builder)
+    do = Arithmetic(builder, x.type)
     x = do.select(do.test(x, "<", -746.0), -746.0, do.select(do.test(x, ">", 710.0), 710.0, x))
     k, p = do.reduced_exp(x)
     # In two steps, so that each factor is normal even where the result is not.
@@ -119,18 +120,18 @@ def build_exp(builder: Any, x: Any) -> Any:
 
 
 def build_log(builder: Any, x: Any) -> Any:
-    return Arithmetic(builder).log(x)
+    return Arithmetic(builder, x.type).log(x)
 
 
 def build_log1p(builder: Any, x: Any) -> Any:
-    do = Arithmetic(builder)
+    do = Arithmetic(builder, x.type)
     rounded = do.fadd(x, 1.0)
     lost = do.fdiv(do.fsub(x, do.fsub(rounded, 1.0)), rounded)
     return do.select(do.test(x, "==", 0.0), x, do.log(rounded, lost))
 
 
 def build_hypot(builder: Any, x: Any, y: Any) -> Any:
-    do = Arithmetic(builder)
+    do = Arithmetic(builder, x.type)
     x, y = do.call("fabs", x), do.call("fabs", y)
     is_huge = do.or_(do.test(x, ">", 2.0**500), do.test(y, ">", 2.0**500))
     is_tiny = do.and_(do.test(x, "<", 2.0**-450), do.test(y, "<", 2.0**-450))
@@ -143,8 +144,15 @@ def build_hypot(builder: Any, x: Any, y: Any) -> Any:
     return do.select(is_infinite, math.inf, length)  # even beside a NaN
 
 
+def build_logaddexp(builder: Any, x: Any, y: Any) -> Any:
+    do = Arithmetic(builder, x.type)
+    gap = do.select(do.test(x, "==", y), 0.0, do.call("fabs", do.fsub(x, y)))  # equal infinities
+    rest = build_log1p(builder, build_exp(builder, do.fneg(gap)))
+    return do.fadd(do.select(do.test(x, ">", y), x, y), rest)
+
+
 def build_tanh(builder: Any, x: Any) -> Any:
-    do = Arithmetic(builder)
+    do = Arithmetic(builder, x.type)
     size = do.call("fabs", x)
     k, p = do.reduced_exp(do.fmul(do.select(do.test(size, ">", 20.0), 20.0, size), -2.0))
     scale = do.power_of_two(k)
@@ -159,12 +167,12 @@ def build_tanh(builder: Any, x: Any) -> Any:
 
 
 def build_sin(builder: Any, x: Any) -> Any:
-    do = Arithmetic(builder)
+    do = Arithmetic(builder, x.type)
     return do.select(do.test(x, "==", 0.0), x, do.sine(x, 0))
 
 
 def build_cos(builder: Any, x: Any) -> Any:
-    return Arithmetic(builder).sine(x, 1)
+    return Arithmetic(builder, x.type).sine(x, 1)
 
 
 def build_power(builder: Any, base: Any, exponent: Any) -> Any:
@@ -180,7 +188,7 @@ def build_power(builder: Any, base: Any, exponent: Any) -> Any:
 
 def build_square(builder: Any, x: Any) -> Any:
     """pow(x, 2), which is x * x unless the exact square is nearly halfway between two doubles."""
-    do, square = Arithmetic(builder), builder.fmul(x, x)
+    do, square = Arithmetic(builder, x.type), builder.fmul(x, x)
     further = do.fma(do.fma(x, x, builder.fneg(square)), 1.06, square)
     (result,) = on_stack(builder, [square])
     is_close = builder.fcmp_unordered("!=", further, square)
