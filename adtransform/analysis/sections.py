@@ -173,7 +173,7 @@ class Accesses:
             return False
         for inner in statement.blocks:
             inside = list(covered)
-            if _counts_up(statement):
+            if _direction(statement):
                 for box in self._swept(statement, size_of(inner.params[0])):
                     _cover(inside, box)
             if not all(self._follow(each, inside) for each in inner.statements):
@@ -205,12 +205,11 @@ class Accesses:
     def _swept(self, loop: Statement, until: Size | None) -> list[Box]:
         """What a loop writes, one index of an axis at a time, by its end or before `until`."""
         (body,), (start, stop) = loop.blocks, map(size_of, loop.args[:2])
-        if body.yields[0] is not True:
+        if body.yields[0] is not True or not _direction(loop):
             return []
-        if identity(loop.args[2]) == identity(-1) and until is None:
+        stop = stop if until is None else until
+        if _direction(loop) < 0:
             start, stop = sizes.add(stop, 1), sizes.add(start, 1)
-        elif not _counts_up(loop):
-            return []
         outside = Block(statements=[loop]).free_variables()
         known = {
             atom for var in outside for size in sizes_in(var.type) for atom in sizes.atoms(size)
@@ -222,10 +221,7 @@ class Accesses:
                 (axis,), (low, high) = moving, box[moving[0]]
                 shift = sizes.subtract(low, size_of(body.params[0]))
                 if _are_known([shift], known) and sizes.subtract(high, low) == 1:
-                    span = (
-                        sizes.add(start, shift),
-                        sizes.add(stop if until is None else until, shift),
-                    )
+                    span = sizes.add(start, shift), sizes.add(stop, shift)
                     found.append((*box[:axis], span, *box[axis + 1 :]))
         return found
 
@@ -239,9 +235,10 @@ class Accesses:
         )
 
 
-def _counts_up(loop: Statement) -> bool:
+def _direction(loop: Statement) -> int:
+    """1 or -1 for a loop that counts in ones, and otherwise 0."""
     is_forward = loop.op is control.FOR and not loop.attrs.get("backwards")
-    return is_forward and identity(loop.args[2]) == identity(1)
+    return next((k for k in (1, -1) if is_forward and identity(loop.args[2]) == identity(k)), 0)
 
 
 def _are_known(given: Iterable[Size], known: set[sizes.Unknown]) -> bool:

@@ -29,7 +29,7 @@ _UFUNCS: dict[type, str] = {
     **{ast.And: "logical_and", ast.Or: "logical_or", ast.Eq: "equal", ast.NotEq: "not_equal"},
     **{ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"},
 }
-ON_DOUBLES = {
+_ON_DOUBLES = {
     helpers.python_square: elementary.build_square,
     **{each: getattr(elementary, f"build_{name}") for name, each in helpers.VECTOR_FORMS.items()},
 }
@@ -116,9 +116,10 @@ def _helper(body: Body, helper: helpers.Helper, args: Sequence[Any]) -> Any:
         loop = f"{name}_{args[0].dtype.char * count}"
         library.call_built(body, "void", build, given, loop, traits="noinline")
 
-    if helper in ON_DOUBLES:
-        found = library.call_built(body, "double", ON_DOUBLES[helper], leaves(FLOAT64, args))
-        return Number(FLOAT64, [found])
+    if helper in _ON_DOUBLES:
+        given = leaves(FLOAT64, args)
+        given = given if helper is helpers.python_square else body.alike(given)
+        return Number(FLOAT64, [library.call_built(body, given[0][0], _ON_DOUBLES[helper], given)])
     match helper:
         case helpers.within:
             (_, index), (_, length) = leaves(INT64, args)
@@ -131,7 +132,7 @@ def _helper(body: Body, helper: helpers.Helper, args: Sequence[Any]) -> Any:
         case helpers.python_power:
             dtype = ufuncs.common_dtype(args)
             kind, given = numbers.part_type(dtype), leaves(dtype, args)
-            return Number(dtype, [library.call_built(body, kind, elementary.build_power, given)])
+            return Number(dtype, [library.call_built(body, kind, elementary.build_c_power, given)])
         case helpers.numpy_function:
             dtype = ufuncs.common_dtype(args[1])
             return ufuncs.in_numpy(

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from adtransform.ir.nodes import Block, Operand, Statement, Var, dtype_of, variables
-from adtransform.ir.types import BOOL, FLOAT64, INT64, ListOf
-from adtransform.llvm import formulas, library, ufuncs
+from adtransform.ir.types import BOOL, INT64, ListOf
+from adtransform.llvm import ufuncs
 from adtransform.llvm.functions import Writer
 from adtransform.llvm.lane_memory import Place
 from adtransform.llvm.memory import Reference, Value
@@ -115,10 +115,6 @@ class LaneWriter(Writer):
             return super().operation(statement)
         if args[0] is helpers.is_interrupted:
             return self.poll(self.largest(args[2]))
-        if args[-1] in helpers.VECTOR_FORMS.values():
-            given = [body.spread("double", self.single(arg, FLOAT64)) for arg in args[:-1]]
-            build = formulas.ON_DOUBLES[args[-1]]
-            return Number(FLOAT64, [library.call_built(body, body.wide("double"), build, given)])
         length = len(body.lines)
         try:
             return super().operation(statement)

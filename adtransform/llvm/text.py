@@ -84,6 +84,10 @@ class Body:
         self.lines.append(f"%v{self.count} = {instruction}")
         return f"%v{self.count}"
 
+    def alike(self, operands: list[Leaf]) -> list[Leaf]:
+        """For a function that takes numbers, or vectors; see vectors.py."""
+        return operands
+
     def begin(self, label: str) -> None:
         self.lines.append(f"{label}:")
         self.label = label

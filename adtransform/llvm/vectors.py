@@ -48,6 +48,10 @@ class VectorBody(Body):
             value = self.vector(f"shufflevector {wide} {first}, {wide} poison, {order}")
         return wide, value
 
+    def alike(self, operands: list[Leaf]) -> list[Leaf]:
+        is_plain = self.vectors.isdisjoint(value for _, value in operands)
+        return operands if is_plain else [self.spread(*operand) for operand in operands]
+
     def lane(self, kind: str, value: str, position: object) -> str:
         if value not in self.vectors:
             return value

@@ -13,10 +13,9 @@ from collections.abc import Callable
 from adtransform.analysis.aliases import Aliases
 from adtransform.ir import control
 from adtransform.ir.builder import Rewriter
-from adtransform.ir.nodes import Effect, Role, Statement, Var, variables
-from adtransform.ir.types import FLOAT64
+from adtransform.ir.nodes import Effect, Role, Statement, Var, dtype_of, variables
 from adtransform.lower import machine
-from adtransform.lower.machine import Machine, number
+from adtransform.lower.machine import Machine
 from adtransform.primitives import arithmetic as ops
 
 
@@ -35,7 +34,7 @@ def split_off_calls(
             needed.update(variables(statement.args))
     ahead = [statement for statement in ahead if not needed.isdisjoint(statement.results)]
     count = out.larger(out.do(ops.subtract, stop, start), 0)
-    buffers = {call: out.buffer(count, FLOAT64, call.result.hint) for call in calls}
+    buffers = {call: out.buffer(count, dtype_of(call.result), call.result.hint) for call in calls}
     copier = Rewriter(out)
     with out.block(copier.cloned(body.params[:1])) as first:
         place = out.do(ops.subtract, first.params[0], start)
@@ -48,7 +47,7 @@ def split_off_calls(
         place = out.do(ops.subtract, body.params[0], start)
     body.statements[:0] = prologue.statements
     for call, buffer in buffers.items():
-        call.op, call.args, call.attrs = machine.read, [buffer, place], {"type": number(FLOAT64)}
+        call.op, call.args, call.attrs = machine.read, [buffer, place], {"type": call.result.type}
         call.checked = False
     return Statement(
         control.FOR, [start, stop, 1], loop.attrs, [], [first], loop.location, Role.PARTIAL, False

@@ -35,5 +35,20 @@ in_parallel, is_interrupted = (
 thread_limit = Helper("thread_limit", "native_threads")
 VECTOR_FORMS = {
     name: Helper(f"vector_{name}", "native_math")
-    for name in ("exp", "log", "log1p", "tanh", "sin", "cos", "hypot", "logaddexp")
+    for name in (
+        *(
+            "exp",
+            "expm1",
+            "log",
+            "log1p",
+            "log2",
+            "log10",
+            "logaddexp",
+            "power",
+            "hypot",
+            "erf",
+            "erfc",
+        ),
+        *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh"),
+    )
 }

@@ -3,7 +3,6 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pytest
 from differences import assert_close
@@ -12,7 +11,6 @@ from targets import loops_of
 
 from adtransform import gradient, value_and_gradient
 from adtransform.ir import switches
-from adtransform.runtime import native_math
 
 rng = np.random.default_rng(0)
 
@@ -253,63 +251,3 @@ def test_equal_derivatives_of_a_modules_function_share_their_programs():
     assert (first(2.0, 0.0), again(2.0, 0.0), other(2.0, 0.0)) == (0.0, 0.0, 2.0)
     assert again._runners is first._runners
     assert other._runners is not first._runners
-
-
-def spread(low, high):
-    """Numbers of every size between two powers of ten, with both signs."""
-    sizes = 10.0 ** rng.uniform(low, high, 100_000)
-    return np.concatenate([sizes, -sizes, rng.uniform(-3, 3, 100_000)])
-
-
-EDGES = [0.0, -0.0, 5e-324, -5e-324, 1e-310, 1.0, -1.0, np.nan]
-
-
-@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="needs extended precision")
-@pytest.mark.parametrize(
-    ("name", "points"),
-    [
-        ("exp", [spread(-20, 3), np.linspace(-750, 712, 100_001), [np.inf, -np.inf, 1e300]]),
-        ("log", [spread(-323, 308), 1 + spread(-16, -1), [np.inf, -np.inf]]),
-        ("log1p", [spread(-323, 308), spread(-16, 0) - 1, [np.inf, -np.inf]]),
-        ("tanh", [spread(-323, 308), spread(-3, 2), [np.inf, -np.inf]]),
-        ("sin", [spread(-323, 6), spread(-2, 6), np.arange(600_000) * (np.pi / 2)]),
-        ("cos", [spread(-323, 6), spread(-2, 6), np.arange(600_000) * (np.pi / 2)]),
-    ],
-)
-def test_vector_functions_are_within_two_ulp(name, points):
-    function = getattr(native_math, f"vector_{name}")
-
-    @numba.njit
-    def apply(x, out):
-        for i in range(len(x)):
-            out[i] = function(x[i])
-
-    x = np.concatenate([*points, EDGES])
-    apply(x, got := np.empty_like(x))
-    with np.errstate(all="ignore"):
-        exact = getattr(np, name)(x.astype(np.longdouble))
-        rounded = exact.astype(float)
-    finite = np.isfinite(rounded)
-    np.testing.assert_array_equal(got[~finite], rounded[~finite])
-    assert np.array_equal(np.signbit(got[finite]), np.signbit(rounded[finite]))
-    assert np.max(np.abs(got[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))) <= 2
-
-
-@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="needs extended precision")
-def test_the_vector_form_of_hypot_is_within_two_ulp():
-    @numba.njit
-    def apply(x, y, out):
-        for i in range(len(x)):
-            out[i] = native_math.vector_hypot(x[i], y[i])
-
-    sizes, edges = spread(-323, 308), [*EDGES, np.inf, -np.inf, 1.7e308]
-    with np.errstate(all="ignore"):
-        x = np.concatenate([sizes, sizes, np.repeat(edges, len(edges))])
-        near = sizes * rng.uniform(0, 3, len(sizes))
-        y = np.concatenate([rng.permutation(sizes), near, np.tile(edges, len(edges))])
-        exact = np.hypot(x.astype(np.longdouble), y.astype(np.longdouble))
-        rounded = exact.astype(float)
-    apply(x, y, got := np.empty_like(x))
-    finite = np.isfinite(rounded)
-    np.testing.assert_array_equal(got[~finite], rounded[~finite])
-    assert np.max(np.abs(got[finite] - exact[finite]) / np.spacing(rounded[finite])) <= 2

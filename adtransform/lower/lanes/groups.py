@@ -12,7 +12,7 @@ from adtransform.ir.flatten import Slot, counted_loop, repeat_while, when
 from adtransform.ir.nodes import Block, Operand, Role, Statement, Symbol, Var, dtype_of, variables
 from adtransform.ir.types import BOOL, PY_BOOL, PY_INT, ListOf, Scalar
 from adtransform.lower import machine, scalars, vector_forms
-from adtransform.lower.lanes import costs
+from adtransform.lower.lanes.costs import Costs
 from adtransform.lower.lanes.divergence import Divergence, private_memory
 from adtransform.lower.machine import Machine
 from adtransform.primitives import arithmetic as ops
@@ -21,7 +21,6 @@ from adtransform.primitives import lists
 _FEWEST_TRIPS = 4
 _MOST_PRIVATE_ELEMENTS = 1 << 21  # in all lanes together
 _LARGEST_BODY = 1200  # statements; it cannot be split for compiling
-_LEAST_GAIN = 1.5
 _ON_MEMORY = (machine.allocate, machine.read, machine.write, machine.add_to, machine.clear)
 _OTHERS = (control.IF, *control.LOOPS, machine.require, machine.require_within)
 
@@ -73,11 +72,10 @@ def settle(out: Machine, branch: Statement, aliases: Aliases) -> None:
     *hoisted, loop = wide.statements
     (body,), lanes, own = loop.blocks, loop.attrs["lanes"], Aliases(wide, aliases)
     varying = Divergence(body, own, private_memory(wide, own), body.params)
-    each = costs.with_lanes(body, lanes, varying) / lanes
     if (
         any(map(is_reference, varying.varying))
         or any(map(varying.is_private, wide.free_variables()))
-        or _LEAST_GAIN * each * costs.trips(loop) > costs.without_lanes(plain, lanes)
+        or (pays := Costs(out, wide, plain, varying).lanes_pay()) is False
     ):
         for statement in plain.statements:
             out.append(statement)
@@ -97,7 +95,7 @@ def settle(out: Machine, branch: Statement, aliases: Aliases) -> None:
     suits = out.do(ops.greater_equal, trips, _FEWEST_TRIPS)
     memory = out.sum(*(out.smaller(s.args[0], _MOST_PRIVATE_ELEMENTS) for s in buffers))
     fits = out.do(ops.less_equal, memory, _MOST_PRIVATE_ELEMENTS // lanes)
-    condition = out.do(ops.bitwise_and, suits, fits)
+    condition = out.do(ops.bitwise_and, out.do(ops.bitwise_and, suits, fits), pays)
     with out.block() as grouped:
         for statement in buffers:
             out.append(statement)

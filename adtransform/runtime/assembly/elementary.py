@@ -1,126 +1,78 @@
 """Elementary functions without branches or calls, so that LLVM can vectorise the loop around them.
 
-Each is within 2 ulp, and logaddexp within 2 ulp of the larger of its two terms.
-sin and cos hold for |x| <= 1e6, which the calling code checks; the others
-hold everywhere, and are right on infinities, NaN and subnormals.
+exp, log, log1p, tanh, sin, cos and hypot are within 2 ulp. The rest are made from those, and are
+within 4, or 5 for erfc. Beyond |y| = 100 the error of x**y grows as |y| / 25, and logaddexp rounds
+the difference of its operands as NumPy does. sin, cos and tan hold for |x| <= 1e6, which the
+calling code checks. The others hold everywhere, and are right on infinities, NaN and subnormals.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
 
+from adtransform.runtime.assembly.arithmetic import Arithmetic
 from adtransform.runtime.assembly.basics import call_c, on_stack
 
 
-class Arithmetic:
-    """LLVM instructions on doubles or vectors of them, and on their bits."""
-
-    def __init__(self, builder: Any, real: Any) -> None:
-        self.builder, self.real, self.lanes = builder, real, getattr(real, "count", 0)
-
-    def whole(self, width: int) -> Any:
-        return ir.VectorType(ir.IntType(width), self.lanes) if self.lanes else ir.IntType(width)
-
-    def value(self, x: Any) -> Any:
-        if not isinstance(x, float | int):
-            return x
-        kind = self.real if isinstance(x, float) else self.whole(64)
-        return kind([x] * self.lanes if self.lanes else x)
-
-    def __getattr__(self, instruction: str) -> Callable[..., Any]:
-        return lambda *args: getattr(self.builder, instruction)(*map(self.value, args))
-
-    def call(self, name: str, *args: Any) -> Any:
-        kind = f"v{self.lanes}f64" if self.lanes else "f64"
-        return call_c(self.builder, self.real, f"llvm.{name}.{kind}", *map(self.value, args))
-
-    def fma(self, a: Any, b: Any, c: Any) -> Any:
-        return self.call("fma", a, b, c)
-
-    def test(self, a: Any, relation: str, b: Any) -> Any:
-        return self.builder.fcmp_ordered(relation, self.value(a), self.value(b))
-
-    def bits(self, x: Any) -> Any:
-        return self.builder.bitcast(x, self.whole(64))
-
-    def double(self, bits: Any) -> Any:
-        return self.builder.bitcast(bits, self.real)
-
-    def polynomial(self, x: Any, coefficients: Sequence[float]) -> Any:
-        """Even and odd terms apart, which halves the chain of dependent operations."""
-        square, halves = self.fmul(x, x), []
-        for terms in (coefficients[0::2], coefficients[1::2]):
-            total: Any = terms[-1]
-            for coefficient in reversed(terms[:-1]):
-                total = self.fma(total, square, coefficient)
-            halves.append(total)
-        return self.fma(halves[1], x, halves[0])
-
-    def nearest_multiple(self, x: Any, inverse_step: float) -> tuple[Any, Any]:
-        """round(x * inverse_step), as a double and as an integer. Adding 1.5 * 2**52 rounds."""
-        shifted = self.fma(x, inverse_step, 1.5 * 2.0**52)
-        return self.fsub(shifted, 1.5 * 2.0**52), self.sub(self.bits(shifted), 0x4338 << 48)
-
-    def power_of_two(self, exponent: Any) -> Any:
-        return self.double(self.shl(self.add(exponent, 1023), 52))
-
-    def reduced_exp(self, x: Any) -> tuple[Any, Any]:
-        """k and p such that exp(x) = 2**k * (1 + p)."""
-        k, whole = self.nearest_multiple(x, 1 / math.log(2))
-        r = self.fma(k, -2.3190468138462996e-17, self.fma(k, -math.log(2), x))
-        series = self.polynomial(r, [1 / math.factorial(n) for n in range(2, 14)])
-        return whole, self.fma(self.fmul(r, r), series, r)
-
-    def log(self, x: Any, correction: Any = 0.0) -> Any:
-        is_tiny = self.test(x, "<", 2.0**-1022)
-        bits = self.bits(self.select(is_tiny, self.fmul(x, 2.0**54), x))
-        # x = 2**k * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
-        exponent = self.ashr(self.sub(bits, 0x3FE6A09E667F3BCD), 52)
-        f = self.fsub(self.double(self.sub(bits, self.shl(exponent, 52))), 1.0)
-        k = self.fsub(self.double(self.add(exponent, 0x4338 << 48)), 1.5 * 2.0**52)
-        k = self.fsub(k, self.select(is_tiny, 54.0, 0.0))
-        s = self.fdiv(f, self.fadd(f, 2.0))
-        z, half_square = self.fmul(s, s), self.fmul(self.fmul(f, f), 0.5)
-        series = self.fma(z, self.polynomial(z, [2 / n for n in range(3, 23, 2)]), half_square)
-        small = self.fma(s, series, self.fma(k, 2.3190468138462996e-17, correction))
-        result = self.fma(k, math.log(2), self.fsub(f, self.fsub(half_square, small)))
-        special = self.select(
-            self.test(x, "==", 0.0), -math.inf, self.select(self.test(x, "<", 0.0), math.nan, x)
-        )
-        return self.select(
-            self.and_(self.test(x, ">", 0.0), self.test(x, "<", math.inf)), result, special
-        )
-
-    def sine(self, x: Any, quarter_turns: int) -> Any:
-        k, whole = self.nearest_multiple(x, 2 / math.pi)
-        r = x
-        for part in (math.pi / 2, 6.123233995736766e-17, -1.4973849048591698e-33):
-            r = self.fma(k, -part, r)
-        z = self.fmul(r, r)
-        odd = self.polynomial(z, [(-1) ** n / math.factorial(2 * n + 1) for n in range(1, 9)])
-        even = self.polynomial(z, [(-1) ** n / math.factorial(2 * n) for n in range(2, 10)])
-        sine, cosine = self.fma(self.fmul(r, z), odd, r), self.fma(z, self.fma(z, even, -0.5), 1.0)
-        quadrant = self.add(whole, quarter_turns)
-        size = self.select(self.builder.trunc(quadrant, self.whole(1)), cosine, sine)
-        return self.double(self.xor(self.bits(size), self.shl(self.and_(quadrant, 2), 62)))
-
-
 def build_exp(builder: Any, x: Any) -> Any:
+    return Arithmetic(builder, x.type).exp(x)
+
+
+def build_expm1(builder: Any, x: Any) -> Any:
     do = Arithmetic(builder, x.type)
-    x = do.select(do.test(x, "<", -746.0), -746.0, do.select(do.test(x, ">", 710.0), 710.0, x))
-    k, p = do.reduced_exp(x)
-    # In two steps, so that each factor is normal even where the result is not.
-    half = do.ashr(k, 1)
-    first = do.power_of_two(half)
-    return do.fmul(do.fma(p, first, first), do.power_of_two(do.sub(k, half)))
+    held = do.select(do.test(x, "<", -40.0), -40.0, do.select(do.test(x, ">", 710.0), 710.0, x))
+    k, p = do.reduced_exp(held)
+    half = do.power_of_two(do.sub(k, 1))  # 2**k could overflow before the result does
+    scaled = do.fmul(do.fma(half, p, do.fsub(half, 0.5)), 2.0)
+    return do.call("copysign", do.select(do.test(do.call("fabs", x), "<", 0.3), p, scaled), x)
+
+
+def build_sinh(builder: Any, x: Any) -> Any:
+    do = Arithmetic(builder, x.type)
+    size, z = do.call("fabs", x), do.fmul(x, x)
+    series = do.polynomial(z, [1 / math.factorial(n) for n in range(3, 21, 2)])
+    half = do.exp(size, -1)
+    small, large = do.fma(do.fmul(size, z), series, size), do.fsub(half, do.fdiv(0.25, half))
+    return do.call("copysign", do.select(do.test(size, "<", 1.0), small, large), x)
+
+
+def build_cosh(builder: Any, x: Any) -> Any:
+    do = Arithmetic(builder, x.type)
+    half = do.exp(do.call("fabs", x), -1)
+    return do.fadd(half, do.fdiv(0.25, half))
+
+
+def build_power(builder: Any, x: Any, y: Any) -> Any:
+    do = Arithmetic(builder, x.type)
+    base = do.call("fabs", x)
+    high, low = do.long_log(base)
+    product = do.fmul(y, high)
+    size, lost = do.exp(product), do.fma(y, low, do.fma(y, high, do.fneg(product)))
+    is_ordinary = do.and_(do.test(size, ">", 0.0), do.test(size, "<", math.inf))
+    size = do.select(is_ordinary, do.fma(size, lost, size), size)
+    is_one = do.and_(do.test(base, "==", 1.0), do.test(y, "==", y))
+    is_one = do.or_(is_one, do.or_(do.test(x, "==", 1.0), do.test(y, "==", 0.0)))
+    size, half = do.select(is_one, 1.0, size), do.fmul(y, 0.5)
+    is_fraction = do.test(do.call("trunc", y), "!=", y)
+    is_odd = do.and_(do.not_(is_fraction), do.test(do.call("trunc", half), "!=", half))
+    is_negative = do.and_(do.test(x, "<", 0.0), do.test(x, ">", -math.inf))
+    signed = do.select(is_odd, do.call("copysign", size, x), size)
+    return do.select(do.and_(is_negative, is_fraction), math.nan, signed)
 
 
 def build_log(builder: Any, x: Any) -> Any:
     return Arithmetic(builder, x.type).log(x)
+
+
+def build_log2(builder: Any, x: Any) -> Any:
+    return Arithmetic(builder, x.type).fmul(build_log(builder, x), math.log2(math.e))
+
+
+def build_log10(builder: Any, x: Any) -> Any:
+    return Arithmetic(builder, x.type).fmul(build_log(builder, x), math.log10(math.e))
 
 
 def build_log1p(builder: Any, x: Any) -> Any:
@@ -175,7 +127,80 @@ def build_cos(builder: Any, x: Any) -> Any:
     return Arithmetic(builder, x.type).sine(x, 1)
 
 
-def build_power(builder: Any, base: Any, exponent: Any) -> Any:
+def build_tan(builder: Any, x: Any) -> Any:
+    return builder.fdiv(build_sin(builder, x), build_cos(builder, x))
+
+
+def build_arctan2(builder: Any, y: Any, x: Any) -> Any:
+    do = Arithmetic(builder, x.type)
+    rise, run = do.call("fabs", y), do.call("fabs", x)
+    is_steep = do.test(rise, ">", run)
+    small, large = do.select(is_steep, run, rise), do.select(is_steep, rise, run)
+    ratio = do.select(do.test(small, "==", large), 1.0, do.fdiv(small, large))  # two infinities
+    ratio = do.select(do.test(large, "==", 0.0), small, ratio)
+    is_past = do.test(ratio, ">", 0.5)  # then measure from the diagonal
+    t = do.select(is_past, do.fdiv(do.fsub(ratio, 1.0), do.fadd(ratio, 1.0)), ratio)
+    z = do.fmul(t, t)
+    series = do.polynomial(z, [(-1) ** n / (2 * n + 1) for n in range(1, 26)])
+    angle = do.fma(do.fmul(t, z), series, t)
+    is_left = do.test(do.call("copysign", 1.0, x), "<", 0.0)
+    for is_turned, start, sign in ((is_past, 0.25, 1.0), (is_steep, 0.5, -1.0), (is_left, 1, -1.0)):
+        turned = do.fadd(do.fma(angle, sign, start * 1.2246467991473532e-16), start * math.pi)
+        angle = do.select(is_turned, turned, angle)
+    return do.call("copysign", angle, y)
+
+
+def build_arctan(builder: Any, x: Any) -> Any:
+    return build_arctan2(builder, x, Arithmetic(builder, x.type).value(1.0))
+
+
+def _other_side(builder: Any, x: Any) -> Any:
+    do = Arithmetic(builder, x.type)
+    return do.call("sqrt", do.fma(do.fneg(x), x, 1.0))
+
+
+def build_arcsin(builder: Any, x: Any) -> Any:
+    return build_arctan2(builder, x, _other_side(builder, x))
+
+
+def build_arccos(builder: Any, x: Any) -> Any:
+    return build_arctan2(builder, _other_side(builder, x), x)
+
+
+def build_erfc(builder: Any, x: Any) -> Any:
+    do = Arithmetic(builder, x.type)
+    size = do.call("fabs", x)
+    size = do.select(do.test(size, ">", 28.0), 28.0, size)
+    # Chebyshev's fit to (1 + 2x) exp(x**2) erfc(x), in q = (x - 4) / (x + 4) from -1 to 3/4.
+    fit = (
+        *(1.2329951186255526, -0.1396211168405629, 0.01537965210262074),
+        *(0.06809705425473732, -0.10103906603635213, 0.09373283499679412),
+        *(-0.06633036581152939, 0.03716751556249286, -0.016197734059115006),
+        *(0.005031969755895426, -0.00075777334141333, -0.00019925550755614952),
+        *(0.000150622243948303, -2.4403169244974074e-05, -1.1224789135154701e-05),
+        *(5.7178872846321855e-06, 3.0135049944875397e-07, -8.351619688696847e-07),
+        *(6.270727157198311e-08, 1.1534943745754157e-07, -7.71541861441783e-09),
+        *(-1.3670989863347383e-08, -1.8206098680308682e-09),
+    )
+    q, fitted = do.fdiv(do.fsub(size, 4.0), do.fadd(size, 4.0)), fit[-1]
+    for coefficient in reversed(fit[:-1]):
+        fitted = do.fma(fitted, q, coefficient)
+    square, scaled = do.fmul(size, size), do.fdiv(fitted, do.fma(size, 2.0, 1.0))
+    scaled = do.fma(scaled, do.fma(do.fneg(size), size, square), scaled)  # what the square lost
+    tail = do.fmul(scaled, do.exp(do.fneg(square)))
+    return do.select(do.test(x, "<", 0.0), do.fsub(2.0, tail), tail)
+
+
+def build_erf(builder: Any, x: Any) -> Any:
+    do = Arithmetic(builder, x.type)
+    size, z, scale = do.call("fabs", x), do.fmul(x, x), 2 / math.sqrt(math.pi)
+    terms = [scale * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(1, 19)]
+    small = do.fma(size, do.fma(z, do.polynomial(z, terms), scale - 1), size)
+    large = do.fsub(1.0, build_erfc(builder, size))
+    return do.call("copysign", do.select(do.test(size, "<", 1.0), small, large), x)
+
+
+def build_c_power(builder: Any, base: Any, exponent: Any) -> Any:
     """C's pow. If LLVM saw the operands, x**2, x**0.5 and 2**x would round differently."""
     bits = ir.IntType(64 if base.type == ir.DoubleType() else 32)
 
@@ -195,5 +220,5 @@ def build_square(builder: Any, x: Any) -> Any:
     with builder.if_then(
         call_c(builder, is_close.type, "llvm.expect.i1", is_close, is_close.type(0))
     ):
-        builder.store(build_power(builder, x, x.type(2.0)), result)
+        builder.store(build_c_power(builder, x, x.type(2.0)), result)
     return builder.load(result)
