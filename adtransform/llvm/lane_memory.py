@@ -61,11 +61,28 @@ class Place(NamedTuple):
         body, wide, mask = self.body, self.body.wide(self.kind), self.body.spread("i1", self.mask)
         if self.is_dense and self.is_private:
             return body.vector(f"load {wide}, ptr {pointer}, align 1{self.tag}")
-        source = ("ptr", pointer) if self.is_dense else body.spread("ptr", pointer)
-        how, its = ("load", "p0") if self.is_dense else ("gather", body.suffix("ptr"))
-        given = [source, ("i32", "1"), mask, (wide, "zeroinitializer")]
-        name = f"llvm.masked.{how}.{body.suffix(self.kind)}.{its}"
-        return body.intrinsic(wide, name, given, self.tag)
+        if self.is_dense:
+            given = [("ptr", pointer), ("i32", "1"), mask, (wide, "zeroinitializer")]
+            return body.intrinsic(
+                wide, f"llvm.masked.load.{body.suffix(self.kind)}.p0", given, self.tag
+            )
+        found = "poison"
+        for k, place in enumerate(self._of_each_lane(pointer)):
+            item = body.let(f"load {self.kind}, ptr {place}{self.tag}")
+            found = body.vector(f"insertelement {wide} {found}, {self.kind} {item}, i64 {k}")
+        return found
+
+    def _of_each_lane(self, pointers: str) -> list[str]:
+        """Lanes that are off get a spare element."""
+        body, spare = self.body, self.body.on_stack(8)
+        body.slots.append(f"store i64 0, ptr {spare}")
+        given = (
+            body.spread("i1", self.mask),
+            body.spread("ptr", pointers),
+            body.spread("ptr", spare),
+        )
+        places = body.vector(f"select {', '.join(map(' '.join, given))}")
+        return [body.lane("ptr", places, k) for k in range(body.lanes)]
 
     def read(self) -> Number:
         parts = [*map(self._load, self.pointers())]
@@ -98,11 +115,8 @@ class Place(NamedTuple):
     def _write_in_turn(self, pointers: str, value: str, adds: bool) -> None:
         """Two lanes may add to one element. Those that are off write to a spare one."""
         body = self.body
-        given = body.spread("i1", self.mask), body.spread("ptr", pointers)
-        given += (body.spread("ptr", body.on_stack(8)),)
-        places = body.vector(f"select {', '.join(map(' '.join, given))}")
-        for k in range(body.lanes):
-            self._write_one(body.lane("ptr", places, k), body.lane(self.kind, value, k), adds)
+        for k, place in enumerate(self._of_each_lane(pointers)):
+            self._write_one(place, body.lane(self.kind, value, k), adds)
 
     def _write_one(self, pointer: str, value: str, adds: bool) -> None:
         body, kind = self.body, self.kind

@@ -11,7 +11,7 @@ from typing import Any
 
 from adtransform.ir.nodes import Block, Operand, Statement, Var, dtype_of, variables
 from adtransform.ir.types import BOOL, INT64, ListOf
-from adtransform.llvm import ufuncs
+from adtransform.llvm import library, ufuncs
 from adtransform.llvm.functions import Writer
 from adtransform.llvm.lane_memory import Place
 from adtransform.llvm.memory import Reference, Value
@@ -21,6 +21,7 @@ from adtransform.llvm.vectors import NoVectorForm, VectorBody
 from adtransform.lower import helpers, machine
 from adtransform.lower.lanes.divergence import Divergence
 from adtransform.primitives import lists
+from adtransform.runtime.assembly import elementary
 
 _LONGEST_UNGUARDED = 24  # statements of an arm that runs even if no lane is in it
 
@@ -115,12 +116,23 @@ class LaneWriter(Writer):
             return super().operation(statement)
         if args[0] is helpers.is_interrupted:
             return self.poll(self.largest(args[2]))
+        if args[-1] is helpers.python_square:
+            return self.square(statement)
         length = len(body.lines)
         try:
             return super().operation(statement)
         except NoVectorForm:
             del body.lines[length:]
         return self.lane_by_lane(statement)
+
+    def square(self, statement: Statement) -> Number:
+        body, outer, x = self.body, self.mask, self.value_for(statement.args[0], statement.result)
+        given = [body.spread(*x.leaves[0])]
+        is_hard = library.call_built(body, body.wide("i1"), elementary.build_is_near_tie, given)
+        self.mask = body.let(f"select i1 {outer}, i1 {is_hard}, i1 false")
+        hard, self.mask = self.lane_by_lane(statement), outer
+        easy = ufuncs.apply(body, "multiply", x, x)
+        return ufuncs.choose(body, Number(BOOL, [is_hard]), hard, easy)
 
     def lane_by_lane(self, statement: Statement) -> Number:
         body, result, bits = self.body, statement.result, self.body.bits(self.mask)

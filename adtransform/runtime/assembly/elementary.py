@@ -211,12 +211,16 @@ def build_c_power(builder: Any, base: Any, exponent: Any) -> Any:
     return call_c(builder, base.type, f"llvm.pow.f{bits.width}", hidden(base), hidden(exponent))
 
 
-def build_square(builder: Any, x: Any) -> Any:
-    """pow(x, 2), which is x * x unless the exact square is nearly halfway between two doubles."""
+def build_is_near_tie(builder: Any, x: Any) -> Any:
+    """Whether the exact square is nearly halfway between two doubles."""
     do, square = Arithmetic(builder, x.type), builder.fmul(x, x)
     further = do.fma(do.fma(x, x, builder.fneg(square)), 1.06, square)
-    (result,) = on_stack(builder, [square])
-    is_close = builder.fcmp_unordered("!=", further, square)
+    return builder.fcmp_unordered("!=", further, square)
+
+
+def build_square(builder: Any, x: Any) -> Any:
+    """pow(x, 2), which is x * x except near a tie."""
+    (result,), is_close = on_stack(builder, [builder.fmul(x, x)]), build_is_near_tie(builder, x)
     with builder.if_then(
         call_c(builder, is_close.type, "llvm.expect.i1", is_close, is_close.type(0))
     ):
