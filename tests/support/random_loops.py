@@ -14,6 +14,7 @@ import numpy as np
 import adtransform as ad
 from adtransform.analysis import extents
 from adtransform.lower import threads
+from adtransform.lower.lanes import costs
 
 RANGES = ["range(n)"] * 5 + [
     "range(1, n)",
@@ -141,6 +142,47 @@ class Writer:
         ]
         return [f"for i in {self.outer()}:", *indented(body)]
 
+    def samples(self):
+        """Iterations that go their own ways, with their own tapes and arrays."""
+        call = self.pick("math.sin({})", "math.atan({})", "math.cbrt(2 + {} ** 2)", "math.erf({})")
+        change = self.pick(
+            [f"s = 0.5 * {call.format('s')} + a[i, j]"],
+            ["if s > y[j]:", "    s *= x[j]", "else:", "    s += b[j, i] ** 2"],
+            ["k = int(3 * abs(s)) % n", "w[k] += 0.3 * s * x[k]", "s = math.cos(w[k - 1] + s)"],
+            ["kept.append(s * x[j])", "s = math.tanh(s + kept[len(kept) // 2])"],
+            ["z = z * np.exp(1j * s) + x[j]", "s = abs(z) ** x[j] / (1 + abs(z))"],
+            ["for k in range(j % 3 + (y[i] > 0)):", "    s = math.sin(s * b[k, j]) + w[k]"],
+            ["if a[i, j] > 0.5:", "    continue", "s = np.float32(0.5) * s + x[j - i]"],
+        )
+        loop = self.pick(
+            [f"for j in {self.inner()}:", *indented(change)],
+            ["for j in range(n):", "    if s * a[i, j] > 0.4:", "        break", *indented(change)],
+            ["j = 0", "while j < n - 1 and s**2 < 1.2:", *indented(["j += 1", *change])],
+        )
+        scratch = self.pick("np.zeros(n)", "a[i] * x", "np.ones(n + i)", "np.full(n, y[i])")
+        end = self.pick("total += s * np.sum(w)", "out[i] = s * w[0]", "c[i, i - 1] += s")
+        body = [f"s, z, w, kept = x[i], 0.5j, {scratch}, []", *loop, end]
+        if self.chance(0.3):
+            body = ["if y[i] > -0.6:", *indented(body)]
+        return [f"for i in {self.outer()}:", *indented(body)]
+
+    def mesh(self):
+        """Tall arrays with short rows."""
+        lines = ["ends = (np.abs(np.stack([y, b[0]], axis=1)) * (n - 1)).astype(int)"]
+        lines += ["g = np.stack([x, y, x * y], axis=1)", "e = g[ends[:, 0]] - 2 * g[ends[:, 1]]"]
+        for _ in range(self.pick(2, 3, 4)):
+            lines += self.pick(
+                ["e = np.cross(e, g) + np.roll(e, 1, axis=1)"],
+                ["e = e / np.sqrt(1 + np.sum(e**2, axis=1))[:, None]"],
+                [f"e = e - e.mean(axis=0) * {self.pick('x[0]', 'g', 'np.roll(e, 1, axis=0)')}"],
+                ["e = np.sum(e[:, :, None] * np.sin(g)[:, None], axis=2)"],
+                ["h = 0.5 * g", "np.add.at(h, ends[:, 1], e)", "e = e * h + h[ends[:, 0]]"],
+                ["total += np.sum(e[:, 0] * e[:, 2]) + y @ np.sum(e * g, axis=1)"],
+                ["e = np.where(np.sum(e, axis=1, keepdims=True) > 0, e @ np.eye(3)[::-1], g)"],
+                ["g = g.copy()", "e = e * g[ends[:, 0]]", "g[2] = e[1]"],
+            )
+        return [*lines, "total += np.sum(np.sin(e) * g)"]
+
     def nearest(self):
         pairs = self.pick(
             "np.sum((a[:, None, :] - b[None, :, :]) ** 2, axis=2)",
@@ -192,7 +234,7 @@ class Writer:
         lines = ["n, total = len(x), 0.0", "u, v, out = np.zeros(n), 2 * x, np.ones(n)"]
         lines.append("c = " + self.pick("np.zeros((n, n))", "0.1 * b"))
         kinds = self.scratch, self.scratch, self.product, self.search, self.recurrence, self.nearest
-        kinds += self.sweep, self.sweep, self.rows
+        kinds += self.sweep, self.sweep, self.rows, self.samples, self.samples, self.mesh
         for _ in range(self.pick(1, 1, 2)):
             lines += self.pick(*kinds)()
         result = "total + out @ y + np.sum(np.sin(c))" + self.pick("", "", " + u @ v")
@@ -235,6 +277,7 @@ def leaves(value):
 
 
 if __name__ == "__main__":
+    costs.Costs.lanes_pay = lambda self: True
     extents.WORK_FOR_A_THREAD = threads._WORK_PER_PRIVATE_ELEMENT = 0.01
     count, first = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
     for seed in range(first, first + count):

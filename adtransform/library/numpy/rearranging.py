@@ -71,6 +71,7 @@ roll: Function = Function(
     linearity=Linearity.JOINT,
     transpose=(lambda d, a, shift, axis: roll(d, -shift, axis=axis),),
     native=_roll_by_slices,
+    mixes=lambda rank, axis: (axis,),
 )
 
 

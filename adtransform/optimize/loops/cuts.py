@@ -101,6 +101,18 @@ def sources_of(total: Statement, cuts: Cuts) -> list[Rows]:
     ]
 
 
+def bail_out_if(out: Builder, condition: Operand) -> None:
+    when(out, condition, [], lambda: verbatim.raise_error(out, ValueError))
+
+
+def common_length(out: Builder, sources: Sequence[Rows]) -> Operand:
+    """The length that is cut. Native code bails out unless all have it."""
+    count, *others = (out.dim(var, axis) for var, axis in sources)
+    for other in others:
+        bail_out_if(out, out.emit(ops.not_equal, other, count))
+    return count
+
+
 class Cutter(Rewriter):
     """Turns sums, and products of two vectors, into loops over parts of their arrays."""
 
@@ -138,7 +150,8 @@ class Cutter(Rewriter):
             and self.pays(statement, cuts)
         ):
             with self.out.acting(Role.PRIMAL):
-                count = self.count(sources_of(statement, cuts))
+                sources = sources_of(statement, cuts)
+                count = common_length(self.out, [(self.value(var), k) for var, k in sources])
                 self.bind(statement.results, [self.looped(statement, cuts, count)])
             self.unchecked(cuts, count)
         else:
@@ -148,12 +161,9 @@ class Cutter(Rewriter):
         """A loop that runs raises what the whole arrays would, so they are not made for that."""
         made = [self.value(var).definition for var in cuts]
         if checked := [statement for statement in made if statement and statement.checked]:
-            self.bail_out_if(self.out.emit(ops.equal, count, 0))
+            bail_out_if(self.out, self.out.emit(ops.equal, count, 0))
         for statement in checked:
             statement.checked = False
-
-    def bail_out_if(self, condition: Operand) -> None:
-        when(self.out, condition, [], lambda: verbatim.raise_error(self.out, ValueError))
 
     def plan(self, total: Statement) -> Cuts:
         """The arrays that only this sum needs, and only by parts, with the axis to cut."""
@@ -179,14 +189,6 @@ class Cutter(Rewriter):
                     if is_array(arg):
                         wanted[statement, arg].add(operands.get(position))
         return cuts
-
-    def count(self, sources: Sequence[Rows]) -> Operand:
-        """The length that is cut. Native code bails out unless all have it."""
-        out = self.out
-        count, *others = (out.dim(self.value(var), axis) for var, axis in sources)
-        for other in others:
-            self.bail_out_if(out.emit(ops.not_equal, other, count))
-        return count
 
     def sum_of_parts(
         self, total: Statement, cuts: Cuts, parts: dict[Rows, Var], running: Var
