@@ -412,7 +412,7 @@ def growth(table: Table, options: Options) -> None:
 SECTIONS: dict[str, Callable[[Table, Options], None]] = {
     "untuned": untuned,
     "workloads": functools.partial(workloads, ["workloads"]),
-    "fields": functools.partial(workloads, ["fields.first", "fields.second"]),
+    "fields": functools.partial(workloads, ["fields.first", "fields.second", "fields.third"]),
     "taylor": taylor,
     "mixture": mixture,
     "checkpoints": checkpoints,

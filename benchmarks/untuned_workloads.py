@@ -4,275 +4,313 @@ They were written, and their sizes set by JAX's times, before adtransform was ru
 to fields/ once it has guided a change.
 """
 
-import cmath
 import math
 
 import numpy as np
 
 
-def tree_likelihood(branches, children, bases, frequencies):
-    """Phylogenetics: the likelihood of a tree's branch lengths, by Felsenstein's pruning."""
-    species, sites = bases.shape
-    unchanged = np.exp(-branches / (1.0 - np.sum(frequencies**2)))
-    log_likelihood = 0.0
-    for site in range(sites):
-        partial = np.zeros((2 * species - 1, 4))
-        for leaf in range(species):
-            if bases[leaf, site] < 0:  # not sequenced
-                partial[leaf] = 1.0
-            else:
-                partial[leaf, bases[leaf, site]] = 1.0
-        for node in range(species, 2 * species - 1):
-            partial[node] = 1.0
-            for child in children[node - species]:
-                mutated = (1.0 - unchanged[child]) * np.dot(frequencies, partial[child])
-                partial[node] *= unchanged[child] * partial[child] + mutated
-        log_likelihood += math.log(np.dot(frequencies, partial[-1]))
-    return -log_likelihood
-
-
-def reverberation(params, dry, wanted, shortest):
-    """Audio engineering: a feedback network of damped delay lines, matched to a room's sound."""
-    gains, damping, taps = params
-    lines = len(gains)
-    delays = [int(shortest * 1.13**k) for k in range(lines)]
-    buffers, filtered = np.zeros((lines, max(delays))), np.zeros(lines)
+def car_following(drivers, leader, spacings, dt):
+    """Traffic engineering: the intelligent driver model, fitted to the gaps in a line of cars."""
+    steps, cars = spacings.shape
+    gap, speed = spacings[0].copy(), np.full(cars, leader[0])
     error = 0.0
-    for t, sample in enumerate(dry):
-        wet = 0.0
-        for k in range(lines):
-            delayed = buffers[k, t % delays[k]]
-            filtered[k] = damping[k] * filtered[k] + (1.0 - damping[k]) * delayed
-            wet += taps[k] * delayed
-        reflection = 2.0 / lines * filtered.sum()
-        for k in range(lines):
-            buffers[k, t % delays[k]] = sample + gains[k] * (filtered[k] - reflection)
-        error += (wet - wanted[t]) ** 2
-    return error / len(dry)
+    for t in range(1, steps):
+        ahead = leader[t - 1]
+        for car in range(cars):
+            desired, headway, jam, throttle, brake = drivers[car]
+            v = speed[car]
+            closing = v - ahead
+            wanted = jam + max(0.0, v * headway + v * closing / (2.0 * math.sqrt(throttle * brake)))
+            acceleration = throttle * (1.0 - (v / desired) ** 4 - (wanted / gap[car]) ** 2)
+            speed[car] = v + dt * acceleration
+            if speed[car] < 0.0:
+                speed[car] = 0.0
+            gap[car] -= dt * closing
+            error += math.log(gap[car] / spacings[t, car]) ** 2
+            ahead = v
+    return error / (steps * cars)
 
 
-def quantum_circuit(angles, cuts):
-    """Quantum computing: the expected cut of a graph after QAOA, with an angle for each qubit."""
-    gammas, betas = angles
-    layers, qubits = betas.shape
-    size = 1 << qubits
-    state = np.full(size, 1.0 / math.sqrt(size), dtype=complex)
-    for layer in range(layers):
-        for i in range(size):
-            state[i] *= cmath.exp(-1j * gammas[layer] * cuts[i])
-        for qubit in range(qubits):
-            c, s = math.cos(betas[layer, qubit]), math.sin(betas[layer, qubit])
-            bit = 1 << qubit
-            for i in range(size):
-                if not i & bit:
-                    zero, one = state[i], state[i | bit]
-                    state[i] = c * zero - 1j * s * one
-                    state[i | bit] = c * one - 1j * s * zero
-    return np.sum(cuts * np.abs(state) ** 2)
+def league_ratings(params, fixtures, margins, teams):
+    """Sports analytics: how well Elo ratings forecast wins, draws and losses over many seasons."""
+    rating = np.zeros(teams)
+    loss = 0.0
+    for season in range(len(fixtures)):
+        for (home, away), margin in zip(fixtures[season], margins[season]):
+            edge = rating[home] - rating[away] + params["home"]
+            win = 1.0 / (1.0 + math.exp(params["draw"] - edge))
+            lose = 1.0 / (1.0 + math.exp(params["draw"] + edge))
+            if margin > 0:
+                score, chance = 1.0, win
+            elif margin < 0:
+                score, chance = 0.0, lose
+            else:
+                score, chance = 0.5, 1.0 - win - lose
+            loss -= math.log(chance)
+            weight = params["k"] * (1.0 + abs(margin)) ** params["blowout"]
+            change = weight * (score - 0.5 * (1.0 + win - lose))
+            rating[home] += change
+            rating[away] -= change
+        rating *= params["carry"]
+    return loss / margins.size
 
 
-def seawater_carbon(carbon, alkalinity, temperature, salinity, measured):
-    """Oceanography: dissolved carbon from measured CO2, with each sample's acidity by Newton."""
+def stock_assessment(params, mature_weight, catches, mortality):
+    """Fisheries: fish stocks followed by age, fitted to catches by Baranov's equation."""
+    log_effort, deviations, half_selected = params
+    stocks, years, ages = catches.shape
     misfit = 0.0
-    for i in range(len(carbon)):
-        t, s = temperature[i] + 273.15, salinity[i]
-        k1 = 10.0 ** (61.2172 - 3633.86 / t - 9.6777 * math.log(t) + 0.011555 * s - 1.152e-4 * s**2)
-        k2 = 10.0 ** (3.16967 * math.log(t) - 471.78 / t - 25.929 + 0.01781 * s - 1.122e-4 * s**2)
-        kb, boron, h = 2.5e-9, 11.88 * s, 1e-8
-        for _ in range(50):
-            species = h * h + k1 * h + k1 * k2
-            charge = k1 * (h + 2.0 * k2) / species
-            excess = carbon[i] * charge + boron * kb / (kb + h) - alkalinity[i]
-            slope = carbon[i] * (k1 - charge * (2.0 * h + k1)) / species
-            step = excess / (slope - boron * kb / (kb + h) ** 2)
-            h = max(h - step, 0.5 * h)
-            if abs(step) < 1e-10 * h:
-                break
-        dissolved = carbon[i] * h * h / (h * h + k1 * h + k1 * k2)
-        solubility = 0.0284 * math.exp(2400.0 * (1.0 / t - 1.0 / 298.15))
-        misfit += (dissolved / solubility - measured[i]) ** 2
-    return misfit / len(carbon)
+    for stock in range(stocks):
+        selectivity = 1.0 / (1.0 + np.exp(half_selected[stock] - np.arange(ages)))
+        numbers = np.zeros((years + 1, ages))
+        numbers[0] = np.exp(-mortality * np.arange(ages))
+        unfished = np.sum(numbers[0] * mature_weight)
+        for year in range(years):
+            spawners = 0.0
+            for age in range(ages):
+                fishing = math.exp(log_effort[stock, year]) * selectivity[age]
+                total = fishing + mortality
+                survivors = numbers[year, age] * math.exp(-total)
+                if catches[stock, year, age] > 0.0:
+                    caught = fishing / total * (numbers[year, age] - survivors)
+                    misfit += math.log(caught / catches[stock, year, age]) ** 2
+                spawners += numbers[year, age] * mature_weight[age]
+                numbers[year + 1, min(age + 1, ages - 1)] += survivors
+            recruits = 3.0 * spawners / (0.25 * unfished + 2.75 * spawners)
+            numbers[year + 1, 0] = recruits * math.exp(deviations[stock, year])
+    return (misfit + 2.0 * np.sum(deviations**2)) / (stocks * years)
 
 
-def clinic_schedule(slots, durations, attends, doctors, closing):
-    """Operations research: waiting and overtime, if each patient sees the first free doctor."""
-    days, patients = durations.shape
-    cost = 0.0
-    for day in range(days):
-        free_at = np.zeros(doctors)
-        appointment = 0.0
-        for patient in range(patients):
-            appointment += slots[patient]
-            if not attends[day, patient]:
-                continue
-            doctor = np.argmin(free_at)
-            start = max(appointment, free_at[doctor])
-            cost += (start - appointment) ** 2 / 30.0
-            free_at[doctor] = start + durations[day, patient]
-        for finish in free_at:
-            if finish > closing:
-                cost += 3.0 * (finish - closing)
-    return cost / days
+def slope_stability(soils, circles, floors, water_table, slices):
+    """Geotechnics: a layered slope's safety over trial slip circles, by Bishop's method."""
+    cohesion, friction, unit_weight = soils
+    risk = 0.0
+    for x0, y0, radius, left, right in circles:
+        width = (right - left) / slices
+        parts, driving = [], 0.0
+        for i in range(slices):
+            x = left + (i + 0.5) * width
+            sine = (x - x0) / radius
+            cosine = math.sqrt(1.0 - sine * sine)
+            base, ground = y0 - radius * cosine, min(max(0.5 * x, 0.0), 10.0)
+            layer, top, stress = 0, ground, 0.0
+            while floors[layer] > base:
+                if floors[layer] < top:
+                    stress += unit_weight[layer] * (top - floors[layer])
+                    top = floors[layer]
+                layer += 1
+            stress += unit_weight[layer] * (top - base)
+            pore = 9.81 * max(min(water_table, ground) - base, 0.0)
+            grip = math.tan(friction[layer])
+            parts.append((width * (cohesion[layer] + (stress - pore) * grip), cosine, sine * grip))
+            driving += width * stress * sine
+        safety = 1.5
+        for _ in range(8):
+            resisting = 0.0
+            for strength, cosine, lean in parts:
+                resisting += strength / (cosine + lean / safety)
+            safety = resisting / driving
+        risk += math.exp(-5.0 * safety)
+    return -math.log(risk) / 5.0
 
 
-def vesicle_energy(vertices, faces, volume_wanted):
-    """Biophysics: the bending energy of a closed membrane, by the cotangent Laplacian."""
-    corners = vertices[faces]
-    ahead, behind = np.roll(corners, -1, axis=1) - corners, np.roll(corners, 1, axis=1) - corners
-    normals = np.cross(ahead[:, 0], behind[:, 0])
-    doubled = np.linalg.norm(normals, axis=1)
-    cotangents = np.sum(ahead * behind, axis=2) / doubled[:, None]
-    pulls = 0.5 * cotangents[:, :, None] * (behind - ahead)
-    laplacian = np.zeros_like(vertices)
-    np.add.at(laplacian, np.roll(faces, -1, axis=1), pulls)
-    np.add.at(laplacian, np.roll(faces, 1, axis=1), -pulls)
-    areas = np.bincount(faces.ravel(), np.repeat(doubled / 6.0, 3), len(vertices))
-    bending = 0.5 * np.sum(np.sum(laplacian**2, axis=1) / areas)
-    volume = np.sum(corners[:, 0] * normals) / 6.0
-    return bending + 100.0 * (volume / volume_wanted - 1.0) ** 2
+def beam_transport(strengths, kinds, lengths, bunch):
+    """Accelerator physics: a bunch's size after a line of quadrupoles, sextupoles and bends."""
+    size = 0.0
+    for x, px, y, py, delta in bunch:
+        for element, kind in enumerate(kinds):
+            k = strengths[element] / (1.0 + delta)
+            if kind == 0:  # quadrupole
+                px -= k * x
+                py += k * y
+            elif kind == 1:  # sextupole
+                px -= 0.5 * k * (x * x - y * y)
+                py += k * x * y
+            else:  # bend
+                px += k * delta
+            path = lengths[element] / math.sqrt(1.0 - px * px - py * py)
+            x += path * px
+            y += path * py
+        size += x * x + y * y
+    return 1e6 * size / len(bunch)
 
 
-def spike_train(params, stimulus, spikes):
-    """Neuroscience: a cell's firing, from filters on a stimulus and on its own past spikes."""
-    excitation, suppression, history, baseline = params
-    bins = len(spikes)
-    drive = np.convolve(stimulus, excitation)[:bins]
-    pool = np.convolve(stimulus, suppression)[:bins]
-    adapted = np.convolve(pool**2, np.ones(10) / 10.0)[:bins]
-    feedback = np.convolve(spikes, np.concatenate([np.zeros(1), history]))[:bins]
-    rate = np.logaddexp(0.0, baseline + drive / np.sqrt(1.0 + adapted) + feedback)
-    roughness = np.sum(np.diff(excitation, 2) ** 2) + np.sum(np.diff(suppression, 2) ** 2)
-    return np.mean(rate - spikes * np.log(rate)) + 0.01 * roughness
+def crystal_refinement(atoms, electrons, operators, miller, resolution, observed):
+    """Crystallography: atoms' sites and thermal motion, refined against diffraction amplitudes."""
+    sites, b_factors = atoms
+    rotations, shifts = operators
+    copies = np.einsum("sij,aj->sai", rotations, sites) + shifts[:, None, :]
+    phases = 2.0 * np.pi * np.einsum("hi,sai->hsa", miller, copies)
+    scattering = electrons * np.exp(-np.outer(0.25 / resolution**2, b_factors + 8.0))
+    amplitudes = np.abs(np.sum(scattering[:, None, :] * np.exp(1j * phases), axis=(1, 2)))
+    scale = np.dot(observed, amplitudes) / np.dot(amplitudes, amplitudes)
+    return np.sum((observed - scale * amplitudes) ** 2) / np.sum(observed**2)
 
 
-def reinsurance(treaties, losses, premiums):
-    """Insurance: the return on capital with reinsurance, where capital covers the worst years."""
-    retention, limit, share = treaties
-    recovered = share * np.clip(losses - retention, 0.0, limit)
-    ceded = recovered.sum(axis=1)
-    price = ceded.mean(axis=0) + 0.15 * ceded.std(axis=0)
-    result = np.sum(premiums - price - losses.sum(axis=1) + ceded, axis=1)
-    worst = np.sort(result)[: len(result) // 20]
-    capital = result.mean() - worst.mean()
-    return result.mean() / capital
+def hubble_diagram(params, grid, redshift, light_curves, errors):
+    """Cosmology: dark energy's history, from the distances of standardised supernovae."""
+    matter, w = params["matter"], np.interp(grid, np.linspace(0.0, 2.0, 8), params["w"])
+
+    def integral(values):
+        areas = 0.5 * (values[1:] + values[:-1]) * np.diff(grid)
+        return np.concatenate([np.zeros(1), np.cumsum(areas)])
+
+    dark = np.exp(3.0 * integral((1.0 + w) / (1.0 + grid)))
+    expansion = np.sqrt(matter * (1.0 + grid) ** 3 + (1.0 - matter) * dark)
+    distance = 4283.0 * (1.0 + redshift) * np.interp(redshift, grid, integral(1.0 / expansion))
+    peak, stretch, colour = light_curves
+    alpha, beta = params["alpha"], params["beta"]
+    residual = peak + alpha * stretch - beta * colour - 5.0 * np.log10(distance) - 25.0
+    variance = errors[0] ** 2 + (alpha * errors[1]) ** 2 + (beta * errors[2]) ** 2
+    variance = variance + params["scatter"] ** 2
+    offset = np.average(residual, weights=1.0 / variance)
+    return 0.5 * np.mean((residual - offset) ** 2 / variance + np.log(variance))
 
 
-def transient_spectra(log_rates, delays, absorbance):
-    """Photochemistry: the rates of a chain of decays, with the species' spectra projected out."""
-    rates = np.exp(log_rates)
-    gaps = rates[:, None] - rates + np.eye(len(rates))
-    feeding = np.cumprod(np.concatenate([np.ones(1), rates[:-1]]))
-    amplitudes = np.tril(feeding[:, None] / np.cumprod(gaps, axis=0))
-    populations = np.exp(-np.outer(delays, rates)) @ amplitudes.T
-    q, r = np.linalg.qr(populations)
-    spectra = np.linalg.solve(r, q.T @ absorbance)
-    residuals = absorbance - populations @ spectra
-    return np.mean(residuals**2) + 0.01 * np.mean(np.minimum(spectra, 0.0) ** 2)
+def bundle_adjustment(scene, camera_index, point_index, pixels):
+    """Computer vision: the robust reprojection error of cameras and points, at float32 pixels."""
+    cameras, points = scene[0][camera_index], scene[1][point_index]
+    angle = np.linalg.norm(cameras[:, :3], axis=1)[:, np.newaxis]
+    axis = cameras[:, :3] / angle
+    along = np.sum(points * axis, axis=1)[:, np.newaxis]
+    cos, sin = np.cos(angle), np.sin(angle)
+    seen = cos * points + sin * np.cross(axis, points) + (1.0 - cos) * along * axis
+    seen += cameras[:, 3:6]
+    plane = -seen[:, :2] / seen[:, 2, np.newaxis]
+    focal, k1, k2 = cameras[:, 6:].T
+    r2 = np.sum(plane**2, axis=1)
+    projected = plane * (focal * (1.0 + k1 * r2 + k2 * r2**2))[:, np.newaxis]
+    squares = np.sum((projected - pixels) ** 2, axis=1)
+    return np.mean(np.where(squares < 4.0, squares, 4.0 * np.sqrt(squares) - 4.0))
 
 
-def next_word(weights, words, heads):
-    """Computational linguistics: the surprisal of sentences under one layer of self-attention."""
-    sentences, length = words[:, :-1].shape
-    x = weights["embedding"][words[:, :-1]] + weights["position"]
-    normed = (x - x.mean(axis=2, keepdims=True)) / np.sqrt(x.var(axis=2, keepdims=True) + 1e-5)
-    projected = (normed @ weights["attention"]).reshape(sentences, length, 3 * heads, -1)
-    queries, keys, values = np.split(projected.transpose(0, 2, 1, 3), 3, axis=1)
-    scores = queries @ keys.swapaxes(2, 3) / np.sqrt(keys.shape[3])
-    scores = np.where(np.tri(length, dtype=bool), scores, -1e9)
-    attention = np.exp(scores - scores.max(axis=3, keepdims=True))
-    attention /= attention.sum(axis=3, keepdims=True)
-    x = x + (attention @ values).transpose(0, 2, 1, 3).reshape(x.shape) @ weights["output"]
-    logits = x.reshape(sentences * length, -1) @ weights["embedding"].T
-    correct = logits[np.arange(len(logits)), words[:, 1:].ravel()]
-    return np.mean(np.log(np.sum(np.exp(logits), axis=1)) - correct)
+def downlink_rate(precoders, channels, noise):
+    """Telecommunications: the fairness of users' data rates, with beams steered by phase alone."""
+    phases, real, imaginary = precoders
+    beams = np.exp(1j * phases) @ (real + 1j * imaginary)
+    beams = beams / np.linalg.norm(beams, axis=(1, 2), keepdims=True)
+    power = np.abs(np.einsum("cua,cav->cuv", channels.conj(), beams)) ** 2
+    signal = np.diagonal(power, axis1=1, axis2=2)
+    interference = power.sum(axis=2) - signal
+    rates = np.log2(1.0 + signal / (interference + noise)).mean(axis=0)
+    return np.sum(np.log(rates))
 
 
-rng = np.random.default_rng(4)
+def mortality_surface(params, deaths, exposure, expectancy):
+    """Demography: a Lee-Carter model with cohorts, fitted to deaths and life expectancies."""
+    level, response, period, cohort = params
+    _, ages, years = deaths.shape
+    born = np.arange(years) - np.arange(ages)[:, None] + ages - 1
+    shape = response / response.sum(axis=1, keepdims=True)
+    trend = period - period.mean(axis=1, keepdims=True)
+    log_rate = level[:, :, None] + shape[:, :, None] * trend[:, None, :] + cohort[:, born]
+    rate = np.exp(log_rate)
+    poisson = np.sum(exposure * rate - deaths * log_rate) / np.sum(deaths)
+    dying = rate / (1.0 + 0.5 * rate)
+    lifespan = 0.5 + np.cumprod(1.0 - dying, axis=1).sum(axis=1)
+    walk = np.var(np.diff(trend, axis=1), axis=1).mean() + np.mean(np.diff(cohort) ** 2)
+    return poisson + 0.01 * np.mean((lifespan - expectancy) ** 2) + 0.01 * walk
 
 
-def clade(species, sites):
-    roots, children = list(range(species)), []
-    for node in range(species, 2 * species - 1):
-        children.append([roots.pop(rng.integers(len(roots))) for _ in range(2)])
-        roots.append(node)
-    frequencies, shape = np.array([0.3, 0.2, 0.2, 0.3]), (species, sites)
-    bases = np.where(rng.random(shape) < 0.2, rng.integers(-1, 4, shape), rng.integers(0, 4, sites))
-    return rng.uniform(0.02, 0.3, 2 * species - 2), np.array(children), bases, frequencies
+rng = np.random.default_rng(5)
 
 
-def hall(lines, shortest, samples):
-    params = rng.uniform(0.8, 0.95, lines), rng.uniform(0.1, 0.4, lines), rng.normal(0, 0.3, lines)
-    dry = rng.standard_normal(samples) * np.exp(-5.0 * np.arange(samples) / samples)
-    return params, dry, rng.normal(0.0, 0.3, samples), shortest
+def platoon(cars, steps):
+    drivers = np.array([30.0, 1.5, 2.0, 1.4, 2.0]) * rng.uniform(0.9, 1.1, (cars, 5))
+    leader = 15.0 + 4.0 * np.sin(0.02 * np.arange(steps))
+    return drivers, leader, rng.normal(26.0, 1.5, (steps, cars)), 0.2
 
 
-def max_cut(qubits, layers):
-    sides = (np.arange(1 << qubits)[:, None] >> np.arange(qubits)) & 1
-    cuts = sum((sides ^ np.roll(sides, hop, axis=1)) @ rng.random(qubits) for hop in (1, 3))
-    ramp = (np.arange(layers) + 0.5) / layers
-    return (0.7 * ramp, 0.6 * (1.0 - ramp[:, None]) + rng.normal(0, 0.05, (layers, qubits))), cuts
+def league(teams, seasons, rounds):
+    params = {"k": 0.1, "home": 0.3, "draw": 0.55, "blowout": 0.5, "carry": 0.8}
+    order = rng.random((seasons, rounds, teams)).argsort(axis=2)
+    fixtures, skill = order.reshape(seasons, -1, 2), rng.lognormal(0.0, 0.3, teams)
+    goals = rng.poisson(skill[fixtures] * [1.5, 1.1])
+    return params, fixtures, goals[:, :, 0] - goals[:, :, 1], teams
 
 
-def cruise(samples):
-    alkalinity = rng.uniform(2250.0, 2400.0, samples)
-    water = rng.uniform(2.0, 28.0, samples), rng.uniform(33.0, 37.0, samples)
-    carbon = alkalinity * rng.uniform(0.84, 0.93, samples)
-    return carbon, alkalinity, *water, rng.normal(400.0, 40.0, samples)
+def landings(stocks, years, ages):
+    age, shape = np.arange(ages), (stocks, years)
+    params = rng.normal(-1.5, 0.3, shape), rng.normal(0.0, 0.4, shape), rng.uniform(2, 4, stocks)
+    weight = (1.0 - np.exp(-0.3 * (age + 1.0))) ** 3 / (1.0 + np.exp(3.0 - age))
+    catches = rng.lognormal(-2.0 - 0.3 * age, 0.5, (*shape, ages))
+    return params, weight, catches * (rng.random(catches.shape) < 0.9), 0.2
 
 
-def bookings(days, patients, doctors):
-    slots = 14.0 / doctors * rng.uniform(0.8, 1.2, patients)
-    durations, attends = rng.lognormal(2.6, 0.5, (days, patients)), rng.random((days, patients))
-    return slots, durations, attends < 0.9, doctors, 14.0 * patients / doctors + 15.0
+def embankment(circles, slices, layers):
+    soils = tuple(rng.uniform(*span, layers) for span in ((8, 20), (0.4, 0.6), (17, 21)))
+    left, right = rng.uniform(-5.0, -1.0, circles), rng.uniform(22.0, 28.0, circles)
+    rise = rng.uniform(0.5, 0.8, circles)
+    x0, y0 = 0.5 * (left + right) - 10.0 * rise, 5.0 + rise * (right - left)
+    trials = np.column_stack([x0, y0, np.hypot(x0 - left, y0), left, right])
+    return soils, trials, np.append(np.linspace(7.0, -1.0, layers - 1), -50.0), 2.0, slices
 
 
-def doughnut(around, across):
-    i, j = np.indices((around, across)).reshape(2, -1)
-    u, v = 2.0 * np.pi * i / around, 2.0 * np.pi * j / across
-    radius = 2.0 + np.cos(v)
-    vertices = np.column_stack([radius * np.cos(u), radius * np.sin(u), np.sin(v)])
-    square = (0, 0), (1, 0), (1, 1), (0, 1)
-    a, b, c, d = ((i + di) % around * across + (j + dj) % across for di, dj in square)
-    faces = np.concatenate([np.column_stack([a, b, c]), np.column_stack([a, c, d])])
-    return vertices + rng.normal(0.0, 0.1 / across, vertices.shape), faces, 35.0
+def beamline(cells, particles):
+    kinds = np.tile([0, 1, 2, 0, 1, 2], cells)
+    strengths = np.tile([0.5, 2.0, 0.05, -0.5, -3.0, 0.05], cells) * rng.normal(1, 0.01, 6 * cells)
+    bunch = rng.normal(0.0, [1e-3, 2e-4, 1e-3, 2e-4, 1e-3], (particles, 5))
+    return strengths, kinds, np.tile([0.3, 1.0, 1.2], 2 * cells), bunch
 
 
-def recording(bins, lags):
-    lag = np.linspace(0.0, 6.0, lags)
-    filters = np.sin(lag) * np.exp(-0.5 * lag), 0.3 * lag * np.exp(-lag), -np.exp(-lag)
-    return (*filters, -1.0), rng.standard_normal(bins), 1.0 * rng.poisson(0.2, bins)
+def diffraction(atoms, order):
+    miller = 1.0 + np.indices((order,) * 3).reshape(3, -1).T
+    resolution = 2.0 * order / np.linalg.norm(miller * [1.0, 0.9, 0.8], axis=1)
+    signs = np.array([[1, 1, 1], [-1, -1, 1], [-1, 1, -1], [1, -1, -1]])
+    shifts = 0.5 * np.array([[0, 0, 0], [1, 0, 1], [0, 1, 1], [1, 1, 0]])
+    model = rng.random((atoms, 3)), rng.uniform(3.0, 12.0, atoms)
+    observed = rng.rayleigh(30.0, len(miller)) * np.exp(-4.0 / resolution**2)
+    electrons, operators = rng.choice([6.0, 7.0, 8.0], atoms), (signs[:, None] * np.eye(3), shifts)
+    return model, electrons, operators, miller, resolution, observed
 
 
-def catastrophes(years, events, regions):
-    treaties = tuple(level * rng.uniform(0.8, 1.2, regions) for level in (4.0, 20.0, 0.7))
-    losses = rng.lognormal(0.0, 1.2, (years, events, regions))
-    return treaties, losses, np.full(regions, 3.0 * events)
+def supernovae(count, nodes):
+    params = {"matter": 0.3, "alpha": 0.14, "beta": 3.1, "scatter": 0.1}
+    params["w"] = rng.normal(-1.0, 0.1, 8)
+    z = rng.uniform(0.02, 1.8, count)
+    stretch, colour = rng.normal(0.0, 1.0, count), rng.normal(0.0, 0.1, count)
+    peak = 5.0 * np.log10(4283.0 * z * (1.0 + 0.55 * z)) + 5.7 - 0.13 * stretch + 3.0 * colour
+    curves = np.stack([peak + rng.normal(0.0, 0.15, count), stretch, colour])
+    errors = np.array([[0.05], [0.3], [0.03]]) * rng.uniform(0.5, 1.5, (3, count))
+    return params, np.linspace(0.0, 1.9, nodes), z, curves, errors
 
 
-def pump_probe(species, delays, wavelengths):
-    rates, times = np.geomspace(5.0, 0.01, species), np.geomspace(0.02, 500.0, delays)
-    signal = np.exp(-np.outer(times, rates)) @ rng.random((species, wavelengths))
-    guess = np.log(rates) + rng.normal(0.0, 0.3, species)
-    return guess, times, signal + rng.normal(0.0, 0.01, signal.shape)
+def photographs(views, count, sightings):
+    typical = [0.0, 0.0, 0.0, 0.0, 0.0, -8.0, 500.0, 0.0, 0.0]
+    cameras = rng.normal(typical, [0.02] * 3 + [0.5] * 3 + [10.0, 0.01, 0.001], (views, 9))
+    points = rng.uniform(-2.0, 2.0, (count, 3))
+    camera, point = rng.integers(0, views, count * sightings), np.arange(count).repeat(sightings)
+    seen = points[point] + np.cross(cameras[camera, :3], points[point]) + cameras[camera, 3:6]
+    pixels = -cameras[camera, 6:7] * seen[:, :2] / seen[:, 2:] + rng.normal(0, 1.5, (len(seen), 2))
+    return (cameras, points), camera, point, pixels.astype(np.float32)
 
 
-def corpus(sentences, length, vocabulary, width, heads):
-    rows = {"embedding": vocabulary, "position": length, "output": width}
-    weights = {name: rng.normal(0.0, width**-0.5, (count, width)) for name, count in rows.items()}
-    weights["attention"] = rng.normal(0.0, width**-0.5, (width, 3 * width))
-    return weights, rng.integers(0, vocabulary, (sentences, length + 1)), heads
+def base_station(carriers, users, antennas):
+    phases = rng.uniform(0.0, 2.0 * np.pi, (antennas, users))
+    real, imaginary = rng.standard_normal((2, carriers, users, antennas))
+    return (phases, *rng.standard_normal((2, carriers, users, users))), real + 1j * imaginary, 0.1
+
+
+def life_tables(countries, ages, years):
+    level = np.linspace(-8.0, -1.5, ages) + rng.normal(0.0, 0.1, (countries, ages))
+    period = 0.4 * ages * np.linspace(1.0, -1.0, years) + rng.normal(0, 1.0, (countries, years))
+    cohort = rng.normal(0.0, 0.05, (countries, ages + years - 1))
+    exposure = rng.uniform(1e4, 1e5, (countries, ages, years))
+    deaths = 1.0 * rng.poisson(exposure * np.exp(level[:, :, None]))
+    params = level, rng.uniform(0.5, 1.5, (countries, ages)), period, cohort
+    return params, deaths, exposure, rng.normal(0.7 * ages, 2.0, (countries, years))
 
 
 def inputs():
     return {
-        "tree_likelihood": ("loop", [clade(6, 30), clade(50, 2_000)]),
-        "reverberation": ("loop", [hall(4, 23, 200), hall(8, 441, 44_100)]),
-        "quantum_circuit": ("loop", [max_cut(4, 2), max_cut(13, 6)]),
-        "seawater_carbon": ("loop", [cruise(100), cruise(200_000)]),
-        "clinic_schedule": ("loop", [bookings(10, 20, 2), bookings(5_000, 100, 4)]),
-        "vesicle_energy": ("array", [doughnut(8, 5), doughnut(200, 100)]),
-        "spike_train": ("array", [recording(200, 8), recording(200_000, 30)]),
-        "reinsurance": ("array", [catastrophes(60, 4, 3), catastrophes(20_000, 10, 6)]),
-        "transient_spectra": ("array", [pump_probe(3, 30, 16), pump_probe(5, 2_000, 2_048)]),
-        "next_word": ("array", [corpus(2, 6, 20, 8, 2), corpus(32, 48, 300, 48, 4)]),
+        "car_following": ("loop", [platoon(4, 60), platoon(50, 4_500)]),
+        "league_ratings": ("loop", [league(6, 3, 10), league(20, 100, 38)]),
+        "stock_assessment": ("loop", [landings(2, 15, 8), landings(300, 60, 20)]),
+        "slope_stability": ("loop", [embankment(10, 12, 3), embankment(4_000, 40, 5)]),
+        "beam_transport": ("loop", [beamline(3, 30), beamline(30, 3_000)]),
+        "crystal_refinement": ("array", [diffraction(6, 3), diffraction(40, 12)]),
+        "hubble_diagram": ("array", [supernovae(200, 50), supernovae(200_000, 1_000)]),
+        "bundle_adjustment": ("array", [photographs(4, 30, 3), photographs(50, 20_000, 5)]),
+        "downlink_rate": ("array", [base_station(8, 4, 16), base_station(600, 8, 64)]),
+        "mortality_surface": ("array", [life_tables(2, 18, 12), life_tables(120, 100, 70)]),
     }

@@ -1,155 +1,198 @@
 """The programs of untuned_workloads.py, rewritten for JAX. Integer arguments are static.
 
-JAX also runs each array program as written, and the faster form counts. The exception is
-vesicle_energy, whose `np.add.at` it cannot run.
+JAX also runs each array program as written, and the faster form counts. No rewriting of
+crystal_refinement was faster, so it has none.
 """
 
-import functools
-
 import jax.numpy as jnp
-from jax import checkpoint, lax
-from jax.scipy.linalg import solve_triangular
+from jax import checkpoint, lax, vmap
 
 
-def tree_likelihood(branches, children, bases, frequencies):
-    """Scans the nodes, for all sites at once. Adding to a row of zeros beats setting it."""
-    species, sites = bases.shape
-    unchanged = jnp.exp(-branches / (1.0 - jnp.sum(frequencies**2)))
-    leaves = (bases[:, None] < 0) | (bases[:, None] == jnp.arange(4)[:, None])
+def car_following(drivers, leader, spacings, dt):
+    """Scans the steps, for all cars at once. Recomputing a step beats storing its terms."""
+    desired, headway, jam, throttle, brake = drivers.T
+    caution = 0.5 / jnp.sqrt(throttle * brake)
 
-    def step(partial, fork):
-        node, pair, kept = fork
-        below = partial[pair]
-        mean = sum(frequencies[k] * below[:, k, None] for k in range(4))
-        left, right = kept * below + (1.0 - kept) * mean
-        return partial.at[node].add(left * right), None
+    def step(state, first):
+        gap, v = state
+        closing = v - jnp.concatenate([first[None], v[:-1]])
+        wanted = jam + jnp.maximum(0.0, v * (headway + closing * caution))
+        acceleration = throttle * (1.0 - (v / desired) ** 4 - (wanted / gap) ** 2)
+        gap = gap - dt * closing
+        return jnp.stack([gap, jnp.maximum(v + dt * acceleration, 0.0)]), gap
 
-    partial = jnp.concatenate([leaves, jnp.zeros((species - 1, 4, sites))])
-    forks = jnp.arange(species, 2 * species - 1), children, unchanged[children, None, None]
-    return -jnp.sum(jnp.log(frequencies @ lax.scan(step, partial, forks)[0][-1]))
-
-
-def reverberation(params, dry, wanted, shortest):
-    """Scans blocks as long as the shortest delay, inside which only the filters recur."""
-    gains, damping, taps = params
-    lines = len(gains)
-    delays = [int(shortest * 1.13**k) for k in range(lines)]
-
-    def smooth(filtered, fed):
-        filtered = damping * filtered + fed
-        return filtered, filtered
-
-    def step(state, block):
-        past, last = state
-        delayed = jnp.stack([past[-delay:, k][:shortest] for k, delay in enumerate(delays)], axis=1)
-        last, filtered = lax.scan(smooth, last, (1.0 - damping) * delayed)
-        reflection = 2.0 / lines * filtered.sum(axis=1, keepdims=True)
-        written = block[:, None] + gains * (filtered - reflection)
-        return (jnp.concatenate([past[shortest:], written]), last), delayed @ taps
-
-    blocks = jnp.pad(dry, (0, -len(dry) % shortest)).reshape(-1, shortest)
-    wet = lax.scan(step, (jnp.zeros((max(delays), lines)), jnp.zeros(lines)), blocks)[1]
-    return jnp.mean((wet.ravel()[: len(dry)] - wanted) ** 2)
+    start = jnp.stack([spacings[0], jnp.full(len(drivers), leader[0])])
+    gaps = lax.scan(checkpoint(step), start, leader[:-1])[1]
+    return jnp.sum(jnp.log(gaps / spacings[1:]) ** 2) / spacings.size
 
 
-def quantum_circuit(angles, cuts):
-    """Applies the gates of up to four qubits as one matrix."""
-    qubits = angles[1].shape[1]
+def league_ratings(params, fixtures, margins, teams):
+    """Scans whole rounds, relying on each team playing once in a round."""
 
-    def step(state, layer):
-        gamma, beta = layer
-        state = state * lax.complex(jnp.cos(gamma * cuts), -jnp.sin(gamma * cuts))
-        c, s = jnp.cos(beta)[:, None, None], jnp.sin(beta)[:, None, None]
-        gates = c * jnp.eye(2) - 1j * s * (1.0 - jnp.eye(2))
-        for first in range(0, qubits, 4):
-            gate = functools.reduce(jnp.kron, gates[first : first + 4][::-1])
-            state = (gate @ state.reshape(-1, len(gate)).T).ravel()
-        return state, None
+    def chances(edge):
+        return (1.0 / (1.0 + jnp.exp(params["draw"] + lead)) for lead in (-edge, edge))
 
-    state = lax.scan(step, jnp.full(len(cuts), len(cuts) ** -0.5, dtype=complex), angles)[0]
-    return jnp.sum(cuts * (state.real**2 + state.imag**2))
+    def play(rating, games):
+        pairs, weight, result = games
+        both = rating[pairs]
+        edge = both[:, 0] - both[:, 1] + params["home"]
+        win, lose = chances(edge)
+        change = weight * (result - win + lose)
+        return rating.at[pairs].add(jnp.stack([change, -change], axis=1)), edge
 
+    def season(rating, rounds):
+        rating, edges = lax.scan(checkpoint(play), rating, rounds)
+        return rating * params["carry"], edges
 
-def seawater_carbon(carbon, alkalinity, temperature, salinity, measured):
-    """Iterates all samples at once, and differentiates only one more step from the root."""
-    t, s = temperature + 273.15, salinity
-    log_k1 = 61.2172 - 3633.86 / t - 9.6777 * jnp.log(t) + 0.011555 * s - 1.152e-4 * s**2
-    log_k2 = 3.16967 * jnp.log(t) - 471.78 / t - 25.929 + 0.01781 * s - 1.122e-4 * s**2
-    k1, k2 = jnp.exp(jnp.log(10.0) * log_k1), jnp.exp(jnp.log(10.0) * log_k2)
-    kb, boron, fixed = 2.5e-9, 11.88 * s, lax.stop_gradient(carbon)
-
-    def newton(h, carbon):
-        species = h * h + k1 * h + k1 * k2
-        charge = k1 * (h + 2.0 * k2) / species
-        excess = carbon * charge + boron * kb / (kb + h) - alkalinity
-        slope = fixed * (k1 - charge * (2.0 * h + k1)) / species
-        return h - excess / (slope - boron * kb / (kb + h) ** 2)
-
-    def step(state):
-        h = jnp.maximum(newton(state[0], fixed), 0.5 * state[0])
-        return h, jnp.max(jnp.abs(h - state[0]) / h)
-
-    root = lax.while_loop(lambda state: state[1] > 1e-10, step, (jnp.full(len(t), 1e-8), 1.0))[0]
-    h = newton(root, carbon)
-    dissolved = carbon * h * h / (h * h + k1 * h + k1 * k2)
-    solubility = 0.0284 * jnp.exp(2400.0 * (1.0 / t - 1.0 / 298.15))
-    return jnp.mean((dissolved / solubility - measured) ** 2)
+    margins = margins.reshape(len(margins), -1, teams // 2)
+    weights = 0.5 * params["k"] * (1.0 + jnp.abs(margins)) ** params["blowout"]
+    seasons = fixtures.reshape(*margins.shape, 2), weights, 1.0 * jnp.sign(margins)
+    win, lose = chances(lax.scan(season, jnp.zeros(teams), seasons)[1])
+    chance = jnp.where(margins > 0, win, jnp.where(margins < 0, lose, 1.0 - win - lose))
+    return -jnp.mean(jnp.log(chance))
 
 
-def clinic_schedule(slots, durations, attends, doctors, closing):
-    """Scans the patients, for all days at once, with the doctors kept in order of finishing."""
+def stock_assessment(params, mature_weight, catches, mortality):
+    """Scans the years, for all stocks and ages at once."""
+    log_effort, deviations, half_selected = params
+    stocks, years, ages = catches.shape
+    selectivity = 1.0 / (1.0 + jnp.exp(half_selected[:, None] - jnp.arange(ages)))
+    start = jnp.exp(-mortality * jnp.arange(ages))
+    unfished = start @ mature_weight
 
-    def step(free_at, patient):
-        appointment, duration, comes = patient
-        start = jnp.where(appointment > free_at[0], appointment, free_at[0])
-        finish, ordered = jnp.where(comes, start + duration, free_at[0]), []
-        for other in free_at[1:]:
-            sooner = finish < other
-            ordered.append(jnp.where(sooner, finish, other))
-            finish = jnp.where(sooner, other, finish)
-        return (*ordered, finish), jnp.sum(comes * (start - appointment) ** 2)
+    def step(numbers, year):
+        effort, luck, landed = year
+        fishing = effort[:, None] * selectivity
+        survivors = numbers * jnp.exp(-fishing - mortality)
+        caught = fishing / (fishing + mortality) * (numbers - survivors)
+        ratio = jnp.where(landed > 0.0, caught / jnp.where(landed > 0.0, landed, 1.0), 1.0)
+        spawners = numbers @ mature_weight
+        recruits = 3.0 * spawners / (0.25 * unfished + 2.75 * spawners) * luck
+        aged = recruits[:, None], survivors[:, :-2], survivors[:, -2:-1] + survivors[:, -1:]
+        return jnp.hstack(aged), jnp.sum(jnp.log(ratio) ** 2)
 
-    opening, patients = (jnp.zeros(len(durations)),) * doctors, (durations.T, attends.T)
-    free_at, waits = lax.scan(checkpoint(step), opening, (jnp.cumsum(slots), *patients))
-    overtime = jnp.sum(jnp.maximum(jnp.stack(free_at) - closing, 0.0))
-    return (jnp.sum(waits) / 30.0 + 3.0 * overtime) / len(durations)
-
-
-def vesicle_energy(vertices, faces, volume_wanted):
-    """Totals each corner's pulls and area first, so one scatter does the work of three."""
-    a, b, c = (vertices[faces[:, k]] for k in range(3))
-    edges = c - b, a - c, b - a
-    normals = jnp.cross(edges[1], edges[2])
-    doubled = jnp.linalg.norm(normals, axis=1, keepdims=True)
-    dots = [jnp.sum(edges[k - 1] * edges[k - 2], axis=1, keepdims=True) for k in range(3)]
-    pulls = [-0.5 * dot / doubled * edge for dot, edge in zip(dots, edges)]
-    shares = jnp.stack([jnp.hstack([pulls[k - 1] - pulls[k - 2], doubled / 6.0]) for k in range(3)])
-    totals = jnp.zeros((len(vertices), 4)).at[faces.T].add(shares)
-    bending = 0.5 * jnp.sum(jnp.sum(totals[:, :3] ** 2, axis=1) / totals[:, 3])
-    return bending + 100.0 * (jnp.sum(a * normals) / 6.0 / volume_wanted - 1.0) ** 2
+    history = jnp.exp(log_effort.T), jnp.exp(deviations.T), catches.swapaxes(0, 1)
+    misfits = lax.scan(checkpoint(step), jnp.tile(start, (stocks, 1)), history)[1]
+    return (jnp.sum(misfits) + 2.0 * jnp.sum(deviations**2)) / (stocks * years)
 
 
-def reinsurance(treaties, losses, premiums):
-    """Totals a year's events before the treaties apply, and picks the worst years by top_k."""
-    retention, limit, share = treaties
-    events = jnp.unstack(losses, axis=1)
-    exhausted = sum(1.0 * (loss >= retention + limit) for loss in events)
-    inside = [(loss > retention) & (loss < retention + limit) for loss in events]
-    claimed = sum(hit * loss for hit, loss in zip(inside, events))
-    ceded = share * (claimed - retention * sum(1.0 * hit for hit in inside) + limit * exhausted)
-    price = ceded.mean(axis=0) + 0.15 * ceded.std(axis=0)
-    result = jnp.sum(premiums - price - sum(events) + ceded, axis=1)
-    worst = -lax.top_k(-result, len(result) // 20)[0]
-    return result.mean() / (result.mean() - worst.mean())
+def slope_stability(soils, circles, floors, water_table, slices):
+    """Takes all circles and slices at once, and clips each layer to the slice."""
+    cohesion, friction, unit_weight = soils
+    grips = jnp.tan(friction)
+
+    def bishop(circle):
+        x0, y0, radius, left, right = circle
+        x = left + (jnp.arange(slices) + 0.5) * (right - left) / slices
+        sine = (x - x0) / radius
+        cosine = jnp.sqrt(1.0 - sine * sine)
+        base, ground = y0 - radius * cosine, jnp.clip(0.5 * x, 0.0, 10.0)
+        top, stress = ground, 0.0
+        for floor, weight in zip(floors, unit_weight):
+            bottom = jnp.clip(floor, base, ground)
+            stress, top = stress + weight * (top - bottom), bottom
+        layer = sum(1 * (floor > base) for floor in floors)
+        pore = 9.81 * jnp.maximum(jnp.minimum(water_table, ground) - base, 0.0)
+        grip = grips[layer]
+        strength, lean = cohesion[layer] + (stress - pore) * grip, sine * grip
+        driving = jnp.sum(stress * sine)
+
+        def step(safety, _):
+            return jnp.sum(strength / (cosine + lean / safety)) / driving, None
+
+        return lax.scan(checkpoint(step), 1.5, length=8)[0]
+
+    return -jnp.log(jnp.sum(jnp.exp(-5.0 * vmap(bishop)(circles)))) / 5.0
 
 
-def transient_spectra(log_rates, delays, absorbance):
-    """Subtracts the explained sum of squares from the total, so it forms no residuals."""
-    rates = jnp.exp(log_rates)
-    gaps = rates[:, None] - rates + jnp.eye(len(rates))
-    feeding = jnp.cumprod(jnp.concatenate([jnp.ones(1), rates[:-1]]))
-    amplitudes = jnp.tril(feeding[:, None] / jnp.cumprod(gaps, axis=0))
-    q, r = jnp.linalg.qr(jnp.exp(-jnp.outer(delays, rates)) @ amplitudes.T)
-    explained = q.T @ absorbance
-    misfit = (jnp.sum(absorbance**2) - jnp.sum(explained**2)) / absorbance.size
-    return misfit + 0.01 * jnp.mean(jnp.minimum(solve_triangular(r, explained), 0.0) ** 2)
+def beam_transport(strengths, kinds, lengths, bunch):
+    """Scans the elements, for all particles at once. One kick for every kind beats a switch."""
+    delta = bunch[:, 4]
+    scale = 1.0 / (1.0 + delta)
+
+    def step(state, element):
+        x, px, y, py = state
+        quadrupole, sextupole, bend, length = element
+        px = px + scale * (bend * delta - quadrupole * x - 0.5 * sextupole * (x * x - y * y))
+        py = py + scale * (quadrupole + sextupole * x) * y
+        path = length * lax.rsqrt(1.0 - px * px - py * py)
+        return (x + path * px, px, y + path * py, py), None
+
+    magnets = (jnp.where(kinds == kind, strengths, 0.0) for kind in range(3))
+    x, _, y, _ = lax.scan(checkpoint(step), tuple(bunch.T[:4]), (*magnets, lengths))[0]
+    return 1e6 * jnp.mean(x * x + y * y)
+
+
+def hubble_diagram(params, grid, redshift, light_curves, errors):
+    """Interpolates from a table of slopes."""
+
+    def interp(x, nodes, values):
+        i = jnp.clip(jnp.searchsorted(nodes, x) - 1, 0, len(nodes) - 2)
+        return values[i] + (x - nodes[i]) * (jnp.diff(values) / jnp.diff(nodes))[i]
+
+    def integral(values):
+        areas = 0.5 * (values[1:] + values[:-1]) * jnp.diff(grid)
+        return jnp.concatenate([jnp.zeros(1), jnp.cumsum(areas)])
+
+    matter, w = params["matter"], interp(grid, jnp.linspace(0.0, 2.0, 8), params["w"])
+    dark = jnp.exp(3.0 * integral((1.0 + w) / (1.0 + grid)))
+    expansion = jnp.sqrt(matter * (1.0 + grid) ** 3 + (1.0 - matter) * dark)
+    distance = 4283.0 * (1.0 + redshift) * interp(redshift, grid, integral(1.0 / expansion))
+    peak, stretch, colour = light_curves
+    alpha, beta = params["alpha"], params["beta"]
+    residual = peak + alpha * stretch - beta * colour - 5.0 * jnp.log10(distance) - 25.0
+    variance = errors[0] ** 2 + (alpha * errors[1]) ** 2 + (beta * errors[2]) ** 2
+    variance = variance + params["scatter"] ** 2
+    offset = jnp.average(residual, weights=1.0 / variance)
+    return 0.5 * jnp.mean((residual - offset) ** 2 / variance + jnp.log(variance))
+
+
+def bundle_adjustment(scene, camera_index, point_index, pixels):
+    """Finds each camera's axis and angle once, and gathers column by column, so that it fuses."""
+    cameras, points = scene
+    angle = jnp.linalg.norm(cameras[:, :3], axis=1, keepdims=True)
+    table = jnp.hstack([cameras[:, :3] / angle, jnp.cos(angle), jnp.sin(angle), cameras[:, 3:]])
+    a, b, c, cos, sin, tx, ty, tz, focal, k1, k2 = (column[camera_index] for column in table.T)
+    x, y, z = (column[point_index] for column in points.T)
+    along = (1.0 - cos) * (a * x + b * y + c * z)
+    depth = cos * z + sin * (a * y - b * x) + along * c + tz
+    u = -(cos * x + sin * (b * z - c * y) + along * a + tx) / depth
+    v = -(cos * y + sin * (c * x - a * z) + along * b + ty) / depth
+    r2 = u * u + v * v
+    zoom = focal * (1.0 + k1 * r2 + k2 * r2**2)
+    squares = (zoom * u - pixels[:, 0]) ** 2 + (zoom * v - pixels[:, 1]) ** 2
+    return jnp.mean(jnp.where(squares < 4.0, squares, 4.0 * jnp.sqrt(squares) - 4.0))
+
+
+def downlink_rate(precoders, channels, noise):
+    """Keeps the antennas on the last axis, and squares magnitudes without taking their roots."""
+    phases, real, imaginary = precoders
+    beams = jnp.einsum("ar,cvr->cva", jnp.exp(1j * phases), lax.complex(real, imaginary).mT)
+    gains = jnp.einsum("cua,cva->cuv", channels.conj(), beams)
+    sent = jnp.sum(beams.real**2 + beams.imag**2, axis=(1, 2), keepdims=True)
+    power = (gains.real**2 + gains.imag**2) / sent
+    signal = jnp.diagonal(power, axis1=1, axis2=2)
+    interference = power.sum(axis=2) - signal
+    return jnp.sum(jnp.log(jnp.log2(1.0 + signal / (interference + noise)).mean(axis=0)))
+
+
+def mortality_surface(params, deaths, exposure, expectancy):
+    """Scans the ages from the oldest, which beats cumprod, and slices out each one's cohorts."""
+    level, response, period, cohort = params
+    _, ages, years = deaths.shape
+    shape = response / response.sum(axis=1, keepdims=True)
+    trend = period - period.mean(axis=1, keepdims=True)
+
+    def step(lived, age):
+        first, base, slope, died, exposed = age
+        born = lax.dynamic_slice_in_dim(cohort, first, years, axis=1)
+        log_rate = base[:, None] + slope[:, None] * trend + born
+        rate = jnp.exp(log_rate)
+        lived = (1.0 - rate / (1.0 + 0.5 * rate)) * (1.0 + lived)
+        return lived, jnp.sum(exposed * rate - died * log_rate)
+
+    rows = jnp.arange(ages)[::-1], level.T, shape.T, deaths.swapaxes(0, 1), exposure.swapaxes(0, 1)
+    lived, terms = lax.scan(checkpoint(step), jnp.zeros_like(trend), rows, reverse=True)
+    poisson = jnp.sum(terms) / jnp.sum(deaths)
+    walk = jnp.var(jnp.diff(trend, axis=1), axis=1).mean() + jnp.mean(jnp.diff(cohort) ** 2)
+    return poisson + 0.01 * jnp.mean((0.5 + lived - expectancy) ** 2) + 0.01 * walk
