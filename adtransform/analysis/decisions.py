@@ -30,6 +30,7 @@ from adtransform.primitives import arrays, lists
 from adtransform.primitives.base import Linearity
 from adtransform.primitives.elementwise import Elementwise
 
+FEWEST_PAIRWISE_TERMS = 8  # NumPy adds fewer in order
 _READ_NO_VALUES = (*arrays.READ_ONLY_SHAPES, arrays.shares_memory, lists.length)
 _IGNORE_LAST_BITS = (np.isnan, np.isinf, np.isfinite)
 _JUMPING = (np.remainder, np.fmod)

@@ -30,7 +30,13 @@ from adtransform.ir.switches import is_on
 from adtransform.ir.types import Array, Flavor, ListOf, Scalar
 from adtransform.ir.units import inline_calls
 from adtransform.lower import loops, machine, rounding, short_arrays
-from adtransform.lower.legalize import bail_out_on_nan, expand_forms, flag_nan
+from adtransform.lower.legalize import (
+    bail_out_on_nan,
+    expand_forms,
+    expand_searches,
+    flag_nan,
+    is_search,
+)
 from adtransform.lower.lowering import Lowering
 from adtransform.lower.orders import needs_arguments_by_rows
 from adtransform.lower.threads import share_loops
@@ -154,6 +160,9 @@ def lowered(
             )
             checks += _switched_on(forwards=run_forwards, clearing=clear_in_loops) * optimistic
             block = pipeline.tidy(pipeline.run(decisions.release(kernel.block), *checks, forms))
+            if any(is_search(statement.op) for statement in block.walk()):
+                searches = functools.partial(expand_searches, **forms.keywords)
+                block = pipeline.tidy(pipeline.run(block, searches))
             block = pipeline.run(block, drop_unreachable)
             if optimistic and not for_gpu:
                 reorder = _switched_on(threads=share_loops, jamming=jam_recurrences)

@@ -197,34 +197,37 @@ class LaneWriter(Writer):
 
     def start_list(self, var: Var) -> None:
         self.lengths[var] = self.body.on_stack(8 * self.body.lanes)
-        self.set_lengths(var, "zeroinitializer")
+        self.set_lengths(var, "0")
 
     def set_lengths(self, var: Var, lengths: str) -> None:
-        self.body.lines.append(
-            f"store {self.body.wide('i64')} {lengths}, ptr {self.lengths[var]}, align 8"
-        )
+        kind, value = self.body.spread("i64", lengths) if self.is_ragged(var) else ("i64", lengths)
+        self.body.lines.append(f"store {kind} {value}, ptr {self.lengths[var]}, align 8")
+
+    def is_ragged(self, var: Var) -> bool:
+        return self.varying is not None and var in self.varying.ragged
 
     def on_private_list(self, statement: Statement) -> Any:
-        """Each lane has a length. The list's own stays 0, and its room is shared out."""
+        """The list's own length stays 0, and its room is shared out among the lanes."""
         body, op, args = self.body, statement.op, statement.args
         if op is lists.new_list:
             self.start_list(statement.result)
             return self.on_list(statement)
-        items, dtype = self.items(args[0]), args[0].type.element.dtype
-        index = lengths = body.vector(
-            f"load {body.wide('i64')}, ptr {self.lengths[args[0]]}, align 8"
-        )
+        var, items, is_ragged = args[0], self.items(args[0]), self.is_ragged(args[0])
+        read, kind = (body.vector, body.wide("i64")) if is_ragged else (body.let, "i64")
+        index = before = read(f"load {kind}, ptr {self.lengths[var]}, align 8")
         if op is lists.length:
-            return Number(INT64, [lengths])
-        if op in (lists.append, lists.pop):
-            step = body.let(f"select i1 {self.mask}, i64 {1 if op is lists.append else -1}, i64 0")
-            self.set_lengths(args[0], new := body.let(f"add i64 {lengths}, {step}"))
-            if op is lists.append:
-                items.reserve(body.let(f"mul i64 {body.reduced('smax', 'i64', new)}, {body.lanes}"))
-            else:
-                index = new
-        else:
+            return Number(INT64, [before])
+        if op in (lists.get, lists.put):
             index = self.single(args[-1])
+        else:
+            step = "1" if op is lists.append else "-1"
+            step = body.let(f"select i1 {self.mask}, i64 {step}, i64 0") if is_ragged else step
+            self.set_lengths(var, after := body.let(f"add i64 {before}, {step}"))
+            index = before if op is lists.append else after
+        if op is lists.append:
+            longest = body.reduced("smax", "i64", after) if is_ragged else after
+            items.reserve(body.let(f"mul i64 {longest}, {body.lanes}"))
+        dtype = var.type.element.dtype
         place = Place(body, self.mask, items.data(), dtype, index, items.tag, is_private=True)
         if statement.results:
             return place.read()

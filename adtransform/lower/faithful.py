@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adtransform.analysis.decisions import FEWEST_PAIRWISE_TERMS
 from adtransform.ir.nodes import Operand, Statement, Var, dtype_of, is_array, numeric_type, shape_of
 from adtransform.ir.types import FLOAT64
 from adtransform.lower import helpers, machine
@@ -19,7 +20,6 @@ from adtransform.primitives.elementwise import MATH, OPERATOR, Elementwise
 from adtransform.primitives.matmul import Matmul, matmul
 
 _SHORTCUT_POWERS = (2, 1, 0.5, -1)  # of arrays, for which NumPy does not call pow either
-_FEWEST_PAIRWISE_TERMS = 8
 
 
 class WholeArray(Primitive):
@@ -60,7 +60,7 @@ def needs_arrays(statement: Statement) -> bool:
     """Whether it would round differently if it were done on numbers, one after another."""
     if statement.op is arrays.total and replacement(statement):
         count = arrays.element_count(shape_of(statement.args[0]))
-        return not isinstance(count, int) or count >= _FEWEST_PAIRWISE_TERMS
+        return not isinstance(count, int) or count >= FEWEST_PAIRWISE_TERMS
     return statement.op is matmul and replacement(statement) is not None
 
 

@@ -30,7 +30,7 @@ from adtransform.ir.types import FLOAT64, INT64, Scalar, is_inexact
 from adtransform.lower import faithful, short_sums
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
-from adtransform.primitives.base import Num, Primitive, RuleReader, is_constant
+from adtransform.primitives.base import Function, Linearity, Num, Primitive, RuleReader, is_constant
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import matmul
 
@@ -42,7 +42,20 @@ _LONGEST_SINGLE_SUM = 512  # terms of a derivative that BLAS may add up in singl
 def expand_forms(
     function: Block, read_rule: RuleReader, blas: bool, decisive: Container[Statement]
 ) -> Block:
+    """Leaves the searches, so that tidying finds those that a function and its slope share."""
     return _Expander(Builder(function.params), read_rule, blas, decisive).run(function)
+
+
+def expand_searches(
+    function: Block, read_rule: RuleReader, blas: bool, decisive: Container[Statement]
+) -> Block:
+    expander = _Expander(Builder(function.params), read_rule, blas, decisive)
+    expander.is_last = True
+    return expander.run(function)
+
+
+def is_search(op: object) -> bool:
+    return isinstance(op, Function) and bool(op.native) and op.linearity is Linearity.FLAT
 
 
 def bail_out_on_nan(function: Block, read_rule: RuleReader) -> Block:
@@ -139,10 +152,13 @@ class _Expander(Rewriter):
         super().__init__(out)
         self.read, self.blas, self.decisive = read_rule, blas, decisive
         self.open: list[object] = []  # the primitives whose forms are being expanded
+        self.is_last = False
 
     def visit(self, statement: Statement) -> None:
         op, args = statement.op, self.values(statement.args)
-        if op is control.FOR and (
+        if is_search(op) != self.is_last and not (self.is_last and self.open):
+            self.keep(statement)
+        elif op is control.FOR and (
             statement.attrs.get("backwards") or identity(args[2]) != identity(1)
         ):
             self.recount(statement)

@@ -29,8 +29,9 @@ from adtransform.primitives import arithmetic, arrays, indexing
 
 def detach_finished_arrays(function: Block) -> Block:
     blocks = function.with_inner_blocks()
+    aliases = Aliases(function)
     for block in blocks:
-        _rebind_whole_writes(block)
+        _rebind_whole_writes(block, aliases)
     Aliases(function)
     for block in blocks:
         for region in [s for s in block.statements if s.op is control.IF or s.op in control.LOOPS]:
@@ -68,8 +69,8 @@ def _is_followed(user: Statement) -> bool:
     return user.op.aliasing is Aliasing.VIEW or user.op in control.LOOPS
 
 
-def _rebind_whole_writes(block: Block) -> None:
-    """`a *= b` becomes `a = a * b`, where `a` is new in this block and has no other name."""
+def _rebind_whole_writes(block: Block, aliases: Aliases) -> None:
+    """`a *= b` becomes `a = a * b`, where `a` is new in this block and has no other name yet."""
     writes = [s for s in block.statements if isinstance(s.op, indexing.Store)]
     for array in dict.fromkeys(s.args[0] for s in writes if not s.attrs["pattern"]):
         made = array.definition
@@ -78,9 +79,13 @@ def _rebind_whole_writes(block: Block) -> None:
         users = [s for s in block.walk() if array in variables(s.args)]
         own = [s for s in users if s.op.effect is Effect.WRITE and s.args[0] is array]
         inner = [y for s in block.walk() for b in s.blocks for y in variables(b.yields)]
+        # A view that is taken after the last write sees only the last value.
+        is_last = own == aliases.writes.get(aliases.root(array))
+        early = users[: users.index(own[-1])] if is_last else users
         if (
             array not in inner
-            and all(map(keeps_no_reference, users))
+            and all(map(keeps_no_reference, early))
+            and all(keeps_no_reference(s) or s.op.aliasing is Aliasing.VIEW for s in users)
             and all(write in writes and _replaces_whole(write) for write in own)
         ):
             _rebind(block, array, own)

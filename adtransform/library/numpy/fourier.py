@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adtransform.ir import sizes
+from adtransform.library.numpy.shapes import its_axis
 from adtransform.library.numpy.ufunc_options import store
 from adtransform.primitives.base import Function, Linearity, Num, composite, constant
 
@@ -56,10 +57,6 @@ def _half_shape(shape: tuple[Any, ...], axis: int, norm: Any = None) -> tuple[An
     return _with_length(shape, axis, n // 2 + 1 if isinstance(n, int) else sizes.unknown_length())
 
 
-def along_axis(rank: int, axis: int, **options: Any) -> tuple[int]:
-    return (axis,)
-
-
 def _primitives(library: Any) -> tuple[Function, ...]:
     """fft, ifft, rfft and irfft along one non-negative axis, with no cutting or padding."""
 
@@ -73,7 +70,7 @@ def _primitives(library: Any) -> tuple[Function, ...]:
             dtype=dtype,
             linearity=Linearity.JOINT,
             transpose=(transpose,),
-            mixes=along_axis,
+            mixes=its_axis,
             raises=True,
         )
 

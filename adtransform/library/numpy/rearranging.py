@@ -14,6 +14,7 @@ from adtransform.library.numpy.shapes import (
     array_and_axis,
     axis_number,
     axis_sequence,
+    its_axis,
     on_axis,
     with_length,
     with_rank,
@@ -71,7 +72,7 @@ roll: Function = Function(
     linearity=Linearity.JOINT,
     transpose=(lambda d, a, shift, axis: roll(d, -shift, axis=axis),),
     native=_roll_by_slices,
-    mixes=lambda rank, axis: (axis,),
+    mixes=its_axis,
 )
 
 

@@ -8,7 +8,14 @@ import numpy as np
 
 from adtransform.ir.nodes import Spelling, Statement, dtype_of
 from adtransform.library.numpy.creation import into, with_dtype
-from adtransform.library.numpy.shapes import array_and_axis, each_lane, on_axis, with_length
+from adtransform.library.numpy.shapes import (
+    array_and_axis,
+    each_lane,
+    each_slab,
+    its_axis,
+    on_axis,
+    with_length,
+)
 from adtransform.primitives import arrays
 from adtransform.primitives.base import Function, Linearity, Num, composite
 
@@ -17,23 +24,20 @@ def _same_shape(shape: Any, *others: Any, **options: Any) -> Any:
     return shape
 
 
-def _scan_lane(combine: Any, values: Num, result: Num) -> None:
-    if len(values):
+def _scan_slab(combine: Any, values: Num, result: Num) -> None:
+    if len(values) and values.ndim == 1:  # in a register, since each step waits for the last
         running = result[0] = result.dtype.type(values[0])
         for k in range(1, len(values)):
             running = result[k] = combine(running, values[k])
+    elif len(values):
+        result[0] = values[0]
+        for k in range(1, len(values)):
+            result[k] = combine(result[k - 1], values[k])
 
 
 def _scan(combine: Any, a: Num, axis: int) -> Num:
-    dtype = np.result_type(np.sum(a[:0]))
-    if axis == a.ndim - 1:  # stepping through all the rows at once would stride through memory
-        result = np.empty_like(a, dtype)
-        each_lane(lambda *lanes: _scan_lane(combine, *lanes), axis, a, result)
-        return result
-    result = a.astype(dtype)
-    steps = np.moveaxis(result, axis, 0)
-    for k in range(1, len(steps)):
-        steps[k] = combine(steps[k - 1], steps[k])
+    result = np.empty_like(a, np.result_type(np.sum(a[:0])))
+    each_slab(lambda *slabs: _scan_slab(combine, *slabs), axis, a, result)
     return result
 
 
@@ -51,15 +55,15 @@ running_sum: Function = _RunningSum(
     linearity=Linearity.JOINT,
     transpose=(lambda d, a, axis: np.flip(running_sum(np.flip(d, axis), axis=axis), axis),),
     native=lambda a, axis: _scan(np.add, a, axis),
+    mixes=its_axis,
 )
 
 
 def delayed(a: Any, axis: int, first: int) -> Any:
     """`a` moved one place along an axis, with `first` in the place that this frees."""
-    result = np.empty_like(a)
-    steps = np.moveaxis(result, axis, 0)
-    steps[:1] = first
-    steps[1:] = np.moveaxis(a, axis, 0)[:-1]
+    result, before = np.empty_like(a), (slice(None),) * axis
+    result[(*before, slice(1))] = first
+    result[(*before, slice(1, None))] = a[(*before, slice(-1))]
     return result
 
 
@@ -92,19 +96,17 @@ def linear_recurrence(factors: Any, terms: Any, axis: int) -> Any:
     return result
 
 
-def _recur(factors: Num, steps: Num) -> None:
+def _recur(factors: Num, terms: Num, steps: Num) -> None:
+    steps[:1] = terms[:1]
     for k in range(1, len(steps)):
-        steps[k] += factors[k] * steps[k - 1]
+        steps[k] = terms[k] + factors[k] * steps[k - 1]
 
 
 def _recurrence_by_loop(factors: Num, terms: Num, axis: int) -> Num:
     if factors.shape != terms.shape:
         raise ValueError
-    result = terms.astype(np.result_type(factors, terms))
-    if axis == terms.ndim - 1:
-        each_lane(_recur, axis, factors, result)
-    else:
-        _recur(np.moveaxis(factors, axis, 0), np.moveaxis(result, axis, 0))
+    result = np.empty_like(terms, np.result_type(factors, terms))
+    each_slab(_recur, axis, factors, terms, result)
     return result
 
 
@@ -138,6 +140,7 @@ running_product = Function(
     shape=_same_shape,
     jvp=(_running_product_jvp,),
     native=lambda a, axis: _scan(np.multiply, a, axis),
+    mixes=its_axis,
 )
 
 

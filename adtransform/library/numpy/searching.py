@@ -215,9 +215,10 @@ def _searchsorted_by_loop(a: Num, v: Num, side: str) -> Num:
     positions = np.zeros(len(values), np.intp)
     # A batch of searches takes each step together, so that none waits for its own last load.
     for start in range(0, len(values), _BATCH):
+        sought, found = values[start : start + _BATCH], positions[start : start + _BATCH]
         for level in range(levels - 1, -1, -1):
-            for k in range(start, min(start + _BATCH, len(values))):
-                positions[k] = _with_next_bit(a, values[k], positions[k], level, side)
+            for k in range(len(found)):
+                found[k] = _with_next_bit(a, sought[k], found[k], level, side)
     return np.minimum(positions, len(a)).reshape(v.shape)
 
 

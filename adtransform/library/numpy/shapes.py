@@ -58,6 +58,17 @@ def each_lane(action: Any, axis: int, *operands: Num) -> None:
         action(*[lane[index] for lane in lanes])
 
 
+def each_slab(action: Any, axis: int, *operands: Num) -> None:
+    """In a native rule: call `action` on the matching parts that have `axis` as their first."""
+    for index in np.ndindex(operands[0].shape[:axis]):
+        action(*[operand[index] if axis else operand for operand in operands])
+
+
+def its_axis(rank: int, axis: int, **options: Any) -> tuple[int]:
+    """For `mixes`."""
+    return (axis,)
+
+
 @composite(np.shape, samples=[lambda m: m * np.shape(m)[1]])
 def _shape(a: Num) -> Any:
     return () if np.isscalar(a) else np.asarray(a).shape

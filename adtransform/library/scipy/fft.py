@@ -9,6 +9,7 @@ from scipy import fft, special
 
 from adtransform.library.numpy import fourier
 from adtransform.library.numpy.fourier import along, checked_axis, resized, returned, scaling
+from adtransform.library.numpy.shapes import its_axis
 from adtransform.primitives.base import (
     Function,
     Linearity,
@@ -52,7 +53,7 @@ def _trigonometric(forward: Any) -> Function:
         dtype=lambda source, **_: forward(np.ones(2, source)).dtype,
         linearity=Linearity.JOINT,
         transpose=(transpose,),
-        mixes=fourier.along_axis,
+        mixes=its_axis,
         raises=True,
     )
     return op

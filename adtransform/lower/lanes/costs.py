@@ -105,7 +105,10 @@ class Costs:
     def in_lanes(self, statement: Statement) -> int:
         op, args, varying = statement.op, statement.args, self.varying
         if isinstance(op, lists.ListOp):
-            return _SCATTER
+            is_apart = any(x in varying.ragged for x in variables(args[:1])) or (
+                op in (lists.get, lists.put) and args[-1] in varying
+            )
+            return _SCATTER if is_apart else 2
         if vector_forms.exists(self.out, statement):
             return _FORM
         if op not in (machine.read, machine.write, machine.add_to):

@@ -25,15 +25,29 @@ class Divergence:
     ) -> None:
         self.aliases, self.private, self.varying = aliases, private, set(seeds)
         self.steps = set(seeds)  # those that grow by one from lane to lane
+        self.ragged: set[Var] = set()  # the lists whose lengths may differ
         flows, statements, count = list(control.flows(body)), list(body.walk()), -1
-        while count != len(self.varying):
-            count = len(self.varying)
+        while count != len(self.varying) + len(self.ragged):
+            count = len(self.varying) + len(self.ragged)
             for statement in statements:
                 self.varying.update(self._made_to_vary(statement))
             self.varying.update(target for source, target in flows if source in self)
+            self._find_ragged(body, None, {})
 
     def __contains__(self, operand: object) -> bool:
         return isinstance(operand, Var) and operand in self.varying
+
+    def _find_ragged(self, block: Block, mask: Block | None, born: dict[Var, Block | None]) -> None:
+        """`mask` is the innermost block around this one that only some lanes run."""
+        for statement in block.statements:
+            op = statement.op
+            if op is lists.new_list:
+                born[statement.result] = mask
+            elif op in (lists.append, lists.pop) and born.get(statement.args[0]) is not mask:
+                self.ragged.add(statement.args[0])
+            for inner in statement.blocks:
+                is_partial = self.diverges(statement) and "is_whole_group" not in statement.attrs
+                self._find_ragged(inner, inner if is_partial else mask, born)
 
     def _made_to_vary(self, statement: Statement) -> list[Var]:
         op, args = statement.op, statement.args
@@ -43,6 +57,8 @@ class Divergence:
             return statement.results * self.diverges(statement)
         if op in (machine.allocate, lists.new_list, machine.in_any_lane, machine.over_lanes):
             return []
+        if op is lists.length:
+            return statement.results * (args[0] in self.ragged)
         if op is machine.lane:
             self.steps.add(statement.result)
         is_own = op is machine.read and self.is_private(args[0])

@@ -120,6 +120,7 @@ class _Grouper(Rewriter):
             parts = [Slot(total.type, zero) for total, zero in zip(totals, zeros)]
             is_due = out.do(ops.less, counter, stop)
             when(out, is_due, parts, functools.partial(self.step, body, [counter], parts))
+            out.current.statements[-1].attrs = {"is_whole_group": True}
             new.yields = [True]
             for total, part in zip(totals, parts):
                 term = out.emit(machine.over_lanes, part.value, type=total.type)

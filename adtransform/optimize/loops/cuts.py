@@ -1,27 +1,22 @@
-"""Find the arrays that a sum needs only a part of at a time."""
+"""Find the arrays that sums need only a part of at a time."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
-from adtransform.analysis.aliases import Aliases
-from adtransform.analysis.decisions import Decisions
-from adtransform.ir import control
-from adtransform.ir.builder import DIM, Builder, Rewriter
+from adtransform.ir.builder import Builder
 from adtransform.ir.flatten import when
 from adtransform.ir.nodes import (
     Block,
+    Effect,
     Operand,
-    Role,
     Statement,
     Var,
-    dtype_of,
     is_array,
     shape_of,
-    variables,
 )
-from adtransform.ir.types import FLOAT64
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing, verbatim
 from adtransform.primitives.base import Function
@@ -55,6 +50,10 @@ def operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
         is_stacked = len(ranks) == 1 and axis < min(ranks) - 2
         own = [k for k, arg in enumerate(args) if is_stacked and shape_of(arg)[axis] != 1]
         return dict.fromkeys(own, axis) or None
+    if isinstance(op, Function) and op.native and op.mixes:
+        is_alike = all(len(shape_of(arg)) == rank for arg in args if is_array(arg))
+        is_mixed = axis in (each % rank for each in op.mixes(rank, **attrs))
+        return None if is_mixed or not is_alike else aligned(range(len(args))) or None
     if op is arrays.transpose:
         return {0: attrs["axes"][axis]}
     if isinstance(op, arrays.Reduction):
@@ -77,6 +76,8 @@ def operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
         return {0: source + axis}
     if op is indexing.gather and attrs["pattern"] == "a" and axis < len(shape_of(args[1])):
         return {1: axis}
+    if op is indexing.gather and attrs["pattern"] == "sa" and axis == 0:
+        return {0: 0} if all(bound is None for bound in args[1:4]) else None
     if op is matmul:  # BLAS has its own blocks for two matrices, but not for a stack of them
         left, right = (len(shape_of(arg)) for arg in args)
         if right == 1:
@@ -86,19 +87,6 @@ def operand_axes(statement: Statement, axis: int) -> dict[int, int] | None:
         if min(left, right) > 2 and axis >= rank - 2:
             return {0: left - 2} if axis == rank - 2 else {1: right - 1}
     return None
-
-
-def sources_of(total: Statement, cuts: Cuts) -> list[Rows]:
-    """What the sum and the cut arrays read parts of, but is made whole."""
-    steps = [(var.definition, axis) for var, axis in reversed(cuts.items()) if var.definition]
-    read = [
-        (s.args[k], own) for s, axis in steps for k, own in (operand_axes(s, axis) or {}).items()
-    ]
-    return [
-        rows
-        for rows in dict.fromkeys([*read, *((arg, 0) for arg in total.args)])
-        if rows[0] not in cuts
-    ]
 
 
 def bail_out_if(out: Builder, condition: Operand) -> None:
@@ -113,100 +101,82 @@ def common_length(out: Builder, sources: Sequence[Rows]) -> Operand:
     return count
 
 
-class Cutter(Rewriter):
-    """Turns sums, and products of two vectors, into loops over parts of their arrays."""
+def is_total(statement: Statement) -> bool:
+    """Whether it is a sum of a whole array, or a product of two vectors."""
+    is_sum = statement.op in (arrays.total, matmul) and not is_array(statement.result)
+    return is_sum and bool(shape_of(statement.args[0]))
 
-    def __init__(self, function: Block, decisions: Decisions) -> None:
-        super().__init__(Builder(function.params))
-        self.decisions = decisions
-        self.aliases = Aliases(decisions.note(function))
-        self.users: dict[Var, list[Statement | None]] = defaultdict(list)
-        self.home: dict[Statement, Block] = {}
-        for block in function.with_inner_blocks():
-            self.home.update(dict.fromkeys(block.statements, block))
-            for var in variables(block.yields):
-                self.users[var].append(None)
-            for statement in block.statements:
-                for var in variables(statement.args) if statement.op is not DIM else ():
-                    self.users[var].append(statement)
-        # Inside a loop the arrays are seldom large, and the loop over parts would need a tape.
-        self.eligible = {s.blocks[0] for s in function.walk() if s.op is control.REVERSE}
 
-    def pays(self, total: Statement, cuts: Cuts) -> bool:
-        raise NotImplementedError
+def in_phases(block: Block) -> list[list[Statement]]:
+    """Its statements, each as early as it can be once the totals that it needs are complete."""
+    phases: dict[int, list[Statement]] = defaultdict(list)
+    ready: dict[Var, int] = {}
+    floor = last_in_order = 0
+    for statement in block.statements:
+        used = Block(statements=[statement]).free_variables()
+        phase = max([floor, *(ready.get(var, 0) for var in used)])
+        if any(inner.op.effect is Effect.WORLD for inner in statement.walk()):
+            phase = floor = max(phases, default=0) + 1
+        if any(var.mutable for var in used):
+            phase = last_in_order = max(phase, last_in_order)
+        phases[phase].append(statement)
+        ready.update(dict.fromkeys(statement.results, phase + is_total(statement)))
+    return [phases[phase] for phase in sorted(phases)]
 
-    def looped(self, total: Statement, cuts: Cuts, count: Operand) -> Var:
-        raise NotImplementedError
 
-    def visit(self, statement: Statement) -> None:
-        if (
-            statement.op in (arrays.total, matmul)
-            and not is_array(statement.result)
-            and statement not in self.decisions
-            and self.home[statement] in self.eligible
-            and dtype_of(statement.result) == FLOAT64
-            and shape_of(statement.args[0])
-            and (cuts := self.plan(statement))
-            and self.pays(statement, cuts)
-        ):
-            with self.out.acting(Role.PRIMAL):
-                sources = sources_of(statement, cuts)
-                count = common_length(self.out, [(self.value(var), k) for var, k in sources])
-                self.bind(statement.results, [self.looped(statement, cuts, count)])
-            self.unchecked(cuts, count)
-        else:
-            self.keep(statement)
+@dataclass
+class Plan:
+    """Totals, and the arrays that only they need, and only by parts. The last made comes first."""
 
-    def unchecked(self, cuts: Cuts, count: Operand) -> None:
-        """A loop that runs raises what the whole arrays would, so they are not made for that."""
-        made = [self.value(var).definition for var in cuts]
-        if checked := [statement for statement in made if statement and statement.checked]:
-            bail_out_if(self.out, self.out.emit(ops.equal, count, 0))
-        for statement in checked:
-            statement.checked = False
+    totals: list[Statement]
+    cuts: Cuts
 
-    def plan(self, total: Statement) -> Cuts:
-        """The arrays that only this sum needs, and only by parts, with the axis to cut."""
-        statements = self.home[total].statements
-        cuts: Cuts = {}
-        wanted: dict[tuple[Statement, Var], set[int | None]] = defaultdict(set)
+    @property
+    def sources(self) -> list[Rows]:
+        """What these read parts of, but is made whole."""
+        made = [(var.definition, axis) for var, axis in reversed(self.cuts.items())]
+        read = [
+            (s.args[k], own)
+            for s, axis in made
+            if s
+            for k, own in (operand_axes(s, axis) or {}).items()
+        ]
+        read += [(arg, 0) for total in self.totals for arg in total.args]
+        return [rows for rows in dict.fromkeys(read) if rows[0] not in self.cuts]
+
+
+def plans_for(
+    totals: list[Statement],
+    users: Mapping[Var, list[Statement | None]],
+    can_cut: Callable[[Statement], bool],
+) -> list[Plan]:
+    """One for each set of the totals that share an array which can be cut."""
+    wanted: dict[tuple[Statement | None, Var], set[int | None]] = defaultdict(set)
+    owners = {total: Plan([total], {}) for total in totals}
+    found: Cuts = {}
+    pending = [arg for total in totals for arg in total.args]
+    for total in totals:
         for summed in total.args:
             wanted[total, summed].add(0)
-        for statement in reversed(statements[: statements.index(total)]):
-            if len(statement.results) != 1 or not is_array(var := statement.result):
-                continue
-            axes = set().union(*(wanted.get((user, var)) or {None} for user in self.users[var]))  # type: ignore[arg-type]
-            if (
-                len(axes) != 1
-                or (axis := axes.pop()) is None
-                or var.mutable
-                or not self.aliases.reads_stable_memory(statement)
-            ):
-                continue
-            if (operands := operand_axes(statement, axis)) is not None:
-                cuts[var] = axis
-                for position, arg in enumerate(statement.args):
-                    if is_array(arg):
-                        wanted[statement, arg].add(operands.get(position))
-        return cuts
-
-    def sum_of_parts(
-        self, total: Statement, cuts: Cuts, parts: dict[Rows, Var], running: Var
-    ) -> Operand:
-        """`running`, plus the share of the sum that comes from these parts of its sources."""
-        out = self.out
-        for statement in (var.definition for var in reversed(cuts) if var.definition):
-            axes = operand_axes(statement, cuts[statement.result]) or {}
-            args = [
-                parts[a, axes[k]] if k in axes else self.value(a)
-                for k, a in enumerate(statement.args)
-            ]
-            out.location = statement.location
-            part = out.emit(statement.op, *args, **statement.attrs)
-            part.name, part.hint = statement.result.name, statement.result.hint
-            parts[statement.result, cuts[statement.result]] = part
-        terms = [parts[arg, 0] for arg in total.args]
-        summed = out.emit(ops.multiply, *terms) if total.op is matmul else terms[0]
-        term = out.emit(arrays.total, summed, axes=tuple(range(len(shape_of(summed)))))
-        with out.acting(Role.PARTIAL):  # NumPy leaves the order of this sum open
-            return out.emit(ops.add, running, term)
+    while pending:  # an array is cut when the last of its users has been
+        var = pending.pop()
+        made = var.definition
+        if var in found or not made or not can_cut(made):
+            continue
+        axes = set[int | None]().union(*(wanted.get((user, var)) or {None} for user in users[var]))
+        if len(axes) != 1 or (axis := axes.pop()) is None:
+            continue
+        if (operands := operand_axes(made, axis)) is None:
+            continue
+        found[var] = axis
+        plan, *others = {id(owners[u]): owners[u] for u in users[var] if u}.values()
+        for other in others:
+            plan.totals += other.totals
+            plan.cuts |= other.cuts
+            owners |= {member: plan for member, its in owners.items() if its is other}
+        plan.cuts[var], owners[made] = axis, plan
+        for position, arg in enumerate(made.args):
+            if is_array(arg):
+                wanted[made, arg].add(operands.get(position))
+                pending.append(arg)
+    return [*{id(owners[total]): owners[total] for total in totals}.values()]

@@ -19,8 +19,7 @@ from typing import Any
 import numpy as np
 
 from adtransform.analysis.aliases import Aliases
-from adtransform.analysis.decisions import Decisions
-from adtransform.analysis.extents import is_costly
+from adtransform.analysis.decisions import FEWEST_PAIRWISE_TERMS, Decisions
 from adtransform.ir import control, sizes
 from adtransform.ir.builder import Builder, Rewriter
 from adtransform.ir.nodes import (
@@ -40,7 +39,6 @@ from adtransform.ir.types import FLOAT64, INT64, Scalar
 from adtransform.optimize.loops.cuts import bail_out_if, common_length, operand_axes
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import arrays, indexing
-from adtransform.primitives.base import Function
 from adtransform.primitives.elementwise import Elementwise
 from adtransform.primitives.matmul import matmul
 
@@ -82,9 +80,6 @@ def _cut_operands(statement: Statement) -> list[int]:
         return []
     if op is matmul and [len(shape_of(arg)) for arg in args] == [2, 2]:
         return [0]
-    if isinstance(op, Function) and op.native and op.mixes:
-        rank = len(shape_of(args[0]))
-        return [0] * all(axis % rank for axis in op.mixes(rank, **statement.attrs))
     axes = operand_axes(statement, 0) or {}
     return [*axes] * (not any(axes.values()))
 
@@ -159,7 +154,8 @@ class _RowCutter(Rewriter):
     def can_move(self, statement: Statement, cut: list[int]) -> bool:
         """Rounding that decides something must stay NumPy's, which goes by whole arrays."""
         op, args = statement.op, statement.args
-        rounds_alike = not is_costly(statement) and op not in (arrays.total, matmul)
+        is_short_sum = op is arrays.total and _row_size(args[0]) < FEWEST_PAIRWISE_TERMS
+        rounds_alike = op not in (arrays.total, matmul) or (is_short_sum and not _is_sum(statement))
         if statement in self.decisions and not (rounds_alike and statement.results):
             return False
         read = variables(args[op is indexing.accumulate :])
