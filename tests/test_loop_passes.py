@@ -24,7 +24,9 @@ from loop_programs import (
 
 from adtransform import gradient, hessian, value_and_gradient
 from adtransform.analysis import extents
+from adtransform.llvm import compiler
 from adtransform.lower import threads
+from adtransform.lower.lanes import costs
 from adtransform.optimize.loops import contractions, extremes, jamming, privatization, searches
 
 
@@ -38,7 +40,10 @@ def _threads_for_any_work(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     "seed", [*range(4), *(pytest.param(k, marks=pytest.mark.slow) for k in range(4, 120))]
 )
-def test_random_loops(seed):
+def test_random_loops(seed, monkeypatch):
+    if seed % 3:  # on any processor, and whatever they cost
+        monkeypatch.setattr(compiler, "lanes_of", lambda *host: 8)
+        monkeypatch.setattr(costs.Costs, "lanes_pay", lambda self: True)
     random_loops.check(seed)
 
 

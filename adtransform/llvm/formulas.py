@@ -17,7 +17,7 @@ from adtransform.llvm.memory import Reference
 from adtransform.llvm.numbers import Number, converted
 from adtransform.llvm.text import Body, Leaf
 from adtransform.lower import helpers
-from adtransform.runtime.assembly import elementary
+from adtransform.runtime.assembly import elementary, powers
 from adtransform.runtime.assembly.ufuncs import build_gufunc, build_map, build_sum
 
 _UFUNCS: dict[type, str] = {
@@ -30,8 +30,7 @@ _UFUNCS: dict[type, str] = {
     **{ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"},
 }
 _ON_DOUBLES = {
-    helpers.python_square: elementary.build_square,
-    **{each: getattr(elementary, f"build_{name}") for name, each in helpers.VECTOR_FORMS.items()},
+    each: getattr(elementary, f"build_{name}") for name, each in helpers.VECTOR_FORMS.items()
 }
 
 
@@ -104,6 +103,14 @@ def _call(body: Body, function: Any, args: Sequence[Any]) -> Any:
     return ufuncs.apply(body, "absolute" if function == "abs" else function, *args)
 
 
+def whole_exponent(helper: object, args: Sequence[Any]) -> str:
+    """That of a power which a few products give, or else nothing."""
+    if helper is helpers.python_square:
+        return "2"
+    is_double = helper is helpers.python_power and ufuncs.common_dtype(args) == FLOAT64
+    return f"{args[1]:.0f}" if is_double and args[1] in range(3, 9) else ""
+
+
 def _helper(body: Body, helper: helpers.Helper, args: Sequence[Any]) -> Any:
     def leaves(dtype: DType, values: Sequence[Any]) -> list[Leaf]:
         return [converted(body, value, dtype).leaves[0] for value in values]
@@ -117,9 +124,12 @@ def _helper(body: Body, helper: helpers.Helper, args: Sequence[Any]) -> Any:
         library.call_built(body, "void", build, given, loop, traits="noinline")
 
     if helper in _ON_DOUBLES:
-        given = leaves(FLOAT64, args)
-        given = given if helper is helpers.python_square else body.alike(given)
+        given = body.alike(leaves(FLOAT64, args))
         return Number(FLOAT64, [library.call_built(body, given[0][0], _ON_DOUBLES[helper], given)])
+    if exponent := whole_exponent(helper, args):
+        given = leaves(FLOAT64, args[:1])
+        found = library.call_built(body, "double", powers.build_whole_power, given, exponent)
+        return Number(FLOAT64, [found])
     match helper:
         case helpers.within:
             (_, index), (_, length) = leaves(INT64, args)
@@ -132,7 +142,7 @@ def _helper(body: Body, helper: helpers.Helper, args: Sequence[Any]) -> Any:
         case helpers.python_power:
             dtype = ufuncs.common_dtype(args)
             kind, given = numbers.part_type(dtype), leaves(dtype, args)
-            return Number(dtype, [library.call_built(body, kind, elementary.build_c_power, given)])
+            return Number(dtype, [library.call_built(body, kind, powers.build_c_power, given)])
         case helpers.numpy_function:
             dtype = ufuncs.common_dtype(args[1])
             return ufuncs.in_numpy(

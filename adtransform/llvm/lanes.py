@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from adtransform.ir.nodes import Block, Operand, Statement, Var, dtype_of, variables
-from adtransform.ir.types import BOOL, INT64, ListOf
-from adtransform.llvm import library, ufuncs
+from adtransform.ir.types import BOOL, FLOAT64, INT64, ListOf
+from adtransform.llvm import formulas, library, ufuncs
 from adtransform.llvm.functions import Writer
 from adtransform.llvm.lane_memory import Place
 from adtransform.llvm.memory import Reference, Value
@@ -21,7 +21,7 @@ from adtransform.llvm.vectors import NoVectorForm, VectorBody
 from adtransform.lower import helpers, machine
 from adtransform.lower.lanes.divergence import Divergence
 from adtransform.primitives import lists
-from adtransform.runtime.assembly import elementary
+from adtransform.runtime.assembly import powers
 
 _LONGEST_UNGUARDED = 24  # statements of an arm that runs even if no lane is in it
 
@@ -31,6 +31,7 @@ class LaneWriter(Writer):
     body_class = VectorBody
     varying: Divergence | None = None  # in a group
     mask = ""
+    lengths: dict[Var, str]  # where those of each list are
 
     def loop(self, statement: Statement) -> None:
         if "lanes" not in statement.attrs:
@@ -116,8 +117,8 @@ class LaneWriter(Writer):
             return super().operation(statement)
         if args[0] is helpers.is_interrupted:
             return self.poll(self.largest(args[2]))
-        if args[-1] is helpers.python_square:
-            return self.square(statement)
+        if exponent := formulas.whole_exponent(args[0], [*map(self.value, args[1:])]):
+            return self.whole_power(statement, exponent)
         length = len(body.lines)
         try:
             return super().operation(statement)
@@ -125,14 +126,19 @@ class LaneWriter(Writer):
             del body.lines[length:]
         return self.lane_by_lane(statement)
 
-    def square(self, statement: Statement) -> Number:
-        body, outer, x = self.body, self.mask, self.value_for(statement.args[0], statement.result)
-        given = [body.spread(*x.leaves[0])]
-        is_hard = library.call_built(body, body.wide("i1"), elementary.build_is_near_tie, given)
-        self.mask = body.let(f"select i1 {outer}, i1 {is_hard}, i1 false")
-        hard, self.mask = self.lane_by_lane(statement), outer
-        easy = ufuncs.apply(body, "multiply", x, x)
-        return ufuncs.choose(body, Number(BOOL, [is_hard]), hard, easy)
+    def whole_power(self, statement: Statement, exponent: str) -> Number:
+        body, outer = self.body, self.mask
+        given = [body.spread(*self.value_for(statement.args[1], statement.result).leaves[0])]
+        usual, doubt = (
+            library.call_built(body, body.wide(kind), build, given, exponent)
+            for kind, build in [
+                ("double", powers.build_nearest_power),
+                ("i1", powers.build_is_doubtful),
+            ]
+        )
+        self.mask = body.let(f"select i1 {outer}, i1 {doubt}, i1 false")
+        exact, self.mask = self.lane_by_lane(statement), outer
+        return ufuncs.choose(body, Number(BOOL, [doubt]), exact, Number(FLOAT64, [usual]))
 
     def lane_by_lane(self, statement: Statement) -> Number:
         body, result, bits = self.body, statement.result, self.body.bits(self.mask)
@@ -146,7 +152,7 @@ class LaneWriter(Writer):
         lane = body.call("i64", "llvm.cttz.i64", [("i64", left), ("i1", "true")])
         whole = {var: self.env[var] for var in variables(statement.args)}
         for var, value in whole.items():
-            self.env[var] = Number(value.dtype, [body.lane(*leaf, lane) for leaf in value.leaves])
+            self.env[var] = body.in_lane(value, lane)
         found = converted(body, super().operation(statement), dtype_of(result))
         self.env.update(whole)
         filled = []
@@ -190,10 +196,7 @@ class LaneWriter(Writer):
         place = Place(self.body, self.mask, *where, is_private, varying.is_consecutive(address))
         if op is machine.read:
             return place.read()
-        value, adds = self.value(values[0]), op is machine.add_to
-        if adds and dtype.kind not in "fc":
-            value, adds = ufuncs.apply(self.body, "add", place.read(), value), False
-        return place.write(converted(self.body, value, dtype), adds)
+        return (place.add if op is machine.add_to else place.write)(self.value(values[0]))
 
     def start_list(self, var: Var) -> None:
         self.lengths[var] = self.body.on_stack(8 * self.body.lanes)
@@ -231,4 +234,4 @@ class LaneWriter(Writer):
         place = Place(body, self.mask, items.data(), dtype, index, items.tag, is_private=True)
         if statement.results:
             return place.read()
-        return place.write(converted(body, self.value(args[1]), dtype))
+        return place.write(self.value(args[1]))

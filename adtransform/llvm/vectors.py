@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from adtransform.llvm.numbers import Number
 from adtransform.llvm.text import Body, Leaf, Module
 
 _NAME = re.compile(r"%v\d+")
@@ -56,6 +57,9 @@ class VectorBody(Body):
         if value not in self.vectors:
             return value
         return self.plain(f"extractelement {self.wide(kind)} {value}, i64 {position}")
+
+    def in_lane(self, value: Number, position: object) -> Number:
+        return Number(value.dtype, [self.lane(*leaf, position) for leaf in value.leaves])
 
     def intrinsic(self, result: str, name: str, args: Sequence[Leaf], tag: str = "") -> str:
         """A call whose operands and result are as given."""

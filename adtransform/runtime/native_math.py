@@ -14,7 +14,6 @@ from adtransform.runtime.assembly.elementary import (
     build_arcsin,
     build_arctan,
     build_arctan2,
-    build_c_power,
     build_cos,
     build_cosh,
     build_erf,
@@ -30,10 +29,10 @@ from adtransform.runtime.assembly.elementary import (
     build_power,
     build_sin,
     build_sinh,
-    build_square,
     build_tan,
     build_tanh,
 )
+from adtransform.runtime.assembly.powers import build_c_power, build_whole_power
 
 
 def on_numbers(build: Callable[..., Any], kind: Any, count: int = 1) -> Any:
@@ -147,7 +146,7 @@ def vector_erfc(typing: Any, x: Any) -> Any:
 
 @intrinsic
 def python_square(typing: Any, x: Any) -> Any:
-    return on_numbers(build_square, types.float64)
+    return on_numbers(lambda builder, x: build_whole_power(builder, "2", x), types.float64)
 
 
 @intrinsic

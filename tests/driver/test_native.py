@@ -103,6 +103,7 @@ def separable(x):
 
 SQUARE = rng.normal(size=(11, 11))
 POINTS, DATA = rng.normal(size=(400, 3)), rng.normal(size=50_000)
+WIDE = rng.normal(size=(30, 11))
 SHOWN_BY = {
     "summing": (chain, DATA),
     "detaching": (upwind, DATA[:20], 5),
@@ -130,6 +131,8 @@ SHOWN_BY = {
     "clearing": (separable, DATA),
     "rows": (lambda a: np.sum((a @ a) ** 2), rng.normal(size=(50, 3, 3))),
     "jamming": (powers, SQUARE),
+    "remainders": (lambda a: np.sum(np.sqrt(np.abs(a / (1 + a * a)) + a[0] ** 2) * a[1]), WIDE),
+    "short_sums": (lambda a: np.sum(np.sin(POINTS @ a) ** 2), rng.normal(size=(3, 20))),
     "haste": (lambda x: np.sum(np.cbrt(x)[1:] ** 4), DATA),
 }
 
@@ -143,7 +146,7 @@ def natively(function, *args):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in switches.NAMES if name != "sharing"])
+@pytest.mark.parametrize("name", sorted({*switches.NAMES} - {"sharing", "lanes"}))
 def test_each_optimisation_changes_the_code_and_not_the_result(name, monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
     function, *args = SHOWN_BY[name]

@@ -59,6 +59,7 @@ from adtransform.origins import is_of_sparse, is_on_gpu, is_platform, origin_of
 _STEADY_PACKAGES = ("adtransform", "builtins", "cmath", "math", "numpy", "scipy")
 _RULES = ("adtransform.library.", "adtransform.primitives.")
 _SHORT_VECTOR, _SHORT_AXIS = 8, 4
+_SHORT_ROW, _TALL = 7, 4  # the fields of a table, which has so many times more rows
 
 
 def _instance_dict(instance: object) -> dict[str, Any]:
@@ -263,13 +264,16 @@ class Inputs(Paths):
 
     def _with_unknown_lengths(self, array: Any, path: Path) -> Array:
         longest = _SHORT_VECTOR if array.ndim == 1 else _SHORT_AXIS
-        if any(0 < length <= longest for length in array.shape):
+        limits = [longest] * array.ndim
+        if array.ndim > 1 and len(array) >= _TALL * array.shape[-1]:
+            limits[-1] = _SHORT_ROW
+        if any(0 < length <= limit for length, limit in zip(array.shape, limits)):
             self.rank_with_short_axes = max(self.rank_with_short_axes, array.ndim)
         variant = self.cx.hints.variant
         shape: list[sizes.Size] = []
         for axis, length in enumerate(array.shape):
             size: sizes.Size = sizes.unknown_length()
-            if variant.short_axes and 0 < length <= longest:
+            if variant.short_axes and 0 < length <= limits[axis]:
                 self.guard(path, Test.AXIS, axis, length)
                 shape.append(length)
                 continue

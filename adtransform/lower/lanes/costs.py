@@ -115,7 +115,7 @@ class Costs:
             is_repeated = _is_call(statement) and any(arg in varying for arg in args)
             return _alone(statement) * (self.lanes if is_repeated else 1)
         is_own, parts = varying.is_private(args[0]), 1 + (dtype_of(args[0]).kind == "c")
-        if args[-1] not in varying:
+        if args[-1] not in varying and (parts == 1 or not is_own):
             return 1 if is_own or op is machine.read else _TOTAL
         if not is_own and parts == 1 and varying.is_consecutive(args[-1]):
             return 1

@@ -29,7 +29,7 @@ def _has_a_form(statement: Statement) -> bool:
     op = statement.op
     if isinstance(op, lists.ListOp):
         items = statement.result if op is lists.new_list else statement.args[0]
-        return isinstance(items.type.element, Scalar)
+        return isinstance(items.type, ListOf) and isinstance(items.type.element, Scalar)
     if op is machine.formula:
         return not any(is_reference(x) or isinstance(x, Symbol) for x in statement.args)
     return machine.is_arithmetic(statement) or op in (*_ON_MEMORY, *_OTHERS)

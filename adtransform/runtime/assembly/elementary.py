@@ -11,10 +11,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from llvmlite import ir
-
 from adtransform.runtime.assembly.arithmetic import Arithmetic
-from adtransform.runtime.assembly.basics import call_c, on_stack
 
 
 def build_exp(builder: Any, x: Any) -> Any:
@@ -198,31 +195,3 @@ def build_erf(builder: Any, x: Any) -> Any:
     small = do.fma(size, do.fma(z, do.polynomial(z, terms), scale - 1), size)
     large = do.fsub(1.0, build_erfc(builder, size))
     return do.call("copysign", do.select(do.test(size, "<", 1.0), small, large), x)
-
-
-def build_c_power(builder: Any, base: Any, exponent: Any) -> Any:
-    """C's pow. If LLVM saw the operands, x**2, x**0.5 and 2**x would round differently."""
-    bits = ir.IntType(64 if base.type == ir.DoubleType() else 32)
-
-    def hidden(value: Any) -> Any:
-        kind, given = ir.FunctionType(bits, [bits]), [builder.bitcast(value, bits)]
-        return builder.bitcast(builder.asm(kind, "", "=r,0", given, side_effect=False), base.type)
-
-    return call_c(builder, base.type, f"llvm.pow.f{bits.width}", hidden(base), hidden(exponent))
-
-
-def build_is_near_tie(builder: Any, x: Any) -> Any:
-    """Whether the exact square is nearly halfway between two doubles."""
-    do, square = Arithmetic(builder, x.type), builder.fmul(x, x)
-    further = do.fma(do.fma(x, x, builder.fneg(square)), 1.06, square)
-    return builder.fcmp_unordered("!=", further, square)
-
-
-def build_square(builder: Any, x: Any) -> Any:
-    """pow(x, 2), which is x * x except near a tie."""
-    (result,), is_close = on_stack(builder, [builder.fmul(x, x)]), build_is_near_tie(builder, x)
-    with builder.if_then(
-        call_c(builder, is_close.type, "llvm.expect.i1", is_close, is_close.type(0))
-    ):
-        builder.store(build_c_power(builder, x, x.type(2.0)), result)
-    return builder.load(result)

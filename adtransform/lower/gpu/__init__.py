@@ -1,0 +1,1 @@
+"""What a kernel for a GPU needs beyond the loops of every target."""
