@@ -144,7 +144,7 @@ def test_a_batch_runs_in_lanes(monkeypatch):
         return angle
 
     calls, angles = calls_of(monkeypatch, groups._Grouper, "groups"), rng.normal(size=37)
-    found = batch(gradient(swing, backend="numba"), in_axes=(0, None))(angles, 30)
+    found = batch(gradient(swing, backend="numba"), axes=(0, None))(angles, 30)
     assert_close(found, [gradient(swing, backend="numpy")(each, 30) for each in angles])
     assert calls
 

@@ -17,7 +17,7 @@ from adtransform.driver.turns import compiling
 from adtransform.emit.python import Function, emit_module
 from adtransform.errors import Location, NotNativeError
 from adtransform.ir.nodes import Var, dtype_of, is_array
-from adtransform.lower.heaps import Layout, Status, into_heaps
+from adtransform.lower.gpu.heaps import Layout, Status, into_heaps
 from adtransform.lower.machine import Machine, spell_checks
 from adtransform.origins import is_library_file
 

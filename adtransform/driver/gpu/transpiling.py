@@ -14,7 +14,7 @@ import numpy as np
 
 from adtransform.driver.loading import load_source
 from adtransform.emit.python import Module
-from adtransform.lower import device
+from adtransform.lower.gpu import device
 from adtransform.runtime import plain
 
 # Its names end in "_" to keep clear of the generated module's. p1 is the number of threads.

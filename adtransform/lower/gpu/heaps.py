@@ -19,7 +19,7 @@ from adtransform.ir.flatten import Flattener, Slot, counted_loop, when
 from adtransform.ir.nodes import Block, Operand, Statement, Var, dtype_of, is_array, shape_of
 from adtransform.ir.types import INT64, PY_INT, Array, DType, ListOf, Scalar, Type
 from adtransform.lower import helpers, machine, scalars
-from adtransform.lower.device import spell_for_device
+from adtransform.lower.gpu.device import spell_for_device
 from adtransform.lower.machine import Machine, buffer_type, number
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import lists, verbatim
