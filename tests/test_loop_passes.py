@@ -21,6 +21,7 @@ from loop_programs import (
     scratch_with_a_memory,
     two_nearest,
 )
+from spies import calls_of
 
 from adtransform import gradient, hessian, value_and_gradient
 from adtransform.analysis import extents
@@ -63,8 +64,7 @@ def test_random_loops(seed, monkeypatch):
     ],
 )
 def test_a_pass_applies_where_it_should(function, owner, step, applies, monkeypatch):
-    calls, real = [], getattr(owner, step)
-    monkeypatch.setattr(owner, step, lambda *a, **k: calls.append(a) or real(*a, **k))
+    calls = calls_of(monkeypatch, owner, step)
     value, slope = value_and_gradient(function, backend="numba")(A)
     assert bool(calls) == applies
     assert_close(value, function(A), rtol=1e-12)

@@ -97,7 +97,7 @@ def lowered(
     """Code `for_gpu` has no threads or BLAS in it, and may write to its arguments.
 
     Code that `is_live` has careful code behind it, so it is hasty even if it is not optimistic.
-    Only LLVM's target has `lanes`, the number of doubles in a vector.
+    Only LLVM's target has `lanes`, the number of iterations that run side by side.
     """
     outermost = program.translation.cx.outermost
     if program.is_for_gpu and not for_gpu:

@@ -18,9 +18,16 @@ _OPTIONS = (
 )
 
 
+def _has_avx512(processor: str, features: str) -> bool:
+    return "+avx512f" in features or processor == "x86-64-v4"
+
+
 def lanes_of(processor: str, features: str) -> int:
-    """How many doubles a vector has, if its instructions take masks. Otherwise 0."""
-    return 8 * ("+avx512f" in features or processor == "x86-64-v4")
+    """How many iterations run side by side, or 0 if loads and stores take no masks.
+
+    With AVX2 that is two vectors, which hide each other's latency.
+    """
+    return 8 * ("+avx2" in features or _has_avx512(processor, features))
 
 
 def object_code(source: str, processor: str, features: str) -> bytes:
@@ -39,7 +46,7 @@ def object_code(source: str, processor: str, features: str) -> bytes:
         tuning = binding.create_pipeline_tuning_options(3)
         tuning.slp_vectorization = True
         # Two of the widest vectors are more than many inner loops have to do.
-        tuning.loop_interleaving = not lanes_of(processor, features)
+        tuning.loop_interleaving = not _has_avx512(processor, features)
         passes = binding.create_pass_builder(machine, tuning)
         passes.getModulePassManager().run(module, passes)
         code: bytes = machine.emit_object(module)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from differences import assert_close
 from scipy import special
+from spies import calls_of
 
 from adtransform import batch, compiled, gradient, value_and_gradient
 from adtransform.llvm import compiler
@@ -21,12 +22,6 @@ def _lanes_on_any_processor(monkeypatch, tmp_path):
     monkeypatch.setenv("ADTRANSFORM_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(compiler, "lanes_of", lambda *host: 8)
     monkeypatch.setattr(costs.Costs, "lanes_pay", lambda self: True)
-
-
-def calls_of(monkeypatch, owner, step):
-    calls, real = [], getattr(owner, step)
-    monkeypatch.setattr(owner, step, lambda *a, **k: calls.append(a) or real(*a, **k))
-    return calls
 
 
 def newton(a):
@@ -185,6 +180,18 @@ def test_short_rows_run_as_one_loop(monkeypatch):
     assert_close(slope, gradient(springs, backend="numpy")(x, ends), rtol=1e-10)
     with pytest.raises(IndexError):
         native(x, ends + 20)
+
+
+def test_lists_and_arrays_without_axes_have_no_rows():
+    def echoes(x, gain):
+        delays = [2 * k for k in range(len(x))]
+        total = np.sum(x) * np.asarray(gain)
+        for t in range(len(x)):
+            total = total + delays[t] * x[t]
+        return total
+
+    found = gradient(echoes, wrt=(0, 1), backend="numba")(np.ones(20), 0.5)
+    assert (found[0].tolist(), found[1]) == ([2 * t + 0.5 for t in range(20)], 20.0)
 
 
 @slow

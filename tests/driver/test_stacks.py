@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from spies import calls_of
 
 from adtransform import value_and_gradient
 from adtransform.analysis import extents
 from adtransform.lower import threads
-from adtransform.optimize.loops import cuts
+from adtransform.optimize.loops import blocking, rows
 
 rng = np.random.default_rng(0)
 POINTS, CELLS = rng.normal(size=(30, 3)), rng.integers(-30, 30, (40, 4))
@@ -27,7 +28,7 @@ def likelihood(factors, residuals):
 @pytest.mark.parametrize(
     ("function", "args", "cutter"),
     [
-        (strain, (POINTS, CELLS, FRAMES, WEIGHTS), "_RowCutter"),
+        (strain, (POINTS, CELLS, FRAMES, WEIGHTS), "rows"),
         *(
             pytest.param(
                 likelihood,
@@ -35,7 +36,7 @@ def likelihood(factors, residuals):
                 cutter,
                 marks=pytest.mark.slow,
             )
-            for n, cutter in [(2, "_RowCutter"), (20, "_Blocker")]
+            for n, cutter in [(2, "rows"), (20, "blocks")]
         ),
     ],
 )
@@ -43,14 +44,14 @@ def test_they_agree_with_numpy(function, args, cutter, monkeypatch, tmp_path):
     monkeypatch.setenv("ADTRANSFORM_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(extents, "WORK_FOR_A_THREAD", 0.01)
     monkeypatch.setattr(threads, "_WORK_PER_PRIVATE_ELEMENT", 0.01)
-    used, count = [], cuts.Cutter.count
-    monkeypatch.setattr(
-        cuts.Cutter, "count", lambda self, rows: used.append(type(self)) or count(self, rows)
-    )
+    used = {
+        "rows": calls_of(monkeypatch, rows._RowCutter, "loop"),
+        "blocks": calls_of(monkeypatch, blocking._Blocker, "replace"),
+    }
     native, plain = (value_and_gradient(function, backend=each) for each in ("numba", "numpy"))
     for got, want in zip(native(*args), plain(*args)):
         np.testing.assert_allclose(got, want, rtol=1e-9, atol=1e-11)
-    assert [each.__name__ for each in used] == [cutter]
+    assert [name for name, calls in used.items() if calls] == [cutter]
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ def loop_over_rows(function: Block, decisions: Decisions) -> Block:
 
 def _row_size(operand: Operand) -> int:
     """0 unless it is a tall array with short rows."""
-    count, *row = shape_of(operand) or (0,)
+    count, *row = (is_array(operand) and shape_of(operand)) or (0,)
     lengths: Any = row
     if isinstance(count, int) or not all(isinstance(length, int) for length in row):
         return 0
