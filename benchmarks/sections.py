@@ -147,8 +147,12 @@ def untuned(table: Table, options: Options) -> None:
     _note_means(table, speed_ups)
 
 
-def workloads(modules: Sequence[str], table: Table, options: Options) -> None:
-    """Gradients of the programs that the compiler was tuned on, at their large size."""
+def _at_large_sizes(
+    modules: Sequence[str],
+    table: Table,
+    options: Options,
+    details: Callable[[Race], dict[str, str]],
+) -> None:
     speed_ups = []
     programs = [(module, *each) for module in modules for each in _inputs(module).items()]
     for module, name, (kind, sizes) in programs:
@@ -164,11 +168,25 @@ def workloads(modules: Sequence[str], table: Table, options: Options) -> None:
                     "Kind": kind,
                     "Time (ours, peer)": race.times(),
                     "Speed-up": ratio(race.speed_up),
-                    "By hand": _time(race.peers.get("handwritten")),
-                    **race.costs(),
+                    **details(race),
                 }
             )
     _note_means(table, speed_ups)
+
+
+def workloads(table: Table, options: Options) -> None:
+    """Gradients of the programs that the compiler was tuned on most."""
+
+    def details(race: Race) -> dict[str, str]:
+        return {"By hand": _time(race.peers.get("handwritten")), **race.costs()}
+
+    _at_large_sizes(["workloads"], table, options, details)
+
+
+def fields(table: Table, options: Options) -> None:
+    """Gradients of the programs that were once the untuned ones."""
+    modules = [f"fields.{name}" for name in ("first", "second", "third", "fourth")]
+    _at_large_sizes(modules, table, options, lambda race: {})
 
 
 def taylor(table: Table, options: Options) -> None:
@@ -411,8 +429,8 @@ def growth(table: Table, options: Options) -> None:
 
 SECTIONS: dict[str, Callable[[Table, Options], None]] = {
     "untuned": untuned,
-    "workloads": functools.partial(workloads, ["workloads"]),
-    "fields": functools.partial(workloads, ["fields.first", "fields.second", "fields.third"]),
+    "workloads": workloads,
+    "fields": fields,
     "taylor": taylor,
     "mixture": mixture,
     "checkpoints": checkpoints,

@@ -1,198 +1,229 @@
 """The programs of untuned_workloads.py, rewritten for JAX. Integer arguments are static.
 
-JAX also runs each array program as written, and the faster form counts. No rewriting of
-crystal_refinement was faster, so it has none.
+JAX also runs each array program as written, and the faster form counts. The exception is
+bird_abundance, whose SciPy functions it cannot run.
 """
 
 import jax.numpy as jnp
-from jax import checkpoint, lax, vmap
+from jax import checkpoint, lax, nn
+from jax.scipy.special import erf, gammaln, logsumexp
 
 
-def car_following(drivers, leader, spacings, dt):
-    """Scans the steps, for all cars at once. Recomputing a step beats storing its terms."""
-    desired, headway, jam, throttle, brake = drivers.T
-    caution = 0.5 / jnp.sqrt(throttle * brake)
+def battery_module(params, knots, load, measured, dt):
+    """Scans the steps, for all cells at once, and reads the curve from a table of lines."""
+    constants, curve = params
+    capacity, resistance, polarisation, relaxation, cooling = constants.T
+    decay, drain, cold = jnp.exp(-dt / relaxation), dt / (3600.0 * capacity), 1.0 / resistance
+    uptake, retained = (1.0 - decay) * polarisation, 1.0 - dt * cooling / 45.0
+    slopes = jnp.diff(curve) / jnp.diff(knots)
+    lines = jnp.stack([curve[:-1] - slopes * knots[:-1], slopes], axis=1)
 
-    def step(state, first):
-        gap, v = state
-        closing = v - jnp.concatenate([first[None], v[:-1]])
-        wanted = jam + jnp.maximum(0.0, v * (headway + closing * caution))
-        acceleration = throttle * (1.0 - (v / desired) ** 4 - (wanted / gap) ** 2)
-        gap = gap - dt * closing
-        return jnp.stack([gap, jnp.maximum(v + dt * acceleration, 0.0)]), gap
+    def step(state, demand):
+        charge, lag, warming = state
+        intercept, slope = lines[jnp.sum(charge[:, None] >= knots[1:-1], axis=1)].T
+        volts, conductance = intercept + slope * charge - lag, cold * jnp.exp(0.03 * warming)
+        terminal = (jnp.sum(volts * conductance) - demand) / jnp.sum(conductance)
+        current = (volts - terminal) * conductance
+        warming = retained * warming + dt / 45.0 * current * (volts - terminal + lag)
+        state = charge - drain * current, decay * lag + uptake * current, warming
+        return jnp.stack(state), terminal
 
-    start = jnp.stack([spacings[0], jnp.full(len(drivers), leader[0])])
-    gaps = lax.scan(checkpoint(step), start, leader[:-1])[1]
-    return jnp.sum(jnp.log(gaps / spacings[1:]) ** 2) / spacings.size
-
-
-def league_ratings(params, fixtures, margins, teams):
-    """Scans whole rounds, relying on each team playing once in a round."""
-
-    def chances(edge):
-        return (1.0 / (1.0 + jnp.exp(params["draw"] + lead)) for lead in (-edge, edge))
-
-    def play(rating, games):
-        pairs, weight, result = games
-        both = rating[pairs]
-        edge = both[:, 0] - both[:, 1] + params["home"]
-        win, lose = chances(edge)
-        change = weight * (result - win + lose)
-        return rating.at[pairs].add(jnp.stack([change, -change], axis=1)), edge
-
-    def season(rating, rounds):
-        rating, edges = lax.scan(checkpoint(play), rating, rounds)
-        return rating * params["carry"], edges
-
-    margins = margins.reshape(len(margins), -1, teams // 2)
-    weights = 0.5 * params["k"] * (1.0 + jnp.abs(margins)) ** params["blowout"]
-    seasons = fixtures.reshape(*margins.shape, 2), weights, 1.0 * jnp.sign(margins)
-    win, lose = chances(lax.scan(season, jnp.zeros(teams), seasons)[1])
-    chance = jnp.where(margins > 0, win, jnp.where(margins < 0, lose, 1.0 - win - lose))
-    return -jnp.mean(jnp.log(chance))
+    start = jnp.zeros((3, len(constants))).at[0].set(0.93)
+    terminals = lax.scan(checkpoint(step), start, load)[1]
+    return 1e3 * jnp.sqrt(jnp.mean((terminals - measured) ** 2))
 
 
-def stock_assessment(params, mature_weight, catches, mortality):
-    """Scans the years, for all stocks and ages at once."""
-    log_effort, deviations, half_selected = params
-    stocks, years, ages = catches.shape
-    selectivity = 1.0 / (1.0 + jnp.exp(half_selected[:, None] - jnp.arange(ages)))
-    start = jnp.exp(-mortality * jnp.arange(ages))
-    unfished = start @ mature_weight
-
-    def step(numbers, year):
-        effort, luck, landed = year
-        fishing = effort[:, None] * selectivity
-        survivors = numbers * jnp.exp(-fishing - mortality)
-        caught = fishing / (fishing + mortality) * (numbers - survivors)
-        ratio = jnp.where(landed > 0.0, caught / jnp.where(landed > 0.0, landed, 1.0), 1.0)
-        spawners = numbers @ mature_weight
-        recruits = 3.0 * spawners / (0.25 * unfished + 2.75 * spawners) * luck
-        aged = recruits[:, None], survivors[:, :-2], survivors[:, -2:-1] + survivors[:, -1:]
-        return jnp.hstack(aged), jnp.sum(jnp.log(ratio) ** 2)
-
-    history = jnp.exp(log_effort.T), jnp.exp(deviations.T), catches.swapaxes(0, 1)
-    misfits = lax.scan(checkpoint(step), jnp.tile(start, (stocks, 1)), history)[1]
-    return (jnp.sum(misfits) + 2.0 * jnp.sum(deviations**2)) / (stocks * years)
+def later_of(mean, variance, other_mean, other_variance):
+    lead, spread = mean - other_mean, jnp.sqrt(variance + other_variance)
+    chance = 0.5 * (1.0 + erf(lead / spread / jnp.sqrt(2.0)))
+    overlap = spread * jnp.exp(-0.5 * (lead / spread) ** 2) / jnp.sqrt(2.0 * jnp.pi)
+    excess = lead * chance + overlap
+    square = (lead**2 + variance) * chance + other_variance * (1.0 - chance) + lead * overlap
+    return other_mean + excess, square - excess**2
 
 
-def slope_stability(soils, circles, floors, water_table, slices):
-    """Takes all circles and slices at once, and clips each layer to the slice."""
-    cohesion, friction, unit_weight = soils
-    grips = jnp.tan(friction)
+def gate_sizing(log_sizes, drivers, effort, wires, outputs):
+    """Scans whole levels, relying on equal widths and on drivers at most three levels back."""
+    sizes = jnp.exp(log_sizes)
+    area = effort * sizes
+    load = wires.at[drivers].add(jnp.where(drivers >= 0, area[:, None], 0.0))
+    delay = effort + load / sizes
+    own = jnp.stack([delay, 0.04 * delay**2 / sizes], axis=1).reshape(-1, outputs, 2)
 
-    def bishop(circle):
-        x0, y0, radius, left, right = circle
-        x = left + (jnp.arange(slices) + 0.5) * (right - left) / slices
-        sine = (x - x0) / radius
-        cosine = jnp.sqrt(1.0 - sine * sine)
-        base, ground = y0 - radius * cosine, jnp.clip(0.5 * x, 0.0, 10.0)
-        top, stress = ground, 0.0
-        for floor, weight in zip(floors, unit_weight):
-            bottom = jnp.clip(floor, base, ground)
-            stress, top = stress + weight * (top - bottom), bottom
-        layer = sum(1 * (floor > base) for floor in floors)
-        pore = 9.81 * jnp.maximum(jnp.minimum(water_table, ground) - base, 0.0)
-        grip = grips[layer]
-        strength, lean = cohesion[layer] + (stress - pore) * grip, sine * grip
-        driving = jnp.sum(stress * sine)
+    def step(recent, level):
+        index, pins, added = level
+        arrivals = recent[jnp.where(pins >= 0, pins - (index - 3) * outputs, -1)]
+        latest = arrivals[0]
+        for pin, arrival in zip(pins[1:], arrivals[1:]):
+            merged = jnp.stack(later_of(*latest.T, *arrival.T), axis=1)
+            latest = jnp.where(pin[:, None] >= 0, merged, latest)
+        return jnp.concatenate([recent[outputs:], latest + added]), None
 
-        def step(safety, _):
-            return jnp.sum(strength / (cosine + lean / safety)) / driving, None
-
-        return lax.scan(checkpoint(step), 1.5, length=8)[0]
-
-    return -jnp.log(jnp.sum(jnp.exp(-5.0 * vmap(bishop)(circles)))) / 5.0
+    levels = jnp.arange(1, len(own)), drivers.reshape(len(own), outputs, -1).mT[1:], own[1:]
+    mean, variance = lax.scan(step, jnp.tile(own[0], (3, 1)), levels)[0][-outputs:].T
+    return 10.0 * logsumexp(0.1 * (mean + 3.0 * jnp.sqrt(variance))) + 5.0 * jnp.mean(area)
 
 
-def beam_transport(strengths, kinds, lengths, bunch):
-    """Scans the elements, for all particles at once. One kick for every kind beats a switch."""
-    delta = bunch[:, 4]
-    scale = 1.0 / (1.0 + delta)
+def rainflow_cycles(stress):
+    """The times of each cycle's two ends, for every row. Spare entries are (0, 0)."""
+    welds, samples = stress.shape
+    rows, times = jnp.arange(welds), jnp.arange(samples, dtype=jnp.int32)
+    rise = stress - jnp.roll(stress, 1, axis=1)
+    turning = rise * jnp.roll(rise, -1, axis=1) <= 0.0
+    rank = jnp.cumsum(turning, axis=1, dtype=jnp.int32) - 1
+    empty = jnp.zeros(stress.shape, jnp.int32)
+    turns = empty.at[rows[:, None], jnp.where(turning, rank, samples)].set(times, mode="drop")
+    start, count = rank[rows, jnp.argmax(stress, axis=1)], rank[:, -1] + 1
 
-    def step(state, element):
-        x, px, y, py = state
-        quadrupole, sextupole, bend, length = element
-        px = px + scale * (bend * delta - quadrupole * x - 0.5 * sextupole * (x * x - y * y))
-        py = py + scale * (quadrupole + sextupole * x) * y
-        path = length * lax.rsqrt(1.0 - px * px - py * py)
-        return (x + path * px, px, y + path * py, py), None
+    # Batched by hand, because under vmap every step would copy the stacks.
+    def step(state):
+        stack, cycles, top, read, closed = state
+        turn = turns[rows, (start + read) % count]
+        now, last, before = stress[rows[:, None], jnp.column_stack([turn, top])].T
+        depth = read - 2 * closed
+        closes = (depth >= 2) & (jnp.abs(now - last) >= jnp.abs(last - before))
+        pushes = ~closes & (read < count)
+        cycles = cycles.at[rows, jnp.where(closes, closed, samples)].set(top, mode="drop")
+        stack = stack.at[rows, jnp.where(pushes, depth, samples)].set(turn, mode="drop")
+        read, closed = read + pushes, closed + closes
+        top = stack[rows[:, None], (read - 2 * closed)[:, None] - jnp.array([1, 2])]
+        return stack, cycles, top, read, closed
 
-    magnets = (jnp.where(kinds == kind, strengths, 0.0) for kind in range(3))
-    x, _, y, _ = lax.scan(checkpoint(step), tuple(bunch.T[:4]), (*magnets, lengths))[0]
-    return 1e6 * jnp.mean(x * x + y * y)
-
-
-def hubble_diagram(params, grid, redshift, light_curves, errors):
-    """Interpolates from a table of slopes."""
-
-    def interp(x, nodes, values):
-        i = jnp.clip(jnp.searchsorted(nodes, x) - 1, 0, len(nodes) - 2)
-        return values[i] + (x - nodes[i]) * (jnp.diff(values) / jnp.diff(nodes))[i]
-
-    def integral(values):
-        areas = 0.5 * (values[1:] + values[:-1]) * jnp.diff(grid)
-        return jnp.concatenate([jnp.zeros(1), jnp.cumsum(areas)])
-
-    matter, w = params["matter"], interp(grid, jnp.linspace(0.0, 2.0, 8), params["w"])
-    dark = jnp.exp(3.0 * integral((1.0 + w) / (1.0 + grid)))
-    expansion = jnp.sqrt(matter * (1.0 + grid) ** 3 + (1.0 - matter) * dark)
-    distance = 4283.0 * (1.0 + redshift) * interp(redshift, grid, integral(1.0 / expansion))
-    peak, stretch, colour = light_curves
-    alpha, beta = params["alpha"], params["beta"]
-    residual = peak + alpha * stretch - beta * colour - 5.0 * jnp.log10(distance) - 25.0
-    variance = errors[0] ** 2 + (alpha * errors[1]) ** 2 + (beta * errors[2]) ** 2
-    variance = variance + params["scatter"] ** 2
-    offset = jnp.average(residual, weights=1.0 / variance)
-    return 0.5 * jnp.mean((residual - offset) ** 2 / variance + jnp.log(variance))
+    state = empty, jnp.zeros((welds, samples // 2, 2), jnp.int32), empty[:, :2], 0 * rows, 0 * rows
+    return lax.while_loop(lambda state: jnp.any(2 * state[-1] < count), step, state)[1]
 
 
-def bundle_adjustment(scene, camera_index, point_index, pixels):
-    """Finds each camera's axis and angle once, and gathers column by column, so that it fuses."""
-    cameras, points = scene
-    angle = jnp.linalg.norm(cameras[:, :3], axis=1, keepdims=True)
-    table = jnp.hstack([cameras[:, :3] / angle, jnp.cos(angle), jnp.sin(angle), cameras[:, 3:]])
-    a, b, c, cos, sin, tx, ty, tz, focal, k1, k2 = (column[camera_index] for column in table.T)
-    x, y, z = (column[point_index] for column in points.T)
-    along = (1.0 - cos) * (a * x + b * y + c * z)
-    depth = cos * z + sin * (a * y - b * x) + along * c + tz
-    u = -(cos * x + sin * (b * z - c * y) + along * a + tx) / depth
-    v = -(cos * y + sin * (c * x - a * z) + along * b + ty) / depth
-    r2 = u * u + v * v
-    zoom = focal * (1.0 + k1 * r2 + k2 * r2**2)
-    squares = (zoom * u - pixels[:, 0]) ** 2 + (zoom * v - pixels[:, 1]) ** 2
-    return jnp.mean(jnp.where(squares < 4.0, squares, 4.0 * jnp.sqrt(squares) - 4.0))
+def turbine_fatigue(design, influence, loads, strength):
+    """Pairs the turning points of all welds at once, outside the derivative, then gathers them."""
+    walls, relief = design
+    stress = (influence * (1.0 - relief) / walls[:, None]) @ loads
+    ends = stress[jnp.arange(len(walls))[:, None, None], rainflow_cycles(lax.stop_gradient(stress))]
+    first, second = ends[:, :, 0], ends[:, :, 1]
+    damage = jnp.sum(((first - second) / (1.0 - 0.5 * (first + second) / strength)) ** 4, axis=1)
+    equivalent = jnp.mean((damage / loads.shape[1]) ** 0.25)
+    return equivalent + 10.0 * jnp.mean(walls) + 20.0 * jnp.sum(relief**2)
 
 
-def downlink_rate(precoders, channels, noise):
-    """Keeps the antennas on the last axis, and squares magnitudes without taking their roots."""
-    phases, real, imaginary = precoders
-    beams = jnp.einsum("ar,cvr->cva", jnp.exp(1j * phases), lax.complex(real, imaginary).mT)
-    gains = jnp.einsum("cua,cva->cuv", channels.conj(), beams)
-    sent = jnp.sum(beams.real**2 + beams.imag**2, axis=(1, 2), keepdims=True)
-    power = (gains.real**2 + gains.imag**2) / sent
-    signal = jnp.diagonal(power, axis1=1, axis2=2)
-    interference = power.sum(axis=2) - signal
-    return jnp.sum(jnp.log(jnp.log2(1.0 + signal / (interference + noise)).mean(axis=0)))
+def reactor_core(loading, nuclear_data, quadrature, width, iterations):
+    """Scans the cells in and out, for all groups and angles at once, dividing only beforehand."""
+    enrichment, poison = loading
+    removal, capture, scattering, production, spectrum = nuclear_data
+    cells = len(enrichment)
+    streaming, weights = 2.0 * quadrature[:, 0] / width, quadrature[:, 1]
+
+    def in_and_out(values):
+        return jnp.concatenate([values[::-1], values])
+
+    total = removal + jnp.outer(in_and_out(enrichment + poison), capture)
+    inverse = 1.0 / (total[:, :, None] + streaming)
+
+    def cross(edge, cell):
+        source, inverse = cell
+        centre = (source[:, None] + streaming * edge) * inverse
+        return 2.0 * centre - edge, centre
+
+    def iterate(state, _):
+        flux, previous, k = state
+        source = 0.5 * (flux @ scattering.T + jnp.outer(previous, spectrum) / k)
+        path = in_and_out(source), inverse
+        both = lax.scan(checkpoint(cross), jnp.zeros_like(inverse[0]), path)[1] @ weights
+        flux = both[:cells][::-1] + both[cells:]
+        fission = enrichment * (flux @ production)
+        return (flux, fission, k * fission.sum() / previous.sum()), None
+
+    start = jnp.ones((cells, len(removal))), enrichment * production.sum(), 1.0
+    _, fission, k = lax.scan(iterate, start, length=iterations)[0]
+    return 10.0 * (k - 1.0) ** 2 + jnp.mean((fission / fission.mean() - 1.0) ** 2)
 
 
-def mortality_surface(params, deaths, exposure, expectancy):
-    """Scans the ages from the oldest, which beats cumprod, and slices out each one's cohorts."""
-    level, response, period, cohort = params
-    _, ages, years = deaths.shape
-    shape = response / response.sum(axis=1, keepdims=True)
-    trend = period - period.mean(axis=1, keepdims=True)
+def near_repeats(params, crimes, areas, window, memory):
+    """Scans how far back to look, for all crimes at once, so that slices stand in for gathers."""
+    times, places, districts, kinds = crimes
+    background, boost = params["background"], params["boost"][kinds]
+    decay, reach = params["decay"], params["reach"]
+    x, y = places.T
+    padded = [jnp.pad(column, (memory, 0)) for column in (times, x, y, boost)]
+    closeness = 1.0 / reach**2
 
-    def step(lived, age):
-        first, base, slope, died, exposed = age
-        born = lax.dynamic_slice_in_dim(cohort, first, years, axis=1)
-        log_rate = base[:, None] + slope[:, None] * trend + born
-        rate = jnp.exp(log_rate)
-        lived = (1.0 - rate / (1.0 + 0.5 * rate)) * (1.0 + lived)
-        return lived, jnp.sum(exposed * rate - died * log_rate)
+    def step(triggered, first):
+        then, u, v, weight = (lax.dynamic_slice_in_dim(each, first, len(times)) for each in padded)
+        lag, squared = times - then, (x - u) ** 2 + (y - v) ** 2
+        term = weight * jnp.exp(-decay * lag) / (1.0 + squared * closeness) ** 2
+        return triggered + jnp.where(lag > window, 0.0, term), None
 
-    rows = jnp.arange(ages)[::-1], level.T, shape.T, deaths.swapaxes(0, 1), exposure.swapaxes(0, 1)
-    lived, terms = lax.scan(checkpoint(step), jnp.zeros_like(trend), rows, reverse=True)
-    poisson = jnp.sum(terms) / jnp.sum(deaths)
-    walk = jnp.var(jnp.diff(trend, axis=1), axis=1).mean() + jnp.mean(jnp.diff(cohort) ** 2)
-    return poisson + 0.01 * jnp.mean((0.5 + lived - expectancy) ** 2) + 0.01 * walk
+    triggered = lax.scan(checkpoint(step), jnp.zeros_like(times), jnp.arange(memory))[0]
+    rates = background[districts] + triggered * decay * closeness / jnp.pi
+    offspring = boost * (1.0 - jnp.exp(-decay * jnp.minimum(window, times[-1] - times)))
+    return times[-1] * (background @ areas) / len(times) + jnp.mean(offspring - jnp.log(rates))
+
+
+def vibration_control(gains, plant, frequencies):
+    """Takes one product for all frequencies, and squares magnitudes without taking their roots."""
+    dynamics, actuators, sensors, disturbances, performance = plant
+    feedback = gains @ sensors
+    closed = dynamics - actuators @ feedback
+    pencils = 1j * frequencies[:, None, None] * jnp.eye(len(closed)) - closed
+    forcing = jnp.broadcast_to(disturbances, (len(frequencies), *disturbances.shape))
+    states = jnp.linalg.solve(pencils, forcing).mT
+    parts = jnp.concatenate([states.real, states.imag], axis=1)
+    response = parts @ jnp.concatenate([performance, 0.5 * feedback]).T
+    return jnp.mean(jnp.sum(response**2, axis=(1, 2)) ** 4) ** 0.125
+
+
+def cell_fates(params, early, late, blur):
+    """Scans the iterations, and never forms the plan."""
+    regulation, basal, fitness = params
+    moved = early + jnp.tanh(early @ regulation + basal)
+    mass = nn.softmax(early @ fitness)
+    cost = jnp.sum(moved**2, axis=1)[:, None] + jnp.sum(late**2, axis=1) - 2.0 * moved @ late.T
+    kernel = jnp.exp(-cost / blur)
+
+    def step(scalings, _):
+        rows = mass / (kernel @ scalings[1])
+        return (rows, 1.0 / (len(late) * (rows @ kernel))), None
+
+    rows, columns = lax.scan(step, (mass, jnp.ones(len(late))), length=15)[0]
+    return rows @ (kernel * cost) @ columns + 0.01 * jnp.sum(regulation**2)
+
+
+def land_cover(weights, patches, labels):
+    """Uses XLA's own convolution, and adds the first bias after pooling."""
+
+    def convolved(images, filters):
+        layout = "NHWC", "HWIO", "NHWC"
+        return lax.conv_general_dilated(images, filters, (1, 1), "VALID", dimension_numbers=layout)
+
+    first, first_bias, second, second_bias, dense = weights
+    maps = convolved(patches.astype(first.dtype), first)
+    count, height, width, channels = maps.shape
+    pooled = maps.reshape(count, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
+    maps = nn.relu(convolved(nn.relu(pooled + first_bias), second) + second_bias)
+    scores = nn.log_softmax(maps.mean(axis=(1, 2)) @ dense)
+    return -jnp.mean(scores[jnp.arange(count), labels])
+
+
+def bird_abundance(params, habitat, weather, counts, most):
+    """Sums over the visits first, so that no derivative passes through an array of three axes."""
+    suitability, detectability, shape = params
+    present = jnp.arange(most + 1)
+    log_factorial = gammaln(present + 1.0)
+    log_odds, logit = habitat @ suitability - jnp.log(shape), weather @ detectability
+    missed = present - present[:, None]
+    ways = log_factorial - log_factorial[:, None] - log_factorial[jnp.maximum(missed, 0)]
+    ways = jnp.where(missed >= 0, ways, -jnp.inf)
+    each_bird = nn.log_sigmoid(log_odds) + nn.log_sigmoid(-logit).sum(axis=1)
+    joint = gammaln(present + shape) - log_factorial + present * each_bird[:, None]
+    joint = joint + sum(ways[visit] for visit in counts.T)
+    rest = shape * nn.log_sigmoid(-log_odds) + jnp.sum(counts * logit, axis=1)
+    return gammaln(shape) - jnp.mean(logsumexp(joint, axis=1) + rest)
+
+
+def fluorescence(factors, measured, noise):
+    """Unfolds the tensor, so that the model is one matrix product."""
+    amounts, excitation, emission = (factor**2 for factor in factors)
+    model = (amounts[:, None] * excitation).reshape(-1, amounts.shape[1]) @ emission.T
+    measured = measured.reshape(model.shape)
+    missing = jnp.isnan(measured)
+    squares = jnp.where(missing, 0.0, model - measured) ** 2 * noise**-2
+    roughness = sum(jnp.sum(jnp.diff(each, 2, axis=0) ** 2) for each in (excitation, emission))
+    return jnp.sum(squares) / jnp.sum(~missing) + 0.1 * roughness
