@@ -142,9 +142,12 @@ def differentiate(
                 statement.args[position] = arg.derived.get(fold, arg)
             elif isinstance(arg, Subprogram):
                 own = Rewriter(Builder(arg.block.params)).run(arg.block)  # passes change theirs
-                statement.args[position] = replace(
-                    arg, block=differentiate(own, read_rule, fold)[0]
-                )
+                if care is Care.HASTY and has_requests(own):
+                    haste |= Haste.BY_NAN
+                # A solver cannot give up its call, so nothing else is left out of its function.
+                its_care = Care.ALONE if care is Care.HASTY else care
+                finished = differentiate(own, read_rule, fold, care=its_care)[0]
+                statement.args[position] = replace(arg, block=finished)
     block = run(block, trim_products) if fold and not may_trap else block
     block = run(block, hoist_index_checks) if fold and not prepare else block
     return run(block, inline_trials if prepare else reuse_attempts), haste

@@ -76,6 +76,14 @@ def switches_of(
     raise TypeError("switches_of is compiled, not called")
 
 
+def fronts_of(function: Callback, *examples: Num, along: Any, moving: Any) -> Any:
+    """None unless `function` may have a smooth front that moves. The rest is as for `switches_of`.
+
+    Gives record(log, *arguments), which calls log(switch, level) for `runtime/fronts.py`.
+    """
+    raise TypeError("fronts_of is compiled, not called")
+
+
 def refuse_if(condition: bool, message: tuple[str, str]) -> None:
     """An error at the user's line, with this reason and advice."""
     raise TypeError("refuse_if is compiled, not called")

@@ -138,8 +138,9 @@ _OF_REALS = _by_name(
     (Switch.POLE, _divisor, "divide reciprocal"),
     (Switch.POLE, _cosine, "tan"),
     (Switch.CUSP, _itself, "sqrt root cbrt hypot norm arcsin arccos arccosh"),
-    (Switch.BOUNDED, _itself, "arctan tanh expit erf"),
-    (Switch.ONE_SIDED, _itself, "exp exp2 expm1"),
+    (Switch.BOUNDED, _side, "arctan tanh expit erf erfc ndtr"),
+    (Switch.ONE_SIDED, _side, "exp exp2 expm1"),
+    (Switch.ONE_SIDED, _larger, "logaddexp logaddexp2"),
     # A test for equality has its other outcome only at a point, or beyond another switch.
     (Switch.EQUALITY, _itself, "equal not_equal logical_not logical_and logical_or"),
     (Switch.EQUALITY, _itself, "logical_xor any all nonzero flatnonzero"),

@@ -18,6 +18,7 @@ import numpy as np
 
 from adtransform.runtime.crossings import attempt
 from adtransform.runtime.sensitivities import (
+    AT_SPIKES,
     SLACK,
     Problem,
     Run,
@@ -60,6 +61,7 @@ class Path:
         if not run or not run.is_complete:
             raise Stalled
         self.ends = [self.direction * end for end, _ in run.pieces]
+        self.problem.stops = self.problem.between_the_ends(self.problem.stops + run.fronts)
         return run
 
     def passed_over(self) -> list[float]:
@@ -121,9 +123,8 @@ class Sweep:
 
     def advance(self, stop: float) -> None:
         first = min(self.step, self.path.reach(self.t), abs(stop - self.t))
-        solver = self.method(
-            self.rate, self.t, self.z, stop, rtol=self.slopes.rtol, first_step=first
-        )
+        rtol = min(self.slopes.rtol, AT_SPIKES) if self.path.run.fronts else self.slopes.rtol
+        solver = self.method(self.rate, self.t, self.z, stop, rtol=rtol, first_step=first)
         while solver.status == "running":
             solver.atol = np.maximum(self.floors, self.slopes.share * self.largest)
             solver.max_step = self.path.reach(solver.t)

@@ -15,8 +15,11 @@ from typing import Any
 import numpy as np
 
 from adtransform.runtime.crossings import Curve, Key, Survey, UnknownJump, attempt, rounding_noise
+from adtransform.runtime.fronts import RESOLVED, Levels, first_front, levels_at
 
 SLACK = 30  # a tolerance this much looser than was wanted is not worth another integration
+AT_SPIKES = 1e-5  # the loosest rtol, since a long step misjudges its error on one
+SHARP = 100  # how many times shorter a spike is than an earlier step, or a front than the span
 PATIENCE = 20_000  # steps, within which an integration must get somewhere
 
 
@@ -29,6 +32,7 @@ class Problem:
 
     watch: None, or two functions: one that notes the rate's decisions, and one that takes z across
            a jump. That also gives the level's slopes in the state, and its speed on each side.
+    options["fronts"]: None, or a function that notes the levels of the rate's smooth fronts.
     """
 
     keeps_path = False  # whether a run keeps the interpolant of each step
@@ -48,7 +52,7 @@ class Problem:
         is_known = name in ("RK23", "RK45", "DOP853", "Radau", "BDF")
         self.method = getattr(integrate, name if is_known else "LSODA")
         self.rtol = max(float(np.min(options["rtol"])), 3e-14)
-        self.max_step = options["max_step"] or np.inf
+        self.max_step, self.fronts = options["max_step"] or np.inf, options["fronts"]
         self.first_step = abs(options["first_step"] or 0.0)
         self.stops = self.between_the_ends([] if options["stops"] is None else options["stops"])
         self.visited = self.between_the_ends(options["visited"])
@@ -97,6 +101,9 @@ class Run:
         self.progress, self.longest = 0.0, 0.0
         self.stops = [*problem.stops, problem.times[-1]]
         self.aims: list[float] = []  # the sides of a jump that an earlier step ran over
+        self.fronts: list[float] = []  # the ends of each step that crosses a sharp one
+        self.has_spike = False
+        self.levels: Levels | None = None  # at the end of the last step
         self.fill(lambda _: self.z, self.t)
         try:
             while self.filled < len(problem.times):
@@ -106,12 +113,15 @@ class Run:
         self.is_complete = self.filled == len(problem.times)
 
     def advance(self) -> None:
-        """Go on to the next stop or jump."""
+        """Go on to the next stop, front or jump."""
         while (self.stops[0] - self.t) * self.problem.direction <= 0:
             del self.stops[0]
         ahead = [aim for aim in self.aims if (aim - self.t) * self.problem.direction > 0]
-        for t, z, dense in self.steps_to((ahead or self.stops)[0]):
+        stop = min([*ahead, self.stops[0]], key=lambda time: time * self.problem.direction)
+        for t, z, dense in self.steps_to(stop):
             self.count_step()
+            if self.problem.fronts and self.passes_front(t, z, dense):
+                return
             if self.problem.watch and self.meets_jump(through(self.t, self.z, t, z, dense()), t):
                 return
             if self.problem.keeps_path:
@@ -132,10 +142,13 @@ class Run:
             problem.rate, t, z.copy(), stop,
             rtol=problem.rtol, atol=self.atol, max_step=problem.max_step, first_step=first or None,
         )  # fmt: skip
+        longest = 0.0
         while solver.status == "running":
             solver.step()
             if solver.status == "failed" or not np.isfinite(solver.y).all():
                 raise Stalled
+            longest = max(longest, solver.step_size)
+            self.has_spike |= SHARP * solver.step_size < longest and solver.t != stop
             self.longest = max(self.longest, abs(solver.t - self.t))
             self.is_stiff |= bool(solver.njev)
             yield solver.t, solver.y.copy(), solver.dense_output
@@ -156,6 +169,26 @@ class Run:
         while self.filled < len(times) and (end - times[self.filled]) * direction >= 0:
             self.states[:, self.filled] = path(times[self.filled])
             self.filled += 1
+
+    def passes_front(self, t: float, z: Any, dense: Callable[[], Curve]) -> bool:
+        """Whether this step runs over a steep front. It is then taken again, to stop on it."""
+        record, count = self.problem.fronts, self.problem.count
+        start, self.levels = self.levels, levels_at(record, t, z[:count])
+        if not start or start.time != self.t:
+            start = levels_at(record, self.t, self.z[:count])
+        rise = start.rise_to(self.levels, margin=0.0)
+        if rise * abs(self.problem.span) <= SHARP * abs(t - self.t) and rise <= RESOLVED:
+            return False
+        path = through(self.t, self.z, t, z, dense())
+        narrowest = 1e-13 * max(abs(t), self.longest)
+        front = first_front(
+            lambda s: levels_at(record, s, path(s)[:count]), start, self.levels, narrowest
+        )
+        if front is None:
+            self.fronts += [self.t, t]
+        else:
+            self.stops.insert(0, front)
+        return front is not None
 
     def meets_jump(self, path: Curve, end: float) -> bool:
         """Whether the rate jumps during this step, which is then not taken whole."""
@@ -296,8 +329,11 @@ def settled_run(problem: Problem, known: Any, p: Any) -> Run | None:
 
 
 def checked_run(problem: Problem, known: Any, p: Any, options: Any) -> Run | None:
-    """The same, again if it strays from the states that the user's solver found with `options`."""
+    """The same, again if it meets a spike or strays from what the user's solver found."""
     run, sizes = settled_run(problem, known, p), np.max(np.abs(known), axis=1)
+    if run and (run.has_spike or run.fronts) and problem.rtol > 2 * AT_SPIKES:
+        problem.rtol = AT_SPIKES
+        run = settled_run(problem, known, p)
     share = min(100 * float(np.min(options["rtol"])), 0.05) + 1e-6
     allowed = 10 * np.asarray(options["atol"], float) + share * sizes
     if run and np.any(np.abs(run.states[: len(known)] - known) > allowed[:, None]):

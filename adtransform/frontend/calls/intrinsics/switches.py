@@ -5,6 +5,7 @@ Each version is a new translation, in which the switches are numbered in program
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -51,11 +52,14 @@ class Callback(Subprogram):
 class _Found:
     number: int
     moves: bool
-    may_jump: bool
-    is_derived: bool  # whether the solver sees its slope, in which a kink is a jump
-    is_inner: bool  # in the function of another solver, which this one calls
-    is_smoothed: bool  # by that solver, as it depends on that solver's variable
-    is_divisor: bool
+    may_jump: bool = False
+    is_derived: bool = False  # whether the solver sees its slope, in which a kink is a jump
+    is_inner: bool = False  # in the function of another solver, which this one calls
+    is_smoothed: bool = False  # by that solver, as it depends on that solver's variable
+    is_divisor: bool = False
+
+
+_Switches = dict[Statement, _Found]
 
 
 def _reached(block: Block, is_derived: bool) -> Iterator[tuple[Statement, bool]]:
@@ -95,12 +99,16 @@ def _extremes(block: Block) -> dict[Statement, Statement]:
 
 
 class _Search:
-    """The switches whose operands change `along` the solver's path. Some depend on `moving`."""
+    """The switches whose operands change `along` the solver's path. Some depend on `moving`.
+
+    `fronts` are the smooth functions that move, and that a steep operand makes look like a jump.
+    """
 
     def __init__(
         self, block: Block, along: Sequence[int], moving: Sequence[int], kinks: bool
     ) -> None:
-        self.found: dict[Statement, _Found] = {}
+        self.found: _Switches = {}
+        self.fronts: _Switches = {}
         changing, varied = ([block.params[k] for k in each] for each in (along, moving))
         self._search(block, changing, varied, kinks)
 
@@ -141,6 +149,9 @@ class _Search:
             any(k is Switch.POLE and feeds(s, Switch.ONE_SIDED) for s, k, _ in met)
         )
         for statement, kind, is_derived in met:
+            is_front = kind in (Switch.BOUNDED, Switch.ONE_SIDED) and own is None
+            if is_front and any(map(moves, statement.args)):
+                self.fronts[statement] = _Found(len(self.fronts), moves=True)
             if kind in (Switch.EQUALITY, Switch.BOUNDED, Switch.ONE_SIDED, Switch.CUSP):
                 continue
             if kind is Switch.POLE and not (has_corner or feeds(statement, Switch.BOUNDED)):
@@ -167,10 +178,10 @@ class _Reporter(Rewriter):
     """Copies a function, and after each switch has `report` emit code for its outcome and level."""
 
     def __init__(
-        self, cx: Context, search: _Search, report: Callable[[_Found, Value, Value], None]
+        self, cx: Context, found: _Switches, report: Callable[[_Found, Value, Value], None]
     ) -> None:
         super().__init__(cx.out)
-        self.cx, self.search, self.report = cx, search, report
+        self.cx, self.found, self.report = cx, found, report
 
     def visit(self, statement: Statement) -> None:
         if statement.op in _DERIVATIVES:  # nothing can be reported from inside one
@@ -181,7 +192,7 @@ class _Reporter(Rewriter):
             self.keep_whole(statement)
         else:
             self.handed_on(self.keep(statement))
-        if (found := self.search.found.get(statement)) and (switch := switch_of(statement)):
+        if (found := self.found.get(statement)) and (switch := switch_of(statement)):
             given = {**statement.attrs, "kinks": found.is_derived and found.moves}
             names = inspect.signature(switch[1]).parameters
             options = {name: value for name, value in given.items() if name in names}
@@ -200,7 +211,7 @@ class _Reporter(Rewriter):
 class _Recorder(_Reporter):
     """Tells `log` of each decision."""
 
-    def __init__(self, cx: Context, search: _Search, log: Var) -> None:
+    def __init__(self, cx: Context, switches: _Switches, log: Var) -> None:
         def report(found: _Found, outcome: Value, level: Value) -> None:
             # No derivative can be taken of a level inside another solver.
             level = None if found.is_inner and found.moves else level
@@ -211,18 +222,18 @@ class _Recorder(_Reporter):
             if found.is_smoothed:
                 _note.emit(cx.out, ("{0}.require_steady({1})", operands[:2]))
 
-        super().__init__(cx, search, report)
+        super().__init__(cx, switches, report)
         self.log = log
 
     def handed_on(self, statement: Statement) -> None:
         for position, arg in enumerate(list(statement.args)):
             if not isinstance(arg, Callback):
                 continue
-            if self.search.found.keys().isdisjoint(arg.block.walk_with_subprograms()):
+            if self.found.keys().isdisjoint(arg.block.walk_with_subprograms()):
                 continue
             log, params = Var(Opaque()), [param.clone() for param in arg.block.params]
             with self.cx.building(Builder([log, *params])):
-                recorder = _Recorder(self.cx, self.search, log)
+                recorder = _Recorder(self.cx, self.found, log)
                 recorder.bind(arg.block.params, params)
                 block = recorder.run(arg.block)
             hole, extra = f"{{{position}}}", f"{{{len(statement.args)}}}"
@@ -230,6 +241,42 @@ class _Recorder(_Reporter):
             statement.attrs = {**statement.attrs, "template": template}
             statement.args[position] = replace(arg, block=block, captured=arg.captured + 1)
             statement.args.append(self.log)
+
+
+def _searched(
+    cx: Context,
+    function: Value,
+    along: Sequence[int],
+    moving: Sequence[int],
+    kinks: bool,
+    args: Sequence[Operand],
+) -> tuple[Block, _Search]:
+    def call(*point: Var) -> Value:
+        for position, value in enumerate(point):  # a library may see the others as they are
+            value.varied = position in moving
+        return cx.call(function, point, {})
+
+    block = Traced(cx, call, args, []).block
+    return block, _Search(block, along, moving, kinks)
+
+
+@intrinsic(solvers.fronts_of, lazy=True)
+def _fronts_of(
+    cx: Context, function: Value, *examples: Operand, along: Sequence[int], moving: Sequence[int]
+) -> Value:
+    translated = functools.partial(_searched, cx, function, along, moving, False)
+
+    def record(log: Var, *args: Operand) -> Value:
+        def report(found: _Found, outcome: Value, level: Value) -> None:
+            _note.emit(cx.out, ("{0}({1}, {2})", [log, found.number, level]))
+
+        block, search = translated(args)
+        reporter = _Reporter(cx, search.fronts, report)
+        reporter.bind(block.params, args)
+        reporter.inline(block)
+        return 0.0
+
+    return Builtin(record) if translated(examples)[1].fronts else None
 
 
 @intrinsic(solvers.switches_of, lazy=True)
@@ -241,22 +288,14 @@ def _switches_of(
     moving: Sequence[int],
     kinks: bool = False,
 ) -> Value:
-    def call(*point: Var) -> Value:
-        for position, value in enumerate(point):  # a library may see the others as they are
-            value.varied = position in moving
-        return cx.call(function, point, {})
-
-    def translated(args: Sequence[Operand]) -> tuple[Block, _Search]:
-        block = Traced(cx, call, args, []).block
-        return block, _Search(block, along, moving, kinks)
-
+    translated = functools.partial(_searched, cx, function, along, moving, kinks)
     search = translated(examples)[1]
     if not any(each.moves and each.may_jump for each in search.found.values()):
         return None
 
     def record(log: Var, *args: Operand) -> Value:
         block, search = translated(args)
-        recorder = _Recorder(cx, search, log)
+        recorder = _Recorder(cx, search.found, log)
         recorder.bind(block.params, args)
         return recorder.inline(block)[0]
 
@@ -268,7 +307,7 @@ def _switches_of(
                 cx.call_rule(switches.pick_level, level, found.number, key, runs, picked)
 
         block, search = translated(args)
-        reporter = _Reporter(cx, search, report)
+        reporter = _Reporter(cx, search.found, report)
         reporter.bind(block.params, args)
         reporter.inline(block)
         return cx.get_item(picked, 0)

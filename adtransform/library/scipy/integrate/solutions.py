@@ -18,6 +18,7 @@ from adtransform.primitives.base import Num, Primitive
 from adtransform.primitives.solvers import (
     UNKNOWN_JUMP,
     Callback,
+    fronts_of,
     is_last_order,
     is_short,
     jacobian_of,
@@ -101,7 +102,11 @@ def _sensitivities(
             lent(lambda *args: both_leap(*args, held), np.zeros(3, int), *sides, 0.0, first),
         )
     rates = lent(lambda t, both: both_rates(t, both, held), 0.0, first, native=switches is None)
-    problem = t0, first, moments, stop_gradient(states), held, options
+    levels = fronts_of(origin, 0.0, first[:count], held, along=(0, 1), moving=(1, 2))
+    fronts = None
+    if levels is not None:
+        fronts = lent(lambda log, t, y: levels(log, t, y, held), None, 0.0, first[:count])
+    problem = t0, first, moments, stop_gradient(states), held, {**options, "fronts": fronts}
     if switches is None and source is None and is_last_order() and not is_short(p, FEW_PARAMETERS):
         alone, adjoint = _rates_for_the_adjoint(rate, first[:count], held)
         (slopes,) = outside(slopes_on_demand, (alone, rates, adjoint), *problem, like=(None,))
