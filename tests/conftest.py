@@ -1,3 +1,4 @@
+import collections
 import os
 import tempfile
 
@@ -16,3 +17,14 @@ def own_errstate():
 
     with np.errstate():
         yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of the cases of a test that is marked `sampled(n)`, all but every nth are slow."""
+    counts = collections.Counter()
+    for item in items:
+        if (mark := item.get_closest_marker("sampled")) and not item.get_closest_marker("slow"):
+            if counts[item.function] % mark.args[0]:
+                item.add_marker("slow")
+            counts[item.function] += 1

@@ -57,6 +57,7 @@ def assert_same_layout(got, case):
         assert np.asarray(got).dtype == np.float32
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(("case", "mode", "backend"), list(runs()))
 def test_case(case, mode, backend):
     args = copy.deepcopy(case.args)

@@ -26,6 +26,7 @@ def run(file, monkeypatch, *arguments):
 
 
 # Those that import a framework are slow, and `test_plot` runs them.
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "file", [file for file in EXAMPLES if not frameworks(file)], ids=lambda file: file.stem
 )
@@ -34,6 +35,7 @@ def test_example(file, monkeypatch, capsys):
     assert capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_on_loopback_matches_one_process():
     assert subprocess.check_output([sys.executable, ON_A_CLUSTER], text=True).startswith("shape")
 

@@ -31,6 +31,7 @@ def refilled(like, numbers):
     return float(next(numbers))
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in NAMES]
 )

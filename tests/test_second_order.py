@@ -26,6 +26,7 @@ def as_matrix(hessian, argument):
     return np.block([[next(shaped).reshape(rows, n).T for rows in sizes] for n in sizes]).T
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("inner", "outer"),
     [

@@ -225,6 +225,7 @@ VARIANTS = [
 ]
 
 
+@pytest.mark.slow
 def test_the_cache_tells_programs_apart_and_spares_their_lowering(eager, monkeypatch):
     monkeypatch.setattr(fingerprints, "of_compiler", lambda: "as it is now")
     for is_warm in (False, True):

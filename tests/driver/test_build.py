@@ -308,6 +308,7 @@ def test_the_users_text_stays_text(build):
     assert_holds(build(source, "slope"), script)
 
 
+@pytest.mark.slow
 def test_the_text_is_the_same_wherever_it_is_built(cli):
     source = """
         W = np.arange(3.0)

@@ -307,6 +307,7 @@ def test_a_script_in_a_package_imports_its_neighbours_by_name(cli, folder, file)
     assert loaded(cli("show", f"{folder}/{file}:f").out)["f_dx"](4.0) == 8
 
 
+@pytest.mark.slow
 def test_a_built_module_does_not_depend_on_the_hash_seed():
     text = """
         import numpy as np

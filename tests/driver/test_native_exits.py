@@ -183,6 +183,7 @@ def alarm(handler, seconds):
         signal.signal(signal.SIGALRM, before)
 
 
+@pytest.mark.sampled(3)
 @needs_alarms
 @pytest.mark.parametrize("function", [spinning, pytest.param(calling_python, marks=SLOW)])
 @pytest.mark.parametrize("kind", [ValueError, RecursionError, MemoryError, KeyboardInterrupt])

@@ -357,6 +357,7 @@ def without_a_varying_value(x, n):
     return x * x * untranslatable(n)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(("helper", "args"), PROGRAMS)
 def test_agrees_with_the_compiled_function(helper, args, backend):

@@ -32,6 +32,7 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_library_function(name):
     assert_agrees(FUNCTIONS[name], (X,))

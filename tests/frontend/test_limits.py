@@ -31,6 +31,7 @@ def table(count):
     return function("if x < -1:\n    y = x", *rows, "return y")
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
 @pytest.mark.parametrize("make", [early_exits, table])
 def test_more_branches_than_python_can_indent(make, mode):

@@ -329,6 +329,7 @@ def test_replay_sees_the_same_draws_and_repeats_no_effect(backend, capsys):
     assert rng.uniform() == reference.uniform()
 
 
+@pytest.mark.sampled(3)
 @each_pair
 @each_backend
 @pytest.mark.parametrize("start", [1.0, 2.0])

@@ -53,6 +53,7 @@ def tree(kind):
     )
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("mode", ["reverse", "forward"])
 @pytest.mark.parametrize("kind", TREES)
 def test_a_deep_tree_of_calls_grows_with_its_source(kind, mode):

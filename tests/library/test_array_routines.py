@@ -37,6 +37,7 @@ ROUTINES = {
 }
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", ROUTINES)
 def test_results_and_exceptions_are_numpys(name):
     routine, seen = ROUTINES[name], []

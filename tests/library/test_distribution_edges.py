@@ -69,6 +69,7 @@ def test_slope_in_a_shape_on_a_grid_that_takes_in_the_ends(name, method):
 COUNTS = np.array([-1.0, 0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 9.0, np.nan])
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("method", ["pmf", "logpmf"])
 @pytest.mark.parametrize("name", DISCRETE)
@@ -92,6 +93,7 @@ def test_masses_at_limiting_parameters(name, method, backend):
         np.testing.assert_allclose(curvature(p)[exists], want[exists], rtol=1e-5, atol=1e-7)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
     ("function", "x", "first", "second"),

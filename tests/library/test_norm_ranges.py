@@ -36,6 +36,7 @@ HOMOGENEOUS = {
 }
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("backend", ["numpy", pytest.param("numba", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("dtype", SCALES)
 @pytest.mark.parametrize("name", HOMOGENEOUS)

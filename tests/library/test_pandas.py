@@ -66,6 +66,7 @@ MODELS = {
 }
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", MODELS)
 def test_a_table_as_an_argument(name):
     assert_agrees(MODELS[name], (P, TABLE))

@@ -77,13 +77,8 @@ def check_first_order(sample, args, backend):
         assert_close(reverse(*args), slopes)
 
 
-def slow_unless_first(case):
-    is_first = not case.id[-1].isdigit() or case.id.endswith("-0")
-    is_first &= not case.id.startswith(("minima.", "riccati."))  # their own files have quick tests
-    return pytest.param(*case.values, id=case.id, marks=[] if is_first else pytest.mark.slow)
-
-
-@pytest.mark.parametrize(("sample", "args"), [*map(slow_unless_first, CASES)])
+@pytest.mark.sampled(11)
+@pytest.mark.parametrize(("sample", "args"), CASES)
 def test_value_and_both_modes(sample, args):
     check_first_order(sample, args, "numpy")
 

@@ -84,6 +84,7 @@ def test_an_integrand_that_is_singular_at_a_fixed_end():
     assert_close(gradient(area)(np.array([3.0, 4.0])), [4, 1.5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inner", ["forward", "reverse"])
 def test_second_derivatives_through_solvers(inner):
     def gaussian(k):
@@ -112,6 +113,7 @@ class Oscillator:
         return np.array([y[1], push - self.damping * y[1] - np.sin(y[0])])
 
 
+@pytest.mark.slow
 def test_a_method_as_the_rate_with_moving_start_and_times():
     def trajectory(p):
         times = p[3] + np.array([0.0, 0.5, 1.5]) * p[0]

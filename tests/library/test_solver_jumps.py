@@ -152,6 +152,7 @@ def exact_infusion(p):
     return level * (np.exp(-clearance * since[1]) - np.exp(-clearance * since[0]))
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("method", METHODS)
 def test_an_infusion(method):
     p = np.array([3.0, 0.3, 1.4, 0.8])
@@ -331,6 +332,7 @@ def test_only_a_function_that_may_jump_is_watched():
         assert "log" not in slope.source()
 
 
+@pytest.mark.slow
 def test_the_area_of_a_region_given_by_an_inequality():
     def area(p):
         return integrate.dblquad(lambda y, x: float(y < p * x), 0.5, 1, 0, 1, epsabs=1e-4)[0]

@@ -40,6 +40,7 @@ def at_rest(p, units, method):
     return final_state(method, rate, 5.0, [1.0, 0.0], rtol=1e-6, atol=1e-6)[0]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("method", [*METHODS, "odeint"])
 def test_parameters_in_any_units(method):
     slopes = gradient(at_rest)
@@ -187,6 +188,7 @@ def assert_as_scipy(function, exact, k=1.3, rtol=1e-5):
     np.testing.assert_allclose([slope, derivative(function, mode="reverse")(k)], [want, want], rtol)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "options",
     [
@@ -227,6 +229,7 @@ def test_the_times_of_solve_ivp(span, times):
     assert_as_scipy(states, lambda k: np.sum(exact_chain(k, times)))
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "options",
     [
@@ -283,6 +286,7 @@ def test_a_solution_that_fails_has_no_slope():
     assert_near(derivative(blows_up)(1.0), [[2]])
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("function", "exact"),
     [
@@ -323,6 +327,7 @@ def test_the_options_of_integrals_and_roots(function, exact):
     assert_as_scipy(function, exact)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("method", ["lm", "broyden1", "anderson", "krylov", "df-sane"])
 def test_the_methods_of_root(method):
     def root(k):

@@ -141,6 +141,7 @@ MODEL = """
 """
 
 
+@pytest.mark.slow
 def test_the_command_line(cli):  # noqa: F811
     write("model.py", MODEL)
     assert "def _flux_dx_entries(" in cli("show", "model.py:flux", "--sparse").out
