@@ -34,8 +34,14 @@ class Levels(NamedTuple):
 
 
 def levels_at(record: Callable[..., Any], time: float, state: Any) -> Levels:
+    """It has none where the rate fails."""
     noted: dict[int, list[Any]] = defaultdict(list)
-    attempt(record, lambda switch, level: noted[switch].append(np.array(level)), time, state.copy())
+
+    def log(switch: int, level: Any) -> None:
+        noted[switch].append(np.array(level))
+
+    if attempt(record, log, time, state.copy()) is None:
+        noted.clear()
     return Levels(time, {k: np.concatenate(runs, axis=None) for k, runs in noted.items()})
 
 
@@ -48,7 +54,7 @@ def first_front(
     middle = levels((start.time + end.time) / 2)
     half = max(start.rise_to(middle), middle.rise_to(end))
     if half <= RESOLVED:
-        return middle.time
+        return middle.time if middle.by_switch else None  # a level can pass through a pole
     if abs(end.time - start.time) > narrowest:
         early = first_front(levels, start, middle, narrowest)
         return first_front(levels, middle, end, narrowest) if early is None else early

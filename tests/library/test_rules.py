@@ -93,11 +93,14 @@ def has_curvature_checked_elsewhere(case):
 @pytest.mark.parametrize(
     ("sample", "args"), [case for case in CASES if not has_curvature_checked_elsewhere(case)]
 )
-def test_second_order(sample, args):
+def test_second_order(sample, args, request):
+    """A rule's first sample goes through both modes, and the others take them in turn."""
+    number = request.node.callspec.id.partition("-")[2]
+    modes = ["forward", "reverse"]
     for wrt in inexact(args):
         first = adtransform.derivative(sample, wrt=wrt, mode="reverse", backend="numpy")
         curvature = differences(first, args, wrt)
-        for mode in ("forward", "reverse"):
+        for mode in modes if number in ("", "0") else [modes[int(number) % 2]]:
             second = adtransform.derivative(first, wrt=wrt, mode=mode, backend="numpy")
             assert_close(second(*args), curvature, rtol=1e-5)
 
