@@ -57,11 +57,10 @@ def converted(out: Machine, value: Operand, dtype: DType) -> Operand:
         out.require(False)
         value = 0
     if have == dtype:
-        return (
-            value.item()
-            if isinstance(value, np.generic) and dtype in types.PYTHON_CLASSES
-            else value
-        )
+        # As a Python integer, an end of int64 would pass for one that has outgrown native code.
+        is_extreme = isinstance(value, np.integer) and abs(int(value)) > _LARGEST_INTEGER
+        is_plain = isinstance(value, np.generic) and dtype in types.PYTHON_CLASSES
+        return value.item() if is_plain and not is_extreme else value
     check_dtype(out, dtype)
     if have.kind == "c" != dtype.kind and dtype != BOOL:
         return converted(out, apply(out, ops.real, [value], np.finfo(have).dtype), dtype)

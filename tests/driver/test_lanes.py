@@ -194,6 +194,14 @@ def test_lists_and_arrays_without_axes_have_no_rows():
     assert (found[0].tolist(), found[1]) == ([2 * t + 0.5 for t in range(20)], 20.0)
 
 
+@pytest.mark.parametrize("extreme", [np.max, pytest.param(np.min, marks=slow)])
+def test_the_extremes_of_integer_columns_stay_native(extreme):
+    counts = rng.integers(-(2**62), 2**62, (30, 9))
+    native = gradient(lambda x, n: x @ extreme(n, axis=0), backend="numba")
+    assert native(np.ones(9), counts).tolist() == extreme(counts, axis=0).astype(float).tolist()
+    assert native._runners[0].seconds_in_python == 0
+
+
 @slow
 def test_sums_that_share_an_array_share_its_blocks(monkeypatch):
     def survival(a):
