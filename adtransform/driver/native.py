@@ -161,7 +161,10 @@ def lowered(
             checks += _switched_on(forwards=run_forwards, clearing=clear_in_loops) * optimistic
             block = pipeline.tidy(pipeline.run(decisions.release(kernel.block), *checks, forms))
             if any(is_search(statement.op) for statement in block.walk()):
-                searches = functools.partial(expand_searches, **forms.keywords)
+                takes_ties = is_live and not optimistic
+                searches = functools.partial(
+                    expand_searches, **forms.keywords, takes_ties=takes_ties
+                )
                 block = pipeline.tidy(pipeline.run(block, searches))
             block = pipeline.run(block, drop_unreachable)
             if optimistic and not for_gpu:

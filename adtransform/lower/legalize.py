@@ -47,10 +47,15 @@ def expand_forms(
 
 
 def expand_searches(
-    function: Block, read_rule: RuleReader, blas: bool, decisive: Container[Statement]
+    function: Block,
+    read_rule: RuleReader,
+    blas: bool,
+    decisive: Container[Statement],
+    takes_ties: bool,
 ) -> Block:
+    """Code that `takes_ties` calls Python where a native form would bail out on one."""
     expander = _Expander(Builder(function.params), read_rule, blas, decisive)
-    expander.is_last = True
+    expander.is_last, expander.takes_ties = True, takes_ties
     return expander.run(function)
 
 
@@ -152,7 +157,7 @@ class _Expander(Rewriter):
         super().__init__(out)
         self.read, self.blas, self.decisive = read_rule, blas, decisive
         self.open: list[object] = []  # the primitives whose forms are being expanded
-        self.is_last = False
+        self.is_last = self.takes_ties = False
 
     def visit(self, statement: Statement) -> None:
         op, args = statement.op, self.values(statement.args)
@@ -177,6 +182,8 @@ class _Expander(Rewriter):
             and (ordered := faithful.replacement(statement))
         ):
             self.keep(statement).op = ordered
+        elif self.takes_ties and isinstance(op, Function) and op.bails_on_ties(**statement.attrs):
+            self.keep(statement)
         elif op is matmul:
             self.product(statement, args)
         elif op is arrays.total and (total := short_sums.written_out(self.out, statement, args[0])):

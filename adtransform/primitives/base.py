@@ -137,6 +137,7 @@ class Function(Primitive):
     raises:   it can raise on some values, so it runs even where its result is not needed.
     by_rows:  each row of the result comes from that row of the first operand alone.
     on_stacks: its operands are matrices, and it treats each in a stack of them by itself.
+    bails_on_ties: given the attributes, whether `native` cannot order equal values as NumPy does.
     """
 
     def __init__(
@@ -154,6 +155,7 @@ class Function(Primitive):
         raises: bool = False,
         by_rows: bool = False,
         on_stacks: bool = False,
+        bails_on_ties: Rule = lambda **attrs: False,
         aliasing: Aliasing = Aliasing.FRESH,
     ) -> None:
         super().__init__(function.__name__)
@@ -161,6 +163,7 @@ class Function(Primitive):
         self.linearity, self.jvp, self.transpose = linearity, jvp, transpose
         self.native, self.aliasing, self.by_rows = native, aliasing, by_rows
         self.entrywise, self.mixes, self.on_stacks = entrywise, mixes, on_stacks
+        self.bails_on_ties = bails_on_ties
 
     def infer(self, args: Sequence[Operand], attrs: Attrs) -> Sequence[Type]:
         shapes: Any = None

@@ -169,6 +169,13 @@ def test_sorting_is_stable_at_every_length(backend):
         np.testing.assert_array_equal(sort(x), (np.sort(x), np.argsort(x, kind="stable")))
 
 
+def test_ties_in_an_unstable_sort_do_not_send_the_call_to_python():
+    times = np.round(3 * random(200))
+    slopes = gradient(lambda x, times: x[np.argsort(times)] @ np.arange(len(x)), backend="numba")
+    np.testing.assert_array_equal(slopes(random(200), times), np.argsort(np.argsort(times)))
+    assert slopes._runners[0].seconds_in_python == 0
+
+
 @backends
 @pytest.mark.parametrize("columns", [(), (3,)])
 def test_a_median_is_selected_as_a_stable_sort_would(columns, backend):

@@ -98,6 +98,7 @@ argsort = Function(
     shape=lambda shape, **options: shape,
     linearity=Linearity.FLAT,
     native=_argsort_by_merging,
+    bails_on_ties=lambda axis, kind=None: kind != "stable",
 )
 
 
