@@ -44,16 +44,16 @@ class Table:
         self.failed: list[str] = []
         self.bars: dict[str, dict[str, float]] = {}  # speed-ups to chart, by workload and size
 
-    def _emit(self, line: str) -> None:
-        self.lines.append(line)
+    def _emit(self, line: str, is_for_page: bool = True) -> None:
+        self.lines += [line] * is_for_page
         print(line, flush=True)
 
-    def row(self, cells: dict[str, str]) -> None:
+    def row(self, cells: dict[str, str], is_for_page: bool = True) -> None:
         if not self.lines:
             print(f"\n## {self.name}\n")
             self._emit(f"| {' | '.join(cells)} |")
             self._emit("|---|" + "--:|" * (len(cells) - 1))
-        self._emit(f"| {' | '.join(cells.values())} |")
+        self._emit(f"| {' | '.join(cells.values())} |", is_for_page)
 
     def note(self, text: str) -> None:
         self._emit(f"\n{text}")

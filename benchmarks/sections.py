@@ -147,12 +147,8 @@ def untuned(table: Table, options: Options) -> None:
     _note_means(table, speed_ups)
 
 
-def _at_large_sizes(
-    modules: Sequence[str],
-    table: Table,
-    options: Options,
-    details: Callable[[Race], dict[str, str]],
-) -> None:
+def _at_large_sizes(modules: Sequence[str], table: Table, options: Options, brief: bool) -> None:
+    """A `brief` table has fewer columns, and the page gets only its rows that lose."""
     speed_ups = []
     programs = [(module, *each) for module in modules for each in _inputs(module).items()]
     for module, name, (kind, sizes) in programs:
@@ -162,31 +158,28 @@ def _at_large_sizes(
             race = _race(Task(module, name, options.largest(sizes)), kind, options)
             if len(sizes) > 1:  # the others have no large size, and would flatter the mean
                 speed_ups.append((kind, race.speed_up))
-            table.row(
-                {
-                    "Workload": name,
-                    "Kind": kind,
-                    "Time (ours, peer)": race.times(),
-                    "Speed-up": ratio(race.speed_up),
-                    **details(race),
-                }
-            )
+            cells = {
+                "Workload": name,
+                "Kind": kind,
+                "Time (ours, peer)": race.times(),
+                "Speed-up": ratio(race.speed_up),
+            }
+            if brief:
+                table.row(cells, is_for_page=(race.speed_up or 0) < 1)
+            else:
+                table.row(cells | {"By hand": _time(race.peers.get("handwritten"))} | race.costs())
     _note_means(table, speed_ups)
 
 
 def workloads(table: Table, options: Options) -> None:
     """Gradients of the programs that the compiler was tuned on most."""
-
-    def details(race: Race) -> dict[str, str]:
-        return {"By hand": _time(race.peers.get("handwritten")), **race.costs()}
-
-    _at_large_sizes(["workloads"], table, options, details)
+    _at_large_sizes(["workloads"], table, options, brief=False)
 
 
 def fields(table: Table, options: Options) -> None:
     """Gradients of the programs that were once the untuned ones."""
-    modules = [f"fields.{name}" for name in ("first", "second", "third", "fourth")]
-    _at_large_sizes(modules, table, options, lambda race: {})
+    modules = [f"fields.{name}" for name in ("first", "second", "third", "fourth", "fifth")]
+    _at_large_sizes(modules, table, options, brief=True)
 
 
 def taylor(table: Table, options: Options) -> None:

@@ -1,229 +1,219 @@
 """The programs of untuned_workloads.py, rewritten for JAX. Integer arguments are static.
 
-JAX also runs each array program as written, and the faster form counts. The exception is
-bird_abundance, whose SciPy functions it cannot run.
+JAX also runs each array program as written, and the faster form counts.
 """
 
 import jax.numpy as jnp
 from jax import checkpoint, lax, nn
-from jax.scipy.special import erf, gammaln, logsumexp
+from jax.scipy.linalg import solve_triangular
+
+EARTH_GM, EARTH_RADIUS, EARTH_SPIN, EARTH_J2 = 398_600.44, 6_378.137, 7.292115e-5, 1.08263e-3
+PION_MASS = 0.1396
 
 
-def battery_module(params, knots, load, measured, dt):
-    """Scans the steps, for all cells at once, and reads the curve from a table of lines."""
-    constants, curve = params
-    capacity, resistance, polarisation, relaxation, cooling = constants.T
-    decay, drain, cold = jnp.exp(-dt / relaxation), dt / (3600.0 * capacity), 1.0 / resistance
-    uptake, retained = (1.0 - decay) * polarisation, 1.0 - dt * cooling / 45.0
-    slopes = jnp.diff(curve) / jnp.diff(knots)
-    lines = jnp.stack([curve[:-1] - slopes * knots[:-1], slopes], axis=1)
+def glacier_flow(params, bed, start, snowlines, surveyed, spacing, steps):
+    """Scans all the years' steps in one loop, for all cells at once."""
+    log_sliding, softness, melt = params
+    sliding, creep = jnp.exp(log_sliding) / spacing**4, 2.1e-5 * softness / spacing**4
 
-    def step(state, demand):
-        charge, lag, warming = state
-        intercept, slope = lines[jnp.sum(charge[:, None] >= knots[1:-1], axis=1)].T
-        volts, conductance = intercept + slope * charge - lag, cold * jnp.exp(0.03 * warming)
-        terminal = (jnp.sum(volts * conductance) - demand) / jnp.sum(conductance)
-        current = (volts - terminal) * conductance
-        warming = retained * warming + dt / 45.0 * current * (volts - terminal + lag)
-        state = charge - drain * current, decay * lag + uptake * current, warming
-        return jnp.stack(state), terminal
+    def step(ice, snowline):
+        surface, depth = bed + ice, 0.5 * (ice[:-1] + ice[1:])
+        inflow = jnp.pad((creep * depth**2 + sliding) * (depth * jnp.diff(surface)) ** 3, 1)
+        gain = melt * (surface - snowline)
+        gain = jnp.where(surface < snowline, gain, jnp.minimum(0.5 * gain, 1.5))
+        return nn.relu(ice + (gain + jnp.diff(inflow)) * (1.0 / steps)), None
 
-    start = jnp.zeros((3, len(constants))).at[0].set(0.93)
-    terminals = lax.scan(checkpoint(step), start, load)[1]
-    return 1e3 * jnp.sqrt(jnp.mean((terminals - measured) ** 2))
+    ice = lax.scan(checkpoint(step), start, jnp.repeat(snowlines, steps))[0]
+    return jnp.mean((ice - surveyed) ** 2) / 100.0 + jnp.mean(jnp.diff(log_sliding) ** 2)
 
 
-def later_of(mean, variance, other_mean, other_variance):
-    lead, spread = mean - other_mean, jnp.sqrt(variance + other_variance)
-    chance = 0.5 * (1.0 + erf(lead / spread / jnp.sqrt(2.0)))
-    overlap = spread * jnp.exp(-0.5 * (lead / spread) ** 2) / jnp.sqrt(2.0 * jnp.pi)
-    excess = lead * chance + overlap
-    square = (lead**2 + variance) * chance + other_variance * (1.0 - chance) + lead * overlap
-    return other_mean + excess, square - excess**2
+def orbital_rates(state, ballistic):
+    x, y, z, u, v, w = state
+    radius = jnp.sqrt(x**2 + y**2 + z**2)
+    inverse = 1.0 / radius
+    pull, bulge = -EARTH_GM * inverse**3, 1.5 * EARTH_J2 * (EARTH_RADIUS * inverse) ** 2
+    planar = pull * (1.0 + bulge * (1.0 - 5.0 * (z * inverse) ** 2))
+    air_u, air_v = u + EARTH_SPIN * y, v - EARTH_SPIN * x
+    density = 3e-9 * jnp.exp((EARTH_RADIUS + 400.0 - radius) / 60.0)
+    drag = 0.5 * ballistic * density * jnp.sqrt(air_u**2 + air_v**2 + w**2)
+    axial = (planar + 2.0 * pull * bulge) * z - drag * w
+    return jnp.stack([u, v, w, planar * x - drag * air_u, planar * y - drag * air_v, axial])
 
 
-def gate_sizing(log_sizes, drivers, effort, wires, outputs):
-    """Scans whole levels, relying on equal widths and on drivers at most three levels back."""
-    sizes = jnp.exp(log_sizes)
-    area = effort * sizes
-    load = wires.at[drivers].add(jnp.where(drivers >= 0, area[:, None], 0.0))
-    delay = effort + load / sizes
-    own = jnp.stack([delay, 0.04 * delay**2 / sizes], axis=1).reshape(-1, outputs, 2)
+def orbit_determination(params, stations, tracker, ranges, dt):
+    """Scans the steps, for all satellites at once, and takes the ranges afterwards."""
+    states, ballistics = params
 
-    def step(recent, level):
-        index, pins, added = level
-        arrivals = recent[jnp.where(pins >= 0, pins - (index - 3) * outputs, -1)]
-        latest = arrivals[0]
-        for pin, arrival in zip(pins[1:], arrivals[1:]):
-            merged = jnp.stack(later_of(*latest.T, *arrival.T), axis=1)
-            latest = jnp.where(pin[:, None] >= 0, merged, latest)
-        return jnp.concatenate([recent[outputs:], latest + added]), None
+    def step(state, _):
+        k1 = orbital_rates(state, ballistics)
+        k2 = orbital_rates(state + 0.5 * dt * k1, ballistics)
+        k3 = orbital_rates(state + 0.5 * dt * k2, ballistics)
+        k4 = orbital_rates(state + dt * k3, ballistics)
+        state = state + dt / 6.0 * (k1 + 2.0 * k2 + 2.0 * k3 + k4)
+        return state, state[:3]
 
-    levels = jnp.arange(1, len(own)), drivers.reshape(len(own), outputs, -1).mT[1:], own[1:]
-    mean, variance = lax.scan(step, jnp.tile(own[0], (3, 1)), levels)[0][-outputs:].T
-    return 10.0 * logsumexp(0.1 * (mean + 3.0 * jnp.sqrt(variance))) + 5.0 * jnp.mean(area)
-
-
-def rainflow_cycles(stress):
-    """The times of each cycle's two ends, for every row. Spare entries are (0, 0)."""
-    welds, samples = stress.shape
-    rows, times = jnp.arange(welds), jnp.arange(samples, dtype=jnp.int32)
-    rise = stress - jnp.roll(stress, 1, axis=1)
-    turning = rise * jnp.roll(rise, -1, axis=1) <= 0.0
-    rank = jnp.cumsum(turning, axis=1, dtype=jnp.int32) - 1
-    empty = jnp.zeros(stress.shape, jnp.int32)
-    turns = empty.at[rows[:, None], jnp.where(turning, rank, samples)].set(times, mode="drop")
-    start, count = rank[rows, jnp.argmax(stress, axis=1)], rank[:, -1] + 1
-
-    # Batched by hand, because under vmap every step would copy the stacks.
-    def step(state):
-        stack, cycles, top, read, closed = state
-        turn = turns[rows, (start + read) % count]
-        now, last, before = stress[rows[:, None], jnp.column_stack([turn, top])].T
-        depth = read - 2 * closed
-        closes = (depth >= 2) & (jnp.abs(now - last) >= jnp.abs(last - before))
-        pushes = ~closes & (read < count)
-        cycles = cycles.at[rows, jnp.where(closes, closed, samples)].set(top, mode="drop")
-        stack = stack.at[rows, jnp.where(pushes, depth, samples)].set(turn, mode="drop")
-        read, closed = read + pushes, closed + closes
-        top = stack[rows[:, None], (read - 2 * closed)[:, None] - jnp.array([1, 2])]
-        return stack, cycles, top, read, closed
-
-    state = empty, jnp.zeros((welds, samples // 2, 2), jnp.int32), empty[:, :2], 0 * rows, 0 * rows
-    return lax.while_loop(lambda state: jnp.any(2 * state[-1] < count), step, state)[1]
+    steps, seen = tracker.shape[1], tracker.T >= 0
+    positions = lax.scan(checkpoint(step), states.T, length=steps)[1]
+    equatorial, longitude, north = stations.T[:, tracker.T]
+    angle = longitude + EARTH_SPIN * dt * jnp.arange(1, steps + 1)[:, None]
+    sites = jnp.stack([equatorial * jnp.cos(angle), equatorial * jnp.sin(angle), north], axis=1)
+    residual = jnp.linalg.norm(positions - sites, axis=1) - ranges.T
+    return jnp.sqrt(jnp.sum(jnp.where(seen, residual**2, 0.0)) / jnp.sum(seen))
 
 
-def turbine_fatigue(design, influence, loads, strength):
-    """Pairs the turning points of all welds at once, outside the derivative, then gathers them."""
-    walls, relief = design
-    stress = (influence * (1.0 - relief) / walls[:, None]) @ loads
-    ends = stress[jnp.arange(len(walls))[:, None, None], rainflow_cycles(lax.stop_gradient(stress))]
-    first, second = ends[:, :, 0], ends[:, :, 1]
-    damage = jnp.sum(((first - second) / (1.0 - 0.5 * (first + second) / strength)) ** 4, axis=1)
-    equivalent = jnp.mean((damage / loads.shape[1]) ** 0.25)
-    return equivalent + 10.0 * jnp.mean(walls) + 20.0 * jnp.sum(relief**2)
+def sales_forecast(params, sales):
+    """Scans the days, for all products at once, with the weekdays' factors in a queue."""
+    alpha, beta, gamma, damping = nn.sigmoid(params["logits"]).T
+    known, steering = ~jnp.isnan(sales.T), alpha * beta
+
+    def step(state, day):
+        (level, trend, season), (sold, counts) = state, day
+        trend = damping * trend
+        level = level + trend
+        surprise = jnp.where(counts, sold / (level * season[0]) - 1.0, 0.0)
+        season = jnp.concatenate([season[1:], season[:1] * (1.0 + gamma * surprise)])
+        state = level * (1.0 + alpha * surprise), trend + steering * level * surprise, season
+        return state, surprise
+
+    start = params["level"], jnp.zeros(len(sales)), jnp.tile(params["week"][:, None], len(sales))
+    surprises = lax.scan(checkpoint(step), start, (jnp.where(known, sales.T, 0.0), known))[1]
+    return jnp.mean(jnp.log(jnp.sum(surprises**2, axis=0) / jnp.sum(known, axis=0)))
 
 
-def reactor_core(loading, nuclear_data, quadrature, width, iterations):
-    """Scans the cells in and out, for all groups and angles at once, dividing only beforehand."""
-    enrichment, poison = loading
-    removal, capture, scattering, production, spectrum = nuclear_data
-    cells = len(enrichment)
-    streaming, weights = 2.0 * quadrature[:, 0] / width, quadrature[:, 1]
+def spaced_repetition(weights, grades, gaps, lengths):
+    """Scans the reviews, for all cards at once, and shares exponentials between the branches."""
+    first_stability, first_difficulty, step, reversion = weights["difficulty"]
+    growth, saturation, spacing, hard, easy = weights["success"]
+    relearning, burden, savings, lateness = weights["lapse"]
 
-    def in_and_out(values):
-        return jnp.concatenate([values[::-1], values])
+    def review(state, record):
+        (stability, difficulty), (grade, gap, happened) = state, record
+        lapsed, forgetting = grade == 0, gap / (gap + 9.0 * stability)
+        exponent = jnp.where(lapsed, savings, -saturation)
+        power = jnp.exp(exponent * jnp.log(stability + lapsed))
+        late = lateness * forgetting - burden * jnp.log(difficulty)
+        effort = jnp.exp(jnp.where(lapsed, late, spacing * forgetting))
+        bonus = growth * jnp.where(grade == 1, hard, jnp.where(grade == 3, easy, 1.0))
+        grown = stability * (1.0 + bonus * (11.0 - difficulty) * power * (effort - 1.0))
+        kept = jnp.minimum(stability, relearning * (power - 1.0) * effort)
+        difficulty = difficulty - step * (grade - 2)
+        difficulty = jnp.clip(difficulty + reversion * (first_difficulty - difficulty), 1.0, 10.0)
+        chance = jnp.where(happened, jnp.where(lapsed, forgetting, 1.0 - forgetting), 1.0)
+        return (jnp.where(lapsed, kept, grown), difficulty), jnp.sum(jnp.log(chance))
 
-    total = removal + jnp.outer(in_and_out(enrichment + poison), capture)
-    inverse = 1.0 / (total[:, :, None] + streaming)
-
-    def cross(edge, cell):
-        source, inverse = cell
-        centre = (source[:, None] + streaming * edge) * inverse
-        return 2.0 * centre - edge, centre
-
-    def iterate(state, _):
-        flux, previous, k = state
-        source = 0.5 * (flux @ scattering.T + jnp.outer(previous, spectrum) / k)
-        path = in_and_out(source), inverse
-        both = lax.scan(checkpoint(cross), jnp.zeros_like(inverse[0]), path)[1] @ weights
-        flux = both[:cells][::-1] + both[cells:]
-        fission = enrichment * (flux @ production)
-        return (flux, fission, k * fission.sum() / previous.sum()), None
-
-    start = jnp.ones((cells, len(removal))), enrichment * production.sum(), 1.0
-    _, fission, k = lax.scan(iterate, start, length=iterations)[0]
-    return 10.0 * (k - 1.0) ** 2 + jnp.mean((fission / fission.mean() - 1.0) ** 2)
+    first, happened = grades[:, 0], jnp.arange(1, grades.shape[1])[:, None] < lengths
+    start = first_stability * weights["impression"][first], first_difficulty - step * (first - 2)
+    scores = lax.scan(checkpoint(review), start, (grades.T[1:], gaps.T[1:], happened))[1]
+    return -jnp.sum(scores) / jnp.sum(lengths - 1)
 
 
-def near_repeats(params, crimes, areas, window, memory):
-    """Scans how far back to look, for all crimes at once, so that slices stand in for gathers."""
-    times, places, districts, kinds = crimes
-    background, boost = params["background"], params["boost"][kinds]
-    decay, reach = params["decay"], params["reach"]
-    x, y = places.T
-    padded = [jnp.pad(column, (memory, 0)) for column in (times, x, y, boost)]
-    closeness = 1.0 / reach**2
+def racing_line(setup, centre, normals, masses, frictions):
+    """Turns the track to start at the apex, then scans it each way, for all laps at once."""
+    offsets, wing = setup
+    points = centre + offsets[:, None] * normals
+    edges = jnp.roll(points, -1, axis=0) - points
+    (ax, ay), (bx, by) = jnp.roll(edges, 1, axis=0).T, edges.T
+    lengths = jnp.sqrt(bx**2 + by**2)
+    sides = jnp.roll(lengths, 1) * lengths * jnp.sqrt((ax + bx) ** 2 + (ay + by) ** 2)
+    curvature = 2.0 * jnp.abs(ax * by - ay * bx) / sides
+    lengths, curvature = jnp.roll(jnp.stack([lengths, curvature]), -jnp.argmax(curvature), axis=1)
+    power, drag = 4e5 / masses, (0.5 + 0.3 * wing**2) / masses
+    tyres, wings = 9.81 * frictions, 1.5 * wing * frictions / masses
+    limits = 0.95 * tyres / jnp.maximum(curvature[:, None] - 0.95 * wings, 1e-4)
 
-    def step(triggered, first):
-        then, u, v, weight = (lax.dynamic_slice_in_dim(each, first, len(times)) for each in padded)
-        lag, squared = times - then, (x - u) ** 2 + (y - v) ** 2
-        term = weight * jnp.exp(-decay * lag) / (1.0 + squared * closeness) ** 2
-        return triggered + jnp.where(lag > window, 0.0, term), None
+    def spare_grip(squared, bend):
+        return jnp.sqrt((tyres + wings * squared) ** 2 - (squared * bend) ** 2)
 
-    triggered = lax.scan(checkpoint(step), jnp.zeros_like(times), jnp.arange(memory))[0]
-    rates = background[districts] + triggered * decay * closeness / jnp.pi
-    offspring = boost * (1.0 - jnp.exp(-decay * jnp.minimum(window, times[-1] - times)))
-    return times[-1] * (background @ areas) / len(times) + jnp.mean(offspring - jnp.log(rates))
+    def accelerate(squared, segment):
+        length, bend, limit = segment
+        push = jnp.minimum(0.6 * spare_grip(squared, bend), power * lax.rsqrt(squared))
+        squared = jnp.minimum(limit, squared + 2.0 * length * (push - drag * squared))
+        return squared, squared
 
+    def brake(squared, segment):
+        length, bend, limit = segment
+        shed = 2.0 * length * (spare_grip(squared, bend) + drag * squared)
+        squared = jnp.minimum(limit, squared + shed)
+        return squared, squared
 
-def vibration_control(gains, plant, frequencies):
-    """Takes one product for all frequencies, and squares magnitudes without taking their roots."""
-    dynamics, actuators, sensors, disturbances, performance = plant
-    feedback = gains @ sensors
-    closed = dynamics - actuators @ feedback
-    pencils = 1j * frequencies[:, None, None] * jnp.eye(len(closed)) - closed
-    forcing = jnp.broadcast_to(disturbances, (len(frequencies), *disturbances.shape))
-    states = jnp.linalg.solve(pencils, forcing).mT
-    parts = jnp.concatenate([states.real, states.imag], axis=1)
-    response = parts @ jnp.concatenate([performance, 0.5 * feedback]).T
-    return jnp.mean(jnp.sum(response**2, axis=(1, 2)) ** 4) ** 0.125
-
-
-def cell_fates(params, early, late, blur):
-    """Scans the iterations, and never forms the plan."""
-    regulation, basal, fitness = params
-    moved = early + jnp.tanh(early @ regulation + basal)
-    mass = nn.softmax(early @ fitness)
-    cost = jnp.sum(moved**2, axis=1)[:, None] + jnp.sum(late**2, axis=1) - 2.0 * moved @ late.T
-    kernel = jnp.exp(-cost / blur)
-
-    def step(scalings, _):
-        rows = mass / (kernel @ scalings[1])
-        return (rows, 1.0 / (len(late) * (rows @ kernel))), None
-
-    rows, columns = lax.scan(step, (mass, jnp.ones(len(late))), length=15)[0]
-    return rows @ (kernel * cost) @ columns + 0.01 * jnp.sum(regulation**2)
+    segments = lengths[:-1], curvature[:-1], limits[1:]
+    reached = lax.scan(checkpoint(accelerate), limits[0], segments)[1]
+    segments = lengths[1:], jnp.roll(curvature, -1)[1:], reached
+    squared = lax.scan(checkpoint(brake), limits[0], segments, reverse=True)[1]
+    speed = jnp.sqrt(jnp.concatenate([limits[:1], squared, limits[:1]]))
+    return jnp.sum(2.0 * lengths[:, None] / (speed[:-1] + speed[1:])) / len(masses)
 
 
-def land_cover(weights, patches, labels):
-    """Uses XLA's own convolution, and adds the first bias after pooling."""
-
-    def convolved(images, filters):
-        layout = "NHWC", "HWIO", "NHWC"
-        return lax.conv_general_dilated(images, filters, (1, 1), "VALID", dimension_numbers=layout)
-
-    first, first_bias, second, second_bias, dense = weights
-    maps = convolved(patches.astype(first.dtype), first)
-    count, height, width, channels = maps.shape
-    pooled = maps.reshape(count, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
-    maps = nn.relu(convolved(nn.relu(pooled + first_bias), second) + second_bias)
-    scores = nn.log_softmax(maps.mean(axis=(1, 2)) @ dense)
-    return -jnp.mean(scores[jnp.arange(count), labels])
-
-
-def bird_abundance(params, habitat, weather, counts, most):
-    """Sums over the visits first, so that no derivative passes through an array of three axes."""
-    suitability, detectability, shape = params
-    present = jnp.arange(most + 1)
-    log_factorial = gammaln(present + 1.0)
-    log_odds, logit = habitat @ suitability - jnp.log(shape), weather @ detectability
-    missed = present - present[:, None]
-    ways = log_factorial - log_factorial[:, None] - log_factorial[jnp.maximum(missed, 0)]
-    ways = jnp.where(missed >= 0, ways, -jnp.inf)
-    each_bird = nn.log_sigmoid(log_odds) + nn.log_sigmoid(-logit).sum(axis=1)
-    joint = gammaln(present + shape) - log_factorial + present * each_bird[:, None]
-    joint = joint + sum(ways[visit] for visit in counts.T)
-    rest = shape * nn.log_sigmoid(-log_odds) + jnp.sum(counts * logit, axis=1)
-    return gammaln(shape) - jnp.mean(logsumexp(joint, axis=1) + rest)
+def decay_intensity(params, pairs):
+    masses, widths, magnitudes, phases = params
+    cosines, sines = magnitudes * jnp.cos(phases), magnitudes * jnp.sin(phases)
+    real, imaginary = 1.0, 0.0
+    for k, (pair, spin) in enumerate([(0, 1), (1, 1), (2, 1), (0, 0)]):
+        s, pole = pairs[pair], masses[k] ** 2
+        excess = s - 4.0 * PION_MASS**2
+        scale = widths[k] * pole / (pole - 4.0 * PION_MASS**2) ** (spin + 0.5)
+        detuning, damping = pole - s, scale * (excess**spin * jnp.sqrt(excess / s))
+        angular = pairs[pair - 1] - pairs[pair - 2] if spin else 1.0
+        size = angular / (detuning**2 + damping**2)
+        real += size * (cosines[k] * detuning - sines[k] * damping)
+        imaginary += size * (sines[k] * detuning + cosines[k] * damping)
+    return real**2 + imaginary**2
 
 
-def fluorescence(factors, measured, noise):
-    """Unfolds the tensor, so that the model is one matrix product."""
-    amounts, excitation, emission = (factor**2 for factor in factors)
-    model = (amounts[:, None] * excitation).reshape(-1, amounts.shape[1]) @ emission.T
-    measured = measured.reshape(model.shape)
-    missing = jnp.isnan(measured)
-    squares = jnp.where(missing, 0.0, model - measured) ** 2 * noise**-2
-    roughness = sum(jnp.sum(jnp.diff(each, 2, axis=0) ** 2) for each in (excitation, emission))
-    return jnp.sum(squares) / jnp.sum(~missing) + 0.1 * roughness
+def dalitz_plot(params, observed, simulated, purity):
+    """Uses real arithmetic, and keeps the roots of the data out of the derivative."""
+    scale = purity / jnp.mean(decay_intensity(params, simulated))
+    return -jnp.mean(jnp.log(scale * decay_intensity(params, observed) + 1.0 - purity))
+
+
+def dose_plan(amplitudes, influence, tumour, organs, tolerances):
+    """Multiplies and sums, so that widening the matrix can fuse with reading it."""
+    fluence = amplitudes**2
+    dose = jnp.sum(influence * fluence.ravel(), axis=1)
+    inside = (10.0 * nn.relu(60.0 - dose) ** 2 + 4.0 * nn.relu(dose - 64.0) ** 2) / jnp.sum(tumour)
+    misdose = jnp.sum(jnp.where(tumour, inside, nn.relu(dose - 30.0) ** 2 / len(dose)))
+    uniform = (organs @ dose**8 / jnp.sum(organs, axis=1)) ** 0.125
+    harm = jnp.sum(nn.softplus(uniform - tolerances) ** 2)
+    roughness = jnp.mean(jnp.diff(fluence, axis=1) ** 2) + jnp.mean(jnp.diff(fluence, axis=2) ** 2)
+    return misdose + 0.1 * harm + 0.5 * roughness
+
+
+def marketing_mix(params, spend, controls, revenue):
+    """Puts the channels first, takes the lags in one product, and saturates without a power."""
+    weeks, by_channel = revenue.shape[1], jnp.moveaxis(spend, 2, 0)
+    lags = spend.shape[1] - weeks + 1
+    distance = (jnp.arange(lags)[::-1] - params["delay"][:, None]) ** 2
+    kernel = nn.softmax(jnp.log(params["retention"])[:, None] * distance)
+    windows = jnp.stack([by_channel[:, :, k : k + weeks] for k in range(lags)], axis=1)
+    carried = jnp.einsum("cl,clrw->crw", kernel, windows)
+    log_ratio = jnp.log(carried) - jnp.log(params["half"])[:, None, None]
+    response = nn.sigmoid(params["shape"][:, None, None] * log_ratio)
+    returns = jnp.exp(params["typical"] + params["spread"] * params["local"])
+    media = jnp.sum(response * returns.T[:, :, None], axis=0)
+    expected = params["base"][:, None] + controls @ params["effects"] + media
+    misfit = 2.5 * jnp.log1p((revenue - expected) ** 2 * (0.25 / params["noise"] ** 2))
+    prior = 0.5 * jnp.sum(params["local"] ** 2) + 0.5 * jnp.sum(params["spread"] ** 2)
+    return jnp.mean(misfit) + jnp.log(params["noise"]) + prior / revenue.size
+
+
+def film_ratings(params, viewer, film, stars):
+    """Treats the biases as two more factors, so that each side has one unchecked gather."""
+    tastes, traits, generosity, quality = params
+    left = jnp.column_stack([tastes, generosity, jnp.ones_like(generosity)])
+    right = jnp.column_stack([traits, jnp.ones_like(quality), quality])
+    left = left.at[viewer].get(mode="promise_in_bounds")
+    right = right.at[film].get(mode="promise_in_bounds")
+    residual = jnp.sum(left * right, axis=1) + jnp.mean(stars) - stars
+    penalty = sum(jnp.sum(each**2) for each in params)
+    return (jnp.sum(residual**2) + 5.0 * penalty) / len(stars)
+
+
+def hartree_fock(coefficients, overlap, core, repulsion):
+    """Solves a triangular system, and transforms each index in one matrix product."""
+    size, occupied = coefficients.shape
+    metric = jnp.linalg.cholesky(coefficients.T @ overlap @ coefficients)
+    orbitals = solve_triangular(metric, coefficients.T, lower=True).T
+    half = (repulsion.reshape(-1, size) @ orbitals).reshape(-1, size, occupied)
+    pairs = (half.mT.reshape(-1, size) @ orbitals).reshape(-1, occupied, occupied)
+    coulomb = jnp.sum(jnp.trace(pairs, axis1=1, axis2=2) ** 2)
+    return 2.0 * jnp.sum(orbitals * (core @ orbitals)) + 2.0 * coulomb - jnp.sum(pairs**2)

@@ -26,7 +26,7 @@ def test_warming_up_ends_with_native_code(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     ("section", "row"),
-    [("untuned", "gate_sizing"), ("latency", "longest"), ("growth", "native result, scalar")],
+    [("untuned", "sales_forecast"), ("latency", "longest"), ("growth", "native result, scalar")],
 )
 def test_a_row_passes_its_own_checks(section, row):
     command = [sys.executable, "-m", "benchmarks", section, "-k", row, "--quick", "--peers="]
