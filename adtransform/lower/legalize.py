@@ -19,6 +19,7 @@ from adtransform.ir.nodes import (
     Role,
     Statement,
     Var,
+    defined_by,
     dtype_of,
     identity,
     is_array,
@@ -140,6 +141,7 @@ def _suits_blas(statement: Statement) -> bool:
     ranks = sorted(len(shape_of(arg)) for arg in statement.args)
     inner = shape_of(statement.args[0])[-1]
     has_long_rows = ranks[0] >= 2 and not isinstance(shape_of(statement.result)[-1], int)
+    has_long_rows &= not defined_by(statement.args[1], arrays.transpose)  # those have gaps
     is_fused = has_long_rows and dtype_of(statement.result) == FLOAT64 and is_on("short_sums")
     is_short = isinstance(inner, int) and inner <= (
         short_sums.MOST_TERMS if is_fused else _SHORT_AXIS
