@@ -71,7 +71,9 @@ class Table:
 def machine(peers: Sequence[str]) -> str:
     processor = platform.processor() or platform.machine()
     with contextlib.suppress(OSError, TypeError):
-        processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
+        about = Path("/proc/cpuinfo").read_text()
+        processor = re.search(r"model name\s*: (.*)", about)[1]
+        processor += " (AVX-512)" if "avx512f" in about else " (AVX2)" * ("avx2" in about)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     libraries = dict.fromkeys(["numpy", "scipy", "llvmlite", *(PEERS[p].library for p in peers)])
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in libraries)

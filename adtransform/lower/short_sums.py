@@ -12,11 +12,12 @@ import functools
 import itertools
 
 from adtransform.ir.builder import Builder
-from adtransform.ir.nodes import Effect, Operand, Statement, defined_by, dtype_of, shape_of
+from adtransform.ir.nodes import Effect, Operand, Statement, Var, defined_by, dtype_of, shape_of
 from adtransform.ir.switches import is_on
 from adtransform.ir.types import FLOAT64
 from adtransform.primitives import arithmetic as ops
 from adtransform.primitives import indexing
+from adtransform.primitives.elementwise import Elementwise
 
 MOST_TERMS = 8
 
@@ -34,6 +35,7 @@ def written_out(out: Builder, total: Statement, terms: Operand) -> Operand:
         or not all(isinstance(n, int) and 0 < n <= MOST_TERMS for n in lengths)
         or not set(lengths) <= {1, shape[back]}
         or not _is_fresh(out, product)
+        or any(shape_of(x) == shape and _is_mapped(x) for x in product.args)
     ):
         return None
     tail = "n" if total.attrs.get("keepdims") else ""
@@ -52,6 +54,12 @@ def written_out(out: Builder, total: Statement, terms: Operand) -> Operand:
         for term in range(max(n for n in lengths if isinstance(n, int)))
     )
     return functools.reduce(functools.partial(out.emit, ops.add), products)
+
+
+def _is_mapped(factor: Operand) -> bool:
+    """Such a factor fuses into a reduction, but would have to be stored to be sliced."""
+    made = factor.definition if isinstance(factor, Var) else None
+    return made is not None and isinstance(made.op, Elementwise)
 
 
 def _is_fresh(out: Builder, product: Statement) -> bool:
