@@ -45,7 +45,8 @@ class Table:
         self.bars: dict[str, dict[str, float]] = {}  # speed-ups to chart, by workload and size
 
     def _emit(self, line: str, is_for_page: bool = True) -> None:
-        self.lines += [line] * is_for_page
+        if is_for_page:
+            self.lines.append(line)
         print(line, flush=True)
 
     def row(self, cells: dict[str, str], is_for_page: bool = True) -> None:

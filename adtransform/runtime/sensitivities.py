@@ -52,7 +52,8 @@ class Problem:
         is_known = name in ("RK23", "RK45", "DOP853", "Radau", "BDF")
         self.method = getattr(integrate, name if is_known else "LSODA")
         self.rtol = max(float(np.min(options["rtol"])), 3e-14)
-        self.max_step, self.fronts = options["max_step"] or np.inf, options["fronts"]
+        self.max_step = options["max_step"] or np.inf
+        self.record_levels = options["fronts"]
         self.first_step = abs(options["first_step"] or 0.0)
         self.stops = self.between_the_ends([] if options["stops"] is None else options["stops"])
         self.visited = self.between_the_ends(options["visited"])
@@ -120,7 +121,7 @@ class Run:
         stop = min([*ahead, self.stops[0]], key=lambda time: time * self.problem.direction)
         for t, z, dense in self.steps_to(stop):
             self.count_step()
-            if self.problem.fronts and self.passes_front(t, z, dense):
+            if self.problem.record_levels and self.passes_front(t, z, dense):
                 return
             if self.problem.watch and self.meets_jump(through(self.t, self.z, t, z, dense()), t):
                 return
@@ -172,7 +173,7 @@ class Run:
 
     def passes_front(self, t: float, z: Any, dense: Callable[[], Curve]) -> bool:
         """Whether this step runs over a steep front. It is then taken again, to stop on it."""
-        record, count = self.problem.fronts, self.problem.count
+        record, count = self.problem.record_levels, self.problem.count
         start, self.levels = self.levels, levels_at(record, t, z[:count])
         if not start or start.time != self.t:
             start = levels_at(record, self.t, self.z[:count])

@@ -246,7 +246,8 @@ def cases():
                 yield pytest.param(function, key, dtype, id=f"{name}-{dtype.__name__}")
 
 
-@pytest.mark.parametrize(("function", "key", "dtype"), list(cases())[::5])
+@pytest.mark.sampled(5)
+@pytest.mark.parametrize(("function", "key", "dtype"), list(cases()))
 def test_coarse_grid(function, key, dtype):
     assert faults(function, key, dtype, points(key, 8, True), ("reverse", "forward")) == []
 
